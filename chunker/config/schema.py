@@ -1,0 +1,167 @@
+"""Every config key, with its type and default."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+Format = Literal["jsonl", "parquet", "json", "csv", "tsv", "arrow"]
+Name = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str) else [] if v is None else v)]
+AUTO_IS_NONE = BeforeValidator(lambda value: None if value == "auto" else value)
+
+# Output columns, and names that Trainer would hand to the model.
+RESERVED_COLUMNS = frozenset(
+    {
+        *("input_ids", "token_type_ids", "global_attention_mask", "offset_mapping"),
+        *("start_positions", "end_positions", "has_answer"),
+        *("sample_index", "example_id", "window_index", "context_start", "context_end", "length"),
+        *("attention_mask", "label", "labels", "label_ids", "position_ids", "inputs_embeds", "decoder_input_ids"),
+    }
+)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_defaults(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+
+class Columns(Section):
+    id: Name | None = "id"
+    question: Name = "question"
+    context: Name = "context"
+    answers: Name | None = "answers"
+    answer_start: Name | None = "answer_start"
+
+
+class Input(Section):
+    path: Names = []
+    format: Literal["auto", Format] = "auto"
+    columns: Columns = Columns()
+    keep: Names = []
+    on_bad_row: Literal["fail", "skip"] = "fail"
+
+    @field_validator("keep")
+    @classmethod
+    def _keep_has_free_names(cls, keep: list[str]) -> list[str]:
+        if taken := [name for name in keep if name in RESERVED_COLUMNS]:
+            raise ValueError(
+                f"{', '.join(taken)} would collide with an output column or a model argument; "
+                "leave it out, or rename it in the data"
+            )
+        return list(dict.fromkeys(keep))
+
+
+class SpecialTokens(Section):
+    pad_token: Name | None = None
+    cls_token: Name | None = None
+    sep_token: Name | None = None
+    bos_token: Name | None = None
+    eos_token: Name | None = None
+    unk_token: Name | None = None
+    mask_token: Name | None = None
+    additional_special_tokens: Names = []
+
+    def roles(self) -> dict[str, str]:
+        return self.model_dump(exclude={"additional_special_tokens"}, exclude_none=True)
+
+    def tokens(self) -> list[str]:
+        return list(dict.fromkeys([*self.roles().values(), *self.additional_special_tokens]))
+
+
+class Tokenizer(Section):
+    name: str = ""
+    revision: Name | None = None
+    special_tokens: SpecialTokens = SpecialTokens()
+    match_special_text: bool = False
+
+
+class Windows(Section):
+    max_length: Annotated[int, Field(gt=0, lt=2**31)] = 384
+    stride: Annotated[NonNegativeInt, Field(validate_default=True)] = 128
+    question_first: bool = True
+    max_question_tokens: Annotated[int, Field(gt=0, lt=2**31)] | None = None
+    global_attention: Annotated[
+        Literal["none", "cls", "question"], BeforeValidator(lambda value: "none" if value is None else value)
+    ] = "none"
+
+    @field_validator("stride")
+    @classmethod
+    def _stride_leaves_a_step(cls, stride: int, info: ValidationInfo) -> int:
+        if stride >= (max_length := info.data.get("max_length", stride + 1)):
+            raise ValueError(
+                f"{stride} must be less than max_length ({max_length}), since it counts the tokens that "
+                f"neighbouring windows share; try {max_length // 3}"
+            )
+        return stride
+
+
+class Labels(Section):
+    misaligned: Literal["repair", "reject"] = "repair"
+    negatives: Annotated[float, Field(ge=0, le=1)] = 1.0
+    partial: Literal["negative", "drop"] = "negative"
+    seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
+
+
+class Output(Section):
+    path: str = ""
+    offsets: bool = True
+    token_type_ids: Annotated[bool | None, AUTO_IS_NONE] = None
+
+
+class Run(Section):
+    workers: Annotated[PositiveInt | None, AUTO_IS_NONE] = None
+
+
+class Slurm(Section):
+    """`tasks`, and any sbatch option under its long name."""
+
+    model_config = ConfigDict(extra="allow")
+
+    tasks: PositiveInt | None = None
+    max_parallel: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _options_fit_on_a_line(self) -> "Slurm":
+        for name, value in (self.model_extra or {}).items():
+            if name in ("array", "wait", "wrap", "parsable"):
+                raise ValueError(f"{name} is set by chunker itself; see slurm.tasks and submit --wait")
+            if not re.fullmatch(r"[a-z][a-z_-]+", name):
+                raise ValueError(f"{name!r} is not the long name of an sbatch option, such as cpus_per_task")
+            if isinstance(value, list | dict) or not str(value).isprintable():
+                raise ValueError(f"{name} must be one line of text, as sbatch takes it")
+        return self
+
+
+def _folder_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w-]*", name) or name in ("samples", "tokenizer"):
+        raise ValueError("a split's name is letters, digits, - and _, and is neither samples nor tokenizer")
+    return name
+
+
+class Config(Section):
+    """A whole config. Paths may be left to the splits, so `load_setup` checks that they are there."""
+
+    input: Input = Input()
+    tokenizer: Tokenizer = Tokenizer()
+    windows: Windows = Windows()
+    labels: Labels = Labels()
+    output: Output = Output()
+    splits: dict[Annotated[str, AfterValidator(_folder_name)], dict[str, Any]] | None = None
+    run: Run = Run()
+    slurm: Slurm = Slurm()

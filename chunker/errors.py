@@ -1,0 +1,42 @@
+"""Mistakes that a user can mend. Each message says where, why and what to do."""
+
+from collections.abc import Iterable
+
+
+class ChunkerError(Exception):
+    """The base of every error that chunker raises on purpose."""
+
+    exit_code = 1
+
+
+class ConfigError(ChunkerError, ValueError):
+    """The config or the command line is wrong."""
+
+    exit_code = 2
+
+
+class DataError(ChunkerError, ValueError):
+    """An input file or row cannot be used."""
+
+
+class OutputError(ChunkerError, ValueError):
+    """An output folder is incomplete, damaged, or not fit for what was asked."""
+
+
+class BusyError(ChunkerError):
+    """Another run holds the output."""
+
+    exit_code = 3
+
+
+class ChunkerWarning(UserWarning):
+    """The result is valid, but may not be what was meant."""
+
+
+def raise_mistakes(mistakes: Iterable[str]) -> None:
+    """Report all config mistakes at once, so that one edit mends them."""
+    distinct = list(dict.fromkeys(mistakes))
+    if len(distinct) > 1:
+        raise ConfigError("\n  ".join([f"the config has {len(distinct)} mistakes:", *distinct]))
+    if distinct:
+        raise ConfigError(distinct[0])

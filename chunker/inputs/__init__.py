@@ -1,0 +1,1 @@
+"""Input files in, rows out. Nothing here knows about tokens."""

@@ -1,0 +1,122 @@
+"""JSON lines, and files that are one JSON value."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from pydantic_core import from_json
+
+from chunker.errors import DataError
+from chunker.inputs import nested
+from chunker.inputs.fields import Numbered, Record
+from chunker.inputs.files import MAX_ROW_BYTES, InputFile
+
+MAX_DOCUMENT_BYTES = 2 << 30
+MAX_DEPTH = 200  # the parser's own limit
+
+
+def is_blank(line: bytes) -> bool:
+    return not (bare := line.removeprefix(BOM_UTF8)) or bare.isspace()
+
+
+def read_lines(file: InputFile) -> Iterator[bytes]:
+    with file.open() as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(MAX_ROW_BYTES + 1), b""), 1):
+            if len(line) > MAX_ROW_BYTES:
+                raise file.too_long(f"line {number}")
+            yield line
+
+
+def parse_line(file: InputFile, number: int, line: bytes) -> Record | str:
+    try:
+        value = from_json(line.removeprefix(BOM_UTF8), cache_strings="keys")
+    except ValueError as error:
+        try:
+            line.decode()
+        except UnicodeDecodeError as cause:
+            # The rest of the file is suspect too, so this is more than a bad row.
+            raise DataError(
+                f"{file.path}, line {number}: not UTF-8 ({cause.reason} at byte {cause.start + 1}). "
+                "Save the file again as UTF-8."
+            ) from None
+        return json_problem(str(error))
+    return value if isinstance(value, dict) else nested.NOT_AN_OBJECT
+
+
+def json_problem(message: str) -> str:
+    if "recursion" in message or "depth" in message:
+        return f"it is nested more than {MAX_DEPTH} levels deep"
+    if "surrogate" in message or "end of hex escape" in message:
+        return "it holds half of a surrogate pair, which is not text"
+    return f"it is not valid JSON ({message.replace('line 1 ', '')})"
+
+
+def _first_lines(file: InputFile) -> list[bytes]:
+    with file.open() as stream:
+        lines = iter(lambda: stream.readline(MAX_ROW_BYTES + 1), b"")
+        return list(islice((line for line in lines if not is_blank(line)), 2))
+
+
+def layout_of(file: InputFile) -> str:
+    """`document`, `lines` of one row each, or `nested lines` of a context and its questions."""
+    lines = _first_lines(file)
+    if not lines:
+        return "lines"
+    if file.format == "json" and len(lines) == 1:
+        return "document"
+    try:
+        first = from_json(lines[0].removeprefix(BOM_UTF8))
+    except ValueError:
+        return "document" if file.format == "json" else "lines"
+    return "nested lines" if nested.is_header(first) or nested.is_nested(first) else "lines"
+
+
+def nested_line_records(file: InputFile) -> Iterator[Numbered]:
+    for number, line in enumerate(read_lines(file), 1):
+        if is_blank(line):
+            continue
+        record = parse_line(file, number, line)
+        if isinstance(record, str):
+            yield number, record
+        elif not nested.is_header(record):
+            yield from ((number, row) for row in nested.flatten(record))
+
+
+def document_records(file: InputFile) -> Iterator[Numbered]:
+    document = _load_document(file)
+    items = document if isinstance(document, list) else [document]
+    yield from enumerate((row for item in items for row in nested.flatten(item)), 1)
+
+
+def _load_document(file: InputFile) -> Any:
+    if _plain_size(file) > MAX_DOCUMENT_BYTES:
+        raise DataError(
+            f"{file.path} is one JSON value of more than {MAX_DOCUMENT_BYTES >> 30} GiB, which is the limit, since it "
+            "must be read whole. Split it, or save it as JSONL, which has no limit."
+        )
+    try:
+        with file.open() as stream:
+            # This parser lets half a surrogate pair through, so that it spoils one row and not the file.
+            return json.loads(stream.read())
+    except RecursionError:
+        raise DataError(f"{file.path} is nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+    except UnicodeError:
+        raise
+    except ValueError as error:
+        raise DataError(
+            f"{file.path} is not valid JSON: {error}. Mend it or copy it again; "
+            "if it has one row a line, set input.format: jsonl."
+        ) from None
+
+
+def _plain_size(file: InputFile) -> int:
+    """The size once decompressed, counted no further than the limit and without holding it."""
+    if not file.compression:
+        return file.path.stat().st_size
+    total = 0
+    with file.open() as stream:
+        while total <= MAX_DOCUMENT_BYTES and (chunk := stream.read(1 << 20)):
+            total += len(chunk)
+    return total

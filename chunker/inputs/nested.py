@@ -1,0 +1,71 @@
+"""The SQuAD and MRQA layouts, as one flat record per question."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from chunker.inputs.fields import Record
+
+NOT_AN_OBJECT = "it is not a JSON object (a file that is one JSON value needs input.format: json)"
+
+_LEVELS = ("data", "paragraphs", "qas")
+_BULK = ("context_tokens", "question_tokens")
+
+
+def is_header(record: Any) -> bool:
+    return isinstance(record, dict) and list(record) == ["header"]
+
+
+def is_nested(record: Any) -> bool:
+    return isinstance(record, dict) and _level(record) is not None
+
+
+def _level(record: Record) -> str | None:
+    if "question" in record:
+        return None
+    for name in _LEVELS:
+        if isinstance(items := record.get(name), list) and (not items or any(isinstance(i, dict) for i in items)):
+            return name
+    return None
+
+
+def flatten(item: Any, inherited: Record | None = None) -> Iterator[Record | str]:
+    """A question takes the fields of its paragraph and article, except their ids, which are not its own."""
+    if not isinstance(item, dict):
+        yield NOT_AN_OBJECT
+        return
+    level = _level(item)
+    record = (inherited or {}) | {name: value for name, value in item.items() if name != level and name not in _BULK}
+    if level is None:
+        yield record
+        return
+    record.pop("id", None)
+    for inner in item[level]:
+        for row in flatten(inner, record):
+            yield _question(row) if level == "qas" and isinstance(row, dict) else row
+
+
+def _question(row: Record) -> Record | str:
+    if "qid" in row:
+        row["id"] = row["qid"]
+    if "detected_answers" in row:
+        try:
+            row["answers"] = [
+                _mrqa_answer(row["context"], answer["text"], start, end)
+                for answer in row.pop("detected_answers")
+                for start, end in answer["char_spans"]
+            ]
+        except (KeyError, TypeError, ValueError, AttributeError):
+            return "it lacks a context, or its detected_answers lack a text or char_spans of [start, end]"
+    if row.get("is_impossible") is True:
+        row["answers"] = []
+    return row
+
+
+def _mrqa_answer(context: str, text: str, start: int, end: int) -> Record:
+    """MRQA's texts may differ from their spans in case and punctuation. A span that differs by more needs repair."""
+    span = context[start : end + 1]
+    return {"text": span if _letters(span) == _letters(text) else text, "answer_start": start}
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))

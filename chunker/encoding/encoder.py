@@ -1,0 +1,171 @@
+"""Tokenizes each distinct piece of text once, and assembles whole texts from the pieces with NumPy.
+
+Where cutting is not exact, a text is one piece, and is still tokenized only once.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+
+import numpy as np
+import pyarrow as pa
+
+from chunker.arrays import Array, bounds_of, ranges, to_numpy
+from chunker.encoding.backend import Backend
+from chunker.encoding.cuts import CutRule, cut_marks
+
+# Never part of UTF-8. It sets a text's first piece apart, which some tokenizers treat differently.
+_START = b"\xff"
+# Later pieces are encoded behind this word, so that none of them seems to start a text.
+_ANCHOR = "a"
+_PIECES_PER_CALL = 256
+_CACHE_BYTES = 64 << 20
+_BYTES_PER_ENTRY = 130
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The tokens of several texts, end to end."""
+
+    ids: Array  # int32
+    offsets: Array  # int32, shape (tokens, 2): characters from the start of each text
+    bounds: Array  # text i has the tokens [bounds[i], bounds[i + 1])
+
+
+class _Growing:
+    """An array with cheap appends."""
+
+    def __init__(self, dtype: type) -> None:
+        self.values: Array = np.empty(1 << 12, dtype)
+        self.size = 0
+
+    def extend(self, more: Array) -> None:
+        size = self.size + len(more)
+        if size > len(self.values):
+            self.values = np.concatenate([self.values[: self.size], np.empty(size + len(more), self.values.dtype)])
+        self.values[self.size : size] = more
+        self.size = size
+
+
+class _Cache:
+    def __init__(self) -> None:
+        self.numbers: dict[bytes, int] = {}
+        self.nbytes = 0
+        # One entry a piece:
+        self.first_token, self.tokens, self.characters = _Growing(np.int64), _Growing(np.int32), _Growing(np.int32)
+        # One entry a token. Its two offsets, counted from the start of its piece, move as one 64-bit value.
+        self.ids, self.offsets = _Growing(np.int32), _Growing(np.int64)
+
+    def add(self, pieces: list[bytes], characters: Array, tokens: Array, ids: Array, offsets: Array) -> None:
+        self.numbers.update(zip(pieces, range(self.tokens.size, self.tokens.size + len(pieces)), strict=True))
+        self.first_token.extend(bounds_of(tokens)[:-1] + self.ids.size)
+        self.tokens.extend(tokens)
+        self.characters.extend(characters)
+        self.ids.extend(ids)
+        self.offsets.extend(offsets.view(np.int64).ravel())
+        self.nbytes += sum(map(len, pieces)) + _BYTES_PER_ENTRY * len(pieces) + 12 * len(ids)
+
+
+class Encoder:
+    """Safe to share between threads."""
+
+    def __init__(self, backend: Backend, rule: CutRule) -> None:
+        self.backend, self.rule = backend, rule
+        self._cache = _Cache()
+        self._lock = threading.Lock()
+
+    def encode(self, texts: Sequence[str]) -> Tokens:
+        if not texts:
+            return Tokens(np.empty(0, np.int32), np.empty((0, 2), np.int32), np.zeros(1, np.int64))
+        pieces, text_bounds = self._cut(texts)
+        encoded = pieces.dictionary_encode()
+        with self._lock:
+            if self._cache.nbytes > _CACHE_BYTES:
+                self._cache = _Cache()
+            numbers = self._look_up(encoded.dictionary.to_pylist()).take(to_numpy(encoded.indices))
+            return self._assemble(numbers, text_bounds)
+
+    def _cut(self, texts: Sequence[str]) -> tuple[pa.Array, Array]:
+        """All pieces, and where each text's start among them."""
+        parts = [text.encode() for text in texts]
+        data = np.frombuffer(_START.join([b"", *parts, b""]), np.uint8)
+        starts = bounds_of([len(part) + 1 for part in parts])
+        if self.rule.obstacle:
+            cuts = starts
+        else:
+            marks = cut_marks(data)
+            marks[starts[:-1] + 1] = False
+            for at, text in enumerate(texts if self.rule.deletes_controls else ()):
+                if self.rule.has_deleted_control(text):
+                    marks[starts[at] : starts[at + 1]] = False
+            marks[starts] = True
+            cuts = np.flatnonzero(marks)
+        pieces = pa.Array.from_buffers(pa.large_binary(), len(cuts) - 1, [None, pa.py_buffer(cuts), pa.py_buffer(data)])
+        return pieces, np.searchsorted(cuts, starts)
+
+    def _look_up(self, pieces: list[bytes]) -> Array:
+        known = self._cache.numbers
+        numbers = np.fromiter(map(known.get, pieces, repeat(-1)), np.int64, len(pieces))
+        unseen = np.flatnonzero(numbers < 0)
+        if len(unseen):
+            new = [pieces[at] for at in unseen.tolist()]
+            self._learn(new)
+            numbers[unseen] = [known[piece] for piece in new]
+        return numbers
+
+    def _learn(self, pieces: list[bytes]) -> None:
+        """Tokenize new pieces, many to a call, and hand each token back to the piece in which it starts."""
+        ordered: list[bytes] = []
+        characters: list[int] = []
+        ids: list[int] = []
+        flat_offsets, call_pieces, call_anchors = [], [], []
+        for anchor, group, texts in _calls(pieces):
+            call_ids, call_offsets = self.backend.encode(anchor + "".join(texts))
+            ordered += group
+            characters += map(len, texts)
+            ids += call_ids
+            flat_offsets.append(np.fromiter(chain.from_iterable(call_offsets), np.int32, 2 * len(call_ids)))
+            call_pieces.append(len(group))
+            call_anchors.append(len(anchor))
+
+        call = np.repeat(np.arange(len(flat_offsets)), [len(each) // 2 for each in flat_offsets])
+        offsets = np.concatenate(flat_offsets).reshape(-1, 2) - np.array(call_anchors, np.int32)[call, None]
+        real = offsets[:, 0] >= 0  # the anchor's own tokens start before its pieces do
+        call, offsets = call[real], offsets[real]
+        piece_starts, first_piece = bounds_of(characters), bounds_of(call_pieces)
+        call_start = piece_starts[first_piece[call]]
+        piece = np.searchsorted(piece_starts, call_start + offsets[:, 0], "right") - 1
+        # A trimmed token of trailing space starts at the very end of its call.
+        piece = np.minimum(piece, first_piece[call + 1] - 1)
+        offsets -= (piece_starts[piece] - call_start).astype(np.int32)[:, None]
+        tokens = np.bincount(piece, minlength=len(ordered))
+        self._cache.add(ordered, np.array(characters), tokens, np.array(ids, np.int32)[real], offsets)
+
+    def _assemble(self, numbers: Array, text_bounds: Array) -> Tokens:
+        cache = self._cache
+        tokens = cache.tokens.values.take(numbers)
+        index = ranges(cache.first_token.values.take(numbers), tokens)
+        shifts = bounds_of(cache.characters.values.take(numbers))[:-1]
+        shifts -= np.repeat(shifts[text_bounds[:-1]], np.diff(text_bounds))
+        shifts *= (1 << 32) + 1  # moves the start and the end at once
+        offsets = cache.offsets.values.take(index)
+        offsets += np.repeat(shifts, tokens)
+        bounds = bounds_of(np.add.reduceat(tokens, text_bounds[:-1]))
+        return Tokens(cache.ids.values.take(index), offsets.view(np.int32).reshape(-1, 2), bounds)
+
+
+def _calls(pieces: list[bytes]) -> Iterator[tuple[str, list[bytes], list[str]]]:
+    """The anchor, the pieces and their texts for each call. Pieces share one only if a cut could lie between them."""
+    joinable, texts = [], []
+    for piece in pieces:
+        if piece.startswith(_START):
+            yield "", [piece], [piece[1:].decode()]
+        elif (text := piece.decode())[-1] <= " " or text[-1].isspace():
+            yield _ANCHOR, [piece], [text]
+        else:
+            joinable.append(piece)
+            texts.append(text)
+    for start in range(0, len(joinable), _PIECES_PER_CALL):
+        part = slice(start, start + _PIECES_PER_CALL)
+        yield _ANCHOR, joinable[part], texts[part]

@@ -1,0 +1,89 @@
+"""A tokenizer's files, from a folder or the Hub. Finding them is quick; building the tokenizer may take seconds."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from chunker import digests
+from chunker.config.schema import Tokenizer
+from chunker.encoding.hub import HubModel
+from chunker.errors import ConfigError
+
+_HINT_FILES = ("config.json", "special_tokens_map.json", "tokenizer_config.json")
+_VOCABULARIES = ("vocab.txt", "vocab.json", "spiece.model", "sentencepiece.bpe.model", "spm.model", "tokenizer.model")
+
+
+@dataclass(frozen=True)
+class TokenizerSource:
+    name: str
+    definition: bytes  # tokenizer.json
+    hints: dict[str, Any]  # the model's and the tokenizer's configs, merged
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digests.of_values(digests.of_bytes(self.definition), self.hints)
+
+    @property
+    def hub_id(self) -> str | None:
+        return None if Path(self.name).is_absolute() else self.name
+
+    @property
+    def length_limit(self) -> int | None:
+        for key in ("model_max_length", "max_encoder_position_embeddings", "max_position_embeddings", "n_positions"):
+            # "No limit" is written as -1 or as a huge number.
+            if isinstance(limit := self.hints.get(key), int) and 0 < limit < 10**9:
+                return limit
+        return None
+
+
+def find_tokenizer(settings: Tokenizer) -> TokenizerSource:
+    path = Path(settings.name)
+    find: Callable[[str], Path | None]
+    if path.is_absolute():
+        folder = path if path.is_dir() else path.parent
+
+        def find(name: str) -> Path | None:
+            return folder / name if (folder / name).is_file() else None
+    else:
+        find = HubModel(settings.name, settings.revision).find
+
+    file = path if path.is_absolute() and path.is_file() else find("tokenizer.json")
+    hints: dict[str, Any] = {}
+    for hint_file in filter(None, map(find, _HINT_FILES)):
+        hints |= _read_hints(hint_file)
+    if file:
+        return TokenizerSource(settings.name, file.read_bytes(), hints)
+    if not any(map(find, _VOCABULARIES)):
+        raise ConfigError(
+            f"tokenizer.name: found no tokenizer.json or vocabulary in {settings.name}. "
+            "Give a Hub id such as google-bert/bert-base-uncased, a model folder or a tokenizer.json."
+        )
+    definition, roles = _convert(settings)
+    return TokenizerSource(settings.name, definition, hints | roles)
+
+
+def _read_hints(file: Path) -> dict[str, Any]:
+    try:
+        return {key: value for key, value in json.loads(file.read_bytes()).items() if value is not None}
+    except (ValueError, AttributeError) as error:
+        raise ConfigError(f"tokenizer.name: {file} is damaged ({error}). Copy or download it again.") from None
+
+
+def _convert(settings: Tokenizer) -> tuple[bytes, dict[str, Any]]:
+    try:
+        from transformers import AutoTokenizer
+
+        converted = AutoTokenizer.from_pretrained(settings.name, revision=settings.revision, trust_remote_code=False)
+        return converted.backend_tokenizer.to_str().encode(), dict(converted.special_tokens_map)
+    except ImportError:
+        raise ConfigError(
+            f"tokenizer.name: {settings.name} has no tokenizer.json, so it must be converted. "
+            "Install the extra for that, qa-chunker[convert]: in chunker's folder, run pip install '.[convert]'"
+        ) from None
+    except Exception as error:
+        raise ConfigError(
+            f"tokenizer.name: {settings.name} has no tokenizer.json, and transformers could not convert it: {error}"
+        ) from None

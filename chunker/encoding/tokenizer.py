@@ -1,0 +1,83 @@
+"""A tokenizer made ready for one config: how it encodes, what windows must know of it, and how it is saved."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from chunker.arrays import Array
+from chunker.config.schema import Config
+from chunker.encoding.backend import Backend
+from chunker.encoding.cuts import DELETED_CONTROLS, cut_rule
+from chunker.encoding.encoder import Encoder, Tokens
+from chunker.encoding.profile import Profile, make_profile
+from chunker.encoding.source import TokenizerSource
+
+
+class Tokenizer:
+    def __init__(self, backend: Backend, profile: Profile) -> None:
+        self.backend, self.profile, self.rule = backend, profile, cut_rule(backend)
+        self.encode = Encoder(backend, self.rule).encode
+        added = backend.added_tokens()
+        matched = [token for token in added if backend.match_special_text or not token.special]
+        unmatched = {token.id for token in added} - {token.id for token in matched}
+        self._is_stray = np.zeros(profile.vocab_size, bool)
+        self._is_stray[list(unmatched - {backend.id_of(profile.roles.get("unk_token", ""))})] = True
+        self._matched_contents = {token.content for token in matched}
+        starts = "|".join(["^", *map(re.escape, self._matched_contents)])
+        self._drift = re.compile(f"(?:{starts})[{DELETED_CONTROLS}]")
+
+    @classmethod
+    def from_source(cls, source: TokenizerSource, config: Config) -> "Tokenizer":
+        settings = config.tokenizer
+        backend = Backend(source.definition, settings.match_special_text, settings.special_tokens.tokens())
+        return cls(backend, make_profile(backend, source.hints, config))
+
+    def yields_specials(self, tokens: Tokens) -> Array:
+        """Per text, whether the vocabulary made a special token of it although special text is not matched."""
+        found = np.zeros(len(tokens.bounds) - 1, bool)
+        at = np.flatnonzero(self._is_stray.take(tokens.ids, mode="clip"))
+        found[np.searchsorted(tokens.bounds, at, "right") - 1] = True
+        return found
+
+    def drifts(self, texts: Sequence[str]) -> Array:
+        """Per text, whether the library's offsets are known to be a little off."""
+        return np.array(
+            [self.rule.has_deleted_control(text) and bool(self._drift.search(text)) for text in texts], bool
+        )
+
+    def files(self, length_limit: int | None) -> dict[str, bytes]:
+        """A folder that `AutoTokenizer` opens. A model's own class would rebuild the tokenizer from its defaults."""
+        splits = not self.backend.match_special_text
+        # transformers makes a token with a role special, and would then split one that is matched here.
+        roles = {
+            role: token
+            for role, token in self.profile.roles.items()
+            if role == "pad_token" or not (splits and token in self._matched_contents)
+        }
+        config = {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "model_input_names": ["input_ids", *["token_type_ids"] * self.profile.token_type_ids, "attention_mask"],
+            "split_special_tokens": splits,
+            "add_prefix_space": any(
+                step["type"] == "ByteLevel" and step["add_prefix_space"] for step in self.backend.steps("pre_tokenizer")
+            ),
+            **roles,
+            **({"model_max_length": length_limit} if length_limit else {}),
+        }
+        return {
+            "tokenizer.json": self.backend.definition(),
+            "tokenizer_config.json": json.dumps(config, indent=2).encode() + b"\n",
+        }
+
+
+def tokenizer_warnings(source: TokenizerSource, profile: Profile, config: Config) -> Iterator[str]:
+    max_length, limit = config.windows.max_length, source.length_limit
+    if limit and max_length > limit:
+        yield f"windows.max_length is {max_length}, but the model states a limit of {limit} tokens"
+    if not profile.separates:
+        yield (
+            "this tokenizer puts nothing between question and context. To mark the boundary, write a token into "
+            "the data and name it in tokenizer.special_tokens"
+        )

@@ -1,0 +1,150 @@
+"""Turning finished units into an output. Replacing state.json is the one step at which the new output takes over."""
+
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_json
+
+from chunker import digests
+from chunker.store import folder as names
+from chunker.store.manifest import (
+    FORMAT_VERSION,
+    FileFacts,
+    InputFacts,
+    Manifest,
+    SplitsManifest,
+    UnitFacts,
+    as_json,
+    read_manifest,
+)
+from chunker.store.output import committed
+from chunker.store.samples import Samples
+from chunker.store.workspace import Workspace
+from chunker.store.writing import Draft, sync, write_file
+
+
+def row_lists(workspace: Workspace, inputs: list[InputFacts], units: list[UnitFacts]) -> tuple[dict[str, bytes], int]:
+    """The lists of rejections and repairs, where there are any, and the number of ids that repeat an earlier one."""
+    lists = {names.REJECTED: bytearray(), names.REPAIRED: bytearray()}
+    hashes = []
+    for unit in units:
+        samples, file = Samples.open(workspace.locate(names.samples_name(unit.key))), inputs[unit.input].name
+        if unit.counts.rejected:
+            lists[names.REJECTED] += _as_lines(samples.rejections(file))
+        if unit.counts.repaired or unit.counts.dropped_answers:
+            lists[names.REPAIRED] += _as_lines(samples.repairs(file))
+        ids = zip(samples.values("example_id"), samples.values("rejected"), strict=True)
+        hashes.append(np.array([hash(id) for id, rejected in ids if rejected is None], np.int64))
+    ordered = np.sort(np.concatenate(hashes))
+    return {name: bytes(lines) for name, lines in lists.items() if lines}, int((ordered[1:] == ordered[:-1]).sum())
+
+
+def _as_lines(entries: Iterable[dict[str, Any]]) -> bytes:
+    return b"".join(to_json(entry) + b"\n" for entry in entries)
+
+
+def commit(workspace: Workspace, draft: Manifest, small_files: dict[str, bytes]) -> Manifest:
+    """`draft` lists the units' files and lacks its fingerprint."""
+    folder = workspace.folder
+    # Without features here, `datasets` takes them from the shards, so this file suits the old output and the new.
+    small_files = {**small_files, names.INFO: as_json({})}
+    files = draft.files | {name: FileFacts.of(data) for name, data in small_files.items()}
+    fingerprint = digests.of_values(draft.model_copy(update={"files": files}).model_dump(mode="json"))
+    state = _state(fingerprint, [names.shard_name(unit.key) for unit in draft.units])
+    manifest = draft.model_copy(
+        update={"fingerprint": fingerprint, "files": files | {names.STATE: FileFacts.of(state)}}
+    )
+
+    _set_previous_aside(workspace)
+    for subfolder in names.SUBFOLDERS:
+        (folder / subfolder).mkdir(exist_ok=True)
+    for name in draft.files:
+        with suppress(FileNotFoundError):  # it is in place already
+            workspace.waiting(name).replace(folder / name)
+    for name, data in small_files.items():
+        write_file(folder / name, data, workspace.path)
+    _write_undated(folder / names.MANIFEST, as_json(manifest), workspace)
+    for subfolder in (*names.SUBFOLDERS, ""):
+        sync(folder / subfolder)
+    write_file(folder / names.STATE, state, workspace.path)
+    sync(folder)
+    _drop_previous(workspace)
+    return manifest
+
+
+def _state(fingerprint: str, shards: list[str]) -> bytes:
+    return as_json(
+        {
+            "_data_files": [{"filename": name} for name in shards],
+            "_fingerprint": fingerprint,
+            "_format_columns": None,
+            "_format_kwargs": {},
+            "_format_type": None,
+            "_output_all_columns": False,
+            "_split": None,
+        }
+    )
+
+
+def _write_undated(target: Path, data: bytes, workspace: Workspace) -> None:
+    """Make takes a file from 1970 for out of date, which it is until `settle` dates it."""
+    draft = Draft.inside(workspace.path)
+    with draft.open() as file:
+        file.write(data)
+    os.utime(draft.path, (1, 1))
+    draft.publish(target)
+
+
+def _set_previous_aside(workspace: Workspace) -> None:
+    """Keep the old output's files of fixed name where readers look for them, since they are about to be replaced."""
+    output = committed(workspace.folder)
+    if not output or output.fixed_folder != workspace.folder:
+        return
+    _drop_previous(workspace)
+    previous = workspace.folder / names.PREVIOUS
+    (previous / "tokenizer").mkdir(parents=True)
+    # The manifest comes last, because it is what makes readers use this folder.
+    for name in sorted(names.FIXED_NAMES, key=lambda name: name == names.MANIFEST):
+        if (workspace.folder / name).exists():
+            write_file(previous / name, (workspace.folder / name).read_bytes(), workspace.path)
+
+
+def _drop_previous(workspace: Workspace) -> None:
+    previous = workspace.folder / names.PREVIOUS
+    (previous / names.MANIFEST).unlink(missing_ok=True)
+    shutil.rmtree(previous, ignore_errors=True)
+
+
+def settle(folder: Path, manifest: Manifest) -> None:
+    """After a commit: delete what only older outputs used, and tell Make that this one is current."""
+    for name in names.own_files(folder):
+        if name not in manifest.files and name != names.MANIFEST:
+            (folder / name).unlink(missing_ok=True)
+    os.utime(folder / names.MANIFEST)
+
+
+def commit_splits(folder: Path, splits: Sequence[str]) -> None:
+    """Once each split is committed, name them at the top, and delete those that the config no longer has."""
+    scratch, before = folder / names.WORK, read_manifest(folder / names.MANIFEST)
+    write_file(folder / names.SPLITS, as_json({"splits": list(splits)}), scratch)
+    for name in before.splits if isinstance(before, SplitsManifest) else ():
+        if name not in splits and name.replace("-", "").replace("_", "").isalnum():
+            _delete_output(folder / name)
+    manifest = SplitsManifest(format_version=FORMAT_VERSION, splits=list(splits))
+    write_file(folder / names.MANIFEST, as_json(manifest), scratch)
+
+
+def _delete_output(folder: Path) -> None:
+    # State goes first, so that the rest never opens; the manifest last, since it marks the rest as ours.
+    for name in sorted(names.own_files(folder), key=lambda name: (name != names.STATE, name == names.MANIFEST)):
+        (folder / name).unlink()
+    shutil.rmtree(folder / names.WORK, ignore_errors=True)
+    (folder / names.LOCK).unlink(missing_ok=True)
+    for subfolder in (*names.SUBFOLDERS, ""):
+        with suppress(OSError):  # someone else's files are in it
+            (folder / subfolder).rmdir()

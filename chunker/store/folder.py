@@ -1,0 +1,79 @@
+"""The names in an output folder, and which of its files are chunker's own."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from chunker.errors import ConfigError
+from chunker.store.manifest import Manifest, SplitsManifest, read_manifest
+from chunker.text import listing
+
+MANIFEST = "manifest.json"
+STATE = "state.json"
+INFO = "dataset_info.json"
+SPLITS = "dataset_dict.json"
+REJECTED = "rejected.jsonl"
+REPAIRED = "repaired.jsonl"
+TOKENIZER = "tokenizer/tokenizer.json"
+LOCK = ".chunker.lock"
+WORK = ".chunker.work"
+PREVIOUS = f"{WORK}/previous"
+
+SUBFOLDERS = ("samples", "tokenizer")
+# Every output has its own version of these, under the same names.
+FIXED_NAMES = (MANIFEST, STATE, INFO, REJECTED, REPAIRED, TOKENIZER, "tokenizer/tokenizer_config.json")
+
+_UNIT_NAME = re.compile(r"(data-|samples/)[0-9a-f]{32}\.arrow")
+# Hidden files, and what `Dataset.map` leaves, also when it is interrupted.
+_HARMLESS = re.compile(r"(.*/)?\.[^/]*|cache-.*\.arrow|tmp\w{8}")
+
+
+def shard_name(key: str) -> str:
+    return f"data-{key}.arrow"
+
+
+def samples_name(key: str) -> str:
+    return f"samples/{key}.arrow"
+
+
+def _names(folder: Path) -> Iterator[str]:
+    for name in sorted(os.listdir(folder)) if folder.is_dir() else ():
+        if name in SUBFOLDERS and (folder / name).is_dir():
+            yield from (f"{name}/{inner}" for inner in sorted(os.listdir(folder / name)))
+        else:
+            yield name
+
+
+def own_files(folder: Path) -> list[str]:
+    """A name like state.json is ours only beside our manifest or our shards, which a commit moves in first."""
+    names = list(_names(folder))
+    units = [name for name in names if _UNIT_NAME.fullmatch(name)]
+    if units or isinstance(read_manifest(folder / MANIFEST), Manifest):
+        return units + [name for name in names if name in FIXED_NAMES]
+    return []
+
+
+def check_free(folder: Path, splits: Sequence[str] = ()) -> None:
+    """Refuse a folder that holds anything but an output of this kind."""
+    if folder.exists() and not folder.is_dir():
+        raise ConfigError(f"output.path: {folder} is a file. Choose a folder.")
+    # Listed first, so that a commit under way cannot add a name that was not judged.
+    names = list(_names(folder))
+    manifest = read_manifest(folder / MANIFEST)
+    if manifest and isinstance(manifest, SplitsManifest) != bool(splits):
+        kind = "without" if splits else "with"
+        raise ConfigError(f"output.path: {folder} holds an output {kind} splits. Remove it, or choose another folder.")
+    if not splits:
+        own = set(own_files(folder))
+    elif isinstance(manifest, SplitsManifest):
+        own = {MANIFEST, SPLITS, *splits, *manifest.splits}
+    else:
+        own = {*splits, *([MANIFEST, SPLITS] if any(own_files(folder / name) for name in splits) else [])}
+    if foreign := [
+        name for name in names if name not in own and not _HARMLESS.fullmatch(name) and (folder / name).exists()
+    ]:
+        raise ConfigError(
+            f"output.path: {folder} holds files that are not part of this output: {listing(foreign)}. "
+            "Move them, or choose another folder; chunker never deletes them."
+        )

@@ -1,0 +1,79 @@
+"""Files appear whole or not at all: each is written under a temporary name, synced, and renamed."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from chunker import digests
+from chunker.store.manifest import FileFacts
+
+TEMPORARY = ".tmp"
+
+
+class HashingFile:
+    """Enough of a file for Arrow to write to. It takes the checksum on the way."""
+
+    closed = False
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._hasher, self._size = file, digests.Hasher(), 0
+
+    def write(self, data: bytes) -> int:
+        self._hasher.update(data)
+        self._size += len(data)
+        return self._file.write(data)
+
+    def facts(self) -> FileFacts:
+        return FileFacts(size=self._size, checksum=self._hasher.hexdigest())
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A file under its temporary name, which is unique among all hosts that share the folder."""
+
+    path: Path
+
+    @classmethod
+    def inside(cls, folder: Path) -> "Draft":
+        folder.mkdir(parents=True, exist_ok=True)
+        return cls(folder / f"{uuid.uuid4().hex}{TEMPORARY}")
+
+    @contextmanager
+    def open(self) -> Iterator[HashingFile]:
+        with self._removed_on_failure(), self.path.open("wb") as file:
+            yield HashingFile(file)
+
+    def publish(self, target: Path) -> None:
+        with self._removed_on_failure():
+            sync(self.path)
+            self.path.replace(target)
+
+    @contextmanager
+    def _removed_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.path.unlink(missing_ok=True)
+            if isinstance(error, OSError) and not error.filename:
+                error.filename = str(self.path.parent)
+            raise
+
+
+def write_file(target: Path, data: bytes, scratch: Path) -> None:
+    draft = Draft.inside(scratch)
+    with draft.open() as file:
+        file.write(data)
+    draft.publish(target)
+
+
+def sync(path: Path) -> None:
+    """Make a file's bytes, or a folder's names, survive a loss of power."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,191 @@
+"""The commands. Each imports what it needs when it is called, so that `--help` and completion stay quick."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from chunker.cli import summaries
+from chunker.cli.terminal import reporting, say
+from chunker.errors import ConfigError
+from chunker.version import __version__
+
+if TYPE_CHECKING:
+    from chunker.config.setup import Setup
+
+app = typer.Typer(
+    help="Cut question-answering data into overlapping token windows, stored as Arrow shards.",
+    epilog="Example: chunker init train.jsonl && chunker run chunker.yaml",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or - for standard input.")]
+OutputFolder = Annotated[Path, typer.Argument(metavar="OUTPUT", help="The output.path of a run.")]
+Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
+Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: all usable CPUs.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing on success.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"chunker {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _setup(config: Path, overrides: list[str] | None, workers: int | None = None) -> "Setup":
+    from chunker.config.setup import load_setup
+    from chunker.config.syntax import parse_override
+
+    return load_setup(
+        config, dict(map(parse_override, overrides or ())) | ({"run.workers": workers} if workers else {})
+    )
+
+
+def _parse_task(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise ConfigError(f"--task {text}: write it as I/N, with I from 0 to N-1, such as 0/4")
+    return int(match[1]), int(match[2])
+
+
+@app.command(epilog="Example: chunker init train.jsonl --tokenizer FacebookAI/roberta-base")
+def init(
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A file, folder or glob.")],
+    tokenizer: Annotated[
+        str, typer.Option(metavar="NAME", help="A Hub id or a path.")
+    ] = "google-bert/bert-base-uncased",
+    config: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = Path("chunker.yaml"),
+) -> None:
+    """Write a config that fits the data."""
+    with reporting() as terminal:
+        from chunker.reports.starter import write_starter
+
+        say(write_starter(data, tokenizer, config, terminal))
+
+
+@app.command(epilog="Example: chunker check chunker.yaml --sample 10000")
+def check(
+    config: ConfigFile,
+    sample: Annotated[int | None, typer.Option(min=1, metavar="N", help="Examine N evenly spread rows.")] = None,
+    overrides: Overrides = None,
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """Examine the data and compare window settings. Writes nothing."""
+    with reporting(as_json) as terminal:
+        from chunker.cli.check_view import print_check
+        from chunker.reports.check import check_setup
+
+        result = check_setup(_setup(config, overrides, workers), terminal, sample)
+        terminal.result(result, print_check)
+    raise typer.Exit(0 if result["ok"] else 1)
+
+
+@app.command(epilog="Example: chunker run chunker.yaml --set windows.stride=64")
+def run(
+    config: ConfigFile,
+    overrides: Overrides = None,
+    workers: Workers = None,
+    task: Annotated[str | None, typer.Option(metavar="I/N", help="Be task I of N, counted from 0.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Build finished units again.")] = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Chunk the input. Resumes, and builds only what changed."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.jobs.runner import Task, run_setup
+
+        share = None if task is None else Task(*_parse_task(task))
+        terminal.result(run_setup(_setup(config, overrides, workers), terminal, force, share), summaries.print_run)
+
+
+@app.command(epilog="Example: chunker submit chunker.yaml --set slurm.tasks=20 --wait")
+def submit(
+    config: ConfigFile,
+    overrides: Overrides = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait, and exit 0 only if the output is complete.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the script and submit nothing.")] = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Run as a Slurm job array. Submits only what is missing."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.jobs import submit as jobs
+
+        setup = _setup(config, overrides)
+        if not dry_run:
+            terminal.result(jobs.submit(setup, terminal, wait), summaries.print_submit)
+            return
+        if not (script := jobs.dry_run(setup, terminal)):
+            terminal.note("Nothing to submit.")
+        terminal.result({"script": script}, lambda _: print(script or "", end=""))
+
+
+@app.command(epilog="Example: chunker status chunker.yaml || chunker run chunker.yaml")
+def status(config: ConfigFile, overrides: Overrides = None, as_json: Json = False, quiet: Quiet = False) -> None:
+    """Tell what is done, pending and stale. Exits 0 only if all is current."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.jobs.status import status as status_of
+
+        result = status_of(_setup(config, overrides), terminal)
+        terminal.result(result, summaries.print_status)
+    raise typer.Exit(0 if result["current"] else 1)
+
+
+@app.command(epilog="Example: chunker verify out/train")
+def verify(output: OutputFolder, workers: Workers = None, as_json: Json = False, quiet: Quiet = False) -> None:
+    """Check an output's checksums, windows and labels."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.reports.verify import verify_output
+
+        result = verify_output(output, terminal, workers)
+        terminal.quiet = quiet and result["ok"]
+        terminal.result(result, summaries.print_verify)
+    raise typer.Exit(0 if result["ok"] else 1)
+
+
+@app.command(epilog="Example: chunker stats out/train --batch-size 16")
+def stats(
+    output: OutputFolder,
+    batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="For the padding figures.")] = 32,
+    as_json: Json = False,
+) -> None:
+    """Describe an output: settings, counts, lengths and padding."""
+    with reporting(as_json) as terminal:
+        from chunker.cli.stats_view import print_stats
+        from chunker.reports.stats import output_stats
+
+        terminal.result(output_stats(output, batch_size), print_stats)
+
+
+@app.command(epilog="Example: chunker show out/train q17 --window 2 --tokens")
+def show(
+    output: OutputFolder,
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="An example_id. Default: the first sample.")] = None,
+    index: Annotated[int | None, typer.Option(min=0, metavar="N", help="Choose by sample_index instead.")] = None,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="Look in this split alone.")] = None,
+    window: Annotated[list[int] | None, typer.Option(metavar="N", help="Print this window. Repeatable.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Print every window, however many.")] = False,
+    tokens: Annotated[bool, typer.Option("--tokens", help="List ids and offsets.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Draw one sample's windows, with overlap and answer marked."""
+    with reporting(as_json) as terminal:
+        from chunker.cli.show_view import print_sample
+        from chunker.reports.sample import describe_sample
+
+        result = describe_sample(output, id, index, split, window or [], tokens)
+        terminal.result(result, lambda sample: print_sample(sample, window or [], everything))

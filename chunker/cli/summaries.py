@@ -1,0 +1,88 @@
+"""The plain lines that run, submit, status and verify end with. They read the same in a log as on a terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from chunker.cli.terminal import say
+from chunker.text import count, listing, size
+
+
+def each_split(result: dict[str, Any]) -> list[dict[str, Any]]:
+    return list(result["splits"].values()) if "splits" in result else [result]
+
+
+def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[str, str]]:
+    def see(number: int, file: str) -> str:
+        return f" (see {file})" if number and written else ""
+
+    rejected = f"{facts['rejected']:,} rejected{see(facts['rejected'], 'rejected.jsonl')}"
+    yield "rows", f"{facts['rows']:,} read, {facts['samples']:,} chunked, {rejected}"
+    if facts["cut_questions"]:
+        yield "questions", f"{facts['cut_questions']:,} cut to max_question_tokens"
+    dropped = f", {facts['dropped_windows']:,} more dropped" if facts["dropped_windows"] else ""
+    yield "windows", f"{facts['windows']:,} of {count(facts['tokens'], 'token')} in all{dropped}"
+    if not facts["labelled"]:
+        yield "labels", "none: the input is unlabelled"
+        return
+    yield (
+        "labelled",
+        f"{count(facts['answer_windows'], 'window')} with an answer, {facts['partial_windows']:,} with part of one, "
+        f"{count(facts['unanswerable'], 'unanswerable row')}",
+    )
+    changed = facts["repaired"] + facts["dropped_answers"]
+    yield (
+        "answers",
+        f"{facts['answers']:,} placed, {facts['repaired']:,} repaired, {facts['dropped_answers']:,} dropped"
+        f"{see(changed, 'repaired.jsonl')}",
+    )
+    advice = "; `chunker check` finds better settings" if facts["lost_answers"] and written else ""
+    yield "lost", f"{count(facts['lost_answers'], 'answer')} in no window{advice}"
+
+
+def print_run(result: dict[str, Any]) -> None:
+    if not result["complete"]:
+        say(f"Built {count(result['built_units'], 'unit')}. The task that finds all units done commits the output.")
+        return
+    for split in each_split(result):
+        say(split["output"])
+        lines = [*count_lines(split), ("size", f"{size(split['bytes'])} in {count(split['units'], 'shard')}")]
+        if split["added_tokens"]:
+            lines.append(("vocabulary", f"{split['vocab_size']:,} tokens; resize the model's embeddings to match"))
+        for name, text in lines:
+            say(f"  {name:<11}{text}")
+    if built := result.get("built_units"):
+        say(f"Built {built:,} of {count(result['units'], 'unit')} in {result['seconds']:.1f} s.")
+    elif built == 0:
+        say("Up to date: no unit had to be built.")
+
+
+def print_submit(result: dict[str, Any]) -> None:
+    if result["job_id"]:
+        say(f"Submitted job {result['job_id']} with {count(len(result['submitted_tasks']), 'task')}.")
+        say(f"Logs: {result['logs']}")
+    if result["complete"]:
+        print_run(result)
+    elif result["queued_tasks"]:
+        say(f"Still in the queue from before: task {listing(list(map(str, result['queued_tasks'])), 10)}.")
+    if not result["job_id"]:
+        say("Nothing to submit.")
+
+
+def print_status(result: dict[str, Any]) -> None:
+    for split in each_split(result):
+        say(f"{split['output']}: {'complete and current' if split['current'] else 'needs a run'}")
+        say(
+            f"  {count(split['units'], 'unit')}: {split['done']:,} done, {split['pending']:,} pending, {split['stale']:,} stale"
+        )
+        for reason in split["reasons"]:
+            say(f"  {reason}")
+    if not result["current"] and not result["pending"]:
+        say("No unit is pending, but a run must still commit the output.")
+
+
+def print_verify(result: dict[str, Any]) -> None:
+    for split in each_split(result):
+        checked = f"{count(split['files'], 'file')} and {count(split['windows'], 'window')}"
+        say(f"{split['output']}: {f'{checked} are sound' if split['ok'] else count(len(split['faults']), 'fault')}")
+        for fault in split["faults"]:
+            say(f"  {fault}")

@@ -1,0 +1,146 @@
+"""Printing, progress and errors. Results go to stdout, and everything else to stderr."""
+
+import errno
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TextIO
+
+import typer
+
+from chunker.errors import ChunkerError
+from chunker.jobs.reporter import Reporter
+from chunker.text import size
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+# Control characters, direction overrides, and the bytes of file names that are not UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LOG_EVERY_SECONDS = 10
+_ADVICE = {
+    errno.ENOSPC: "Free some space; the same command then resumes.",
+    errno.EDQUOT: "Free some space; the same command then resumes.",
+    errno.EACCES: "Check its permissions.",
+}
+
+
+def printable(text: str) -> str:
+    """Users' text, with whatever a terminal would obey written out as an escape."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    print(printable(text), file=stream or sys.stdout, flush=True)
+
+
+class Terminal(Reporter):
+    """A progress bar on a terminal, and a plain line now and then elsewhere."""
+
+    def __init__(self, as_json: bool, quiet: bool) -> None:
+        self.as_json, self.quiet = as_json, quiet
+        self.warnings: list[str] = []
+        self._bar: Progress | None = None
+        self._stage, self._total, self._done = "", 0, 0
+        self._began = self._shown = 0.0
+
+    def note(self, message: str) -> None:
+        self.end()
+        if not self.quiet:
+            say(message, sys.stderr)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+            self.note(f"warning: {message}")
+
+    def begin(self, stage: str, total_bytes: int | None = None) -> None:
+        self.end()
+        self._stage, self._total, self._done = stage, total_bytes or 0, 0
+        self._began = self._shown = time.monotonic()
+        if not self.quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            self._bar = _progress_bar(stage, total_bytes)
+
+    def advance(self, nbytes: int) -> None:
+        self._done += nbytes
+        now = time.monotonic()
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=self._done, refresh=now - self._shown > 0.1)
+            self._shown = now if now - self._shown > 0.1 else self._shown
+        elif now - self._shown > _LOG_EVERY_SECONDS:
+            self._shown, rate = now, self._done / (now - self._began)
+            line = f"{self._stage}: {size(self._done)} at {size(rate)}/s"
+            left = (
+                f", {self._done / self._total:.0%} done, {(self._total - self._done) / rate:.0f} s left"
+                if self._total
+                else ""
+            )
+            self.note(line + left)
+
+    def end(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    def result(self, result: dict[str, Any], render: Callable[[dict[str, Any]], None]) -> None:
+        self.end()
+        if self.as_json:
+            say(json.dumps(result | {"warnings": self.warnings}))
+        elif not self.quiet:
+            render(result)
+
+
+def _progress_bar(stage: str, total: int | None) -> "Progress":
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn() if total else progress.FileSizeColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,  # its thread could hold a lock while workers are forked
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task(stage, total=total)
+    bar.start()
+    return bar
+
+
+@contextmanager
+def reporting(as_json: bool = False, quiet: bool = False) -> Iterator[Terminal]:
+    """Turns a user's mistake into a message and an exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    terminal = Terminal(as_json, quiet)
+    try:
+        yield terminal
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        raise typer.Exit(141) from None
+    except (ChunkerError, OSError, MemoryError) as error:
+        terminal.end()
+        message, code = _explain(error), getattr(error, "exit_code", 1)
+        say(f"error: {message}", sys.stderr)
+        if as_json:
+            say(json.dumps({"error": message, "exit_code": code}))
+        raise typer.Exit(code) from None
+    finally:
+        terminal.end()
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory. Use fewer --workers, or JSONL in place of one large JSON value."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. {_ADVICE.get(error.errno or 0, '')}".strip()
+    return str(error)

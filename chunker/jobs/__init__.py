@@ -1,0 +1,1 @@
+"""Planning the work, and doing it: on one machine, as tasks, or on Slurm."""

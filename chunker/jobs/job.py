@@ -1,0 +1,68 @@
+"""One split's config, with its input files and its tokenizer found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+from chunker import digests
+from chunker.config.schema import Config
+from chunker.config.setup import Setup
+from chunker.encoding.backend import library_version
+from chunker.encoding.source import TokenizerSource, find_tokenizer
+from chunker.encoding.tokenizer import Tokenizer
+from chunker.errors import ConfigError, raise_mistakes
+from chunker.inputs.files import InputFile, find_files
+from chunker.jobs.reporter import Reporter
+from chunker.store.manifest import Recipe, shaping_settings
+from chunker.store.workspace import Workspace
+from chunker.version import __version__
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # of the split, or ""
+    config: Config
+    folder: Path
+    files: list[InputFile]
+    source: TokenizerSource
+    load_tokenizer: Callable[[], Tokenizer]  # slow the first time, and not needed when there is no work
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        versions = {"chunker": __version__, "tokenizers": library_version()}
+        return Recipe(settings=shaping_settings(self.config), tokenizer=self.source.fingerprint, versions=versions)
+
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace(self.folder)
+
+    def about(self, message: str) -> str:
+        return f"{self.name}: {message}" if self.name else message
+
+
+def open_jobs(setup: Setup, reporter: Reporter) -> list[Job]:
+    """Splits that use the same tokenizer share one copy of it."""
+    sources: dict[tuple[str, str | None], TokenizerSource] = {}
+    loaders: dict[str, Callable[[], Tokenizer]] = {}
+    jobs, mistakes, files = [], [], []
+    for name, config in setup.splits.items():
+        try:
+            files = find_files(config.input, setup.output, reporter.warn)
+        except ConfigError as error:
+            mistakes.append(str(error))
+        place = (config.tokenizer.name, config.tokenizer.revision)
+        try:
+            source = sources[place] = sources.get(place) or find_tokenizer(config.tokenizer)
+        except ConfigError as error:
+            mistakes.append(str(error))
+            continue
+        use = digests.of_values(
+            config.tokenizer.model_dump(), config.windows.question_first, config.output.token_type_ids
+        )
+        loader = loaders.setdefault(use, cache(partial(Tokenizer.from_source, source, config)))
+        jobs.append(Job(name, config, setup.output / name, files, source, loader))
+    raise_mistakes(mistakes)
+    if len(jobs) > 1 and all(job.config.labels.negatives < 1 for job in jobs):
+        reporter.warn("labels.negatives drops windows from every split, which skews evaluation. Set it per split")
+    return jobs

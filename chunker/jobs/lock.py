@@ -1,0 +1,101 @@
+"""Who may write to an output: one run alone, or any number of tasks.
+
+These are POSIX record locks. They end with their process, forked workers do not inherit them, and NFS keeps them.
+"""
+
+import errno
+import fcntl
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from chunker.errors import BusyError, ChunkerError
+from chunker.store.folder import LOCK
+
+# Each lock is one byte of the file.
+_USE = 0  # held throughout: shared by tasks, exclusive for a run
+_DOOR = 1  # held for a moment, on coming and on going
+_TURN = 2  # held by the task that plans or commits
+
+# Record locks do not tell the threads of one process apart.
+_held: dict[Path, int] = {}
+_held_guard = threading.Lock()
+
+
+class Hold:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    @contextmanager
+    def _exclusively(self, byte: int) -> Iterator[None]:
+        fcntl.lockf(self._descriptor, fcntl.LOCK_EX, 1, byte)
+        try:
+            yield
+        finally:
+            fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, byte)
+
+    def _try_use(self, mode: int) -> bool:
+        try:
+            fcntl.lockf(self._descriptor, mode | fcntl.LOCK_NB, 1, _USE)
+        except (BlockingIOError, PermissionError):
+            return False
+        return True
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        with self._exclusively(_TURN):
+            yield
+
+    @contextmanager
+    def leaving(self) -> Iterator[bool]:
+        """Gives up the output, saying first whether nobody else is left."""
+        with self._exclusively(_DOOR):
+            alone = self._try_use(fcntl.LOCK_EX)
+            yield alone
+            if alone:
+                os.ftruncate(self._descriptor, 0)
+            fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, _USE)
+
+    def enter(self, folder: Path, shared: bool) -> None:
+        with self._exclusively(_DOOR):
+            if not self._try_use(fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
+                holder = os.pread(self._descriptor, 500, 0).decode(errors="replace").strip() or "another run"
+                raise BusyError(f"{folder} is held by {holder}. Wait for it to end, or choose another output.path.")
+            os.ftruncate(self._descriptor, 0)
+            os.pwrite(self._descriptor, _describe_self(shared).encode(), 0)
+
+
+def _describe_self(shared: bool) -> str:
+    job = f", Slurm job {os.environ['SLURM_JOB_ID']}" if "SLURM_JOB_ID" in os.environ else ""
+    who = "tasks, of which the latest is process" if shared else "process"
+    return f"{who} {os.getpid()} on {socket.gethostname()}{job}, since {time.strftime('%Y-%m-%d %H:%M:%S')}\n"
+
+
+@contextmanager
+def hold(folder: Path, shared: bool) -> Iterator[Hold]:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder.resolve() / LOCK
+    with _held_guard:
+        if _held.get(path) == os.getpid():
+            raise BusyError(f"{folder} is held by another thread of this process. Wait for it to end.")
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        _held[path] = os.getpid()
+    try:
+        lock = Hold(descriptor)
+        try:
+            lock.enter(folder, shared)
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise OSError(error.errno, error.strerror, str(path)) from None
+            raise ChunkerError(
+                f"the file system of {folder} has no locks. Mount it with them (flock, on Lustre), or write elsewhere."
+            ) from None
+        yield lock
+    finally:
+        with _held_guard:
+            os.close(descriptor)
+            del _held[path]

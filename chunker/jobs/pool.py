@@ -1,0 +1,111 @@
+"""Worker processes that neither hang when one of them is killed nor outlive their parent.
+
+They are forked, so they inherit the loaded tokenizer and need no `__main__` guard in the caller's script.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Generator, Iterable
+from multiprocessing.connection import Connection, wait
+from typing import Any, TypeVar, cast
+
+from chunker.errors import ChunkerError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
+
+def map_unordered(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int
+) -> Generator[tuple[Item, Result], None, None]:
+    """After an error, running items finish and the earliest item's error is raised, as with one worker."""
+    if workers <= 1 or multiprocessing.current_process().daemon:
+        yield from ((item, function(item)) for item in items)
+        return
+    queue = enumerate(items)
+    processes: dict[Connection, Any] = {}
+    running: dict[Connection, tuple[int, Item]] = {}
+    errors: dict[int, BaseException] = {}
+
+    def feed(pipe: Connection) -> None:
+        if not errors and (numbered := next(queue, None)):
+            running[pipe] = numbered
+            _talk(processes[pipe], lambda: pipe.send(numbered[1]))
+
+    try:
+        for _ in range(workers):
+            _start(function, processes)
+        for pipe in processes:
+            feed(pipe)
+        while running:
+            pipe = cast(Connection, wait(list(running))[0])
+            number, item = running.pop(pipe)
+            result, error = _talk(processes[pipe], pipe.recv)
+            if error:
+                errors[number] = error
+            else:
+                feed(pipe)
+                yield item, result
+        if errors:
+            raise errors[min(errors)]
+    finally:
+        for process in processes.values():
+            process.kill()
+        for pipe, process in processes.items():
+            process.join()
+            pipe.close()
+
+
+def _start(function: Callable[[Any], Any], processes: dict[Connection, Any]) -> None:
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_serve, args=(function, theirs, os.getpid()), daemon=True)
+    # A signal during the fork would be lost in its hooks, or run the parent's handler in the child.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # about idle threads that workers never use
+            process.start()
+        processes[ours] = process
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    theirs.close()
+
+
+def _talk(process: Any, exchange: Callable[[], Any]) -> Any:
+    try:
+        return exchange()
+    except (EOFError, OSError):
+        process.join()
+        cause = f"was killed by signal {-process.exitcode}" if process.exitcode < 0 else "ended unexpectedly"
+        raise ChunkerError(
+            f"a worker {cause}. If memory ran out, use fewer --workers. The same command resumes the run."
+        ) from None
+
+
+def _serve(function: Callable[[Any], Any], pipe: Connection, parent: int) -> None:
+    # A terminal or Slurm signals the whole group. The parent alone answers, so the exit code tells the signal.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    while True:
+        item = pipe.recv()
+        try:
+            pipe.send((function(item), None))
+        except (ChunkerError, OSError, MemoryError) as error:
+            pipe.send((None, error))
+        except Exception:
+            pipe.send((None, RuntimeError(f"a worker failed:\n{traceback.format_exc()}")))
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.05)
+    os._exit(1)

@@ -1,0 +1,128 @@
+"""Running a config as a Slurm job array: plan once here, then submit the tasks that still have work."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel
+
+from chunker import digests
+from chunker.config.setup import Setup
+from chunker.errors import BusyError, ChunkerError
+from chunker.jobs import slurm
+from chunker.jobs.job import Job, open_jobs
+from chunker.jobs.plan import finished, make_plan
+from chunker.jobs.reporter import Reporter
+from chunker.jobs.session import open_session
+from chunker.jobs.status import current_manifest
+from chunker.jobs.summary import summarize
+from chunker.store.manifest import as_json
+from chunker.store.workspace import Workspace
+from chunker.text import count
+
+_RECORD = "slurm.json"
+_UNITS_PER_TASK = 16
+_MOST_DEFAULT_TASKS = 100
+_POLL_SECONDS = (0.5, 30.0)
+
+
+class _Submitted(BaseModel):
+    """The arrays submitted for an output that is not complete yet."""
+
+    work: str
+    tasks: int
+    job_ids: list[str] = []
+
+
+def dry_run(setup: Setup, reporter: Reporter) -> str | None:
+    """The script that `submit` would hand to sbatch, if any. Writes nothing."""
+    jobs, numbers = open_jobs(setup, reporter), []
+    earlier, live = _earlier(setup, jobs)
+    for position, job in enumerate(jobs):
+        if not current_manifest(job):
+            plan = make_plan(job, reporter, spool=False)
+            done = finished(job, plan)
+            numbers += [number for number, unit in enumerate(plan.units, position) if unit.key not in done]
+    total = earlier.tasks or _task_total(setup, numbers)
+    missing = sorted({number % total for number in numbers} - live)
+    return slurm.batch_script(setup, missing, total) if missing else None
+
+
+def submit(setup: Setup, reporter: Reporter, wait: bool) -> dict[str, Any]:
+    jobs = open_jobs(setup, reporter)
+    _earlier(setup, jobs)  # before the plan of tasks that are still queued is replaced
+    with open_session(setup, jobs, reporter, shared=True) as session:
+        session.plan(force=False)
+        with session.lock.turn():
+            record, live = _earlier(setup, jobs)
+            pending = session.pending(force=False)
+            numbers = [number for number, _, _ in pending]
+            record.tasks = record.tasks or _task_total(setup, numbers)
+            missing = sorted({number % record.tasks for number in numbers} - live)
+            if missing:
+                for _, job, _ in pending:
+                    job.load_tokenizer()  # a broken one should fail here, not once in every task
+                script = slurm.batch_script(setup, missing, record.tasks)
+                slurm.log_folder(setup).mkdir(exist_ok=True)
+                record.job_ids.append(slurm.sbatch(script))
+                Workspace(setup.output).write(_RECORD, as_json(record))
+        if not pending:
+            session.commit()
+    submitted = {
+        "job_id": record.job_ids[-1] if missing else None,
+        "submitted_tasks": missing,
+        "queued_tasks": sorted(live),
+        "logs": str(slurm.log_folder(setup)),
+    }
+    if session.complete or not wait:
+        return summarize(setup, session.manifests if session.complete else None) | submitted
+    reporter.note(f"waiting for {count(len(live) + len(missing), 'task')} of job {', '.join(record.job_ids)}")
+    _wait(record.job_ids)
+    return _conclude(setup, jobs, reporter) | submitted
+
+
+def _earlier(setup: Setup, jobs: list[Job]) -> tuple[_Submitted, set[int]]:
+    """What was submitted before for the same work, and which of its tasks are still in the queue."""
+    work = digests.of_values([(job.name, job.recipe.model_dump(), job.config.input.path) for job in jobs])
+    try:
+        record = _Submitted.model_validate_json((Workspace(setup.output).path / _RECORD).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return _Submitted(work=work, tasks=0), set()
+    if not (live := slurm.live_tasks(record.job_ids)):
+        return _Submitted(work=work, tasks=0), live
+    if record.work != work:
+        ids = " ".join(record.job_ids)
+        raise BusyError(f"{setup.output} is held by Slurm job {ids}, with other settings. Wait, or run: scancel {ids}")
+    return record, live
+
+
+def _task_total(setup: Setup, numbers: list[int]) -> int:
+    wanted = setup.slurm.tasks or min(-(-len(numbers) // _UNITS_PER_TASK), _MOST_DEFAULT_TASKS)
+    return max(min(wanted, (numbers and slurm.array_limit()) or wanted), 1)
+
+
+def _wait(job_ids: list[str]) -> None:
+    pause, longest = _POLL_SECONDS
+    failures = 0
+    while failures < 10:
+        time.sleep(pause)
+        pause, failures = min(pause * 1.1, longest), failures + 1
+        with suppress(ChunkerError):  # a busy controller times out now and then
+            if not slurm.live_tasks(job_ids):
+                return
+            failures = 0
+    raise ChunkerError("squeue keeps failing. The tasks go on; `chunker status` tells when they are done.")
+
+
+def _conclude(setup: Setup, jobs: list[Job], reporter: Reporter) -> dict[str, Any]:
+    """Judge by the output, since Slurm reports success for a task that was cancelled before it started."""
+    with open_session(setup, jobs, reporter, shared=True) as session:
+        session.plan(force=False)
+        session.commit()
+        left = len(session.pending(force=False))
+    if not session.complete:
+        raise ChunkerError(
+            f"the tasks ended with {count(left, 'unit')} not done. See the logs in {slurm.log_folder(setup)}; "
+            "the same command submits only what is missing."
+        )
+    return summarize(setup, session.manifests)

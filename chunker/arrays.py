@@ -57,6 +57,15 @@ def to_numpy(array: pa.Array) -> Array:
     return np.frombuffer(data, f"i{array.type.byte_width}", stop)[array.offset :]
 
 
+def column_to_numpy(column: pa.ChunkedArray) -> Array:
+    return np.concatenate([to_numpy(chunk) for chunk in column.chunks or [pa.nulls(0, column.type)]])
+
+
+def offset_pairs(offset_mapping: pa.Array) -> tuple[Array, Array]:
+    """The pairs of all windows end to end, and where each window's start among them."""
+    return to_numpy(offset_mapping.values.values).reshape(-1, 2), to_numpy(offset_mapping.offsets)
+
+
 def list_array(bounds: Array, values: pa.Array, valid: pa.Buffer | None = None) -> pa.Array:
     buffers = [valid, pa.py_buffer(bounds.astype(np.int32))]
     return pa.Array.from_buffers(pa.list_(values.type), len(bounds) - 1, buffers, children=[values])

@@ -77,7 +77,7 @@ def _token_obstacle(backend: Backend) -> str | None:
 
 def cut_marks(data: Array) -> Array:
     """For each byte of UTF-8, whether a cut lies before it."""
-    marks = data == 0x20
+    marks: Array = data == 0x20
     marks |= data == 0x0A
     marks[0] = False
     # ASCII's white space and control characters all lie at or below the space.

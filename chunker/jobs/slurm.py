@@ -73,7 +73,7 @@ def batch_script(setup: Setup, tasks: Sequence[int], total: int) -> str:
             "#!/bin/sh",
             *filter(None, (_directive(name, value) for name, value in (options | own).items())),
             "",
-            # `exec`, so that Slurm's signals reach Python. The total is written out, since a resubmitted array is smaller.
+            # `exec`, so that Slurm's signals reach Python. The total is fixed, as a resubmitted array is smaller.
             f"exec {python} -m chunker run - --task \"$SLURM_ARRAY_TASK_ID/{total}\" <<'CONFIG'",
             config,
             "CONFIG",

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from chunker import digests
 from chunker.config.schema import Config
@@ -94,15 +94,23 @@ def as_json(value: BaseModel | dict[str, Any]) -> bytes:
     return json.dumps(plain, indent=1).encode() + b"\n"
 
 
-def read_manifest(path: Path) -> Manifest | SplitsManifest | None:
-    """None if there is no such file, or if it is not a manifest of ours."""
+def read_versioned(path: Path) -> dict[str, Any] | None:
+    """A JSON file of ours. None if there is no such file, or if it is damaged or someone else's."""
     try:
-        plain = json.loads(path.read_bytes())
+        plain: dict[str, Any] = json.loads(path.read_bytes())
         if plain["format_version"] <= FORMAT_VERSION:
-            return (SplitsManifest if "splits" in plain else Manifest).model_validate(plain)
+            return plain
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None
     raise OutputError(
         f"{path.parent} has format version {plain['format_version']}, and this chunker reads up to {FORMAT_VERSION}. "
         "Upgrade chunker."
     )
+
+
+def read_manifest(path: Path) -> Manifest | SplitsManifest | None:
+    plain = read_versioned(path) or {}
+    try:
+        return SplitsManifest.model_validate(plain) if "splits" in plain else Manifest.model_validate(plain)
+    except ValidationError:
+        return None

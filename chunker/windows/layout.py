@@ -66,8 +66,23 @@ def lay_out(measured: Measured, specials: int, windows: Windows, labels: Labels)
         special_text_rows=(good & measured.yields_specials).sum(),
         offset_drift_rows=(good & measured.drifts).sum(),
     )
-    kept = (values[keep] for values in (row, sample_index, window_index, first, size, label))
-    return Layout(problems, question, *kept, counts=counts)
+    return Layout(
+        problems,
+        question,
+        row[keep],
+        sample_index[keep],
+        window_index[keep],
+        first[keep],
+        size[keep],
+        label[keep],
+        counts,
+    )
+
+
+def first_tokens(window_index: Array, other_tokens: Array, windows: Windows) -> Array:
+    """Where stored windows start among their context's tokens, given how many tokens each has besides those."""
+    step: Array = windows.max_length - other_tokens - windows.stride
+    return step * window_index.astype(np.int64)
 
 
 def _problems(measured: Measured, question: Array, room: Array, windows: Windows) -> dict[int, Problem]:

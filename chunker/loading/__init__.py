@@ -1,0 +1,1 @@
+"""From stored windows to a model, and from its logits back to answers."""

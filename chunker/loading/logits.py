@@ -1,0 +1,85 @@
+"""Logits as models and Trainer give them, lined up with the windows that they belong to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from chunker.arrays import Array, column_to_numpy
+from chunker.loading.collator import LABEL_COLUMNS, Side, check_choice
+from chunker.loading.tensors import as_array
+
+_TRAINER_FILL = -100
+
+
+@dataclass(frozen=True)
+class Logits:
+    """Each entry belongs to the window whose row number is in `rows`, and starts at that window's first token."""
+
+    rows: Array
+    start: list[Array]
+    end: list[Array]
+
+
+def line_up(windows: pa.Table, start_logits: Any, end_logits: Any, rows: Any, padding_side: Side) -> Logits:
+    check_choice("padding_side", padding_side, "right", "left")
+    labels = None
+    if hasattr(start_logits, "predictions"):
+        labels, (start_logits, end_logits, *_) = start_logits.label_ids, start_logits.predictions
+    if end_logits is None:
+        raise ValueError("decode needs start and end logits, or the PredictionOutput of Trainer.predict")
+    start, end = _rows_of(start_logits), _rows_of(end_logits)
+    numbers = _row_numbers(rows, len(start), len(windows))
+    if list(map(len, start)) != list(map(len, end)):
+        raise ValueError("start and end logits differ in shape")
+
+    left = padding_side == "left"
+    widths = np.array(list(map(_padded_width, start, end)) if left else list(map(len, start)), np.int64)
+    spare = widths - column_to_numpy(windows["length"])[numbers]
+    shifts = spare if left else np.zeros_like(spare)
+    if labels is not None:
+        _check_order(windows, labels, numbers, shifts)
+    if len(short := np.flatnonzero(spare < 0)):
+        at = short[0]
+        raise ValueError(
+            f"logits row {at} has {widths[at]} values, but window {numbers[at]} has {widths[at] - spare[at]} tokens. "
+            "If the logits are not in stored order, pass their row numbers as rows=."
+        )
+    start, end = ([row[shift:] for row, shift in zip(side, shifts.tolist(), strict=True)] for side in (start, end))
+    return Logits(numbers, start, end)
+
+
+def _rows_of(logits: Any) -> list[Array]:
+    rows = list(as_array(logits)) if hasattr(logits, "shape") else list(map(as_array, logits))
+    if any(row.ndim == 0 or row.size != row.shape[-1] for row in rows):
+        raise ValueError("logits must be a 2-D array, or a list with one row per window; extend a list, not append")
+    return [row.reshape(-1) for row in rows]
+
+
+def _row_numbers(rows: Any, given: int, stored: int) -> Array:
+    if rows is None:
+        if given != stored:
+            raise ValueError(f"there are {given:,} rows of logits for {stored:,} windows; for a part, pass rows=")
+        return np.arange(stored)
+    numbers = as_array(rows).astype(np.int64)
+    if numbers.shape != (given,):
+        raise ValueError(f"there are {given:,} rows of logits, but rows has shape {numbers.shape}")
+    if given and not 0 <= numbers.min() <= numbers.max() < stored:
+        raise ValueError(f"rows must be from 0 to {stored - 1}, but are from {numbers.min()} to {numbers.max()}")
+    return numbers
+
+
+def _padded_width(start: Array, end: Array) -> int:
+    """The width of the row's own batch. To join batches, Trainer appends -100, whichever side they were padded on."""
+    real = np.flatnonzero((start != _TRAINER_FILL) | (end != _TRAINER_FILL))
+    return int(real[-1]) + 1 if len(real) else len(start)
+
+
+def _check_order(windows: pa.Table, labels: Any, numbers: Array, shifts: Array) -> None:
+    for name, given in zip(LABEL_COLUMNS, labels, strict=False):
+        if name in windows.column_names and not np.array_equal(given, column_to_numpy(windows[name])[numbers] + shifts):
+            raise ValueError(
+                "the predictions' labels are not those of the windows in stored order. Trainer shuffles `predict` "
+                "when it groups by length: predict without grouping, or pass rows=. Check padding_side too."
+            )

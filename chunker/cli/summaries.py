@@ -71,9 +71,8 @@ def print_submit(result: dict[str, Any]) -> None:
 def print_status(result: dict[str, Any]) -> None:
     for split in each_split(result):
         say(f"{split['output']}: {'complete and current' if split['current'] else 'needs a run'}")
-        say(
-            f"  {count(split['units'], 'unit')}: {split['done']:,} done, {split['pending']:,} pending, {split['stale']:,} stale"
-        )
+        states = ", ".join(f"{split[state]:,} {state}" for state in ("done", "pending", "stale"))
+        say(f"  {count(split['units'], 'unit')}: {states}")
         for reason in split["reasons"]:
             say(f"  {reason}")
     if not result["current"] and not result["pending"]:

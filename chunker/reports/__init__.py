@@ -1,0 +1,1 @@
+"""Facts about data and outputs, as plain values. The command line draws them."""

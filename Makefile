@@ -1,0 +1,55 @@
+PYTHON ?= python3
+VENV ?= .venv
+# PyTorch gets an environment of its own: the other tests must pass without it, and it would slow the benchmark's baseline.
+MODELS_VENV ?= .venv-models
+OLDEST_VENV ?= .venv-oldest
+TORCH ?= torch
+CONFIG ?= configs/bert.yaml
+DATA ?= sample_data
+
+.PHONY: run test test-models test-oldest lint bench picture clean
+
+run: $(VENV)/.run
+	$(VENV)/bin/chunker run $(CONFIG)
+
+test: $(VENV)/.dev
+	$(VENV)/bin/pytest -n auto --dist loadfile --ignore tests/models
+
+test-models: $(MODELS_VENV)/.models
+	$(MODELS_VENV)/bin/pytest tests/models
+
+test-oldest: $(OLDEST_VENV)/.oldest
+	$(OLDEST_VENV)/bin/pytest -n auto --dist loadfile --ignore tests/models --ignore tests/test_slurm.py
+
+lint: $(VENV)/.dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+bench: $(VENV)/.dev
+	$(VENV)/bin/python benchmarks/chunking.py $(DATA) $(ARGS)
+
+picture: $(VENV)/.run
+	$(VENV)/bin/python docs/picture.py
+
+clean:
+	rm -rf $(VENV) $(MODELS_VENV) $(OLDEST_VENV) out dist
+
+$(VENV)/.run: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.run
+	$(VENV)/bin/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(MODELS_VENV)/.models: pyproject.toml
+	$(PYTHON) -m venv $(MODELS_VENV)
+	$(MODELS_VENV)/bin/pip install --quiet '$(TORCH)' --editable '.[models]'
+	touch $@
+
+$(OLDEST_VENV)/.oldest: pyproject.toml tests/oldest.txt
+	$(PYTHON) -m venv $(OLDEST_VENV)
+	$(OLDEST_VENV)/bin/pip install --quiet --constraint tests/oldest.txt --editable '.[convert,test]'
+	touch $@

@@ -1,5 +1,6 @@
 """The `chunker` command: how the process is set up, before anything slow is imported."""
 
+import gc
 import os
 import signal
 import sys
@@ -15,16 +16,24 @@ def main() -> None:
             signal.signal(number, _stop)
     defaults = {
         "OPENBLAS_NUM_THREADS": "1",  # there is no linear algebra to start a thread a core for
+        "ARROW_DEFAULT_MEMORY_POOL": "system",  # Arrow's own pool would keep a second store of freed memory
         "HF_HUB_DISABLE_PROGRESS_BARS": "1",
         "HF_HUB_VERBOSITY": "error",
         "TRANSFORMERS_VERBOSITY": "error",
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    # Rows hold no cycles, so frequent collections would only cost time and unshare forked workers' memory.
+    gc.set_threshold(200_000)
+    # Once it has freed a block this large, glibc keeps freed memory instead of faulting it in anew for every batch.
+    bytes(31 << 20)
 
     from chunker.cli.app import app
 
-    app(prog_name="chunker")
+    try:
+        app(prog_name="chunker")
+    finally:
+        gc.freeze()  # spares the collections at exit
 
 
 if __name__ == "__main__":

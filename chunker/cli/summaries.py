@@ -16,18 +16,18 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
         return f" (see {file})" if number and written else ""
 
     rejected = f"{facts['rejected']:,} rejected{see(facts['rejected'], 'rejected.jsonl')}"
-    yield "rows", f"{facts['rows']:,} read, {facts['samples']:,} chunked, {rejected}"
+    unanswerable = f" ({facts['unanswerable']:,} unanswerable)" if facts["labelled"] and facts["unanswerable"] else ""
+    yield "rows", f"{facts['rows']:,} read, {facts['samples']:,} chunked{unanswerable}, {rejected}"
     if facts["cut_questions"]:
         yield "questions", f"{facts['cut_questions']:,} cut to max_question_tokens"
-    dropped = f", {facts['dropped_windows']:,} more dropped" if facts["dropped_windows"] else ""
-    yield "windows", f"{facts['windows']:,} of {count(facts['tokens'], 'token')} in all{dropped}"
+    dropped = f"; {facts['dropped_windows']:,} more dropped" if facts["dropped_windows"] else ""
+    yield "windows", f"{facts['windows']:,}, holding {count(facts['tokens'], 'token')}{dropped}"
     if not facts["labelled"]:
         yield "labels", "none: the input is unlabelled"
         return
     yield (
         "labelled",
-        f"{count(facts['answer_windows'], 'window')} with an answer, {facts['partial_windows']:,} with part of one, "
-        f"{count(facts['unanswerable'], 'unanswerable row')}",
+        f"{count(facts['answer_windows'], 'window')} with an answer, {facts['partial_windows']:,} with only part of one",
     )
     changed = facts["repaired"] + facts["dropped_answers"]
     yield (

@@ -13,6 +13,7 @@ class AddedToken(NamedTuple):
     id: int
     content: str
     special: bool
+    lstrip: bool
     rstrip: bool
     single_word: bool
     normalized: bool
@@ -68,9 +69,15 @@ class Backend:
 
     def added_tokens(self) -> list[AddedToken]:
         return [
-            AddedToken(id, token.content, token.special, token.rstrip, token.single_word, token.normalized)
+            AddedToken(
+                id, token.content, token.special, token.lstrip, token.rstrip, token.single_word, token.normalized
+            )
             for id, token in sorted(self._inner.get_added_tokens_decoder().items())
         ]
+
+    def matches(self, token: AddedToken) -> bool:
+        """Whether the token's text, written in the data, becomes that token."""
+        return self.match_special_text or not token.special
 
     def id_of(self, token: str) -> int | None:
         id: int | None = self._inner.token_to_id(token)

@@ -1,7 +1,8 @@
 """Where a text may be cut into pieces that tokenize alone as they do in the whole.
 
-A cut lies before a space or line feed that follows anything but white space. That is exact only for some tokenizers,
-so their parts are held against a list of those for which it is known to be.
+A cut lies before a space or line feed that follows anything but white space. For most tokenizers one also lies before
+the last of a run of them, so that indentation does not make a known word a new piece. Cuts are exact only for some
+tokenizers, so their parts are held against a list of those for which they are known to be.
 """
 
 from dataclasses import dataclass
@@ -28,18 +29,42 @@ DELETED_CONTROLS = "".join(map(chr, [*range(0x01, 0x09), 0x0B, *range(0x0E, 0x20
 @dataclass(frozen=True)
 class CutRule:
     obstacle: str | None  # why texts are encoded whole, if they are
+    cuts_runs: bool
     deletes_controls: bool
 
-    def has_deleted_control(self, text: str) -> bool:
-        return self.deletes_controls and any(control in text for control in DELETED_CONTROLS)
+    def marks(self, data: Array) -> Array:
+        """For each byte of UTF-8, whether a cut lies before it."""
+        spaces: Array = (data == 0x20) | (data == 0x0A)
+        # ASCII's white space and control characters all lie at or below the space.
+        marks = np.zeros_like(spaces)
+        marks[1:] = spaces[1:] & (data[:-1] > 0x20)
+        wide = np.flatnonzero(marks[1:] & (data[:-1] >= 0x80))
+        last_three = sum(data.take(wide - back, mode="clip").astype(np.int32) << (8 * back) for back in range(3))
+        after_space = np.isin(last_three, _WIDE_SPACE_CODES[3]) | np.isin(last_three & 0xFFFF, _WIDE_SPACE_CODES[2])
+        marks[wide[after_space] + 1] = False
+        if self.cuts_runs:
+            marks[1:-1] |= spaces[:-2] & spaces[1:-1] & (data[2:].view(np.int8) > 0x20)
+        return marks
+
+    def deleted_controls(self, data: Array) -> Array:
+        """The positions of the characters that make a text unfit for cutting."""
+        if not self.deletes_controls:
+            return np.empty(0, np.int64)
+        at = np.flatnonzero((data < 0x20) | (data == 0x7F) | (data == 0xC2))
+        codes = np.where(data[at] == 0xC2, data.take(at + 1, mode="clip"), data[at])
+        return at[np.isin(codes, list(map(ord, DELETED_CONTROLS)))]
 
 
 def cut_rule(backend: Backend) -> CutRule:
-    normalizers = backend.steps("normalizer")
-    obstacle = _step_obstacle(normalizers, backend.steps("pre_tokenizer")) or _token_obstacle(backend)
+    normalizers, splitters = backend.steps("normalizer"), backend.steps("pre_tokenizer")
+    obstacle = _step_obstacle(normalizers, splitters) or _token_obstacle(backend)
     if not obstacle and any(len(backend.normalize(f"a{space}b").split()) != 2 for space in " \n"):
         obstacle = "its normalizer joins words"
-    return CutRule(obstacle, any(step["type"] == "Precompiled" for step in normalizers))
+    # A run of spaces stays whole in front of a split-off digit, and inside a token that takes spaces.
+    keeps_runs = (len(splitters) > 1 and splitters[-1]["type"] == "ByteLevel") or any(
+        token.content.isspace() or (token.lstrip and backend.matches(token)) for token in backend.added_tokens()
+    )
+    return CutRule(obstacle, not keeps_runs, any(step["type"] == "Precompiled" for step in normalizers))
 
 
 def _step_obstacle(normalizers: list[dict[str, Any]], splitters: list[dict[str, Any]]) -> str | None:
@@ -69,21 +94,6 @@ def _token_obstacle(backend: Backend) -> str | None:
     for token in backend.added_tokens():
         content = backend.normalize(token.content) if token.normalized else token.content
         is_run_of_spaces = not token.content.strip(" ") and content == token.content and not token.single_word
-        is_matched = backend.match_special_text or not token.special
-        if (token.rstrip and is_matched) or not (_is_word(content) or is_run_of_spaces):
+        if (token.rstrip and backend.matches(token)) or not (_is_word(content) or is_run_of_spaces):
             return f"its added token {token.content!r} can reach across a space"
     return None
-
-
-def cut_marks(data: Array) -> Array:
-    """For each byte of UTF-8, whether a cut lies before it."""
-    marks: Array = data == 0x20
-    marks |= data == 0x0A
-    marks[0] = False
-    # ASCII's white space and control characters all lie at or below the space.
-    marks[1:] &= data[:-1] > 0x20
-    wide = np.flatnonzero(marks[1:] & (data[:-1] >= 0x80))
-    last_three = sum(data.take(wide - back, mode="clip").astype(np.int32) << (8 * back) for back in range(3))
-    after_space = np.isin(last_three, _WIDE_SPACE_CODES[3]) | np.isin(last_three & 0xFFFF, _WIDE_SPACE_CODES[2])
-    marks[wide[after_space] + 1] = False
-    return marks

@@ -11,9 +11,10 @@ from itertools import chain, repeat
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, bounds_of, ranges, to_numpy
+from chunker.arrays import Array, bounds_of, ranges, to_arrow, to_numpy
 from chunker.encoding.backend import Backend
-from chunker.encoding.cuts import CutRule, cut_marks
+from chunker.encoding.cache import KEY_BYTES, Keys, PieceCache
+from chunker.encoding.cuts import CutRule
 
 # Never part of UTF-8. It sets a text's first piece apart, which some tokenizers treat differently.
 _START = b"\xff"
@@ -21,7 +22,6 @@ _START = b"\xff"
 _ANCHOR = "a"
 _PIECES_PER_CALL = 256
 _CACHE_BYTES = 64 << 20
-_BYTES_PER_ENTRY = 130
 
 
 @dataclass(frozen=True)
@@ -33,85 +33,49 @@ class Tokens:
     bounds: Array  # text i has the tokens [bounds[i], bounds[i + 1])
 
 
-class _Growing:
-    """An array with cheap appends."""
-
-    def __init__(self, dtype: type) -> None:
-        self.values: Array = np.empty(1 << 12, dtype)
-        self.size = 0
-
-    def extend(self, more: Array) -> None:
-        size = self.size + len(more)
-        if size > len(self.values):
-            self.values = np.concatenate([self.values[: self.size], np.empty(size + len(more), self.values.dtype)])
-        self.values[self.size : size] = more
-        self.size = size
-
-
-class _Cache:
-    def __init__(self) -> None:
-        self.numbers: dict[bytes, int] = {}
-        self.nbytes = 0
-        # One entry a piece:
-        self.first_token, self.tokens, self.characters = _Growing(np.int64), _Growing(np.int32), _Growing(np.int32)
-        # One entry a token. Its two offsets, counted from the start of its piece, move as one 64-bit value.
-        self.ids, self.offsets = _Growing(np.int32), _Growing(np.int64)
-
-    def add(self, pieces: list[bytes], characters: Array, tokens: Array, ids: Array, offsets: Array) -> None:
-        self.numbers.update(zip(pieces, range(self.tokens.size, self.tokens.size + len(pieces)), strict=True))
-        self.first_token.extend(bounds_of(tokens)[:-1] + self.ids.size)
-        self.tokens.extend(tokens)
-        self.characters.extend(characters)
-        self.ids.extend(ids)
-        self.offsets.extend(offsets.view(np.int64).ravel())
-        self.nbytes += sum(map(len, pieces)) + _BYTES_PER_ENTRY * len(pieces) + 12 * len(ids)
-
-
 class Encoder:
     """Safe to share between threads."""
 
     def __init__(self, backend: Backend, rule: CutRule) -> None:
         self.backend, self.rule = backend, rule
-        self._cache = _Cache()
+        self._cache = PieceCache()
         self._lock = threading.Lock()
 
     def encode(self, texts: Sequence[str]) -> Tokens:
         if not texts:
             return Tokens(np.empty(0, np.int32), np.empty((0, 2), np.int32), np.zeros(1, np.int64))
-        pieces, text_bounds = self._cut(texts)
-        encoded = pieces.dictionary_encode()
+        parts = [text.encode() for text in texts]
+        data = np.frombuffer(_START.join([b"", *parts, bytes(KEY_BYTES)]), np.uint8)
+        starts = bounds_of([len(part) + 1 for part in parts])
+        cuts = starts if self.rule.obstacle else self._cuts(data, starts)
         with self._lock:
             if self._cache.nbytes > _CACHE_BYTES:
-                self._cache = _Cache()
-            numbers = self._look_up(encoded.dictionary.to_pylist()).take(to_numpy(encoded.indices))
-            return self._assemble(numbers, text_bounds)
+                self._cache = PieceCache()
+            return self._assemble(self._numbers(data, cuts), np.searchsorted(cuts, starts))
 
-    def _cut(self, texts: Sequence[str]) -> tuple[pa.Array, Array]:
-        """All pieces, and where each text's start among them."""
-        parts = [text.encode() for text in texts]
-        data = np.frombuffer(_START.join([b"", *parts, b""]), np.uint8)
-        starts = bounds_of([len(part) + 1 for part in parts])
-        if self.rule.obstacle:
-            cuts = starts
-        else:
-            marks = cut_marks(data)
-            marks[starts[:-1] + 1] = False
-            for at, text in enumerate(texts if self.rule.deletes_controls else ()):
-                if self.rule.has_deleted_control(text):
-                    marks[starts[at] : starts[at + 1]] = False
-            marks[starts] = True
-            cuts = np.flatnonzero(marks)
-        pieces = pa.Array.from_buffers(pa.large_binary(), len(cuts) - 1, [None, pa.py_buffer(cuts), pa.py_buffer(data)])
-        return pieces, np.searchsorted(cuts, starts)
+    def _cuts(self, data: Array, starts: Array) -> Array:
+        """Where each piece starts, and where the last one ends."""
+        marks = self.rule.marks(data)
+        marks[starts[:-1] + 1] = False
+        for at in np.unique(np.searchsorted(starts, self.rule.deleted_controls(data[: starts[-1]]), "right")):
+            marks[starts[at - 1] : starts[at]] = False
+        marks[starts] = True
+        return np.flatnonzero(marks)
 
-    def _look_up(self, pieces: list[bytes]) -> Array:
-        known = self._cache.numbers
-        numbers = np.fromiter(map(known.get, pieces, repeat(-1)), np.int64, len(pieces))
-        unseen = np.flatnonzero(numbers < 0)
-        if len(unseen):
-            new = [pieces[at] for at in unseen.tolist()]
+    def _numbers(self, data: Array, cuts: Array) -> Array:
+        """Each piece's number in the cache. Only distinct pieces that their key does not settle become Python objects."""
+        cache, keys = self._cache, Keys.of(data, cuts[:-1], np.diff(cuts))
+        numbers, missed = cache.recognise(keys)
+        pieces = pa.Array.from_buffers(pa.large_binary(), len(numbers), [None, pa.py_buffer(cuts), pa.py_buffer(data)])
+        encoded = pieces.take(to_arrow(missed)).dictionary_encode()
+        distinct: list[bytes] = encoded.dictionary.to_pylist()
+        found = np.fromiter(map(cache.numbers.get, distinct, repeat(-1)), np.int64, len(distinct))
+        if len(unseen := np.flatnonzero(found < 0)):
+            new = [distinct[at] for at in unseen.tolist()]
             self._learn(new)
-            numbers[unseen] = [known[piece] for piece in new]
+            found[unseen] = [cache.numbers[piece] for piece in new]
+        numbers[missed] = found.take(to_numpy(encoded.indices))
+        cache.remember(keys, missed, numbers[missed])
         return numbers
 
     def _learn(self, pieces: list[bytes]) -> None:

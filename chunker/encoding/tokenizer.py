@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -20,13 +20,12 @@ class Tokenizer:
         self.backend, self.profile, self.rule = backend, profile, cut_rule(backend)
         self.encode = Encoder(backend, self.rule).encode
         added = backend.added_tokens()
-        matched = [token for token in added if backend.match_special_text or not token.special]
+        matched = [token for token in added if backend.matches(token)]
         unmatched = {token.id for token in added} - {token.id for token in matched}
         self._is_stray = np.zeros(profile.vocab_size, bool)
         self._is_stray[list(unmatched - {backend.id_of(profile.roles.get("unk_token", ""))})] = True
         self._matched_contents = {token.content for token in matched}
-        starts = "|".join(["^", *map(re.escape, self._matched_contents)])
-        self._drift = re.compile(f"(?:{starts})[{DELETED_CONTROLS}]")
+        self._control = re.compile(f"[{DELETED_CONTROLS}]")
 
     @classmethod
     def from_source(cls, source: TokenizerSource, config: Config) -> "Tokenizer":
@@ -41,11 +40,13 @@ class Tokenizer:
         found[np.searchsorted(tokens.bounds, at, "right") - 1] = True
         return found
 
-    def drifts(self, texts: Sequence[str]) -> Array:
-        """Per text, whether the library's offsets are known to be a little off."""
-        return np.array(
-            [self.rule.has_deleted_control(text) and bool(self._drift.search(text)) for text in texts], bool
-        )
+    def drifts(self, text: str) -> bool:
+        """Whether the library's offsets are a little off: a deleted character starts the text or follows a match."""
+        if not self.rule.deletes_controls:
+            return False
+        if self._control.match(text):
+            return True
+        return any(self._control.match(part) for token in self._matched_contents for part in text.split(token)[1:])
 
     def files(self, length_limit: int | None) -> dict[str, bytes]:
         """A folder that `AutoTokenizer` opens. A model's own class would rebuild the tokenizer from its defaults."""

@@ -67,6 +67,7 @@ def make_plan(job: Job, reporter: Reporter, spool: bool) -> Plan:
             if spool and block.offset is None:
                 job.workspace.write(_spool_name(block), pa.compress(payload, _SPOOL_CODEC, asbytes=True))
             reporter.advance(block.size)
+    pa.default_memory_pool().release_unused()  # or every forked worker would carry what reading Parquet took
     survey.conclude(job.config, lambda message: reporter.warn(job.about(message)))
 
     # A unit without bad rows is the same under either policy, so a change of policy must not discard it.

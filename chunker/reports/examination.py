@@ -84,8 +84,9 @@ def _note_rows(findings: Findings, portion: Portion, measured: Measured, layout:
             given = quote(text, 32) + ("" if offset is None else f" at {offset}")
             if how and start is None:
                 note(("dropped_answers", how), row, given)
-            elif how:
-                note(("repairs", how), row, f"{given}, placed at {start}")
+            elif how and start is not None:
+                start -= len(text) - len(text.lstrip())
+                note(("repairs", how), row, f"{given}, found at {start}")
 
     readable = np.array([not row.problem for row in measured.rows])
     findings.arrays["question"].append(measured.question_length[readable])

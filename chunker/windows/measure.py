@@ -86,7 +86,7 @@ def measure(rows: list[Row], tokenizer: Tokenizer, repair: bool) -> Measured:
         context_length=lengths[contexts],
         spans=np.array(spans, np.int64).reshape(-1, 3),
         yields_specials=specials[questions] | specials[contexts],
-        drifts=tokenizer.drifts(texts)[contexts],
+        drifts=np.array(list(map(tokenizer.drifts, texts)))[contexts],
     )
 
 

@@ -1,0 +1,174 @@
+"""What the tests share: real tokenizers, rows, and a folder to run chunker in."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import yaml
+from huggingface_hub import errors, hf_hub_download
+
+import chunker
+
+ROOT = Path(__file__).parent.parent
+SAMPLE_DATA = ROOT / "sample_data"
+PUBLIC_DATA = Path(os.environ.get("CHUNKER_TEST_DATA", ROOT.parent / "shared" / "data"))
+needs_public_data = pytest.mark.skipif(not PUBLIC_DATA.is_dir(), reason="CHUNKER_TEST_DATA names no folder")
+
+BERT = "google-bert/bert-base-uncased"
+MULTILINGUAL_BERT = "google-bert/bert-base-multilingual-cased"
+DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+ROBERTA = "FacebookAI/roberta-base"
+MODERNBERT = "answerdotai/ModernBERT-base"
+GPT2 = "openai-community/gpt2"
+XLMR = "FacebookAI/xlm-roberta-base"
+T5 = "google-t5/t5-small"
+FAMILIES = [BERT, ROBERTA, XLMR]
+
+COMMAND = [sys.executable, "-m", "chunker"]
+NUMBERS = " ".join(map(str, range(1, 61)))
+USUAL_WINDOWS = {"max_length": 384, "stride": 128}
+
+
+@cache
+def tokenizer_folder(name):
+    """A Hub tokenizer as a local folder, so that only its first use needs the network."""
+    if Path(name).is_absolute():
+        return Path(name)
+    for file in ("config.json", "tokenizer_config.json", "special_tokens_map.json"):
+        with suppress(errors.EntryNotFoundError, errors.LocalEntryNotFoundError):
+            hf_hub_download(name, file)
+    return Path(hf_hub_download(name, "tokenizer.json")).parent
+
+
+def row(context=NUMBERS, *answers, question="Which one?", **more):
+    """Each answer is a text and an offset."""
+    texts, starts = [text for text, _ in answers], [start for _, start in answers]
+    return {"question": question, "context": context, "answers": {"text": texts, "answer_start": starts}, **more}
+
+
+def sample_rows():
+    return read_jsonl(SAMPLE_DATA / "train.jsonl")
+
+
+def random_rows(count, words, seed=0):
+    """Documents of about this many made-up words, each with an answer."""
+    chance = random.Random(seed)
+    vocabulary = ["".join(chance.choices("aeioubdklmnrst", k=chance.randint(1, 6))) for _ in range(2000)]
+    rows = []
+    for number in range(count):
+        text = chance.choices(vocabulary, k=chance.randint(words // 2 + 1, words * 3 // 2))
+        at = chance.randrange(len(text))
+        rows.append(row(" ".join(text), (text[at], len(" ".join([*text[:at], ""]))), id=f"{seed}-{number}"))
+    return rows
+
+
+def jsonl(rows):
+    return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in rows).encode()
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def read_table(output):
+    """The stored windows, read without chunker."""
+    shards = json.loads((output / "state.json").read_bytes())["_data_files"]
+    return pa.concat_tables(pa.ipc.open_stream(output / shard["filename"]).read_all() for shard in shards)
+
+
+def snapshot(folder):
+    """Every file's bytes and every folder's name, hidden ones too."""
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in sorted(folder.rglob("*"))}
+
+
+def labels(windows):
+    return [(w["window_index"], w["start_positions"], w["end_positions"]) for w in windows if w["has_answer"]]
+
+
+def label_logits(batch):
+    """The logits of a model that has learnt a batch's labels. It is surer of an answer than of none."""
+    starts, ends = batch["start_positions"], batch["end_positions"]
+    places = np.arange(batch["input_ids"].shape[1])
+    return (places == starts[:, None]) * 10.0, (places == ends[:, None]) * 10.0
+
+
+class Project:
+    """A folder with an input, a config and an output. The default windows are 16 tokens long and share 4."""
+
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self.folder, self.config, self.output = folder, folder / "chunker.yaml", folder / "out"
+        self.settings = {
+            "input": {"path": "in.jsonl"},
+            "tokenizer": {},
+            "windows": {"max_length": 16, "stride": 4},
+            "output": {"path": "out"},
+        }
+        self.configure(name=BERT)
+
+    def write(self, name, content):
+        """`content` is bytes, text or rows."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(
+            content if isinstance(content, bytes) else content.encode() if isinstance(content, str) else jsonl(content)
+        )
+        return path
+
+    def configure(self, rows=None, name=None, **sections):
+        """`name` is the tokenizer's. Settings add to those of earlier calls."""
+        if rows is not None:
+            self.write("in.jsonl", rows)
+        if name:
+            self.settings["tokenizer"]["name"] = str(tokenizer_folder(str(name)))
+        for section, values in sections.items():
+            self.settings[section] = self.settings.get(section, {}) | values
+        self.config.write_text(yaml.safe_dump(self.settings, sort_keys=False))
+        return self
+
+    def run(self, rows=None, name=None, **sections):
+        return chunker.run(self.configure(rows, name, **sections).config)
+
+    def chunk(self, rows=None, name=None, **sections):
+        self.run(rows, name, **sections)
+        return self.windows()
+
+    def windows(self):
+        return read_table(self.output).to_pylist()
+
+    def shards(self):
+        return [self.output / each["filename"] for each in self.read_json("state.json")["_data_files"]]
+
+    def read_json(self, name):
+        return json.loads((self.output / name).read_bytes())
+
+    def cli(self, *arguments, code=0, env=None, **options):
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | {"COLUMNS": "80"} | (env or {}),
+            capture_output=True,
+            encoding="utf-8",
+            timeout=300,
+            **options,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    def ask(self, *arguments, code=0):
+        return json.loads(self.cli(*arguments, "--json", code=code).stdout)
+
+    def start(self, *arguments, **options):
+        """In a process group of its own, as a shell or Slurm would start it."""
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+        return subprocess.Popen([*COMMAND, *arguments], cwd=self.folder, start_new_session=True, **pipes | options)

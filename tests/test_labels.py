@@ -1,0 +1,147 @@
+"""Which tokens an answer covers, how offsets are repaired, and which windows are kept."""
+
+import pytest
+
+import chunker
+from tests.support import NUMBERS, ROBERTA, labels, read_jsonl, read_table, row
+
+BOAT = "The boat is in Oslo"
+FAR = "." * 40
+
+
+@pytest.mark.parametrize(
+    ("answers", "expected"),
+    [
+        pytest.param([("10", 18)], [(0, 14, 14), (1, 8, 8)], id="last token"),
+        pytest.param([("1", 0)], [(0, 5, 5)], id="first token"),
+        pytest.param([("3", 4), ("58", 162)], [(0, 7, 7), (8, 14, 14), (9, 8, 8)], id="every answer"),
+        pytest.param([("4 5", 6), ("2", 2)], [(0, 8, 9)], id="input order"),
+        pytest.param([("6 7 8 9 10 11", 10), ("2", 2)], [(0, 6, 6)], id="first that fits"),
+        pytest.param([("0", 19)], [(0, 14, 14), (1, 8, 8)], id="part of a token"),
+    ],
+)
+def test_labels(project, answers, expected):
+    assert labels(project.chunk([row(NUMBERS, *answers)])) == expected
+
+
+def test_an_answer_in_no_window_is_counted(project):
+    summary = project.run([row(NUMBERS, ("6 7 8 9 10 11", 10))])
+    assert (summary["lost_answers"], summary["partial_windows"], summary["answer_windows"]) == (1, 2, 0)
+    assert {(w["start_positions"], w["end_positions"], w["has_answer"]) for w in project.windows()} == {(0, 0, False)}
+
+
+def test_one_character_in_several_tokens(project):
+    assert labels(project.chunk([row("Sign: 鱻 ok", ("鱻", 6))], ROBERTA)) == [(0, 8, 10)]
+
+
+@pytest.mark.parametrize(("answer", "repairs"), [(("Oslo", 16), 1), ((" Oslo", 14), 0), (("Oslo \n", 15), 0)])
+def test_offset_slips_and_white_space(project, answer, repairs):
+    summary = project.run([row(BOAT, answer)])
+    assert (labels(project.windows()), summary["repaired"]) == ([(0, 9, 9)], repairs)
+
+
+@pytest.mark.parametrize(
+    ("context", "offset", "start", "reason"),
+    [
+        ("\U0001f6a2" * 20 + " Oslo Oslo", 41, 21, "offset in UTF-16 units"),
+        ("é" * 20 + " Oslo Oslo", 41, 21, "offset in UTF-8 bytes"),
+        ("x\r\n" * 20 + "Oslo Oslo", 40, 60, "offset with CRLF as one"),
+        (f"Oslo {FAR} Oslo", 30, 46, "nearest occurrence"),
+        (f"{FAR} Oslo", 2, 41, "only occurrence"),
+        (f"{FAR} Oslo", 9000, 41, "only occurrence"),
+        (f"{FAR} Oslo", -1, 41, "only occurrence"),
+        (f"{FAR} Oslo", None, 41, "only occurrence"),
+    ],
+)
+def test_repairs_are_made_and_listed(project, context, offset, start, reason):
+    (window,) = project.chunk([row(context, ("Oslo", offset), id="a")], windows={"max_length": 128})
+    assert window["offset_mapping"][window["start_positions"]] == [start, start + 4]
+    (entry,) = read_jsonl(project.output / "repaired.jsonl")
+    assert (entry["id"], entry["line"], entry["start"], entry["reason"]) == ("a", 1, start, reason)
+
+
+@pytest.mark.parametrize(
+    ("context", "answer", "cause"),
+    [
+        ("ab x ab", ("ab", -1), "ambiguous"),
+        ("ab xx ab", ("ab", 3), "ambiguous"),
+        (f"Oslo {FAR} Oslo", ("Oslo", 29), "ambiguous"),
+        (BOAT, ("Bergen", 15), "not in the context"),
+        ("a \u200b b", ("\u200b", 2), "gives no token"),
+    ],
+)
+def test_a_row_whose_only_answer_cannot_be_placed_is_bad(project, context, answer, cause):
+    with pytest.raises(chunker.DataError, match=f"line 1.*{cause}"):
+        project.run([row(context, answer)])
+
+
+def test_an_answer_is_dropped_and_listed_if_the_row_keeps_another(project):
+    summary = project.run([row(BOAT, ("Bergen", 15), ("boat", 4))])
+    (entry,) = read_jsonl(project.output / "repaired.jsonl")
+    assert (summary["dropped_answers"], entry["text"], entry["action"]) == (1, "Bergen", "dropped")
+    assert labels(project.windows()) == [(0, 6, 6)]
+
+
+def test_reject_repairs_nothing(project):
+    with pytest.raises(chunker.DataError, match="not at its offset"):
+        project.run([row(BOAT, ("Oslo", 16))], labels={"misaligned": "reject"})
+
+
+@pytest.mark.parametrize(
+    "answers", [{}, {"answers": None}, {"answers": []}, {"answers": ""}, {"answers": {"text": [" "]}}]
+)
+def test_missing_empty_and_blank_answers_are_unanswerable(project, answers):
+    summary = project.run([{"question": "Where?", "context": BOAT, **answers}, row(BOAT, ("Oslo", 15))])
+    assert (summary["labelled"], summary["unanswerable"]) == (True, 1)
+    assert [window["has_answer"] for window in project.windows()] == [False, True]
+
+
+@pytest.mark.parametrize("first", [row(BOAT), {"question": "Where?", "context": BOAT}])
+def test_all_shards_have_one_schema(project, first):
+    project.write("data/a.jsonl", [first])
+    project.write("data/b.jsonl", [row(BOAT, ("Oslo", 15))])
+    project.run(input={"path": "data"})
+    assert len(project.shards()) == 2
+    assert chunker.load(project.output)["start_positions"][:] == [0, 9]
+
+
+def test_answers_can_be_ignored(project):
+    summary = project.run([row(BOAT, ("Bergen", 1))], input={"columns": {"answers": None}})
+    assert not summary["labelled"]
+    assert "has_answer" not in read_table(project.output).column_names
+
+
+def test_negatives_depend_on_seed_and_position_alone(project):
+    def kept(rows, **settings):
+        return {(w["sample_index"], w["window_index"]) for w in project.chunk(rows, labels=settings)}
+
+    rows = [row(NUMBERS, ("1", 0))] * 200
+    positives = {(index, 0) for index in range(200)}
+    quarter = kept(rows, negatives=0.25)
+    assert quarter > positives
+    assert len(quarter - positives) / 1800 == pytest.approx(0.25, abs=0.04)
+    assert kept([row(NUMBERS, ("2", 2), question="Who else?")] * 200) == quarter
+    assert kept(rows, seed=1) != quarter
+    assert kept(rows, negatives=0) == positives
+
+
+def test_partial_windows_can_be_dropped(project):
+    summary = project.run([row(NUMBERS, ("10 11", 18))], labels={"partial": "drop"})
+    assert [window["window_index"] for window in project.windows()] == list(range(1, 10))
+    assert (summary["partial_windows"], summary["dropped_windows"]) == (1, 1)
+
+
+def test_an_output_opens_although_a_shard_is_empty(project):
+    project.write("data/a.jsonl", [row()])
+    project.write("data/b.jsonl", [row(BOAT, ("Oslo", 15))])
+    project.run(input={"path": "data"}, labels={"negatives": 0})
+    assert len(chunker.load(project.output)) == 1
+    assert len(list(chunker.batches(project.output, return_tensors="np"))) == 1
+    assert project.ask("verify", "out")["ok"]
+
+
+def test_dropping_every_window_is_a_warning(project):
+    with pytest.warns(chunker.ChunkerWarning, match="every window was dropped"):
+        project.run([row()], labels={"negatives": 0})
+    assert len(chunker.load(project.output)) == 0
+    assert project.ask("stats", "out")["windows"] == 0

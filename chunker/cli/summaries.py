@@ -25,10 +25,8 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
     if not facts["labelled"]:
         yield "labels", "none: the input is unlabelled"
         return
-    yield (
-        "labelled",
-        f"{count(facts['answer_windows'], 'window')} with an answer, {facts['partial_windows']:,} with only part of one",
-    )
+    whole, partial = facts["answer_windows"], facts["partial_windows"]
+    yield "labelled", f"{count(whole, 'window')} with an answer, {partial:,} with only part of one"
     changed = facts["repaired"] + facts["dropped_answers"]
     yield (
         "answers",

@@ -63,7 +63,7 @@ class Encoder:
         return np.flatnonzero(marks)
 
     def _numbers(self, data: Array, cuts: Array) -> Array:
-        """Each piece's number in the cache. Only distinct pieces that their key does not settle become Python objects."""
+        """Each piece's number in the cache. Only distinct pieces that no key settles become Python objects."""
         cache, keys = self._cache, Keys.of(data, cuts[:-1], np.diff(cuts))
         numbers, missed = cache.recognise(keys)
         pieces = pa.Array.from_buffers(pa.large_binary(), len(numbers), [None, pa.py_buffer(cuts), pa.py_buffer(data)])

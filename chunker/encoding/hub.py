@@ -22,9 +22,13 @@ class HubModel:
 
         try:
             return Path(hf_hub_download(self.name, filename, revision=self.revision, local_files_only=self._offline))
-        except (errors.EntryNotFoundError, errors.LocalEntryNotFoundError):
-            return None
         except Exception as error:
+            # The library calls any failed request "not in the cache", and mirrors leave out the Hub's error codes.
+            if isinstance(error, errors.LocalEntryNotFoundError):
+                if self._offline or _status(error.__cause__) in (403, 404):
+                    return None
+            elif isinstance(error, errors.EntryNotFoundError):
+                return None
             raise ChunkerError(f"could not download {filename} of {self.name}: {error}. Try again.") from None
 
     def _probe(self) -> ChunkerError | None:
@@ -47,8 +51,7 @@ class HubModel:
         except errors.RevisionNotFoundError:
             return ConfigError(f"tokenizer.revision: {self.name} has no branch, tag or commit {self.revision}.")
         except Exception as error:  # the HTTP client, and so its errors, differ between versions of the library
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            if status in (401, 403, 404):
+            if (status := _status(error)) in (401, 403, 404):
                 revision = f" at revision {self.revision}" if self.revision else ""
                 return ConfigError(
                     f"tokenizer.name: {self.name} is no path that exists, and the Hub does not offer it{revision} "
@@ -59,3 +62,7 @@ class HubModel:
                 "Run once on a machine with a network and the same HF_HOME, or set tokenizer.name to a folder."
             )
         return None
+
+
+def _status(error: BaseException | None) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)

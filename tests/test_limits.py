@@ -1,0 +1,73 @@
+"""Past a limit, a refusal. Below it, work in proportion. Both under a cap on memory and processor time."""
+
+import gzip
+import json
+import resource
+import sys
+
+import pytest
+
+from tests.support import USUAL_WINDOWS, random_rows, row
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
+
+
+def capped_run(project, code=0, **settings):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+
+    project.configure(windows=USUAL_WINDOWS, **settings)
+    return json.loads(project.cli("run", project.config, "--json", "--workers=2", code=code, preexec_fn=cap).stdout)
+
+
+def swollen(start, filler, megabytes):
+    return gzip.compress(start) + gzip.compress(filler * (1 << 20)) * megabytes
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl.gz", lambda: swollen(b'{"context": "', b"x", 5000), "line 1: longer than the limit of 64 MiB"),
+        ("a.csv.gz", lambda: swollen(b"question,context\na,", b"x", 5000), "line 2: longer than the limit of 64 MiB"),
+        ("lines.csv.gz", lambda: swollen(b'question,context\na,"', b"x" * 9 + b"\n", 500), "limit of 64 MiB"),
+        ("a.json.gz", lambda: swollen(b"[\n{\n", b" ", 5000), "more than 2 GiB"),
+        ("deep.json", lambda: "[" * 200_000, "more than 200 levels deep"),
+        ("deep.jsonl", lambda: '{"a":' * 200_000, "more than 200 levels deep"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_past_a_limit(project, name, content, message):
+    project.write(name, content())
+    error = capped_run(project, code=1, input={"path": name})["error"]
+    assert name in error
+    assert message in error
+
+
+def test_a_context_of_20_mb(project):
+    context = "one two three four " * (20_000_000 // 19) + "last"
+    summary = capped_run(project, rows=[row(context, ("last", len(context) - 4))])
+    assert (summary["windows"], summary["answer_windows"]) == (16842, 1)
+
+
+def test_a_megabyte_without_a_space(project):
+    summary = capped_run(project, rows=[row("大阪" * 170_000 + "x", ("x", 340_000))])
+    assert (summary["windows"], summary["answer_windows"]) == (1360, 1)
+
+
+def test_5000_questions_on_one_document(project):
+    context = " ".join(map(str, range(1000)))
+    questions = [
+        {"question": f"Is {n} in it?", "answers": [{"text": "999", "answer_start": 3886}]} for n in range(5000)
+    ]
+    project.write("a.json", json.dumps({"data": [{"paragraphs": [{"context": context, "qas": questions}]}]}))
+    summary = capped_run(project, input={"path": "a.json"})
+    assert (summary["samples"], summary["repaired"], summary["lost_answers"]) == (5000, 0, 0)
+    stored_text = sum(path.stat().st_size for path in (project.output / "samples").iterdir())
+    assert stored_text < 5000 * len(context) / 20
+
+
+def test_2000_small_files(project):
+    for number, each in enumerate(random_rows(2000, 10)):
+        project.write(f"data/{number:04}.jsonl", [each])
+    assert capped_run(project, input={"path": "data"})["samples"] == 2000

@@ -1,0 +1,126 @@
+"""`chunker submit` on a real Slurm. These tests submit jobs, so they run only where SLURM_CONF is set."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+
+import pytest
+
+import chunker
+from tests.support import Project, random_rows, snapshot
+
+needs_slurm = pytest.mark.skipif(
+    not (os.environ.get("SLURM_CONF") and shutil.which("sbatch")), reason="SLURM_CONF names no Slurm to test on"
+)
+
+
+def slurm(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def wait_until_gone(job):
+    deadline = time.monotonic() + 180
+    while job in slurm("squeue", "--noheader", "--format=%F").split():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+def with_units(project, units, **options):
+    for seed in range(units):
+        project.write(f"data/{seed:03}.jsonl", random_rows(2, 30, seed))
+    return project.configure(input={"path": "data"}, slurm=options)
+
+
+def clean_run(project, folder):
+    chunker.run(project.config, overrides={"output.path": str(folder)})
+    return snapshot(folder)
+
+
+def test_a_dry_run_prints_the_script_and_writes_nothing(project):
+    with_units(project, 4, tasks=3, max_parallel=2, time="1:30:00", cpus_per_task=2, exclusive=True, comment='a "b"')
+    before = snapshot(project.folder)
+    lines = project.cli("submit", project.config, "--dry-run").stdout.splitlines()
+    options = ["array=0-2%2", "time=1:30:00", "cpus-per-task=2", "exclusive", "requeue", r'comment="a \"b\""']
+    assert {f"#SBATCH --{option}" for option in options} <= set(lines)
+    assert snapshot(project.folder) == before
+
+
+def test_the_script_keeps_paths_as_text_and_needs_no_config_file(tmp_path):
+    project = with_units(Project(tmp_path / "a 'b' \"c\" $HOME ${X} `d` \U0001f6a2"), 2, tasks=1)
+    script = project.cli("submit", project.config, "--dry-run").stdout
+    project.config.unlink()
+    subprocess.run(["sh"], input=script.encode(), env=os.environ | {"SLURM_ARRAY_TASK_ID": "0"}, cwd="/", check=True)
+    assert len(set(chunker.load(project.output)["sample_index"])) == 4
+
+
+def test_without_slurm_the_message_says_so(project):
+    done = with_units(project, 1).cli("submit", project.config, env={"PATH": str(project.folder)}, code=1)
+    assert "sbatch was not found" in done.stderr
+
+
+@needs_slurm
+def test_an_array_completes_the_output_and_keeps_a_log_per_task(tmp_path):
+    project = with_units(Project(tmp_path / "a 'b' \"c\" $HOME 100%j #é"), 5, tasks=2, time="5", job_name="a b")
+    result = project.ask("submit", project.config, "--wait")
+    assert (result["complete"], result["submitted_tasks"]) == (True, [0, 1])
+    assert sorted(os.listdir(result["logs"])) == [f"task-{result['job_id']}_{task}.log" for task in (0, 1)]
+    assert snapshot(project.output) == clean_run(project, tmp_path / "clean")
+    assert "Nothing to submit" in project.cli("submit", project.config, "--wait").stdout
+
+
+@needs_slurm
+def test_a_cancelled_task_alone_is_submitted_again(project, tmp_path):
+    with_units(project, 6, tasks=3)
+    job = project.ask("submit", project.config, "--set", "slurm.hold=true")["job_id"]
+    again = project.ask("submit", project.config)
+    assert (again["job_id"], again["queued_tasks"]) == (None, [0, 1, 2])
+    assert f"scancel {job}" in project.cli("submit", project.config, "--set", "windows.stride=2", code=3).stderr
+
+    waiting = project.start("submit", project.config, "--wait")
+    assert "waiting for 3 tasks" in waiting.stderr.readline()
+    slurm("scancel", f"{job}_1")
+    slurm("scontrol", "release", f"{job}_0,{job}_2")
+    assert "2 units not done" in waiting.communicate()[1]
+    assert waiting.returncode == 1
+
+    assert project.ask("submit", project.config, "--wait")["submitted_tasks"] == [1]
+    assert snapshot(project.output) == clean_run(project, tmp_path / "clean")
+
+
+@needs_slurm
+def test_a_task_that_is_requeued_while_it_runs_resumes(project, tmp_path):
+    with_units(project, 600, tasks=1)
+    result = project.ask("submit", project.config)
+    job, work = result["job_id"], project.output / ".chunker.work"
+    deadline = time.monotonic() + 120
+    while not any(work.glob("data-*")):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    slurm("scontrol", "requeue", f"{job}_0")
+    # Slurm makes a requeued job wait for two minutes.
+    while slurm("squeue", "--noheader", "--format=%T", "--jobs", job).strip() != "PENDING":
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    slurm("scontrol", "update", f"jobid={job}_0", "starttime=now")
+    wait_until_gone(job)
+    assert (project.folder / "out.logs" / f"task-{job}_0.log").read_text().count("of 600 units on") == 2
+    assert snapshot(project.output) == clean_run(project, tmp_path / "clean")
+
+
+@needs_slurm
+def test_the_clusters_array_limit_is_respected(project):
+    (limit,) = [line.split()[-1] for line in slurm("scontrol", "show", "config").splitlines() if "MaxArraySize" in line]
+    if int(limit) > 1001:
+        pytest.skip("the limit is too high to reach")
+    with_units(project, int(limit) + 5, tasks=100_000, hold=True)
+    result = json.loads(project.cli("submit", project.config, "--json").stdout)
+    slurm("scancel", result["job_id"])
+    assert result["submitted_tasks"] == list(range(int(limit)))
+
+
+@needs_slurm
+def test_what_sbatch_refuses_is_passed_on(project):
+    done = with_units(project, 1, partition="nowhere").cli("submit", project.config, code=1)
+    assert "invalid partition" in done.stderr.lower()

@@ -1,0 +1,64 @@
+"""One config, several splits: every command and function."""
+
+import datasets
+import pytest
+
+import chunker
+from tests.support import NUMBERS, label_logits, row
+
+
+@pytest.fixture
+def split(project):
+    project.write("train.jsonl", [row(NUMBERS, ("10", 18), id="t")])
+    project.write("dev.jsonl", [row("a b c", ("b", 2), id="d")])
+    del project.settings["input"]
+    train = {"input": {"path": "train.jsonl"}, "labels": {"negatives": 0}}
+    project.run(splits={"train": train, "dev": {"input": {"path": "dev.jsonl"}}})
+    return project
+
+
+def test_the_output_is_a_dataset_dict(split):
+    for loaded in (chunker.load(split.output), datasets.load_from_disk(str(split.output))):
+        assert isinstance(loaded, datasets.DatasetDict)
+        assert loaded.num_rows == {"train": 2, "dev": 1}
+    assert chunker.load(split.output, split="dev").to_list() == chunker.load(split.output / "dev").to_list()
+
+
+def test_functions_take_a_split_and_ask_for_one_where_it_matters(split):
+    (batch,) = chunker.batches(split.output, split="dev", return_tensors="np")
+    answers = chunker.decode(split.output, *label_logits(batch), split="dev")
+    assert chunker.score(split.output, answers, split="dev")["exact_match"] == 100
+    assert chunker.Collator.from_output(split.output).pad_token_id == 0
+    assert len(chunker.Chunker.from_output(split.output).chunk("Which one?", NUMBERS)) == 10
+    with pytest.raises(chunker.OutputError, match="has the splits train, dev; name one with split="):
+        chunker.batches(split.output)
+
+
+@pytest.mark.parametrize("command", ["run", "status", "check", "verify", "stats"])
+def test_commands_cover_each_split(split, command):
+    target = "out" if command in ("verify", "stats") else split.config
+    assert list(split.ask(command, target)["splits"]) == ["train", "dev"]
+    text = split.cli(command, target).stdout
+    assert text.index("train") < text.rindex("dev")
+
+
+def test_show_looks_in_every_split(split):
+    assert split.ask("show", "out", "d")["split"] == "dev"
+
+
+def test_only_the_changed_split_is_built(split):
+    split.write("dev.jsonl", [row()])
+    assert split.run()["built_units"] == 1
+
+
+def test_a_split_that_left_the_config_is_removed(split):
+    del split.settings["splits"]["train"]
+    split.run()
+    assert list(chunker.load(split.output)) == ["dev"]
+    assert not (split.output / "train").exists()
+
+
+def test_splits_and_no_splits_do_not_share_a_folder(split):
+    del split.settings["splits"]
+    with pytest.raises(chunker.ConfigError, match="holds an output with splits"):
+        split.run(input={"path": "dev.jsonl"})

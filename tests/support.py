@@ -95,10 +95,23 @@ def labels(windows):
 
 
 def label_logits(batch):
-    """The logits of a model that has learnt a batch's labels. It is surer of an answer than of none."""
-    starts, ends = batch["start_positions"], batch["end_positions"]
+    """The start and end logits of a model that has learnt a batch's labels."""
     places = np.arange(batch["input_ids"].shape[1])
-    return (places == starts[:, None]) * 10.0, (places == ends[:, None]) * 10.0
+    return [(places == batch[name][:, None]) * 10.0 for name in ("start_positions", "end_positions")]
+
+
+def stacked(logits):
+    """The logits of several batches, joined as Trainer joins them."""
+    width = max(each.shape[1] for each in logits)
+    return np.concatenate([np.pad(each, [(0, 0), (0, width - each.shape[1])], constant_values=-100) for each in logits])
+
+
+def decode_labels(output, side="right"):
+    """The answers of such a model, which sees the windows shuffled."""
+    options = {"shuffle": True, "with_rows": True, "padding_side": side, "return_tensors": "np"}
+    batches = [(*label_logits(batch), rows) for batch, rows in chunker.batches(output, 5, **options)]
+    start, end, rows = zip(*batches, strict=True)
+    return chunker.decode(output, stacked(start), stacked(end), np.concatenate(rows), side, null_threshold=0)
 
 
 class Project:

@@ -13,9 +13,14 @@ from chunker.cli.terminal import printable
 _BAR_CELLS = 40
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which here means a failed check
+
+
 def make_console() -> Console:
     """Nothing in a string is taken for markup."""
-    return Console(markup=False, emoji=False, highlight=False)
+    return _Console(markup=False, emoji=False, highlight=False)
 
 
 def glyph(console: Console, fancy: str, plain: str) -> str:

@@ -1,0 +1,115 @@
+"""What cron, Make and people see of the command."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+import chunker
+from tests.support import COMMAND, NUMBERS, SAMPLE_DATA, row
+
+COMMANDS = ["init", "check", "run", "submit", "status", "verify", "stats", "show"]
+
+
+def on_a_terminal(project, *arguments, **env):
+    ours, theirs = pty.openpty()
+    env = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {"TERM": "xterm"} | env
+    with subprocess.Popen([*COMMAND, *arguments], cwd=project.folder, env=env, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        seen = b""
+        with suppress(OSError):  # how Linux says that the other side has closed
+            while chunk := os.read(ours, 1 << 16):
+                seen += chunk
+    os.close(ours)
+    return seen.decode()
+
+
+def test_the_summary_goes_to_stdout_and_messages_to_stderr(project):
+    rows = [row(NUMBERS, ("10", 19)), row(NUMBERS, ("6 7 8 9 10 11", 10)), row(" ")]
+    done = project.configure(rows, input={"on_bad_row": "skip"}).cli("run", project.config)
+    for part in (
+        "3 read, 2 chunked, 1 rejected",
+        "windows    20",
+        "1 repaired",
+        "1 answer in no window",
+        "kB in 1 shard",
+    ):
+        assert part in done.stdout
+    assert "piece by piece" in done.stderr
+    assert "\x1b" not in done.stdout + done.stderr
+
+
+def test_quiet_prints_only_failures(project):
+    project.configure([row(id="a"), row(id="a")])
+    for arguments in (["run", project.config], ["status", project.config], ["verify", "out"]):
+        done = project.cli(*arguments, "--quiet")
+        assert done.stdout + done.stderr == ""
+    assert "is blank" in project.configure([row(" ")]).cli("run", project.config, "--quiet", code=1).stderr
+
+
+def test_json_is_one_object_also_on_failure(project):
+    result = project.configure([row(id="a"), row(id="a")]).ask("run", project.config)
+    assert (result["windows"], len(result["warnings"])) == (20, 1)
+    assert project.ask("run", "nowhere.yaml", code=2)["exit_code"] == 2
+
+
+@pytest.mark.parametrize(
+    "options", [["--task", "2/2"], ["--task", "x"], ["--workers", "0"], ["--set", "x"], ["--nope"]]
+)
+def test_bad_usage_exits_2(project, options):
+    assert options[0] in project.configure([row()]).cli("run", project.config, *options, code=2).stderr
+
+
+def test_a_terminal_gets_a_progress_bar_and_colour_unless_it_declines(project):
+    project.configure([row(NUMBERS, ("10", 18))])
+    plain = re.sub(r"\x1b\[[\d;?]*\w", "", on_a_terminal(project, "run", project.config))
+    assert re.search(r"chunking ━+ .*(\d|-):(\d\d|--):(\d\d|--)", plain)
+    colour = re.compile(r"\x1b\[(\d+;)*[34]\d(;\d+)*m")
+    assert colour.search(on_a_terminal(project, "show", "out"))
+    assert not colour.search(on_a_terminal(project, "show", "out", NO_COLOR="1"))
+
+
+def test_a_closed_pipe_is_no_error_message(project):
+    project.run([row("word " * 20_000)])
+    process = project.start("show", "out", "--all")
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example(project, command):
+    assert f"Example: chunker {command}" in project.cli(command, "--help").stdout
+
+
+def test_version_and_completion(project):
+    assert project.cli("--version").stdout == f"chunker {chunker.__version__}\n"
+    env = {"_CHUNKER_COMPLETE": "complete_bash", "COMP_WORDS": "chunker st", "COMP_CWORD": "1"}
+    assert project.cli(env=env).stdout.split() == ["status", "stats"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-c", "import chunker; [getattr(chunker, name) for name in chunker.__all__]"],
+        ["-m", "chunker", "--help"],
+        ["-m", "chunker", "run", "chunker.yaml", "--workers=1"],
+    ],
+)
+def test_heavy_libraries_stay_unloaded(project, arguments):
+    project.configure(input={"path": str(SAMPLE_DATA / "*.*[lt]"), "keep": ["title"]}, windows={"max_length": 128})
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *arguments], cwd=project.folder, capture_output=True, text=True, check=True
+    )
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "chunker.errors" in loaded
+    assert not loaded & {"datasets", "pandas", "transformers", "torch"}
+
+
+def test_a_config_on_standard_input(project):
+    project.configure([row()])
+    assert json.loads(project.cli("run", "-", "--json", input=project.config.read_text()).stdout)["windows"] == 10

@@ -1,0 +1,109 @@
+"""Published data sets, as they are published: CUAD, COVID-QA, SQuAD and XQuAD."""
+
+import gzip
+import json
+
+import pyarrow.compute as pc
+import pytest
+
+import chunker
+from tests.obvious import obvious_output
+from tests.support import (
+    BERT,
+    FAMILIES,
+    PUBLIC_DATA,
+    ROBERTA,
+    USUAL_WINDOWS,
+    XLMR,
+    decode_labels,
+    labels,
+    needs_public_data,
+    read_jsonl,
+    read_table,
+    row,
+)
+
+pytestmark = [needs_public_data, pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")]
+
+XLNET = str(PUBLIC_DATA / "xlnet-base-cased")
+ROWS = {
+    "covidqa": 1380,
+    "cuad": 20910,
+    "squad1-dev": 10570,
+    "squad2-dev-half": 6078,
+    **dict.fromkeys(["xquad-de", "xquad-hi", "xquad-zh"], 1190),
+}
+
+
+def published(name):
+    return {"path": str(PUBLIC_DATA / f"{name}.json.gz"), "on_bad_row": "skip"}
+
+
+def flat_rows(name):
+    articles = json.loads(gzip.decompress((PUBLIC_DATA / f"{name}.json.gz").read_bytes()))["data"]
+    return [
+        row(
+            part["context"],
+            *((a["text"], a["answer_start"]) for a in qa["answers"]),
+            question=qa["question"],
+            id=qa["id"],
+        )
+        for article in articles
+        for part in article["paragraphs"]
+        for qa in part["qas"]
+    ]
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_a_file_as_it_lies_gives_the_windows_of_its_flat_form(project, name):
+    rows = flat_rows(name)
+    if name == "cuad":  # whole, it would be gigabytes
+        rows = rows[: 41 * 12]
+        project.configure(labels={"negatives": 0.001})
+    project.run(rows, windows=USUAL_WINDOWS)
+    flat = read_table(project.output)
+    summary = project.run(input=published(name))
+    assert (summary["samples"], summary["rejected"]) == (ROWS[name], 0)
+    assert read_table(project.output).filter(pc.field("sample_index") < len(rows)).equals(flat)
+
+
+@pytest.mark.parametrize("tokenizer", [*FAMILIES, XLNET], ids=lambda name: name.rpartition("/")[2])
+def test_real_text_follows_the_rules(project, tokenizer):
+    rows = [each for name in ("xquad-de", "xquad-hi", "xquad-zh", "squad2-dev-half") for each in flat_rows(name)[::12]]
+    rows += [each for each in flat_rows("cuad") if each["answers"]["text"] and len(each["context"]) < 30_000][::200]
+    settings = {"input": {"on_bad_row": "skip"}, "output": {"token_type_ids": True}, "windows": USUAL_WINDOWS}
+    assert project.chunk(rows, tokenizer, **settings) == obvious_output(tokenizer, rows, **USUAL_WINDOWS)
+
+
+def test_a_contract_with_a_line_separator_is_one_row(project):
+    contract = next(each for each in flat_rows("cuad") if "\u2028" in each["context"])
+    assert project.run([contract], windows=USUAL_WINDOWS)["rows"] == 1
+
+
+def test_covid_qas_wrong_offsets_are_repaired(project):
+    summary = project.run(input=published("covidqa"), windows=USUAL_WINDOWS)
+    assert (summary["answers"], summary["dropped_answers"]) == (1380, 0)
+    assert len(read_jsonl(project.output / "repaired.jsonl")) == summary["repaired"] > 200
+    assert project.ask("verify", "out")["ok"]
+
+
+def test_cls_need_not_be_first(project):
+    (window,) = project.chunk([row("No.")], XLNET)
+    assert (window["start_positions"], window["end_positions"], window["length"], labels([window])) == (7, 7, 8, [])
+    assert decode_labels(project.output, "left")[0].null_score == 20
+
+
+@pytest.mark.parametrize("tokenizer", [BERT, ROBERTA, XLMR])
+@pytest.mark.parametrize("name", ["squad1-dev", "covidqa"])
+def test_labels_decode_to_spans_that_cover_the_gold_answers(project, name, tokenizer):
+    rows = flat_rows(name)[::4]
+    project.run(rows, tokenizer, windows=USUAL_WINDOWS)
+    table = read_table(project.output)
+    fitting = set(table.filter(table["has_answer"])["sample_index"].to_pylist())
+    assert len(fitting) > 0.97 * len(rows)
+    for side in ("right", "left"):
+        answers = decode_labels(project.output, side)
+        assert {answer.sample_index for answer in answers if answer.text} == fitting
+        for at in fitting:
+            assert any(gold.strip() in answers[at].text for gold in rows[at]["answers"]["text"]), rows[at]["id"]
+    assert chunker.score(project.output, answers)["f1"] > 95

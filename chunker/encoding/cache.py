@@ -9,7 +9,7 @@ from chunker.arrays import Array, bounds_of
 KEY_BYTES = 16
 
 _BYTES_PER_PIECE = 150
-_SLOT_BITS = 18
+_SLOT_BITS = 21
 _LOW_BYTES = np.array([(1 << (8 * count)) - 1 for count in range(9)], np.uint64)
 _FIRST_MASK = _LOW_BYTES[np.minimum(np.arange(KEY_BYTES + 1), 8)]
 _SECOND_MASK = _LOW_BYTES[np.clip(np.arange(KEY_BYTES + 1) - 8, 0, 7)]

@@ -13,7 +13,7 @@ from chunker.text import quote
 from chunker.windows.placing import Placed, place
 
 # Batches this small keep their arrays in the processor's cache.
-_BATCH_CHARACTERS = 1 << 19
+_BATCH_CHARACTERS = 1 << 20
 _BATCH_ROWS = 2048
 
 

@@ -1,0 +1,134 @@
+"""Real PyTorch and Trainer, on tiny models with random weights."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+import transformers
+from torch.utils.data import DataLoader
+from transformers import AutoModelForQuestionAnswering, Trainer, TrainingArguments
+
+import chunker
+from tests.support import BERT, DISTILBERT, ROBERTA, ROOT, row
+
+SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+ROBERTA_IDS = {"vocab_size": 50265, "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
+MODELS = {
+    "bert": (BERT, "none", lambda: transformers.BertConfig(**SMALL)),
+    "longformer": (
+        ROBERTA,
+        "question",
+        lambda: transformers.LongformerConfig(attention_window=8, type_vocab_size=1, **SMALL, **ROBERTA_IDS),
+    ),
+    "led": (
+        ROBERTA,
+        "question",
+        lambda: transformers.LEDConfig(
+            d_model=32,
+            attention_window=8,
+            max_encoder_position_embeddings=64,
+            **{
+                f"{side}_{name}": size
+                for side in ("encoder", "decoder")
+                for name, size in {"layers": 1, "attention_heads": 2, "ffn_dim": 32}.items()
+            },
+            **ROBERTA_IDS,
+        ),
+    ),
+}
+# The answer is always the same word, so a tiny model learns to find it, but only if labels and padding are right.
+ROWS = [row("one " * before + "here" + " two" * (before * 7 % 11), ("here", 4 * before)) for before in range(1, 41)]
+
+
+def tiny(kind):
+    transformers.set_seed(0)
+    return AutoModelForQuestionAnswering.from_config(MODELS[kind][2]())
+
+
+def trainer_for(project, model, collator, **arguments):
+    settings = {"num_train_epochs": 24, "learning_rate": 1e-2, "save_strategy": "no", "report_to": [], "use_cpu": True}
+    dataset = chunker.load(project.output)
+    arguments = TrainingArguments(str(project.folder / "model"), **settings | arguments)
+    return Trainer(model, arguments, collator, train_dataset=dataset, eval_dataset=dataset)
+
+
+@pytest.mark.parametrize(
+    ("kind", "side"), [("bert", "right"), ("bert", "left"), ("longformer", "right"), ("led", "right")]
+)
+def test_trainer_learns_from_shards_and_its_predictions_decode(project, kind, side):
+    name, attention, _ = MODELS[kind]
+    project.run(ROWS, name, windows={"max_length": 32, "global_attention": attention})
+    trainer = trainer_for(project, tiny(kind), chunker.Collator.from_output(project.output, padding_side=side))
+    assert ("global_attention_mask" in next(iter(trainer.get_train_dataloader()))) == (attention != "none")
+    before = trainer.evaluate()["eval_loss"]
+    trainer.train()
+    assert trainer.evaluate()["eval_loss"] < before / 2
+    answers = chunker.decode(project.output, trainer.predict(trainer.eval_dataset), padding_side=side)
+    assert chunker.score(project.output, answers)["exact_match"] > 90
+
+
+def test_the_stock_collator_serves_trainer(project):
+    project.run(ROWS, windows={"max_length": 32})
+    tokenizer = transformers.AutoTokenizer.from_pretrained(project.output / "tokenizer")
+    model, collators = (
+        tiny("bert"),
+        [transformers.DataCollatorWithPadding(tokenizer), chunker.Collator.from_output(project.output)],
+    )
+    stock, ours = (trainer_for(project, model, collator).evaluate()["eval_loss"] for collator in collators)
+    assert stock == pytest.approx(ours)
+
+
+def test_predictions_that_trainer_shuffled_are_refused(project):
+    project.run(ROWS, windows={"max_length": 32})
+    collator = chunker.Collator.from_output(project.output)
+    trainer = trainer_for(project, tiny("bert"), collator, train_sampling_strategy="group_by_length")
+    with pytest.raises(ValueError, match="Trainer shuffles"):
+        chunker.decode(project.output, trainer.predict(trainer.eval_dataset))
+
+
+def test_padding_does_not_change_longformers_logits(project):
+    project.run(ROWS[:1], ROBERTA, windows={"global_attention": "question"})
+    model, (window,) = tiny("longformer").eval(), project.windows()
+    short, long = (
+        model(**chunker.Collator.from_output(project.output, pad_to_multiple_of=multiple)([window])).start_logits
+        for multiple in (1, 64)
+    )
+    assert torch.allclose(short, long[:, : window["length"]], atol=1e-5)
+
+
+def test_tensors_pass_through_dataloader_workers_and_decode(project):
+    project.run(ROWS)
+    dataset = chunker.load(project.output).with_format("torch", columns=["input_ids", "start_positions"])
+    collator = chunker.Collator.from_output(project.output)
+    loader = DataLoader(dataset, 8, collate_fn=collator, num_workers=1, multiprocessing_context="spawn")
+    for theirs, ours in zip(loader, chunker.batches(project.output, 8), strict=True):
+        assert all(theirs[name].equal(ours[name]) and theirs[name].dtype == torch.int64 for name in theirs)
+    logits = torch.zeros(len(dataset), 16, dtype=torch.bfloat16, requires_grad=True)
+    assert len(chunker.decode(project.output, logits, logits)) == len(ROWS)
+
+
+def example(name, *arguments):
+    command = [sys.executable, ROOT / "examples" / name, *arguments]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+
+
+def test_the_examples_train_save_and_score(tmp_path):
+    data, start, trained = tmp_path / "data", tmp_path / "start", tmp_path / "trained"
+    added = {"tokenizer.special_tokens.additional_special_tokens": ["[ROW]"]}
+    chunker.run(ROOT / "configs/bert.yaml", overrides={"output.path": str(data), **added})
+    tiny("bert").save_pretrained(start)
+    figures = example("finetune.py", data, start, trained, "--epochs=1")
+    assert figures["samples"] == 9
+    assert example("score.py", data / "validation", trained, "--null-threshold=0") == pytest.approx(figures)
+    assert 30522 in chunker.Chunker.load(trained).chunk("Which?", "a [ROW] b")[0]["input_ids"]
+
+
+def test_a_trained_model_finds_an_answer_deep_in_a_document(project):
+    project.run([row()], DISTILBERT, windows={"max_length": 64, "stride": 16})
+    live, model = chunker.Chunker.from_output(project.output), AutoModelForQuestionAnswering.from_pretrained(DISTILBERT)
+    filler = "The harbour was quiet that morning. " * 30
+    windows = live.chunk("Where does the ferry sail to?", f"{filler}The ferry sails to Bergen every day. {filler}")
+    result = model(**live.collator()(windows))
+    assert [answer.text for answer in live.decode(windows, result.start_logits, result.end_logits)] == ["Bergen"]

@@ -6,6 +6,8 @@ OLDEST_VENV ?= .venv-oldest
 TORCH ?= torch
 CONFIG ?= configs/bert.yaml
 DATA ?= sample_data
+# These depend little on the versions of libraries.
+SLOW_TESTS = tests/test_interruptions.py tests/test_packaging.py tests/test_public_data.py tests/test_slurm.py
 
 .PHONY: run test test-models test-oldest lint bench picture clean
 
@@ -19,7 +21,7 @@ test-models: $(MODELS_VENV)/.models
 	$(MODELS_VENV)/bin/pytest tests/models
 
 test-oldest: $(OLDEST_VENV)/.oldest
-	$(OLDEST_VENV)/bin/pytest -n auto --dist loadfile --ignore tests/models --ignore tests/test_slurm.py
+	$(OLDEST_VENV)/bin/pytest -n auto --dist loadfile --ignore tests/models $(addprefix --ignore ,$(SLOW_TESTS))
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -1,0 +1,61 @@
+"""What a release stored opens, whole, in every later one."""
+
+import datasets
+import pytest
+
+import chunker
+from chunker.store.manifest import FORMAT_VERSION
+from tests.support import ROOT, decode_labels
+
+CONTEXT = "The boat is in Oslo [ROW] and not at sea"
+IDS = [
+    [2, 4, 5, 3, 6, 7, 8, 9, 10, 3],
+    [2, 4, 5, 3, 9, 10, 16, 11, 12, 3],
+    [2, 4, 5, 3, 11, 12, 13, 14, 3],
+    [2, 4, 5, 3, 7, 15, 3],
+]
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def stored(request):
+    return ROOT / "tests" / "stored" / f"format-{request.param}"
+
+
+def test_its_windows_load(stored):
+    for loaded in (chunker.load(stored / "out"), datasets.load_from_disk(str(stored / "out"))):
+        assert loaded.num_rows == {"train": 4, "test": 1}
+        assert loaded["train"][:]["input_ids"] == IDS
+        assert loaded["train"][1] == {
+            "input_ids": IDS[1],
+            "token_type_ids": [0] * 4 + [1] * 6,
+            "global_attention_mask": [1] * 3 + [0] * 7,
+            "offset_mapping": [*[None] * 4, [12, 14], [15, 19], [20, 25], [26, 29], [30, 33], None],
+            "start_positions": 5,
+            "end_positions": 5,
+            "has_answer": True,
+            "sample_index": 0,
+            "example_id": "repaired",
+            "window_index": 1,
+            "context_start": 4,
+            "context_end": 9,
+            "length": 10,
+            "title": "Boat",
+        }
+
+
+def test_it_decodes_and_scores(stored):
+    answers = decode_labels(stored / "out/train")
+    assert [(answer.example_id, answer.text) for answer in answers] == [("repaired", "Oslo"), ("unanswerable", "")]
+    figures = chunker.score(stored / "out/train", answers)
+    assert (figures["exact_match"], figures["rejected"]) == (100, 1)
+
+
+def test_the_commands_read_it(stored, project):
+    assert project.ask("verify", stored / "out")["ok"]
+    assert project.ask("stats", stored / "out")["splits"]["train"]["repaired"] == 1
+    assert project.ask("show", stored / "out", "bad")["rejected"] == "its context is blank"
+
+
+def test_it_serves(stored):
+    for live in (chunker.Chunker.load(stored / "live"), chunker.Chunker.from_output(stored / "out")):
+        assert [window["input_ids"] for window in live.chunk("Where?", [CONTEXT, "Boats"])] == IDS

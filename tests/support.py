@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import re
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -185,3 +187,17 @@ class Project:
         """In a process group of its own, as a shell or Slurm would start it."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
         return subprocess.Popen([*COMMAND, *arguments], cwd=self.folder, start_new_session=True, **pipes | options)
+
+
+def code_blocks(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    blocks = re.findall(rf"^```{language}\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
+    assert blocks, f"{page} has no {language} block"
+    return blocks
+
+
+def like_a_clone(folder):
+    """Fills the folder with what the docs refer to. Returns an environment in which `chunker` is a command."""
+    for name in ("configs", "sample_data"):
+        shutil.copytree(ROOT / name, folder / name)
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

@@ -9,7 +9,7 @@ import time
 import pytest
 
 import chunker
-from tests.support import Project, random_rows, snapshot
+from tests.support import Project, code_blocks, like_a_clone, random_rows, snapshot
 
 needs_slurm = pytest.mark.skipif(
     not (os.environ.get("SLURM_CONF") and shutil.which("sbatch")), reason="SLURM_CONF names no Slurm to test on"
@@ -124,3 +124,13 @@ def test_the_clusters_array_limit_is_respected(project):
 def test_what_sbatch_refuses_is_passed_on(project):
     done = with_units(project, 1, partition="nowhere").cli("submit", project.config, code=1)
     assert "invalid partition" in done.stderr.lower()
+
+
+@needs_slurm
+def test_the_manuals_own_script(project, tmp_path):
+    script = with_units(project, 6).write("job.sh", code_blocks("docs/batch-jobs.md", "sbatch")[0])
+    env = like_a_clone(project.folder)
+    wait_until_gone(
+        subprocess.check_output(["sbatch", "--parsable", script], cwd=project.folder, env=env, text=True).strip()
+    )
+    assert snapshot(project.output) == clean_run(project, tmp_path / "clean")

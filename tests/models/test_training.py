@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 from transformers import AutoModelForQuestionAnswering, Trainer, TrainingArguments
 
 import chunker
-from tests.support import BERT, DISTILBERT, ROBERTA, ROOT, row
+from tests.support import BERT, DISTILBERT, ROBERTA, ROOT, code_blocks, like_a_clone, row
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
 ROBERTA_IDS = {"vocab_size": 50265, "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
@@ -132,3 +132,12 @@ def test_a_trained_model_finds_an_answer_deep_in_a_document(project):
     windows = live.chunk("Where does the ferry sail to?", f"{filler}The ferry sails to Bergen every day. {filler}")
     result = model(**live.collator()(windows))
     assert [answer.text for answer in live.decode(windows, result.start_logits, result.end_logits)] == ["Bergen"]
+
+
+def test_the_manuals_snippets(tmp_path, monkeypatch):
+    like_a_clone(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    names = {"model": tiny("bert")}
+    exec("".join(code_blocks("docs/loading.md", "python")), names)
+    assert len(names["answers"]) == 9
+    assert names["answer"].text in "The boat is in Oslo."

@@ -1,0 +1,85 @@
+"""The commands and snippets in the docs are run. Those that need PyTorch or Slurm are run beside their tests."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+import chunker
+from chunker.config.schema import Config
+from tests.support import ROOT, code_blocks, labels, like_a_clone, row
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def shell(script, folder, env):
+    done = subprocess.run(["sh", "-ec", script], cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def test_the_readme(tmp_path):
+    setting_up, *others = code_blocks("README.md", "sh")
+    for target in re.findall(r"^make (\S+)", setting_up, re.MULTILINE):  # CI runs these
+        assert f"\nmake {target}\n" in (ROOT / ".ci/run").read_text()
+    assert "⟦forty crossings⟧" in shell("".join(others), tmp_path, like_a_clone(tmp_path))
+    printed = subprocess.check_output([sys.executable, "-c", code_blocks("README.md", "python")[0]], cwd=tmp_path)
+    assert printed.startswith(b"(32, 384)")
+
+
+@pytest.mark.parametrize("page", ["config", "inspecting", "batch-jobs"])
+def test_the_manuals_commands(tmp_path, page):
+    shell("".join(code_blocks(f"docs/{page}.md", "sh")), tmp_path, like_a_clone(tmp_path))
+    assert list(tmp_path.glob("out/*/manifest.json"))
+
+
+def test_the_listed_config_has_every_key_at_its_default():
+    listed, defaults = yaml.safe_load(code_blocks("docs/config.md", "yaml")[0]), Config().model_dump()
+    for section, required in (("input", "path"), ("tokenizer", "name"), ("output", "path")):
+        listed[section][required] = defaults[section][required]
+    assert Config(**listed).model_dump() == defaults
+    assert all(listed[name].keys() == keys.keys() for name, keys in defaults.items() if name not in ("splits", "slurm"))
+
+
+def test_the_config_with_splits_and_the_slurm_section(project):
+    like_a_clone(project.folder)
+    project.write(
+        "chunker.yaml", code_blocks("docs/config.md", "yaml")[1] + code_blocks("docs/batch-jobs.md", "yaml")[0]
+    )
+    assert chunker.run(project.config)["rows"] == 29
+
+
+def test_the_listed_answer_shapes(project):
+    pair = {"question": "Which one?", "context": "The boat is in Oslo"}
+    shapes = [pair | json.loads(line) for line in code_blocks("docs/input.md", "json")[0].splitlines()]
+    assert labels(project.chunk(shapes)) == [(0, 9, 9)] * len(shapes)
+
+
+def test_the_crontab_line_is_silent_in_a_bare_environment(project, tmp_path):
+    project.configure([row()]).folder.rename(tmp_path / "qa")
+    (tmp_path / "venv").symlink_to(sys.prefix)
+    command = code_blocks("docs/batch-jobs.md", "crontab")[0].split(maxsplit=5)[5]
+    assert shell(command, "/", {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}) == ""
+    assert len(chunker.load(tmp_path / "qa/out")) == 10
+
+
+def test_the_make_rule_is_satisfied_by_a_run_that_has_nothing_to_do(project):
+    data, env = project.write("data/a.jsonl", [row()]), like_a_clone(project.folder) | {"MAKEFLAGS": ""}
+    project.configure(input={"path": "data"}, output={"path": "out/train"})
+    project.write("Makefile", code_blocks("docs/batch-jobs.md", "make")[0])
+    for _ in range(2):
+        assert "chunker run" in shell("make", project.folder, env)
+        assert "chunker run" not in shell("make", project.folder, env)
+        os.utime(project.output / "train/manifest.json", (data.stat().st_mtime - 1,) * 2)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower(), anchor

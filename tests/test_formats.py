@@ -253,3 +253,18 @@ def test_a_csv_row_is_found_by_its_first_line(project):
 def test_a_run_without_a_good_row_fails(project, content, message):
     with pytest.raises(chunker.DataError, match=message):
         project.run(content, input={"on_bad_row": "skip"})
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.json"])
+def test_a_column_named_like_a_level_of_squad_is_just_a_column(project, name):
+    extras = [{"data": [{"x": 1}, {"x": 2}]}, {"data": []}, {"paragraphs": [{}]}, {"qas": []}]
+    rows = [*({"query": "Which?", "context": "this"} | extra for extra in extras), {"context": "bad", "data": []}]
+    project.write(name, rows if name == "in.jsonl" else json.dumps(rows))
+    summary = project.run(input={"path": name, "columns": {"question": "query"}, "on_bad_row": "skip"})
+    assert (summary["rows"], summary["samples"]) == (5, 4)
+
+
+def test_a_title_above_a_header_is_explained(project):
+    project.write("a.csv", b"Our questions\r\n" + sheet())
+    with pytest.raises(chunker.ConfigError, match=r"columns are Our questions, going by the first row"):
+        project.run(input={"path": "a.csv"})

@@ -38,10 +38,10 @@ def read_blocks(file: InputFile, settings: Input) -> Iterator[tuple[Block, bytes
             yield from _table_blocks(columnar.batches(file, wanted_columns(settings)))
         elif file.format in ("csv", "tsv"):
             yield from _record_blocks(file, delimited.records(file, wanted_columns(settings)), "line")
-        elif (layout := json_files.layout_of(file)) == "document":
-            yield from _record_blocks(file, json_files.document_records(file), "row")
+        elif (layout := json_files.layout_of(file, settings.columns)) == "document":
+            yield from _record_blocks(file, json_files.document_records(file, settings.columns), "row")
         elif layout == "nested lines":
-            yield from _record_blocks(file, json_files.nested_line_records(file), "line")
+            yield from _record_blocks(file, json_files.nested_line_records(file, settings.columns), "line")
         else:
             yield from _line_blocks(file)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from chunker.config.schema import Columns
 from chunker.errors import DataError
 from chunker.inputs import nested
 from chunker.inputs.fields import Numbered, Record
@@ -59,7 +60,7 @@ def _first_lines(file: InputFile) -> list[bytes]:
         return list(islice((line for line in lines if not is_blank(line)), 2))
 
 
-def layout_of(file: InputFile) -> str:
+def layout_of(file: InputFile, columns: Columns) -> str:
     """`document`, `lines` of one row each, or `nested lines` of a context and its questions."""
     lines = _first_lines(file)
     if not lines:
@@ -70,10 +71,10 @@ def layout_of(file: InputFile) -> str:
         first = from_json(lines[0].removeprefix(BOM_UTF8))
     except ValueError:
         return "document" if file.format == "json" else "lines"
-    return "nested lines" if nested.is_header(first) or nested.is_nested(first) else "lines"
+    return "nested lines" if nested.is_header(first) or nested.is_nested(first, columns) else "lines"
 
 
-def nested_line_records(file: InputFile) -> Iterator[Numbered]:
+def nested_line_records(file: InputFile, columns: Columns) -> Iterator[Numbered]:
     for number, line in enumerate(read_lines(file), 1):
         if is_blank(line):
             continue
@@ -81,13 +82,13 @@ def nested_line_records(file: InputFile) -> Iterator[Numbered]:
         if isinstance(record, str):
             yield number, record
         elif not nested.is_header(record):
-            yield from ((number, row) for row in nested.flatten(record))
+            yield from ((number, row) for row in nested.flatten(record, columns))
 
 
-def document_records(file: InputFile) -> Iterator[Numbered]:
+def document_records(file: InputFile, columns: Columns) -> Iterator[Numbered]:
     document = _load_document(file)
     items = document if isinstance(document, list) else [document]
-    yield from enumerate((row for item in items for row in nested.flatten(item)), 1)
+    yield from enumerate((row for item in items for row in nested.flatten(item, columns)), 1)
 
 
 def _load_document(file: InputFile) -> Any:

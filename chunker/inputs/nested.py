@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from chunker.inputs.fields import Record
+from chunker.config.schema import Columns
+from chunker.inputs.fields import ABSENT, Record, lookup
 
 NOT_AN_OBJECT = "it is not a JSON object (a file that is one JSON value needs input.format: json)"
 
@@ -15,32 +16,33 @@ def is_header(record: Any) -> bool:
     return isinstance(record, dict) and list(record) == ["header"]
 
 
-def is_nested(record: Any) -> bool:
-    return isinstance(record, dict) and _level(record) is not None
+def is_nested(record: Any, columns: Columns) -> bool:
+    return isinstance(record, dict) and _level(record, columns) is not None
 
 
-def _level(record: Record) -> str | None:
-    if "question" in record:
+def _level(record: Record, columns: Columns) -> str | None:
+    """The field that holds the next level. In a row, a field of such a name is just a column."""
+    if "question" in record or lookup(record, columns.question, ABSENT) is not ABSENT:
         return None
-    for name in _LEVELS:
+    for name in _LEVELS if lookup(record, columns.context) is None else ["qas"]:
         if isinstance(items := record.get(name), list) and (not items or any(isinstance(i, dict) for i in items)):
             return name
     return None
 
 
-def flatten(item: Any, inherited: Record | None = None) -> Iterator[Record | str]:
+def flatten(item: Any, columns: Columns, inherited: Record | None = None) -> Iterator[Record | str]:
     """A question takes the fields of its paragraph and article, except their ids, which are not its own."""
     if not isinstance(item, dict):
         yield NOT_AN_OBJECT
         return
-    level = _level(item)
+    level = _level(item, columns)
     record = (inherited or {}) | {name: value for name, value in item.items() if name != level and name not in _BULK}
     if level is None:
         yield record
         return
     record.pop("id", None)
     for inner in item[level]:
-        for row in flatten(inner, record):
+        for row in flatten(inner, columns, record):
             yield _question(row) if level == "qas" and isinstance(row, dict) else row
 
 

@@ -45,6 +45,7 @@ class Survey:
         self.rows = 0
         self.columns: dict[str, None] = {}  # an ordered set, for messages
         self.kept = dict.fromkeys(settings.keep, pa.null())
+        self._has_header = False
         self._absent = set(wanted_columns(settings))
         columns = settings.columns
         roles = [
@@ -76,6 +77,7 @@ class Survey:
         self.rows += block.rows
         if self._settled():
             return
+        self._has_header |= file.format in ("csv", "tsv")
         if block.kind == "table":
             table = read_table(payload)
             self.columns |= dict.fromkeys(columnar.column_names(table))
@@ -116,7 +118,8 @@ class Survey:
 
     def _mistakes(self, config: Config) -> Iterator[str]:
         columns = list(self.columns)
-        found = f"Its columns are {listing(columns, 30)}."
+        source = ", going by the first row; delete any rows above the header" if self._has_header else ""
+        found = f"Its columns are {listing(columns, 30)}{source}."
         for role, name in self._missing().items():
             close = difflib.get_close_matches(name, columns, 1)
             guess = (role in USUAL_NAMES and guess_column(role, columns)) or next(iter(close), "NAME")

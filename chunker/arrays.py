@@ -89,6 +89,8 @@ def from_values(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
         data = [bounds_of([len(text) for text in texts]).astype(np.int32), b"".join(texts)]
         return pa.Array.from_buffers(kind, len(values), [valid, *map(pa.py_buffer, data)])
     dtype = "bool" if pa.types.is_boolean(kind) else "float64" if pa.types.is_floating(kind) else "int64"
+    if dtype == "float64" and any(isinstance(value, int) and float(value) != value for value in values):
+        raise OverflowError("an integer would be rounded")
     plain = to_arrow(np.array([value or 0 for value in values], dtype))
     array = pa.Array.from_buffers(plain.type, len(values), [valid, plain.buffers()[1]])
     return array if array.type == kind else array.cast(kind)

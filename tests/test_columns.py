@@ -44,7 +44,9 @@ def test_each_shape_of_answers_also_as_a_json_string(project, kind, shape):
 
 @pytest.mark.parametrize("text", ["[1]", '"so"', "{x}", "null"])
 def test_an_answer_that_looks_like_json_stays_text(project, text):
-    (window,) = project.chunk([{"question": "Which?", "context": f"see {text} here", "answer_text": text}])
+    (window,) = project.chunk(
+        [{"question": "Which?", "context": f"see {text} here", "answer_text": text, "answer_start": 4}]
+    )
     offsets = window["offset_mapping"]
     assert (offsets[window["start_positions"]][0], offsets[window["end_positions"]][1]) == (4, 4 + len(text))
 
@@ -115,3 +117,39 @@ def test_kept_types_are_settled_over_all_files(project):
     project.write("data/d.jsonl", [row("x", weight="heavy")])
     with pytest.raises(chunker.DataError, match=r"d\.jsonl: the column weight cannot be kept"):
         project.run()
+
+
+def test_a_cell_of_null_is_no_answer_unless_it_might_be_the_word(project):
+    assert project.run([PAIR | {"answers": "null"}])["unanswerable"] == 1
+    with pytest.raises(chunker.DataError, match="may be that word or no answer"):
+        project.run([PAIR | {"context": "It is null and void.", "answers": "null"}])
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "loads"),
+    [
+        (None, pa.null(), True),
+        (0, pa.timestamp("ms", "UTC"), True),
+        (0, pa.date32(), True),
+        (1, pa.decimal128(5, 2), True),
+        (b"ab", pa.binary(), True),
+        ([1, 2], pa.list_(pa.uint8(), 2), True),
+        (b"ab", pa.binary(2), False),
+        ([[("a", 1)]], pa.list_(pa.map_(pa.string(), pa.int32())), False),
+    ],
+    ids=str,
+)
+def test_a_column_is_kept_only_if_the_output_will_open(project, value, kind, loads):
+    table = pa.Table.from_pylist([row("x")]).append_column("extra", pa.array([value], kind))
+    pq.write_table(table, project.folder / "in.parquet")
+    project.configure(input={"path": "in.parquet", "keep": "extra"})
+    if loads:
+        assert chunker.load(project.run()["output"])[0]["extra"] == table["extra"][0].as_py()
+    else:
+        with pytest.raises(chunker.DataError, match="cannot load its type"):
+            project.run()
+
+
+def test_a_kept_integer_is_never_rounded(project):
+    with pytest.raises(chunker.DataError, match="would be rounded"):
+        project.run([row("x", n=2**53 + 1), row("x", n=0.5)], input={"keep": "n"})

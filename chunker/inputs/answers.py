@@ -20,6 +20,8 @@ class UnreadableError(ValueError):
 
 def parse_answers(value: Any, starts: Any, context: str) -> list[Answer]:
     """`starts` is the offset column, which counts only if `value` holds nothing but text. Blanks are left out."""
+    if value == "null" and value in context and starts is None:
+        raise UnreadableError("its answer null may be that word or no answer; give an answer_start, or write []")
     if isinstance(value, str):
         value = _decode_cell(value, context)
     if isinstance(value, dict):

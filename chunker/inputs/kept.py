@@ -33,7 +33,17 @@ def type_of(values: Iterable[Any]) -> pa.DataType:
     return _SCALARS[kinds.pop()]
 
 
+def _loads(kind: pa.DataType) -> bool:
+    """Whether `datasets` has a feature for this type."""
+    if pa.types.is_struct(kind) or pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return all(_loads(kind.field(at).type) for at in range(kind.num_fields))
+    plain = pa.types.is_primitive(kind) and not pa.types.is_interval(kind)
+    return plain or kind in (pa.string(), pa.binary()) or pa.types.is_decimal128(kind)
+
+
 def widen(known: pa.DataType, seen: pa.DataType) -> pa.DataType:
+    if not _loads(seen):
+        raise TypeError(f"`datasets` cannot load its type, {seen}")
     try:
         return pa.unify_schemas(
             [pa.schema([("", known)]), pa.schema([("", seen)])], promote_options="permissive"
@@ -44,7 +54,7 @@ def widen(known: pa.DataType, seen: pa.DataType) -> pa.DataType:
 
 def unfit(place: object, name: str, cause: Exception) -> DataError:
     return DataError(
-        f"{place}: the column {name} cannot be kept, because {cause}. Give it one type, or take it out of input.keep."
+        f"{place}: the column {name} cannot be kept, because {cause}. Give it one plain type, or take it out of input.keep."
     )
 
 

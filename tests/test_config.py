@@ -60,6 +60,7 @@ def test_all_mistakes_are_reported_together_before_any_work(project):
         (MINIMAL + "windows:\n\tstride: 3\n", "line 8.*indent with spaces"),
         (MINIMAL + "windows: 384\n", "windows: should be a section of keys"),
         (MINIMAL.encode() + b"# caf\xe9\n", "not UTF-8"),
+        (MINIMAL + "slurm: &a {again: *a}", "contains itself"),
         ("[" * 5000, "nested too deeply"),
         (MINIMAL.replace("some/model", "./model"), "tokenizer.name: .*model does not exist"),
         (MINIMAL.replace("model", "model\n  special_tokens: {pad_token: [PAD]}"), "quote a token in brackets"),
@@ -95,6 +96,15 @@ def test_paths_start_at_the_file_but_overrides_at_the_working_folder(project, tm
     assert (setup.splits[""].input.path, setup.output) == ([str(project.folder / "in.jsonl")], tmp_path / "here")
 
 
+def test_an_overridden_section_leaves_its_other_paths_alone(project):
+    assert setup_of(project, MINIMAL, "output={offsets: false}", "input={on_bad_row: skip}").output == project.output
+
+
+def test_an_override_that_every_split_would_undo_is_a_mistake(project):
+    with pytest.raises(chunker.ConfigError, match=r"set splits\.NAME\.windows\.stride"):
+        setup_of(project, MINIMAL + "splits: {a: {windows: {stride: 1}}}", "windows.stride=2")
+
+
 def test_home_and_variables_expand(project, monkeypatch):
     monkeypatch.setenv("HOME", str(project.folder))
     monkeypatch.setenv("RUN", "seven")
@@ -119,7 +129,8 @@ def test_a_file_a_dict_and_a_config_give_the_same_output(project, monkeypatch):
     project.run([row()])
     monkeypatch.chdir(project.folder)
     chunker.run(project.settings | {"output": {"path": "dict"}})
-    chunker.run(chunker.Config(**project.settings), overrides={"output.path": "object"})
+    paths = {"input": {"path": [project.folder / "in.jsonl"]}, "output": {"path": project.folder / "object"}}
+    chunker.run(chunker.Config(**project.settings | paths))
     assert snapshot(project.folder / "dict") == snapshot(project.folder / "object") == snapshot(project.output)
 
 

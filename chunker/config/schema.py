@@ -1,5 +1,6 @@
 """Every config key, with its type and default."""
 
+import os
 import re
 from typing import Annotated, Any, Literal
 
@@ -39,6 +40,13 @@ class Section(BaseModel):
     @classmethod
     def _empty_means_defaults(cls, value: Any) -> Any:
         return {} if value is None else value
+
+    @field_validator("path", "name", mode="before", check_fields=False)
+    @classmethod
+    def _paths_are_text(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            return [cls._paths_are_text(each) for each in value]
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 class Columns(Section):

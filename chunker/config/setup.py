@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 from chunker.config import paths
 from chunker.config.schema import Config, Run, Slurm
 from chunker.config.syntax import read_document
-from chunker.errors import raise_mistakes
+from chunker.errors import ConfigError, raise_mistakes
 from chunker.text import quote
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
@@ -51,15 +51,25 @@ def load_setup(source: ConfigSource, overrides: Mapping[str, Any] | None = None)
     else:
         document = source.model_dump(exclude_unset=True) if isinstance(source, Config) else source
         folder = Path.cwd()
-    overridden = {tuple(key.split(".")): value for key, value in (overrides or {}).items()}
+    overridden = dict(
+        leaf for key, value in (overrides or {}).items() for leaf in _leaves(tuple(key.split(".")), value)
+    )
     for key, value in overridden.items():
         document = _merge(document, reduce(lambda inner, part: {part: inner}, reversed(key), value))
 
     resolver = _Resolver(folder, list(overridden))
-    resolved = resolver.resolve(document, ())
+    try:
+        resolved = resolver.resolve(document, ())
+    except RecursionError:
+        raise ConfigError("the config contains itself. Remove the alias that refers to its own section.") from None
     mistakes = resolver.mistakes
-    splits = {}
-    for name, own in _split_sections(resolved, mistakes).items():
+    sections, splits = _split_sections(resolved, mistakes), {}
+    mistakes += [
+        f"{'.'.join(key)}: every split sets its own, so overriding it does nothing; set splits.NAME.{'.'.join(key)}"
+        for key in overridden
+        if sections and all(_at(own, key) is not None for own in sections.values())
+    ]
+    for name, own in sections.items():
         merged = _merge({key: value for key, value in resolved.items() if key != "splits"}, own)
         for key, remedy in _REQUIRED.items():
             if not _at(merged, key):
@@ -98,7 +108,7 @@ class _Resolver:
         return self._anchor(text, key) if key[-2:] in _REQUIRED and text else text
 
     def _anchor(self, text: str, key: Key) -> str:
-        base = Path.cwd() if any(key[: len(own)] == own for own in self.overridden) else self.folder
+        base = Path.cwd() if key in self.overridden else self.folder
         path, name = paths.absolute(text, base), ".".join(key)
         if key[-2] == "input" and not paths.matches(path):
             start = "" if os.path.isabs(os.path.expanduser(text)) else f" (relative paths start at {base})"
@@ -123,6 +133,14 @@ def _split_sections(document: dict[str, Any], mistakes: list[str]) -> dict[str, 
             if _at(own, key) is not None
         ]
     return splits or {"": {}}
+
+
+def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
+    if not isinstance(value, Mapping) or not value:
+        yield key, value
+        return
+    for name, inner in value.items():
+        yield from _leaves((*key, str(name)), inner)
 
 
 def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

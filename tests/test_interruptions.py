@@ -70,7 +70,7 @@ def opened(folder):
 )
 def test_a_fault_before_every_step_the_commit_included(project, tmp_path, fault, replaces, splits):
     project.write("data/a.jsonl", [row(), row(" ")])
-    project.write("data/b.jsonl.gz", gzip.compress(jsonl([row("a b", ("b", 1))])))
+    project.write("data/b.jsonl.gz", gzip.compress(jsonl([row("a [NEW] b", ("b", 1))])))
     project.configure(input={"path": "data", "on_bad_row": "skip"}, run={"workers": 1})
     if splits:
         project.configure(
@@ -84,6 +84,7 @@ def test_a_fault_before_every_step_the_commit_included(project, tmp_path, fault,
     shutil.move(project.output, start)
     project.run(windows={"stride": 2}, tokenizer={"special_tokens": {"additional_special_tokens": ["[NEW]"]}})
     new, clean, seen = opened(watched), snapshot(project.output), []
+    new_y = opened(project.output / "y")
 
     for step in itertools.count():
         shutil.rmtree(project.output)
@@ -91,6 +92,11 @@ def test_a_fault_before_every_step_the_commit_included(project, tmp_path, fault,
         if not run_until(project.config, step, fault):
             break
         seen.append([old, new].index(opened(watched)))
+        if splits and seen[-1] != (opened(project.output / "y") == new_y):
+            with pytest.raises(chunker.OutputError, match="only some splits are new"):
+                chunker.load(project.output)
+        elif splits:
+            assert list(chunker.load(project.output)) == ["x", "y"]
         chunker.run(project.config)
         assert snapshot(project.output) == clean, step
     assert seen == sorted(seen)

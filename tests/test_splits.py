@@ -62,3 +62,19 @@ def test_splits_and_no_splits_do_not_share_a_folder(split):
     del split.settings["splits"]
     with pytest.raises(chunker.ConfigError, match="holds an output with splits"):
         split.run(input={"path": "dev.jsonl"})
+
+
+def test_what_a_former_split_leaves_is_no_obstacle(split):
+    chunker.load(split.output)["train"].map(lambda _: {"extra": 1})
+    del split.settings["splits"]["train"]
+    assert split.run()["complete"]
+    assert split.run()["complete"]
+    assert [path.name[:6] for path in (split.output / "train").iterdir()] == ["cache-"]
+
+
+def test_a_former_split_is_not_deleted_through_a_link(split):
+    frozen = (split.output / "train").rename(split.folder / "frozen")
+    (split.output / "train").symlink_to(frozen)
+    del split.settings["splits"]["train"]
+    split.run()
+    assert len(chunker.load(frozen)) == 2

@@ -106,3 +106,20 @@ def test_the_first_bad_row_is_reported_whatever_the_workers(project):
     project.write("data/b.jsonl", [row(" ", id="second")])
     with pytest.raises(chunker.DataError, match="first"):
         project.run(input={"path": "data"}, run={"workers": 2})
+
+
+@pytest.mark.parametrize(("change", "error"), [("input", chunker.DataError), ("config", chunker.BusyError)])
+def test_a_split_that_was_current_is_looked_at_again_before_the_commit(small, change, error):
+    small.write("dev.jsonl", [row()])
+    small.run(splits={"train": {}, "dev": {"input": {"path": "dev.jsonl"}}})
+    small.write("data/4.jsonl", [row()])
+
+    def meanwhile():
+        if change == "input":
+            small.write("dev.jsonl", [row(), row()])
+        stride = ["--set", "splits.dev.windows.stride=2"] * (change == "config")
+        small.cli("run", small.config, "--task", "0/1", *stride)
+
+    with pytest.raises(error):
+        run_task(small, 0, 1, Stages(meanwhile))
+    assert small.ask("verify", "out")["ok"]

@@ -87,7 +87,7 @@ def make_plan(job: Job, reporter: Reporter, spool: bool) -> Plan:
     ]
     inputs = list(input_facts(job.files))
     plan = Plan(recipe=job.recipe, inputs=inputs, stamps=before, labelled=survey.labelled, kept=kept, units=units)
-    check_unchanged(job, plan)
+    check_unchanged(job, before)
     return plan
 
 
@@ -114,8 +114,8 @@ def finished(job: Job, plan: Plan) -> dict[str, Receipt]:
     return {key: receipt for key, receipt in receipts.items() if may_reject or not receipt.counts.rejected}
 
 
-def check_unchanged(job: Job, plan: Plan) -> None:
-    for file, then, now in zip(job.files, plan.stamps, stamps(job.files), strict=True):
+def check_unchanged(job: Job, before: list[str]) -> None:
+    for file, then, now in zip(job.files, before, stamps(job.files), strict=True):
         if then != now:
             raise _changed(file)
 

@@ -13,9 +13,10 @@ from chunker.jobs.lock import Hold, hold
 from chunker.jobs.plan import Plan, Unit
 from chunker.jobs.reporter import Reporter
 from chunker.jobs.status import current_manifest, reasons
-from chunker.store.commit import commit, commit_splits, row_lists, settle
+from chunker.store.commit import announce_splits, commit, commit_splits, row_lists, settle
 from chunker.store.folder import REJECTED, WORK, check_free
 from chunker.store.manifest import FORMAT_VERSION, Manifest, TokenizerFacts, UnitFacts
+from chunker.store.output import committed_fingerprint
 from chunker.store.workspace import Receipt
 from chunker.text import count
 from chunker.windows.counts import Counts
@@ -30,6 +31,7 @@ class Session:
     shared: bool  # with other tasks
     plans: dict[str, Plan] = field(default_factory=dict)  # of the splits that have work
     manifests: dict[str, Manifest] = field(default_factory=dict)  # of those that are complete
+    stamps: dict[str, list[str]] = field(default_factory=dict)  # of each split's input, before it was looked at
 
     @property
     def complete(self) -> bool:
@@ -38,6 +40,7 @@ class Session:
     def plan(self, force: bool) -> None:
         with self.lock.turn():
             for job in self.jobs:
+                self.stamps[job.name] = plans.stamps(job.files)
                 saved = plans.saved_plan(job) if self.shared else None
                 if saved and plans.still_holds(job, saved):
                     self.plans[job.name] = saved
@@ -69,23 +72,31 @@ class Session:
         with self.lock.turn():
             ready = []
             for job in self.jobs:
+                self._check_undisturbed(job)
                 if plan := self.plans.get(job.name):
-                    plans.check_unchanged(job, plan)
-                    if plans.saved_plan(job) != plan:
-                        raise BusyError(
-                            f"{job.folder} was planned again by a task with another config or input, so this task's "
-                            "work is not committed. Give all tasks the same config."
-                        )
                     receipts = plans.finished(job, plan)
                     if len(receipts) < len(plan.units):
                         return
                     ready.append((job, *_describe_output(job, plan, receipts)))
+            announce_splits(self.setup.output, [job.name for job, _, _ in ready])
             for job, draft, small_files in ready:
                 self.manifests[job.name] = commit(job.workspace, draft, small_files)
             if self.setup.has_splits:
                 commit_splits(self.setup.output, list(self.setup.splits))
             for job in self.jobs:
                 settle(job.folder, self.manifests[job.name])
+
+    def _check_undisturbed(self, job: Job) -> None:
+        plans.check_unchanged(job, self.stamps[job.name])
+        if plan := self.plans.get(job.name):
+            superseded = plans.saved_plan(job) != plan
+        else:
+            superseded = committed_fingerprint(job.folder) != self.manifests[job.name].fingerprint
+        if superseded:
+            raise BusyError(
+                f"{job.folder} was planned again by a task with another config or input, so this task's work is not "
+                "committed. Give all tasks the same config."
+            )
 
     def leave(self) -> None:
         """The last to leave a complete output removes the work folders."""

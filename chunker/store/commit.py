@@ -22,7 +22,7 @@ from chunker.store.manifest import (
     as_json,
     read_manifest,
 )
-from chunker.store.output import committed
+from chunker.store.output import committed, committed_fingerprint
 from chunker.store.samples import Samples
 from chunker.store.workspace import Workspace
 from chunker.store.writing import Draft, sync, write_file
@@ -128,12 +128,20 @@ def settle(folder: Path, manifest: Manifest) -> None:
     os.utime(folder / names.MANIFEST)
 
 
+def announce_splits(folder: Path, changing: Sequence[str]) -> None:
+    """Splits are committed one by one. This lets readers refuse a mixture of old and new ones."""
+    if len(changing) > 1 and not (folder / names.REPLACING).exists():
+        before = {name: committed_fingerprint(folder / name) for name in changing}
+        write_file(folder / names.REPLACING, as_json({"splits": before}), folder / names.WORK)
+
+
 def commit_splits(folder: Path, splits: Sequence[str]) -> None:
     """Once each split is committed, name them at the top, and delete those that the config no longer has."""
     scratch, before = folder / names.WORK, read_manifest(folder / names.MANIFEST)
     write_file(folder / names.SPLITS, as_json({"splits": list(splits)}), scratch)
+    (folder / names.REPLACING).unlink(missing_ok=True)
     for name in before.splits if isinstance(before, SplitsManifest) else ():
-        if name not in splits and name.replace("-", "").replace("_", "").isalnum():
+        if name not in splits and name.replace("-", "").replace("_", "").isalnum() and not (folder / name).is_symlink():
             _delete_output(folder / name)
     manifest = SplitsManifest(format_version=FORMAT_VERSION, splits=list(splits))
     write_file(folder / names.MANIFEST, as_json(manifest), scratch)

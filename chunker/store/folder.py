@@ -19,6 +19,7 @@ TOKENIZER = "tokenizer/tokenizer.json"
 LOCK = ".chunker.lock"
 WORK = ".chunker.work"
 PREVIOUS = f"{WORK}/previous"
+REPLACING = f"{WORK}/replacing.json"  # while several splits are committed: the fingerprints that they had
 
 SUBFOLDERS = ("samples", "tokenizer")
 # Every output has its own version of these, under the same names.
@@ -70,10 +71,16 @@ def check_free(folder: Path, splits: Sequence[str] = ()) -> None:
         own = {MANIFEST, SPLITS, *splits, *manifest.splits}
     else:
         own = {*splits, *([MANIFEST, SPLITS] if any(own_files(folder / name) for name in splits) else [])}
-    if foreign := [
-        name for name in names if name not in own and not _HARMLESS.fullmatch(name) and (folder / name).exists()
-    ]:
+    if foreign := [name for name in names if name not in own and not _is_harmless(folder, name)]:
         raise ConfigError(
             f"output.path: {folder} holds files that are not part of this output: {listing(foreign)}. "
             "Move them, or choose another folder; chunker never deletes them."
         )
+
+
+def _is_harmless(folder: Path, name: str) -> bool:
+    """So is a folder of harmless files, which is what a former split leaves."""
+    path = folder / name
+    if _HARMLESS.fullmatch(name) or not path.exists():
+        return True
+    return path.is_dir() and all(map(_HARMLESS.fullmatch, os.listdir(path)))

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -68,11 +68,21 @@ def has_size(path: Path, facts: FileFacts) -> bool:
         return False
 
 
+def _read_key(path: Path, key: str) -> Any:
+    try:
+        return json.loads(path.read_bytes())[key]
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return None
+
+
+def committed_fingerprint(folder: Path) -> str | None:
+    fingerprint: str | None = _read_key(folder / names.STATE, "_fingerprint")
+    return fingerprint
+
+
 def committed(folder: Path) -> Output | None:
     """The output that state.json names, whole or not."""
-    try:
-        fingerprint = json.loads((folder / names.STATE).read_bytes())["_fingerprint"]
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+    if not (fingerprint := committed_fingerprint(folder)):
         return None
     for fixed_folder in (folder / names.PREVIOUS, folder):
         manifest = read_manifest(fixed_folder / names.MANIFEST)
@@ -82,16 +92,16 @@ def committed(folder: Path) -> Output | None:
 
 
 def split_names(folder: Path) -> list[str] | None:
-    try:
-        splits: list[str] = json.loads((folder / names.SPLITS).read_bytes())["splits"]
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        return None
+    splits: list[str] | None = _read_key(folder / names.SPLITS, "splits")
     return splits
 
 
 def open_splits(path: OutputPath, check_sizes: bool = True) -> dict[str, Output]:
     """Each split by name. An output without splits has one, named ""."""
     folder = Path(path).expanduser()
+    before = _read_key(folder / names.REPLACING, "splits") or {}
+    if len({committed_fingerprint(folder / name) == old for name, old in before.items()}) > 1:
+        raise OutputError(f"{folder} is incomplete: only some splits are new yet. Run `chunker run` with its config.")
     outputs = {}
     for name in split_names(folder) or [""]:
         if not (output := committed(folder / name)):

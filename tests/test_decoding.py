@@ -176,3 +176,17 @@ def test_outputs_that_cannot_be_decoded_or_scored(project):
         chunker.decode(project.output, [[0] * 5], [[0] * 5])
     with pytest.raises(chunker.OutputError, match="without answers"):
         chunker.score(project.output, [])
+
+
+def test_logits_for_only_some_of_a_samples_windows_are_a_warning(numbers):
+    with pytest.warns(chunker.ChunkerWarning, match="8 more windows without logits"):
+        assert len(chunker.decode(numbers, *np.zeros((2, 2, 16)), rows=[3, 1])) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"example_id": "x"}, "another output's"), ({"text": "x"}, "two different")]
+)
+def test_answers_that_do_not_belong_are_refused(numbers, change, message):
+    answers = decode_labels(numbers)
+    with pytest.raises(ValueError, match=message):
+        chunker.score(numbers, [*answers, replace(answers[0], **change)])

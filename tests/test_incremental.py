@@ -9,7 +9,7 @@ import datasets
 import pytest
 
 import chunker
-from tests.support import DISTILBERT, USUAL_WINDOWS, Project, jsonl, random_rows, row, snapshot
+from tests.support import BERT, DISTILBERT, USUAL_WINDOWS, Project, jsonl, random_rows, row, snapshot
 
 
 @pytest.fixture
@@ -79,6 +79,11 @@ def test_a_changed_setting(built):
 
 def test_a_changed_tokenizer(built):
     rerun(built.configure(name=DISTILBERT), 3, "the tokenizer changed")
+
+
+def test_the_same_tokenizer_from_another_place(built):
+    rerun(built.configure(tokenizer={"name": BERT, "revision": "main"}), 0)
+    assert built.read_json("manifest.json")["tokenizer"]["revision"] == "main"
 
 
 def test_a_missing_and_a_cut_shard(built):

@@ -74,3 +74,12 @@ def test_it_is_immutable_and_shared_between_threads(built, live):
 def test_a_bad_row_raises(live, context, message):
     with pytest.raises(chunker.DataError, match=f"pair 1: .*{message}"):
         live.chunk(["a", "b"], ["fine", context])
+
+
+def test_settings_from_a_later_release_are_not_ignored(built, live, tmp_path):
+    shutil.copytree(built.output, tmp_path, dirs_exist_ok=True)
+    live.save(tmp_path)
+    for name, open_it in (("manifest.json", chunker.Chunker.from_output), ("chunker.json", chunker.Chunker.load)):
+        (tmp_path / name).write_text((tmp_path / name).read_text().replace('"stride"', '"later": 1, "stride"'))
+        with pytest.raises(chunker.OutputError, match=r"(?i)upgrade"):
+            open_it(tmp_path)

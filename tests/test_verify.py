@@ -79,3 +79,11 @@ def test_each_rule_is_checked(project, tamper, rule):
     project.write("out/manifest.json", json.dumps(manifest))
     (fault,) = faults(project)
     assert rule in fault
+
+
+@pytest.mark.parametrize("pattern", ["data-*", "samples/*"])
+def test_other_commands_name_a_corrupt_file(project, pattern):
+    project.run([row()])
+    (path,) = project.output.glob(pattern)
+    path.write_bytes(bytes(path.stat().st_size))
+    assert f"{path.name} is corrupt" in project.cli("show", "out", code=1).stderr

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from chunker import digests
 from chunker.config.schema import Config
@@ -32,6 +33,11 @@ class Job:
     def recipe(self) -> Recipe:
         versions = {"chunker": __version__, "tokenizers": library_version()}
         return Recipe(settings=shaping_settings(self.config), tokenizer=self.source.fingerprint, versions=versions)
+
+    @property
+    def tokenizer_origin(self) -> dict[str, Any]:
+        """The manifest tells this, but it shapes no unit."""
+        return {"name": self.source.hub_id, "revision": self.config.tokenizer.revision}
 
     @property
     def workspace(self) -> Workspace:

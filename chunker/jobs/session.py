@@ -142,7 +142,7 @@ def _describe_output(job: Job, plan: Plan, receipts: dict[str, Receipt]) -> tupl
         fingerprint="",
         settings=plan.recipe.settings,
         versions=plan.recipe.versions,
-        tokenizer=TokenizerFacts(name=job.source.hub_id, fingerprint=plan.recipe.tokenizer, **dict(tokenizer.profile)),
+        tokenizer=TokenizerFacts(**job.tokenizer_origin, fingerprint=plan.recipe.tokenizer, **dict(tokenizer.profile)),
         labelled=plan.labelled,
         counts=counts,
         repeated_ids=repeated_ids,

@@ -17,6 +17,8 @@ def current_manifest(job: Job) -> Manifest | None:
     output = committed(job.folder)
     if not output or output.fixed_folder != job.folder or output.manifest.recipe != job.recipe or output.damaged():
         return None
+    if output.manifest.tokenizer.model_dump(include=set(job.tokenizer_origin)) != job.tokenizer_origin:
+        return None
     inputs = output.manifest.inputs
     if [(facts.name, facts.size) for facts in inputs] != [(file.name, file.path.stat().st_size) for file in job.files]:
         return None

@@ -97,7 +97,15 @@ def decode_windows(
         return []
     parts = list(_search(windows, profile, logits, rows, given, n_best + _SPARE_SPANS, max_answer_tokens))
     found = _Found(*map(np.concatenate, zip(*parts, strict=True)))
-    samples = column_to_numpy(windows["sample_index"])[rows]
+    owners = column_to_numpy(windows["sample_index"])
+    samples = owners[rows]
+    if unseen := int(np.isin(owners, samples).sum()) - len(rows):
+        warnings.warn(
+            f"these samples have {count(unseen, 'more window')} without logits, which may hold their answers. "
+            "Gather the logits of all batches and ranks, and decode once.",
+            ChunkerWarning,
+            stacklevel=3,
+        )
     ids = windows["example_id"].to_pylist()
 
     answers = []

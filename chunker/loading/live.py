@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from chunker.config import schema
 from chunker.encoding.backend import Backend
 from chunker.encoding.profile import Profile
 from chunker.encoding.tokenizer import Tokenizer
-from chunker.errors import DataError, OutputError
+from chunker.errors import ConfigError, DataError, OutputError
 from chunker.inputs.rows import parse_rows
 from chunker.loading.answers import Answer
 from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, collator_for
@@ -88,7 +88,10 @@ class Chunker:
         plain = read_versioned(path / _SETTINGS_FILE)
         if plain is None or not (path / _TOKENIZER_FILE).exists():
             raise OutputError(f"{path} has no saved Chunker. Make one with Chunker.from_output(...).save(folder).")
-        return _build(_Settings.model_validate(plain), (path / _TOKENIZER_FILE).read_bytes())
+        try:
+            return _build(_Settings.model_validate(plain), (path / _TOKENIZER_FILE).read_bytes())
+        except (ValidationError, ConfigError):
+            raise OutputError(f"the Chunker in {path} is damaged or too new. Save it again, or upgrade.") from None
 
     def save(self, folder: OutputPath) -> None:
         """Writes two files, which may lie beside a checkpoint. They hold no data."""

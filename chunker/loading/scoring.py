@@ -29,24 +29,26 @@ def score(output: OutputPath, answers: Iterable[Answer], *, split: str | None = 
     if not manifest.labelled:
         raise OutputError(f"{opened.folder} was made from input without answers, so there is nothing to score against.")
     warn_if_windows_dropped(opened)
-    predicted = {answer.sample_index: answer.text for answer in answers}
+    predicted: dict[tuple[int, str], str] = {}
+    for answer in answers:
+        if predicted.setdefault((answer.sample_index, answer.example_id), answer.text) != answer.text:
+            raise ValueError(f"sample {answer.sample_index} has two different answers; decode all its windows at once")
     version_2 = manifest.counts.unanswerable > 0
 
     results, answerable, missing = [], [], 0
     for unit in manifest.units:
         samples = opened.samples(unit)
-        for index, gold, rejected in zip(*map(samples.values, ("sample_index", "answers", "rejected")), strict=True):
+        columns = map(samples.values, ("sample_index", "example_id", "answers", "rejected"))
+        for index, id, gold, rejected in zip(*columns, strict=True):
             if rejected is None:
-                text = predicted.pop(index, None)
+                text = predicted.pop((index, id), None)
                 missing += text is None
                 results.append(
                     (0.0, 0.0) if text is None else _compare(text, [each["text"] for each in gold], version_2)
                 )
                 answerable.append(bool(gold))
-    if predicted:
-        raise ValueError(
-            f"{opened.folder} has no sample {next(iter(predicted))}; these answers belong to another output"
-        )
+    for index, id in predicted:
+        raise ValueError(f"{opened.folder} has no sample {index} with id {id!r}; these answers are another output's")
     if missing:
         warnings.warn(f"no answer was given for {count(missing, 'sample')}; they count as wrong", ChunkerWarning, 2)
 

@@ -29,7 +29,7 @@ def describe_sample(
     output = outputs[name]
     unit = output.unit_of(index)
     sample = output.samples(unit).row(index - unit.first_sample)
-    shard = output.shard(unit).read_all()
+    shard = output.shard(unit)
     low, high = np.searchsorted(column_to_numpy(shard["sample_index"]), [index, index + 1]).tolist()
     stored = shard.slice(low, high - low)
     numbers = column_to_numpy(stored["window_index"]).tolist()

@@ -68,7 +68,7 @@ def _file_fault(output: Output, name: str) -> str | None:
 
 
 def _broken_rules(output: Output, unit: UnitFacts) -> Iterator[str]:
-    samples, table = output.samples(unit), output.shard(unit).read_all()
+    samples, table = output.samples(unit), output.shard(unit)
     contexts, context_numbers = samples.contexts()
     chunked = np.array([reason is None for reason in samples.values("rejected")])
     if (len(table), len(chunked), chunked.sum()) != (unit.counts.windows, unit.counts.rows, unit.counts.samples):

@@ -30,6 +30,7 @@ class InputFacts(FileFacts, frozen=True):
 
 class TokenizerFacts(Profile, frozen=True):
     name: str | None  # the Hub id; a local tokenizer is known by its fingerprint alone
+    revision: str | None
     fingerprint: str
 
 
@@ -49,7 +50,12 @@ class Recipe(BaseModel, frozen=True):
 
     @property
     def config(self) -> Config:
-        return Config.model_validate(self.settings)
+        try:
+            return Config.model_validate(self.settings)
+        except ValidationError:
+            raise OutputError(
+                f"this output has settings that only chunker {self.versions['chunker']} knows. Upgrade chunker."
+            ) from None
 
 
 class Manifest(BaseModel, frozen=True):

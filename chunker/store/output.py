@@ -16,6 +16,7 @@ from chunker.encoding.tokenizer import Tokenizer
 from chunker.errors import OutputError
 from chunker.store import folder as names
 from chunker.store.manifest import FileFacts, Manifest, SplitsManifest, UnitFacts, read_manifest
+from chunker.store.reading import read_mapped
 from chunker.store.samples import Samples
 from chunker.text import listing
 
@@ -46,12 +47,12 @@ class Output:
         backend = Backend(self.path(names.TOKENIZER).read_bytes(), self.config.tokenizer.match_special_text)
         return Tokenizer(backend, self.manifest.tokenizer)
 
-    def shard(self, unit: UnitFacts) -> pa.ipc.RecordBatchStreamReader:
-        return pa.ipc.open_stream(pa.memory_map(str(self.folder / names.shard_name(unit.key))))
+    def shard(self, unit: UnitFacts) -> pa.Table:
+        return read_mapped(self.folder / names.shard_name(unit.key))
 
     def windows(self) -> pa.Table:
         """All windows, memory-mapped."""
-        return pa.concat_tables([self.shard(unit).read_all() for unit in self.manifest.units])
+        return pa.concat_tables([self.shard(unit) for unit in self.manifest.units])
 
     def samples(self, unit: UnitFacts) -> Samples:
         return Samples.open(self.folder / names.samples_name(unit.key))

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from chunker.arrays import Array, from_values, to_arrow, to_numpy
 from chunker.inputs.rows import Problem, Row
+from chunker.store.reading import read_mapped
 from chunker.store.writing import HashingFile
 from chunker.windows.placing import Placed
 
@@ -66,7 +67,7 @@ class Samples:
 
     @classmethod
     def open(cls, path: Path) -> "Samples":
-        return cls(pa.ipc.open_stream(pa.memory_map(str(path))).read_next_batch())
+        return cls(read_mapped(path).to_batches()[0])
 
     def values(self, name: str) -> list[Any]:
         return list(self.batch[name].to_pylist())

@@ -24,6 +24,7 @@ SHAPES = [
     {"answer_text": ["10"], "answer_start": [18]},
     {"answer_text": 10, "answer_start": "18.0"},
     {"answer_text": "10"},
+    {"answer_text": "10.0", "answer_start": "18,0"},
 ]
 
 
@@ -153,3 +154,25 @@ def test_a_column_is_kept_only_if_the_output_will_open(project, value, kind, loa
 def test_a_kept_integer_is_never_rounded(project):
     with pytest.raises(chunker.DataError, match="would be rounded"):
         project.run([row("x", n=2**53 + 1), row("x", n=0.5)], input={"keep": "n"})
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        {"answers": "['19' \"20's\"]", "answer_start": "[ 5\n 11]"},
+        {"answers": "{'text': array(['19', \"20's\"], dtype='<U4'), 'answer_start': array([ 5, 11],\n dtype=int32)}"},
+        {"answers": "[{'text': '19', 'answer_start': np.int64(5)}\n {'text': \"20's\", 'start': 11}]"},
+    ],
+)
+def test_numpys_way_to_print_a_list_keeps_its_items_apart(project, cell):
+    summary = project.run([{"question": "When?", "context": "1920 19 or 20's 20's", **cell}])
+    assert (summary["answers"], summary["repaired"], labels(project.windows())) == (2, 0, [(0, 5, 5)])
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "parquet"])
+def test_a_file_without_the_answers_column_among_others_is_a_warning(project, kind):
+    for name, rows in {"a": [row()], "b": [PAIR | {"gold": "10"}], "c": [PAIR | {"answers": None}]}.items():
+        run_on(project, kind, [each | {"id": name} for each in rows], columns={"answers": None})
+        (project.folder / f"in.{kind}").rename(project.folder / f"part-{name}.{kind}")
+    with pytest.warns(chunker.ChunkerWarning, match=rf"count as unanswerable: part-b\.{kind}$"):
+        project.run(input={"path": "part-*", "columns": {}})

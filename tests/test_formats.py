@@ -104,6 +104,9 @@ FORMS = {
     "empty-rows.csv": lambda: b",,,\r\n" + sheet(between=[[], ["", "", "", ""]]),
     "headers.csv": lambda: sheet([" ID", "Question ", "CONTEXT", " Answers "]),
     "pandas.csv": lambda: sheet(cell=repr),
+    "arrays.csv": lambda: TABLE.to_pandas().to_csv(),
+    "flattened.csv": lambda: TABLE.flatten().to_pandas().to_csv(),
+    "flattened.parquet": lambda: parquet(TABLE.flatten()),
     "a.csv.gz": lambda: gzip.compress(sheet()),
     "plain.tsv": lambda: sheet(delimiter="\t"),
     "plain.parquet": parquet,
@@ -197,6 +200,8 @@ DAMAGED = {
     "latin.csv": (lambda: sheet().replace("ö".encode(), b"\xf6"), "not UTF-8"),
     "latin.parquet": (lambda: parquet(compression="none").replace("ö".encode(), b"\xf6\xf6"), "UTF-?8"),
     "wide.jsonl": (lambda: CLEAN.decode().encode("utf-16"), "not UTF-8"),
+    "by-index.json": (lambda: json.dumps(dict(enumerate(ROWS))), 'orient="records"'),
+    "by-column.json": (lambda: TABLE.to_pandas().to_json(), 'orient="records"'),
     "twice.csv": (lambda: sheet(["id", "question", "context", "context"]), "two columns named context"),
 }
 
@@ -264,7 +269,8 @@ def test_a_column_named_like_a_level_of_squad_is_just_a_column(project, name):
     assert (summary["rows"], summary["samples"]) == (5, 4)
 
 
-def test_a_title_above_a_header_is_explained(project):
-    project.write("a.csv", b"Our questions\r\n" + sheet())
-    with pytest.raises(chunker.ConfigError, match=r"columns are Our questions, going by the first row"):
+@pytest.mark.parametrize("title", [b"Our questions", b"Our questions,,,"])
+def test_a_title_above_a_header_is_explained(project, title):
+    project.write("a.csv", title + b"\r\n" + sheet())
+    with pytest.raises(chunker.ChunkerError, match="delete any rows above the header"):
         project.run(input={"path": "a.csv"})

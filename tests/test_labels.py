@@ -96,6 +96,7 @@ def test_missing_empty_and_blank_answers_are_unanswerable(project, answers):
     assert [window["has_answer"] for window in project.windows()] == [False, True]
 
 
+@pytest.mark.filterwarnings("ignore:some files lack")
 @pytest.mark.parametrize("first", [row(BOAT), {"question": "Where?", "context": BOAT}])
 def test_all_shards_have_one_schema(project, first):
     project.write("data/a.jsonl", [first])

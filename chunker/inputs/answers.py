@@ -1,12 +1,14 @@
 """The many ways to write answers, as one list of text and offset."""
 
-import ast
-import json
 import math
-import warnings
+import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from chunker.inputs import cells
 from chunker.text import quote
+
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0")
 
 
 class Answer(NamedTuple):
@@ -47,21 +49,14 @@ def as_text(value: Any) -> str | None:
 
 
 def _decode_cell(cell: str, context: str) -> Any:
-    """A cell that holds JSON, or the Python literal that pandas writes. An answer such as `[1]` stays text."""
+    """An answer such as `[1]`, which the context has, stays text."""
     bare = cell.strip()
     if bare != "null" and not bare.startswith(("{", "[", '"')):
         return cell
     if bare != "[]" and bare in context:
         return cell
-    for decode in (json.loads, ast.literal_eval):
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                value = decode(bare)
-            json.dumps(value, ensure_ascii=False).encode()  # refuses sets, bytes and halves of surrogate pairs
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-        return value
+    with suppress(ValueError):
+        return cells.decode(bare)
     if bare.startswith(("{", "[{")):
         raise UnreadableError(f"its answers are not valid JSON: {quote(cell)}")
     return cell
@@ -70,7 +65,7 @@ def _decode_cell(cell: str, context: str) -> Any:
 def _object(value: Any) -> tuple[Any, Any]:
     if not isinstance(value, dict) or (value and "text" not in value):
         raise UnreadableError(f"its answers need the keys text and answer_start, but are {quote(value)}")
-    return value.get("text"), value.get("answer_start")
+    return value.get("text"), value.get("answer_start", value.get("start"))
 
 
 def _pairs(texts: Any, starts: Any, context: str) -> list[Answer]:
@@ -86,9 +81,10 @@ def _pairs(texts: Any, starts: Any, context: str) -> list[Answer]:
 
 
 def _text(value: Any, context: str) -> str:
-    if isinstance(value, float) and math.isfinite(value) and repr(value) in context:
-        return repr(value)
-    return as_text(value) or ""
+    """A column of numbers with gaps turns 1999 into 1999.0, so the context decides between the two."""
+    text = repr(value) if isinstance(value, float) and math.isfinite(value) else as_text(value) or ""
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole and text not in context else text
 
 
 def _offset(value: Any) -> int | None:
@@ -97,7 +93,7 @@ def _offset(value: Any) -> int | None:
     if value is None or (isinstance(value, str) and not value.strip()):
         return None
     try:
-        number = float(value)
+        number = float(value.removesuffix(",0") if isinstance(value, str) else value)
     except (TypeError, ValueError, OverflowError):
         number = math.inf
     if math.isnan(number):

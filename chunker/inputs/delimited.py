@@ -10,6 +10,8 @@ from chunker.errors import DataError
 from chunker.inputs.fields import Numbered
 from chunker.inputs.files import MAX_ROW_BYTES, InputFile
 
+_REMEDY = "quote fields that hold the delimiter, and delete any rows above the header"
+
 
 class _Lines:
     """The lines of a file, remembering the last, since a cut file tends to end without a line break."""
@@ -66,7 +68,7 @@ def _header(file: InputFile, cells: list[str], wanted: list[str]) -> list[str]:
 
 def _record(header: list[str], cells: list[str], whole: bool) -> dict[str, str | None] | str:
     if any(cell.strip() for cell in cells[len(header) :]):
-        return f"it has {len(cells)} fields, the header {len(header)}; quote fields that hold the delimiter"
+        return f"it has {len(cells)} fields, the header {len(header)}; {_REMEDY}"
     if len(cells) < len(header) and not whole:
         return f"the file ends after {len(cells)} of this row's {len(header)} fields, so it seems to be cut"
     return {name: (cells[at] or None) if at < len(cells) else None for at, name in enumerate(header) if name}

@@ -33,11 +33,25 @@ def answer_columns(columns: Columns) -> list[str]:
     """Where answers may be, in order of preference."""
     if columns.answers is None:
         return []
-    return ["answers", "answer_text"] if columns.answers == "answers" else [columns.answers]
+    return ["answers", "answer_text", "answers.text"] if columns.answers == "answers" else [columns.answers]
+
+
+def start_columns(columns: Columns) -> list[str]:
+    """Where the offsets of answers that are bare text may be. Flattening puts them beside `answers.text`."""
+    if columns.answer_start == "answer_start" and columns.answers:
+        return ["answer_start", f"{columns.answers.removesuffix('.text')}.answer_start"]
+    return [columns.answer_start] if columns.answer_start else []
+
+
+def first_value(record: Record, names: list[str]) -> Any:
+    for name in names:
+        if (value := lookup(record, name)) is not None:
+            return value
+    return None
 
 
 def row_columns(columns: Columns) -> list[str]:
-    names = [columns.id, columns.question, columns.context, *answer_columns(columns), columns.answer_start]
+    names = [columns.id, columns.question, columns.context, *answer_columns(columns), *start_columns(columns)]
     return list(dict.fromkeys(name for name in names if name))
 
 

@@ -87,8 +87,18 @@ def nested_line_records(file: InputFile, columns: Columns) -> Iterator[Numbered]
 
 def document_records(file: InputFile, columns: Columns) -> Iterator[Numbered]:
     document = _load_document(file)
+    if _is_keyed_table(document):
+        raise DataError(
+            f"{file.path} is an object of rows or columns by their keys. Save it as a list of rows; in pandas, "
+            'with to_json(orient="records").'
+        )
     items = document if isinstance(document, list) else [document]
     yield from enumerate((row for item in items for row in nested.flatten(item, columns)), 1)
+
+
+def _is_keyed_table(document: Any) -> bool:
+    first, *others = document.values() if isinstance(document, dict) and len(document) > 1 else [None]
+    return isinstance(first, dict) and all(isinstance(each, dict) and each.keys() == first.keys() for each in others)
 
 
 def _load_document(file: InputFile) -> Any:

@@ -38,7 +38,7 @@ def _loads(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind) or pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
         return all(_loads(kind.field(at).type) for at in range(kind.num_fields))
     plain = pa.types.is_primitive(kind) and not pa.types.is_interval(kind)
-    return plain or kind in (pa.string(), pa.binary()) or pa.types.is_decimal128(kind)
+    return plain or kind in (pa.null(), pa.string(), pa.binary()) or pa.types.is_decimal128(kind)
 
 
 def widen(known: pa.DataType, seen: pa.DataType) -> pa.DataType:
@@ -54,7 +54,8 @@ def widen(known: pa.DataType, seen: pa.DataType) -> pa.DataType:
 
 def unfit(place: object, name: str, cause: Exception) -> DataError:
     return DataError(
-        f"{place}: the column {name} cannot be kept, because {cause}. Give it one plain type, or take it out of input.keep."
+        f"{place}: the column {name} cannot be kept, because {cause}. "
+        "Give it one plain type, or take it out of input.keep."
     )
 
 

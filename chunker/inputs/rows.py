@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from chunker.config.schema import Columns
 from chunker.inputs.answers import Answer, UnreadableError, as_text, parse_answers
-from chunker.inputs.fields import Numbered, Record, answer_columns, lookup
+from chunker.inputs.fields import Numbered, Record, answer_columns, first_value, lookup, start_columns
 from chunker.text import quote
 
 
@@ -29,17 +29,17 @@ class Row:
 
 
 def parse_rows(records: Iterable[Numbered], first_index: int, columns: Columns) -> Iterator[Row]:
-    answers = answer_columns(columns)
+    answers, starts = answer_columns(columns), start_columns(columns)
     for index, (line, record) in enumerate(records, first_index):
         row = Row(index, line, str(index))
         if isinstance(record, str):
             row.problem = Problem("does not parse", record)
         else:
-            _fill(row, record, columns, answers)
+            _fill(row, record, columns, answers, starts)
         yield row
 
 
-def _fill(row: Row, record: Record, columns: Columns, answers: list[str]) -> None:
+def _fill(row: Row, record: Record, columns: Columns, answers: list[str], starts: list[str]) -> None:
     kind = "unreadable id"
     try:
         if columns.id:
@@ -49,11 +49,8 @@ def _fill(row: Row, record: Record, columns: Columns, answers: list[str]) -> Non
         kind = "no context"
         row.context = required_text(lookup(record, columns.context), "context")
         kind = "unreadable answers"
-        for name in answers:
-            if (value := lookup(record, name)) is not None:
-                starts = lookup(record, columns.answer_start) if columns.answer_start else None
-                row.answers = parse_answers(value, starts, row.context)
-                break
+        if (value := first_value(record, answers)) is not None:
+            row.answers = parse_answers(value, first_value(record, starts), row.context)
     except UnreadableError as error:
         row.problem = Problem(kind, str(error))
     except UnicodeDecodeError:

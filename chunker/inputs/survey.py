@@ -46,6 +46,8 @@ class Survey:
         self.columns: dict[str, None] = {}  # an ordered set, for messages
         self.kept = dict.fromkeys(settings.keep, pa.null())
         self._has_header = False
+        self._has_answers: dict[str, bool] = {}  # by file
+        self._answer_columns = answer_columns(settings.columns)
         self._absent = set(wanted_columns(settings))
         columns = settings.columns
         roles = [
@@ -55,14 +57,14 @@ class Survey:
 
     @property
     def labelled(self) -> bool:
-        return not self._absent.issuperset(answer_columns(self.settings.columns))
+        return any(self._has_answers.values())
 
     @property
     def kept_schema(self) -> pa.Schema:
         return pa.schema(self.kept)
 
-    def _settled(self) -> bool:
-        answers_known = self.labelled or self.settings.columns.answers is None
+    def _settled(self, file: InputFile) -> bool:
+        answers_known = self._has_answers[file.name] or not self._answer_columns
         return answers_known and not self.kept and not self._missing()
 
     def _missing(self) -> dict[str, str]:
@@ -73,15 +75,16 @@ class Survey:
         }
 
     def add(self, file: InputFile, block: Block, payload: bytes) -> None:
-        """Most inputs settle everything in their first row, and the rest is then not parsed."""
+        """Most files settle everything in their first row, and the rest is then not parsed."""
         self.rows += block.rows
-        if self._settled():
+        self._has_answers.setdefault(file.name, False)
+        if self._settled(file):
             return
         self._has_header |= file.format in ("csv", "tsv")
         if block.kind == "table":
             table = read_table(payload)
             self.columns |= dict.fromkeys(columnar.column_names(table))
-            self._absent -= set(table.column_names)
+            self._note(file, table.column_names)
             self._widen(file, lambda name: table[name].type if name in table.column_names else pa.null())
             return
         records = []
@@ -90,10 +93,15 @@ class Survey:
                 records.append(record)
                 if len(self.columns) < _MOST_COLUMNS and not record.keys() <= self.columns.keys():
                     self.columns |= dict.fromkeys(field_names(record))
-                self._absent -= {name for name in self._absent if lookup(record, name, ABSENT) is not ABSENT}
-                if self._settled():
+                sought = (*self._absent, *self._answer_columns)
+                self._note(file, [name for name in sought if lookup(record, name, ABSENT) is not ABSENT])
+                if self._settled(file):
                     return
         self._widen(file, lambda name: kept.type_of(lookup(record, name) for record in records))
+
+    def _note(self, file: InputFile, present: list[str]) -> None:
+        self._absent.difference_update(present)
+        self._has_answers[file.name] |= any(name in present for name in self._answer_columns)
 
     def _widen(self, file: InputFile, type_of: Callable[[str], pa.DataType]) -> None:
         for name, known in self.kept.items():
@@ -110,6 +118,10 @@ class Survey:
             return  # no row parses, which the rows themselves will explain
         raise_mistakes(self._mistakes(config))
         columns = self.settings.columns
+        if self.labelled and (without := [name for name, has in self._has_answers.items() if not has]):
+            warn(
+                f"some files lack the column {columns.answers}, so their rows count as unanswerable: {listing(without)}"
+            )
         if not self.labelled and columns.answers and (guess := guess_column("answers", list(self.columns))):
             warn(
                 f"the input has no {columns.answers} column, so no labels are made. If {guess} holds the answers, "

@@ -15,6 +15,7 @@ from tests.support import (
     FAMILIES,
     MULTILINGUAL_BERT,
     NUMBERS,
+    T5,
     Project,
     decode_labels,
     label_logits,
@@ -190,3 +191,8 @@ def test_answers_that_do_not_belong_are_refused(numbers, change, message):
     answers = decode_labels(numbers)
     with pytest.raises(ValueError, match=message):
         chunker.score(numbers, [*answers, replace(answers[0], **change)])
+
+
+def test_no_answer_without_a_cls_token_and_with_the_context_first(project):
+    project.run([row("one two"), row("one two", ("two", 4)), row("one")], T5, windows={"question_first": False})
+    assert [answer.text for answer in decode_labels(project.output)] == ["", "two", ""]

@@ -95,7 +95,8 @@ def decode_windows(
     rows, given = np.unique(logits.rows, return_index=True)
     if not len(rows):
         return []
-    parts = list(_search(windows, profile, logits, rows, given, n_best + _SPARE_SPANS, max_answer_tokens))
+    spans, may_be_null = n_best + _SPARE_SPANS, null_threshold is not None
+    parts = list(_search(windows, profile, logits, rows, given, spans, max_answer_tokens, may_be_null))
     found = _Found(*map(np.concatenate, zip(*parts, strict=True)))
     owners = column_to_numpy(windows["sample_index"])
     samples = owners[rows]
@@ -121,7 +122,14 @@ def decode_windows(
 
 
 def _search(
-    windows: pa.Table, profile: Profile, logits: Logits, rows: Array, given: Array, spans: int, longest: int | None
+    windows: pa.Table,
+    profile: Profile,
+    logits: Logits,
+    rows: Array,
+    given: Array,
+    spans: int,
+    longest: int | None,
+    may_be_null: bool,
 ) -> Iterator[_Found]:
     """`rows` is sorted, and `given` says where each one's logits are."""
     first_row = 0
@@ -139,6 +147,8 @@ def _search(
             scores, first, last = best_spans(
                 _context_logits(logits.start, places, width), _context_logits(logits.end, places, width), spans, longest
             )
+            if may_be_null:  # without a CLS token, a context that comes first starts at the place of "no answer"
+                scores[(first == last) & (first == (cls - begin)[part, None]) & np.isfinite(scores)] = -2 * _LIMIT
             origin = (bounds[local[part]] + begin[part])[:, None]
             starts, ends = (pairs.take(origin + at, 0, mode="clip")[..., side] for side, at in enumerate((first, last)))
             null = [

@@ -113,3 +113,7 @@ def test_heavy_libraries_stay_unloaded(project, arguments):
 def test_a_config_on_standard_input(project):
     project.configure([row()])
     assert json.loads(project.cli("run", "-", "--json", input=project.config.read_text()).stdout)["windows"] == 10
+
+
+def test_data_in_place_of_a_config_points_to_init(project):
+    assert "`chunker init in.jsonl`" in project.configure([row()]).cli("run", "in.jsonl", code=2).stderr

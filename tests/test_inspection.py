@@ -40,7 +40,7 @@ def test_init_on_parquet_and_on_saved_splits(project):
     init(project, SAMPLE_DATA / "validation.parquet")
     assert chunker.run(project.config)["answers"] > 0
     rows = datasets.Dataset.from_list([row()])
-    datasets.DatasetDict(train=rows, test=rows).save_to_disk(str(project.folder / "saved"))
+    datasets.DatasetDict(train=rows, test=rows.remove_columns("answers")).save_to_disk(str(project.folder / "saved"))
     init(project, "saved")
     assert list(chunker.run(project.config)["splits"]) == ["train", "test"]
 

@@ -134,3 +134,9 @@ def test_the_manuals_own_script(project, tmp_path):
         subprocess.check_output(["sbatch", "--parsable", script], cwd=project.folder, env=env, text=True).strip()
     )
     assert snapshot(project.output) == clean_run(project, tmp_path / "clean")
+
+
+@needs_slurm
+def test_a_dry_run_needs_no_working_cluster(project):
+    done = with_units(project, 1).cli("submit", project.config, "--dry-run", env={"SLURM_CONF": os.devnull})
+    assert (done.stdout.startswith("#!/bin/sh"), "ignores the cluster's array limit" in done.stderr) == (True, True)

@@ -78,3 +78,9 @@ def test_a_former_split_is_not_deleted_through_a_link(split):
     del split.settings["splits"]["train"]
     split.run()
     assert len(chunker.load(frozen)) == 2
+
+
+def test_a_missing_column_names_its_split(split):
+    split.write("dev.jsonl", [{"question": "Which?"}])
+    with pytest.raises(chunker.ConfigError, match=r"^dev: input\.columns\.context"):
+        split.run()

@@ -45,6 +45,8 @@ def _parse(text: bytes | str, where: str) -> Any:
 
 def read_document(path: Path) -> dict[str, Any]:
     """The config in a file, or on standard input if the path is `-`."""
+    if path.suffix.lower() in (".jsonl", ".csv", ".tsv", ".parquet", ".gz"):
+        raise ConfigError(f"{path} seems to be data, not a config. `chunker init {path}` writes one for it.")
     try:
         text = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     except OSError as error:

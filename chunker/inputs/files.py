@@ -108,7 +108,8 @@ def _format(path: Path, settings: Input) -> Format:
     if known := _format_by_name(path):
         return known
     raise ConfigError(
-        f"input.format: the name of {path} does not tell its format. Set it to jsonl, parquet, json, csv, tsv or arrow."
+        f"input.format: the name of {path} does not tell its format. Rename it, or set the format: jsonl, parquet, "
+        f"json, csv, tsv or arrow. Unpack or export it first unless it is plain or ends in {' '.join(_COMPRESSIONS)}"
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 
 from chunker.config.schema import Config, Input
-from chunker.errors import DataError, raise_mistakes
+from chunker.errors import DataError
 from chunker.inputs import columnar, kept
 from chunker.inputs.blocks import Block, read_records, read_table
 from chunker.inputs.fields import ABSENT, answer_columns, field_names, lookup, wanted_columns
@@ -110,25 +110,24 @@ class Survey:
             except TypeError as error:
                 raise kept.unfit(file.path, name, error) from None
 
-    def conclude(self, config: Config, warn: Callable[[str], None]) -> None:
-        """Raise what the input shows to be wrong with the config."""
-        if not self.rows:
-            raise DataError(f"no row in {listing(self.settings.path)}. Check input.path, and that the files are whole.")
-        if not self.columns:
-            return  # no row parses, which the rows themselves will explain
-        raise_mistakes(self._mistakes(config))
+    def warnings(self) -> Iterator[str]:
         columns = self.settings.columns
         if self.labelled and (without := [name for name, has in self._has_answers.items() if not has]):
-            warn(
+            yield (
                 f"some files lack the column {columns.answers}, so their rows count as unanswerable: {listing(without)}"
             )
         if not self.labelled and columns.answers and (guess := guess_column("answers", list(self.columns))):
-            warn(
+            yield (
                 f"the input has no {columns.answers} column, so no labels are made. If {guess} holds the answers, "
                 f"write under input: columns: {{answers: {guess}}}; if not, columns: {{answers: null}}"
             )
 
-    def _mistakes(self, config: Config) -> Iterator[str]:
+    def mistakes(self, config: Config) -> Iterator[str]:
+        """What the input shows to be wrong with the config."""
+        if not self.rows:
+            raise DataError(f"no row in {listing(self.settings.path)}. Check input.path, and that the files are whole.")
+        if not self.columns:
+            return  # no row parses, which the rows themselves will explain
         columns = list(self.columns)
         source = ", going by the first row; delete any rows above the header" if self._has_header else ""
         found = f"Its columns are {listing(columns, 30)}{source}."

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from chunker import digests
-from chunker.errors import DataError
+from chunker.errors import DataError, raise_mistakes
 from chunker.inputs.blocks import Block, read_blocks
 from chunker.inputs.files import InputFile
 from chunker.inputs.survey import Survey
@@ -68,7 +68,9 @@ def make_plan(job: Job, reporter: Reporter, spool: bool) -> Plan:
                 job.workspace.write(_spool_name(block), pa.compress(payload, _SPOOL_CODEC, asbytes=True))
             reporter.advance(block.size)
     pa.default_memory_pool().release_unused()  # or every forked worker would carry what reading Parquet took
-    survey.conclude(job.config, lambda message: reporter.warn(job.about(message)))
+    raise_mistakes(map(job.about, survey.mistakes(job.config)))
+    for message in survey.warnings():
+        reporter.warn(job.about(message))
 
     # A unit without bad rows is the same under either policy, so a change of policy must not discard it.
     settings = job.recipe.settings | {"input": job.recipe.settings["input"] | {"on_bad_row": None}}

@@ -1,6 +1,7 @@
 """Running a config as a Slurm job array: plan once here, then submit the tasks that still have work."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -43,7 +44,11 @@ def dry_run(setup: Setup, reporter: Reporter) -> str | None:
             plan = make_plan(job, reporter, spool=False)
             done = finished(job, plan)
             numbers += [number for number, unit in enumerate(plan.units, position) if unit.key not in done]
-    total = earlier.tasks or _task_total(setup, numbers)
+    try:
+        total = earlier.tasks or _task_total(setup, numbers, slurm.array_limit)
+    except ChunkerError as error:
+        reporter.warn(f"this script ignores the cluster's array limit, because {error}")
+        total = _task_total(setup, numbers, lambda: None)
     missing = sorted({number % total for number in numbers} - live)
     return slurm.batch_script(setup, missing, total) if missing else None
 
@@ -57,7 +62,7 @@ def submit(setup: Setup, reporter: Reporter, wait: bool) -> dict[str, Any]:
             record, live = _earlier(setup, jobs)
             pending = session.pending(force=False)
             numbers = [number for number, _, _ in pending]
-            record.tasks = record.tasks or _task_total(setup, numbers)
+            record.tasks = record.tasks or _task_total(setup, numbers, slurm.array_limit)
             missing = sorted({number % record.tasks for number in numbers} - live)
             if missing:
                 for _, job, _ in pending:
@@ -96,9 +101,9 @@ def _earlier(setup: Setup, jobs: list[Job]) -> tuple[_Submitted, set[int]]:
     return record, live
 
 
-def _task_total(setup: Setup, numbers: list[int]) -> int:
+def _task_total(setup: Setup, numbers: list[int], limit: Callable[[], int | None]) -> int:
     wanted = setup.slurm.tasks or min(-(-len(numbers) // _UNITS_PER_TASK), _MOST_DEFAULT_TASKS)
-    return max(min(wanted, (numbers and slurm.array_limit()) or wanted), 1)
+    return max(min(wanted, (numbers and limit()) or wanted), 1)
 
 
 def _wait(job_ids: list[str]) -> None:

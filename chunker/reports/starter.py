@@ -63,7 +63,11 @@ def write_starter(data: str, tokenizer: str, config: Path, reporter: Reporter) -
         output=_scalar(f"out/{name}"),
     )
     if splits:
-        text += "splits:\n" + "".join(f"  {split}: {{input: {{path: {written(data, split)}}}}}\n" for split in splits)
+        text += "splits:\n"
+    for split in splits:
+        unlabelled = roles["answers"] and roles["answers"] not in _inspect(os.path.join(pattern, split), reporter)[1]
+        own = ", columns: {answers: null}" if unlabelled else ""
+        text += f"  {split}: {{input: {{path: {written(data, split)}{own}}}}}\n"
     with config.open("x", encoding="utf-8") as file:
         file.write(text)
     labels = f"answers in {roles['answers']}" if roles["answers"] else "no answers"

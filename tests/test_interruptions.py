@@ -105,13 +105,13 @@ def test_a_fault_before_every_step_the_commit_included(project, tmp_path, fault,
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    """A project of several units that has run once, and how long that took."""
+    """A project of several units that has run once, its output, and the number of units."""
     project = Project(tmp_path_factory.mktemp("large"))
     project.write("data/a.jsonl", random_rows(300, 4000, seed=1))
     project.write("data/b.jsonl.gz", gzip.compress(jsonl(random_rows(150, 4000, seed=2)), 1))
     project.configure(input={"path": "data"}, windows=USUAL_WINDOWS, run={"workers": 2})
-    seconds = project.ask("run", project.config)["seconds"]
-    return project, snapshot(project.output), seconds
+    units = project.run()["units"]
+    return project, snapshot(project.output), units
 
 
 def members(group):
@@ -133,10 +133,17 @@ def wait_for(condition):
     return result
 
 
-def interrupt(project, how, delay):
-    """Whether the run was still going."""
+def count_work_files(project):
+    try:
+        return len(os.listdir(project.output / ".chunker.work"))
+    except FileNotFoundError:
+        return 0
+
+
+def interrupt(project, how, files, delay):
+    """Strikes a moment after the work folder has this many files. Whether the run was still going."""
     process = project.start("run", project.config, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    wait_for(lambda: (project.output / ".chunker.work").exists() or process.poll() is not None)
+    wait_for(lambda: count_work_files(project) >= files or process.poll() is not None)
     time.sleep(delay)
     with suppress(ProcessLookupError):
         if how == "worker":
@@ -155,14 +162,15 @@ def interrupt(project, how, delay):
 
 
 def test_signals_at_seeded_moments(large, request):
-    project, clean, seconds = large
+    project, clean, units = large
     table = read_table(project.output)
     chance, wanted, kills = random.Random(0), request.config.getoption("--kills"), []
     for how in itertools.cycle([signal.SIGKILL, signal.SIGTERM, signal.SIGINT, "worker"]):
         for attempt in itertools.count():  # a run that ends first does not count
             assert attempt < 30
             shutil.rmtree(project.output)
-            hit = interrupt(project, how, chance.uniform(0, seconds * 0.8**attempt))
+            # A finished unit has three files, and the input's blocks a few more.
+            hit = interrupt(project, how, chance.randint(1, 3 * units + 4), chance.uniform(0, 0.05))
             whole = (project.output / "state.json").exists()
             assert not whole or read_table(project.output).equals(table)
             summary = chunker.run(project.config)

@@ -15,10 +15,10 @@ from typing import NamedTuple
 BASELINES = ("recipe", "encode_batch", "floor", "one_worker")
 DOWNLOAD = """
 import sys
-from chunker.config.schema import Tokenizer
+from chunker.config.schema import TokenizerSettings
 from chunker.encoding.source import find_tokenizer
 from huggingface_hub import hf_hub_download
-find_tokenizer(Tokenizer(name=sys.argv[1]))
+find_tokenizer(TokenizerSettings(name=sys.argv[1]))
 print(hf_hub_download(sys.argv[1], "tokenizer.json"))
 """
 

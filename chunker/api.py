@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from chunker.config.setup import ConfigSource, load_setup
+from chunker.config.resolved import ConfigSource, resolve_config
 from chunker.jobs.reporter import Reporter
-from chunker.jobs.runner import run_setup
+from chunker.jobs.runner import run_config
 
 
 def run(config: ConfigSource, *, overrides: Mapping[str, Any] | None = None, force: bool = False) -> dict[str, Any]:
@@ -13,4 +13,4 @@ def run(config: ConfigSource, *, overrides: Mapping[str, Any] | None = None, for
 
     `config` is a YAML file, a dict or a `Config`. `overrides` maps dotted keys to values, as `--set` does.
     """
-    return run_setup(load_setup(config, overrides), Reporter(), force)
+    return run_config(resolve_config(config, overrides), Reporter(), force)

@@ -3,16 +3,16 @@
 import pytest
 
 import chunker
-from chunker.config.setup import load_setup
+from chunker.config.resolved import resolve_config
 from chunker.config.syntax import parse_override
 from tests.support import BERT, GPT2, ROOT, row, snapshot, tokenizer_folder
 
 MINIMAL = "input:\n  path: in.jsonl\ntokenizer:\n  name: some/model\noutput:\n  path: out\n"
 
 
-def setup_of(project, text, *overrides):
+def resolve(project, text, *overrides):
     project.write("in.jsonl", [row()])
-    return load_setup(project.write("other.yaml", text), dict(map(parse_override, overrides)))
+    return resolve_config(project.write("other.yaml", text), dict(map(parse_override, overrides)))
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").iterdir()), ids=lambda path: path.name)
@@ -74,7 +74,7 @@ def test_all_mistakes_are_reported_together_before_any_work(project):
 )
 def test_mistakes(project, text, message):
     with pytest.raises(chunker.ConfigError, match=message):
-        setup_of(project, text)
+        resolve(project, text)
 
 
 @pytest.mark.parametrize(
@@ -82,33 +82,33 @@ def test_mistakes(project, text, message):
     ["\ufeff" + MINIMAL, MINIMAL.replace("\n", "\r\n"), MINIMAL.encode("utf-16"), f"---\n{MINIMAL}windows:\nsplits:\n"],
 )
 def test_a_config_as_editors_save_it(project, text):
-    assert setup_of(project, text).splits == setup_of(project, MINIMAL).splits
+    assert resolve(project, text).splits == resolve(project, MINIMAL).splits
 
 
 def test_yaml_does_not_guess_at_text(project):
-    setup = setup_of(project, MINIMAL.replace("model", "model\n  revision: 0123") + "slurm: {time: 1:30:00}")
-    assert (setup.splits[""].tokenizer.revision, setup.slurm.time) == ("0123", "1:30:00")
+    resolved = resolve(project, MINIMAL.replace("model", "model\n  revision: 0123") + "slurm: {time: 1:30:00}")
+    assert (resolved.splits[""].tokenizer.revision, resolved.slurm.time) == ("0123", "1:30:00")
 
 
 def test_paths_start_at_the_file_but_overrides_at_the_working_folder(project, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    setup = setup_of(project, MINIMAL, "output.path=here")
-    assert (setup.splits[""].input.path, setup.output) == ([str(project.folder / "in.jsonl")], tmp_path / "here")
+    resolved = resolve(project, MINIMAL, "output.path=here")
+    assert (resolved.splits[""].input.path, resolved.output) == ([str(project.folder / "in.jsonl")], tmp_path / "here")
 
 
 def test_an_overridden_section_leaves_its_other_paths_alone(project):
-    assert setup_of(project, MINIMAL, "output={offsets: false}", "input={on_bad_row: skip}").output == project.output
+    assert resolve(project, MINIMAL, "output={offsets: false}", "input={on_bad_row: skip}").output == project.output
 
 
 def test_an_override_that_every_split_would_undo_is_a_mistake(project):
     with pytest.raises(chunker.ConfigError, match=r"set splits\.NAME\.windows\.stride"):
-        setup_of(project, MINIMAL + "splits: {a: {windows: {stride: 1}}}", "windows.stride=2")
+        resolve(project, MINIMAL + "splits: {a: {windows: {stride: 1}}}", "windows.stride=2")
 
 
 def test_home_and_variables_expand(project, monkeypatch):
     monkeypatch.setenv("HOME", str(project.folder))
     monkeypatch.setenv("RUN", "seven")
-    assert setup_of(project, MINIMAL, "output.path=~/${RUN}/$${RUN}").output == project.folder / "seven" / "${RUN}"
+    assert resolve(project, MINIMAL, "output.path=~/${RUN}/$${RUN}").output == project.folder / "seven" / "${RUN}"
 
 
 @pytest.mark.parametrize(

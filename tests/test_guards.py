@@ -7,11 +7,11 @@ import sys
 import pytest
 
 import chunker
-from chunker.config.setup import load_setup
+from chunker.config.resolved import resolve_config
 from chunker.jobs.cpus import usable_cpus
-from chunker.jobs.lock import hold
 from chunker.jobs.reporter import Reporter
-from chunker.jobs.runner import run_setup
+from chunker.jobs.runner import run_config
+from chunker.store.lock import hold
 from tests.support import row, snapshot
 
 
@@ -55,7 +55,7 @@ def test_tasks_keep_a_whole_run_out_but_not_each_other(project):
 
 
 def test_the_lock_of_a_dead_run_does_not_block(project):
-    script = "from chunker.jobs.lock import *\nwith hold(Path('out'), False): os.kill(os.getpid(), 9)"
+    script = "from chunker.store.lock import *\nwith hold(Path('out'), False): os.kill(os.getpid(), 9)"
     assert subprocess.run([sys.executable, "-c", script], cwd=project.folder).returncode == -9
     assert project.run([row()])["complete"]
 
@@ -77,7 +77,7 @@ def test_an_input_that_changes_during_the_run_is_noticed(project, moment):
                 project.write("in.jsonl", [row("other"), row()])
 
     with pytest.raises(chunker.DataError, match=r"in\.jsonl changed during the run"):
-        run_setup(load_setup(project.configure([row()]).config), Meddler())
+        run_config(resolve_config(project.configure([row()]).config), Meddler())
     assert not (project.output / "state.json").exists()
     assert project.run()["rows"] == 2
 

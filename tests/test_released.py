@@ -40,9 +40,23 @@ COLUMNS = [
     *("has_answer", "sample_index", "example_id", "window_index", "context_start", "context_end", "length"),
 ]
 COUNTS = {
-    **{"rows": 3, "samples": 2, "rejected": 1, "unanswerable": 1, "cut_questions": 0, "answers": 1, "repaired": 1},
-    **{"lost_answers": 0, "dropped_answers": 0, "windows": 11, "answer_windows": 2, "tokens": 164},
-    **{"partial_windows": 0, "dropped_windows": 0, "special_text_rows": 0, "offset_drift_rows": 0, "repeated_ids": 0},
+    "rows": 3,
+    "samples": 2,
+    "rejected": 1,
+    "unanswerable": 1,
+    "cut_questions": 0,
+    "answers": 1,
+    "repaired": 1,
+    "lost_answers": 0,
+    "dropped_answers": 0,
+    "windows": 11,
+    "answer_windows": 2,
+    "tokens": 164,
+    "partial_windows": 0,
+    "dropped_windows": 0,
+    "special_text_rows": 0,
+    "offset_drift_rows": 0,
+    "repeated_ids": 0,
 }
 
 

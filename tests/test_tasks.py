@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 import chunker
-from chunker.config.setup import load_setup
+from chunker.config.resolved import resolve_config
 from chunker.jobs.reporter import Reporter
-from chunker.jobs.runner import Task, run_setup
+from chunker.jobs.runner import Task, run_config
 from tests.support import USUAL_WINDOWS, jsonl, random_rows, row, snapshot
 
 
@@ -24,7 +24,7 @@ class Stages(Reporter):
 
 
 def run_task(project, number, total, reporter=None, force=False):
-    return run_setup(load_setup(project.config), reporter or Reporter(), force, Task(number, total))
+    return run_config(resolve_config(project.config), reporter or Reporter(), force, Task(number, total))
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from chunker.errors import ConfigError
 from chunker.version import __version__
 
 if TYPE_CHECKING:
-    from chunker.config.setup import Setup
+    from chunker.config.resolved import ResolvedConfig
 
 app = typer.Typer(
     help="Cut question-answering data into overlapping token windows, stored as Arrow shards.",
@@ -45,11 +45,11 @@ def _options(
     pass
 
 
-def _setup(config: Path, overrides: list[str] | None, workers: int | None = None) -> "Setup":
-    from chunker.config.setup import load_setup
+def _resolve(config: Path, overrides: list[str] | None, workers: int | None = None) -> "ResolvedConfig":
+    from chunker.config.resolved import resolve_config
     from chunker.config.syntax import parse_override
 
-    return load_setup(
+    return resolve_config(
         config, dict(map(parse_override, overrides or ())) | ({"run.workers": workers} if workers else {})
     )
 
@@ -71,9 +71,9 @@ def init(
 ) -> None:
     """Write a config that fits the data."""
     with reporting() as terminal:
-        from chunker.reports.starter import write_starter
+        from chunker.reports.init import write_config
 
-        say(write_starter(data, tokenizer, config, terminal))
+        say(write_config(data, tokenizer, config, terminal))
 
 
 @app.command(epilog="Example: chunker check chunker.yaml --sample 10000")
@@ -87,9 +87,9 @@ def check(
     """Examine the data and compare window settings. Writes nothing."""
     with reporting(as_json) as terminal:
         from chunker.cli.check_view import print_check
-        from chunker.reports.check import check_setup
+        from chunker.reports.check import check_config
 
-        result = check_setup(_setup(config, overrides, workers), terminal, sample)
+        result = check_config(_resolve(config, overrides, workers), terminal, sample)
         terminal.result(result, print_check)
     raise typer.Exit(0 if result["ok"] else 1)
 
@@ -106,10 +106,10 @@ def run(
 ) -> None:
     """Chunk the input. Resumes, and builds only what changed."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.jobs.runner import Task, run_setup
+        from chunker.jobs.runner import Task, run_config
 
         share = None if task is None else Task(*_parse_task(task))
-        terminal.result(run_setup(_setup(config, overrides, workers), terminal, force, share), summaries.print_run)
+        terminal.result(run_config(_resolve(config, overrides, workers), terminal, force, share), summaries.print_run)
 
 
 @app.command(epilog="Example: chunker submit chunker.yaml --set slurm.tasks=20 --wait")
@@ -125,11 +125,11 @@ def submit(
     with reporting(as_json, quiet) as terminal:
         from chunker.jobs import submit as jobs
 
-        setup = _setup(config, overrides)
+        resolved = _resolve(config, overrides)
         if not dry_run:
-            terminal.result(jobs.submit(setup, terminal, wait), summaries.print_submit)
+            terminal.result(jobs.submit(resolved, terminal, wait), summaries.print_submit)
             return
-        if not (script := jobs.dry_run(setup, terminal)):
+        if not (script := jobs.dry_run(resolved, terminal)):
             terminal.note("Nothing to submit.")
         terminal.result({"script": script}, lambda _: print(script or "", end=""))
 
@@ -140,7 +140,7 @@ def status(config: ConfigFile, overrides: Overrides = None, as_json: Json = Fals
     with reporting(as_json, quiet) as terminal:
         from chunker.jobs.status import status as status_of
 
-        result = status_of(_setup(config, overrides), terminal)
+        result = status_of(_resolve(config, overrides), terminal)
         terminal.result(result, summaries.print_status)
     raise typer.Exit(0 if result["current"] else 1)
 
@@ -185,7 +185,7 @@ def show(
     """Draw one sample's windows, with overlap and answer marked."""
     with reporting(as_json) as terminal:
         from chunker.cli.show_view import print_sample
-        from chunker.reports.sample import describe_sample
+        from chunker.reports.show import describe_sample
 
         result = describe_sample(output, id, index, split, window or [], tokens)
         terminal.result(result, lambda sample: print_sample(sample, window or [], everything))

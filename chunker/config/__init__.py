@@ -1,1 +1,1 @@
-"""The config: its schema, and how a file, a dict and overrides become one checked setup."""
+"""The config: its schema, and how a file, a dict and overrides become one checked config per split."""

@@ -92,14 +92,14 @@ class SpecialTokens(Section):
         return list(dict.fromkeys([*self.roles().values(), *self.additional_special_tokens]))
 
 
-class Tokenizer(Section):
+class TokenizerSettings(Section):
     name: str = ""
     revision: Name | None = None
     special_tokens: SpecialTokens = SpecialTokens()
     match_special_text: bool = False
 
 
-class Windows(Section):
+class WindowSettings(Section):
     max_length: Annotated[int, Field(gt=0, lt=2**31)] = 384
     stride: Annotated[NonNegativeInt, Field(validate_default=True)] = 128
     question_first: bool = True
@@ -126,7 +126,7 @@ class Labels(Section):
     seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
 
 
-class Output(Section):
+class OutputSettings(Section):
     path: str = ""
     offsets: bool = True
     token_type_ids: Annotated[bool | None, AUTO_IS_NONE] = None
@@ -163,13 +163,13 @@ def _folder_name(name: str) -> str:
 
 
 class Config(Section):
-    """A whole config. Paths may be left to the splits, so `load_setup` checks that they are there."""
+    """A whole config. Paths may be left to the splits, so `resolve_config` checks that they are there."""
 
     input: Input = Input()
-    tokenizer: Tokenizer = Tokenizer()
-    windows: Windows = Windows()
+    tokenizer: TokenizerSettings = TokenizerSettings()
+    windows: WindowSettings = WindowSettings()
     labels: Labels = Labels()
-    output: Output = Output()
+    output: OutputSettings = OutputSettings()
     splits: dict[Annotated[str, AfterValidator(_folder_name)], dict[str, Any]] | None = None
     run: Run = Run()
     slurm: Slurm = Slurm()

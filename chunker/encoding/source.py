@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from chunker import digests
-from chunker.config.schema import Tokenizer
+from chunker.config.schema import TokenizerSettings
 from chunker.encoding.hub import HubModel
 from chunker.errors import ConfigError
 
@@ -39,7 +39,7 @@ class TokenizerSource:
         return None
 
 
-def find_tokenizer(settings: Tokenizer) -> TokenizerSource:
+def find_tokenizer(settings: TokenizerSettings) -> TokenizerSource:
     path = Path(settings.name)
     find: Callable[[str], Path | None]
     if path.is_absolute():
@@ -72,7 +72,7 @@ def _read_hints(file: Path) -> dict[str, Any]:
         raise ConfigError(f"tokenizer.name: {file} is damaged ({error}). Copy or download it again.") from None
 
 
-def _convert(settings: Tokenizer) -> tuple[bytes, dict[str, Any]]:
+def _convert(settings: TokenizerSettings) -> tuple[bytes, dict[str, Any]]:
     try:
         from transformers import AutoTokenizer
 

@@ -11,19 +11,19 @@ from chunker.config.schema import Config
 from chunker.encoding.backend import Backend
 from chunker.encoding.cuts import DELETED_CONTROLS, cut_rule
 from chunker.encoding.encoder import Encoder, Tokens
-from chunker.encoding.profile import Profile, make_profile
 from chunker.encoding.source import TokenizerSource
+from chunker.encoding.spec import TokenizerSpec, make_spec
 
 
 class Tokenizer:
-    def __init__(self, backend: Backend, profile: Profile) -> None:
-        self.backend, self.profile, self.rule = backend, profile, cut_rule(backend)
+    def __init__(self, backend: Backend, spec: TokenizerSpec) -> None:
+        self.backend, self.spec, self.rule = backend, spec, cut_rule(backend)
         self.encode = Encoder(backend, self.rule).encode
         added = backend.added_tokens()
         matched = [token for token in added if backend.matches(token)]
         unmatched = {token.id for token in added} - {token.id for token in matched}
-        self._is_stray = np.zeros(profile.vocab_size, bool)
-        self._is_stray[list(unmatched - {backend.id_of(profile.roles.get("unk_token", ""))})] = True
+        self._is_stray = np.zeros(spec.vocab_size, bool)
+        self._is_stray[list(unmatched - {backend.id_of(spec.roles.get("unk_token", ""))})] = True
         self._matched_contents = {token.content for token in matched}
         self._control = re.compile(f"[{DELETED_CONTROLS}]")
 
@@ -31,7 +31,7 @@ class Tokenizer:
     def from_source(cls, source: TokenizerSource, config: Config) -> "Tokenizer":
         settings = config.tokenizer
         backend = Backend(source.definition, settings.match_special_text, settings.special_tokens.tokens())
-        return cls(backend, make_profile(backend, source.hints, config))
+        return cls(backend, make_spec(backend, source.hints, config))
 
     def yields_specials(self, tokens: Tokens) -> Array:
         """Per text, whether the vocabulary made a special token of it although special text is not matched."""
@@ -54,12 +54,12 @@ class Tokenizer:
         # transformers makes a token with a role special, and would then split one that is matched here.
         roles = {
             role: token
-            for role, token in self.profile.roles.items()
+            for role, token in self.spec.roles.items()
             if role == "pad_token" or not (splits and token in self._matched_contents)
         }
         config = {
             "tokenizer_class": "PreTrainedTokenizerFast",
-            "model_input_names": ["input_ids", *["token_type_ids"] * self.profile.token_type_ids, "attention_mask"],
+            "model_input_names": ["input_ids", *["token_type_ids"] * self.spec.token_type_ids, "attention_mask"],
             "split_special_tokens": splits,
             "add_prefix_space": any(
                 step["type"] == "ByteLevel" and step["add_prefix_space"] for step in self.backend.steps("pre_tokenizer")
@@ -73,11 +73,11 @@ class Tokenizer:
         }
 
 
-def tokenizer_warnings(source: TokenizerSource, profile: Profile, config: Config) -> Iterator[str]:
+def tokenizer_warnings(source: TokenizerSource, spec: TokenizerSpec, config: Config) -> Iterator[str]:
     max_length, limit = config.windows.max_length, source.length_limit
     if limit and max_length > limit:
         yield f"windows.max_length is {max_length}, but the model states a limit of {limit} tokens"
-    if not profile.separates:
+    if not spec.separates:
         yield (
             "this tokenizer puts nothing between question and context. To mark the boundary, write a token into "
             "the data and name it in tokenizer.special_tokens"

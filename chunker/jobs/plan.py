@@ -12,9 +12,9 @@ from chunker.errors import DataError, raise_mistakes
 from chunker.inputs.blocks import Block, read_blocks
 from chunker.inputs.files import InputFile
 from chunker.inputs.survey import Survey
-from chunker.jobs.job import Job
 from chunker.jobs.reporter import Reporter
-from chunker.store.manifest import FORMAT_VERSION, InputFacts, Recipe, as_json
+from chunker.jobs.split_job import SplitJob
+from chunker.store.manifest import FORMAT_VERSION, BuildSettings, InputFacts, as_json
 from chunker.store.workspace import Receipt
 
 _PLAN = "plan.json"
@@ -29,7 +29,7 @@ class Unit(BaseModel, frozen=True):
 
 
 class Plan(BaseModel, frozen=True):
-    recipe: Recipe
+    build_settings: BuildSettings
     inputs: list[InputFacts]
     stamps: list[str]
     labelled: bool
@@ -56,7 +56,7 @@ def input_facts(files: list[InputFile]) -> Iterator[InputFacts]:
         yield InputFacts(name=file.name, size=file.path.stat().st_size, checksum=digests.of_file(file.path))
 
 
-def make_plan(job: Job, reporter: Reporter, spool: bool) -> Plan:
+def make_plan(job: SplitJob, reporter: Reporter, spool: bool) -> Plan:
     """With `spool`, blocks that cannot be read in place are set down in the work folder, for any worker to take."""
     before, survey, placed = stamps(job.files), Survey(job.config.input), []
     reporter.begin(job.about("reading"))
@@ -73,10 +73,10 @@ def make_plan(job: Job, reporter: Reporter, spool: bool) -> Plan:
         reporter.warn(job.about(message))
 
     # A unit without bad rows is the same under either policy, so a change of policy must not discard it.
-    settings = job.recipe.settings | {"input": job.recipe.settings["input"] | {"on_bad_row": None}}
+    settings = job.build_settings.settings | {"input": job.build_settings.settings["input"] | {"on_bad_row": None}}
     kept = survey.kept_schema.serialize().hex().decode()
     shape = digests.of_values(
-        FORMAT_VERSION, settings, job.recipe.tokenizer, job.recipe.versions, survey.labelled, kept
+        FORMAT_VERSION, settings, job.build_settings.tokenizer, job.build_settings.versions, survey.labelled, kept
     )
     units = [
         Unit(
@@ -88,41 +88,48 @@ def make_plan(job: Job, reporter: Reporter, spool: bool) -> Plan:
         for number, first, block in placed
     ]
     inputs = list(input_facts(job.files))
-    plan = Plan(recipe=job.recipe, inputs=inputs, stamps=before, labelled=survey.labelled, kept=kept, units=units)
+    plan = Plan(
+        build_settings=job.build_settings,
+        inputs=inputs,
+        stamps=before,
+        labelled=survey.labelled,
+        kept=kept,
+        units=units,
+    )
     check_unchanged(job, before)
     return plan
 
 
-def save_plan(job: Job, plan: Plan) -> None:
+def save_plan(job: SplitJob, plan: Plan) -> None:
     job.workspace.write(_PLAN, as_json(plan))
 
 
-def saved_plan(job: Job) -> Plan | None:
+def saved_plan(job: SplitJob) -> Plan | None:
     try:
         return Plan.model_validate(json.loads((job.workspace.path / _PLAN).read_bytes()))
     except (FileNotFoundError, ValueError):
         return None
 
 
-def still_holds(job: Job, plan: Plan) -> bool:
+def still_holds(job: SplitJob, plan: Plan) -> bool:
     """Whether a plan made by another process serves this one, judged without reading the input."""
     same_files = [facts.name for facts in plan.inputs] == [file.name for file in job.files]
-    return plan.recipe == job.recipe and same_files and plan.stamps == stamps(job.files)
+    return plan.build_settings == job.build_settings and same_files and plan.stamps == stamps(job.files)
 
 
-def finished(job: Job, plan: Plan) -> dict[str, Receipt]:
+def finished(job: SplitJob, plan: Plan) -> dict[str, Receipt]:
     receipts = job.workspace.receipts(unit.key for unit in plan.units)
     may_reject = job.config.input.on_bad_row == "skip"
     return {key: receipt for key, receipt in receipts.items() if may_reject or not receipt.counts.rejected}
 
 
-def check_unchanged(job: Job, before: list[str]) -> None:
+def check_unchanged(job: SplitJob, before: list[str]) -> None:
     for file, then, now in zip(job.files, before, stamps(job.files), strict=True):
         if then != now:
             raise _changed(file)
 
 
-def read_payload(job: Job, unit: Unit) -> bytes:
+def read_payload(job: SplitJob, unit: Unit) -> bytes:
     block, file = unit.block, job.files[unit.input]
     if block.offset is not None:
         with file.path.open("rb") as stream:

@@ -5,14 +5,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from chunker.config.setup import Setup
+from chunker.config.resolved import ResolvedConfig
 from chunker.encoding.tokenizer import tokenizer_warnings
 from chunker.jobs.cpus import usable_cpus
-from chunker.jobs.job import Job, open_jobs
+from chunker.jobs.locked_output import LockedOutput, lock_output
 from chunker.jobs.plan import Unit
 from chunker.jobs.pool import map_unordered
 from chunker.jobs.reporter import Reporter
-from chunker.jobs.session import Session, open_session
+from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.summary import result_warnings, summarize
 from chunker.jobs.unit import Built, build_unit
 from chunker.text import count
@@ -27,39 +27,41 @@ class Task(NamedTuple):
     total: int
 
 
-def run_setup(setup: Setup, reporter: Reporter, force: bool = False, task: Task | None = None) -> dict[str, Any]:
+def run_config(
+    resolved: ResolvedConfig, reporter: Reporter, force: bool = False, task: Task | None = None
+) -> dict[str, Any]:
     started = time.monotonic()
-    jobs = open_jobs(setup, reporter)
-    with open_session(setup, jobs, reporter, shared=task is not None) as session:
-        session.plan(force)
-        units = [(job, unit) for n, job, unit in session.pending(force) if not task or n % task.total == task.number]
+    jobs = open_jobs(resolved, reporter)
+    with lock_output(resolved, jobs, reporter, shared=task is not None) as output:
+        output.plan(force)
+        units = [(job, unit) for n, job, unit in output.pending(force) if not task or n % task.total == task.number]
         if units:
-            _build(session, units)
-        session.commit()
-    if session.complete:
+            _build(output, units)
+        output.commit()
+    if output.complete:
         for job in jobs:
-            for message in result_warnings(session.manifests[job.name]):
+            for message in result_warnings(output.manifests[job.name]):
                 reporter.warn(job.about(message))
-    summary = summarize(setup, session.manifests if session.complete else None)
+    summary = summarize(resolved, output.manifests if output.complete else None)
     return summary | {"built_units": len(units), "seconds": round(time.monotonic() - started, 3)}
 
 
-def _build(session: Session, units: list[tuple[Job, Unit]]) -> None:
-    reporter = session.reporter
-    workers = min(session.setup.run.workers or usable_cpus(), len(units))
+def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
+    reporter = output.reporter
+    workers = min(output.resolved.run.workers or usable_cpus(), len(units))
     # Tokenizers are loaded here, so that workers inherit them.
     for job in {job.name: job for job, _ in units}.values():
         tokenizer = job.load_tokenizer()
-        for message in tokenizer_warnings(job.source, tokenizer.profile, job.config):
+        for message in tokenizer_warnings(job.source, tokenizer.spec, job.config):
             reporter.warn(message)
         obstacle = tokenizer.rule.obstacle
         path = f"whole texts, which is slower, because {obstacle}" if obstacle else "piece by piece"
-        todo, total = sum(owner is job for owner, _ in units), len(session.plans[job.name].units)
+        todo, total = sum(owner is job for owner, _ in units), len(output.plans[job.name].units)
         reporter.note(job.about(f"{todo:,} of {count(total, 'unit')} on {count(workers, 'worker')}; tokenizing {path}"))
 
     def build(number: int) -> Built:
         job, unit = units[number]
-        return build_unit(job, session.plans[job.name], unit)
+        return build_unit(job, output.plans[job.name], unit)
 
     reporter.begin("chunking", sum(unit.block.size for _, unit in units))
     syncing: list[Future[None]] = []

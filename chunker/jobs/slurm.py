@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from chunker.config.paths import escape_variables
-from chunker.config.setup import Setup
+from chunker.config.resolved import ResolvedConfig
 from chunker.errors import ChunkerError, ConfigError
 
 
@@ -48,25 +48,25 @@ def live_tasks(job_ids: Sequence[str]) -> set[int]:
     return {int(task) for job, task in map(str.split, lines) if job in job_ids and task.isdigit()}
 
 
-def log_folder(setup: Setup) -> Path:
+def log_folder(resolved: ResolvedConfig) -> Path:
     """Beside the output, whose own files are the same however it was made."""
-    return setup.output.with_name(f"{setup.output.name}.logs")
+    return resolved.output.with_name(f"{resolved.output.name}.logs")
 
 
-def batch_script(setup: Setup, tasks: Sequence[int], total: int) -> str:
-    limit = f"%{setup.slurm.max_parallel}" if setup.slurm.max_parallel else ""
+def batch_script(resolved: ResolvedConfig, tasks: Sequence[int], total: int) -> str:
+    limit = f"%{resolved.slurm.max_parallel}" if resolved.slurm.max_parallel else ""
     options = {
         "job_name": "chunker",
-        "output": f"{str(log_folder(setup)).replace('%', '%%')}/task-%A_%a.log",
+        "output": f"{str(log_folder(resolved)).replace('%', '%%')}/task-%A_%a.log",
         "open_mode": "append",
         "requeue": True,
         "array": ",".join(_runs(tasks)) + limit,
     }
-    own = {name.replace("-", "_"): value for name, value in (setup.slurm.model_extra or {}).items()}
+    own = {name.replace("-", "_"): value for name, value in (resolved.slurm.model_extra or {}).items()}
     if "no_requeue" in own:
         del options["requeue"]
     # The config travels in the script, so that editing the file does not change tasks that are still waiting.
-    config = escape_variables(json.dumps(setup.document, indent=2, ensure_ascii=False))
+    config = escape_variables(json.dumps(resolved.document, indent=2, ensure_ascii=False))
     python = shlex.quote(sys.executable)
     return "\n".join(
         [

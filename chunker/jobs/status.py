@@ -3,19 +3,24 @@
 from collections.abc import Iterator
 from typing import Any
 
-from chunker.config.setup import Setup
-from chunker.jobs.job import Job, open_jobs
+from chunker.config.resolved import ResolvedConfig
 from chunker.jobs.plan import Plan, finished, input_facts, make_plan
 from chunker.jobs.reporter import Reporter
+from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.store.manifest import InputFacts, Manifest
 from chunker.store.output import committed, split_names
 from chunker.text import listing
 
 
-def current_manifest(job: Job) -> Manifest | None:
+def current_manifest(job: SplitJob) -> Manifest | None:
     """The output's manifest, if a run would change nothing. Dates are not trusted: the input is hashed."""
     output = committed(job.folder)
-    if not output or output.fixed_folder != job.folder or output.manifest.recipe != job.recipe or output.damaged():
+    if (
+        not output
+        or output.fixed_folder != job.folder
+        or output.manifest.build_settings != job.build_settings
+        or output.damaged()
+    ):
         return None
     if output.manifest.tokenizer.model_dump(include=set(job.tokenizer_origin)) != job.tokenizer_origin:
         return None
@@ -25,11 +30,11 @@ def current_manifest(job: Job) -> Manifest | None:
     return output.manifest if all(old == new for old, new in zip(inputs, input_facts(job.files), strict=True)) else None
 
 
-def reasons(job: Job, plan: Plan) -> list[str]:
+def reasons(job: SplitJob, plan: Plan) -> list[str]:
     """Why the output that is there does not do."""
     if not (output := committed(job.folder)):
         return []
-    old, new = output.manifest.recipe, plan.recipe
+    old, new = output.manifest.build_settings, plan.build_settings
     found = [*_changes(old.settings, new.settings), *_changes(old.versions, new.versions, "the version of ")]
     if old.tokenizer != new.tokenizer:
         found.append("the tokenizer changed")
@@ -58,17 +63,17 @@ def _input_changes(old: list[InputFacts], new: list[InputFacts]) -> list[str]:
     return found or ["the input's order changed"] * (old != new)
 
 
-def status(setup: Setup, reporter: Reporter) -> dict[str, Any]:
+def status(resolved: ResolvedConfig, reporter: Reporter) -> dict[str, Any]:
     """Writes nothing."""
-    splits = {job.name: _job_status(job, reporter) for job in open_jobs(setup, reporter)}
-    if not setup.has_splits:
+    splits = {job.name: _job_status(job, reporter) for job in open_jobs(resolved, reporter)}
+    if not resolved.has_splits:
         return splits[""]
-    current = all(each["current"] for each in splits.values()) and split_names(setup.output) == list(splits)
+    current = all(each["current"] for each in splits.values()) and split_names(resolved.output) == list(splits)
     totals = {key: sum(each[key] for each in splits.values()) for key in ("units", "done", "pending", "stale")}
-    return {"output": str(setup.output), "current": current, **totals, "splits": splits}
+    return {"output": str(resolved.output), "current": current, **totals, "splits": splits}
 
 
-def _job_status(job: Job, reporter: Reporter) -> dict[str, Any]:
+def _job_status(job: SplitJob, reporter: Reporter) -> dict[str, Any]:
     if manifest := current_manifest(job):
         units = done = len(manifest.units)
         stale, why = 0, []

@@ -8,13 +8,13 @@ from typing import Any
 from pydantic import BaseModel
 
 from chunker import digests
-from chunker.config.setup import Setup
+from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ChunkerError
 from chunker.jobs import slurm
-from chunker.jobs.job import Job, open_jobs
+from chunker.jobs.locked_output import lock_output
 from chunker.jobs.plan import finished, make_plan
 from chunker.jobs.reporter import Reporter
-from chunker.jobs.session import open_session
+from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.status import current_manifest
 from chunker.jobs.summary import summarize
 from chunker.store.manifest import as_json
@@ -35,74 +35,76 @@ class _Submitted(BaseModel):
     job_ids: list[str] = []
 
 
-def dry_run(setup: Setup, reporter: Reporter) -> str | None:
+def dry_run(resolved: ResolvedConfig, reporter: Reporter) -> str | None:
     """The script that `submit` would hand to sbatch, if any. Writes nothing."""
-    jobs, numbers = open_jobs(setup, reporter), []
-    earlier, live = _earlier(setup, jobs)
+    jobs, numbers = open_jobs(resolved, reporter), []
+    earlier, live = _earlier(resolved, jobs)
     for position, job in enumerate(jobs):
         if not current_manifest(job):
             plan = make_plan(job, reporter, spool=False)
             done = finished(job, plan)
             numbers += [number for number, unit in enumerate(plan.units, position) if unit.key not in done]
     try:
-        total = earlier.tasks or _task_total(setup, numbers, slurm.array_limit)
+        total = earlier.tasks or _task_total(resolved, numbers, slurm.array_limit)
     except ChunkerError as error:
         reporter.warn(f"this script ignores the cluster's array limit, because {error}")
-        total = _task_total(setup, numbers, lambda: None)
+        total = _task_total(resolved, numbers, lambda: None)
     missing = sorted({number % total for number in numbers} - live)
-    return slurm.batch_script(setup, missing, total) if missing else None
+    return slurm.batch_script(resolved, missing, total) if missing else None
 
 
-def submit(setup: Setup, reporter: Reporter, wait: bool) -> dict[str, Any]:
-    jobs = open_jobs(setup, reporter)
-    _earlier(setup, jobs)  # before the plan of tasks that are still queued is replaced
-    with open_session(setup, jobs, reporter, shared=True) as session:
-        session.plan(force=False)
-        with session.lock.turn():
-            record, live = _earlier(setup, jobs)
-            pending = session.pending(force=False)
+def submit(resolved: ResolvedConfig, reporter: Reporter, wait: bool) -> dict[str, Any]:
+    jobs = open_jobs(resolved, reporter)
+    _earlier(resolved, jobs)  # before the plan of tasks that are still queued is replaced
+    with lock_output(resolved, jobs, reporter, shared=True) as output:
+        output.plan(force=False)
+        with output.lock.turn():
+            record, live = _earlier(resolved, jobs)
+            pending = output.pending(force=False)
             numbers = [number for number, _, _ in pending]
-            record.tasks = record.tasks or _task_total(setup, numbers, slurm.array_limit)
+            record.tasks = record.tasks or _task_total(resolved, numbers, slurm.array_limit)
             missing = sorted({number % record.tasks for number in numbers} - live)
             if missing:
                 for _, job, _ in pending:
                     job.load_tokenizer()  # a broken one should fail here, not once in every task
-                script = slurm.batch_script(setup, missing, record.tasks)
-                slurm.log_folder(setup).mkdir(exist_ok=True)
+                script = slurm.batch_script(resolved, missing, record.tasks)
+                slurm.log_folder(resolved).mkdir(exist_ok=True)
                 record.job_ids.append(slurm.sbatch(script))
-                Workspace(setup.output).write(_RECORD, as_json(record))
+                Workspace(resolved.output).write(_RECORD, as_json(record))
         if not pending:
-            session.commit()
+            output.commit()
     submitted = {
         "job_id": record.job_ids[-1] if missing else None,
         "submitted_tasks": missing,
         "queued_tasks": sorted(live),
-        "logs": str(slurm.log_folder(setup)),
+        "logs": str(slurm.log_folder(resolved)),
     }
-    if session.complete or not wait:
-        return summarize(setup, session.manifests if session.complete else None) | submitted
+    if output.complete or not wait:
+        return summarize(resolved, output.manifests if output.complete else None) | submitted
     reporter.note(f"waiting for {count(len(live) + len(missing), 'task')} of job {', '.join(record.job_ids)}")
     _wait(record.job_ids)
-    return _conclude(setup, jobs, reporter) | submitted
+    return _conclude(resolved, jobs, reporter) | submitted
 
 
-def _earlier(setup: Setup, jobs: list[Job]) -> tuple[_Submitted, set[int]]:
+def _earlier(resolved: ResolvedConfig, jobs: list[SplitJob]) -> tuple[_Submitted, set[int]]:
     """What was submitted before for the same work, and which of its tasks are still in the queue."""
-    work = digests.of_values([(job.name, job.recipe.model_dump(), job.config.input.path) for job in jobs])
+    work = digests.of_values([(job.name, job.build_settings.model_dump(), job.config.input.path) for job in jobs])
     try:
-        record = _Submitted.model_validate_json((Workspace(setup.output).path / _RECORD).read_bytes())
+        record = _Submitted.model_validate_json((Workspace(resolved.output).path / _RECORD).read_bytes())
     except (FileNotFoundError, ValueError):
         return _Submitted(work=work, tasks=0), set()
     if not (live := slurm.live_tasks(record.job_ids)):
         return _Submitted(work=work, tasks=0), live
     if record.work != work:
         ids = " ".join(record.job_ids)
-        raise BusyError(f"{setup.output} is held by Slurm job {ids}, with other settings. Wait, or run: scancel {ids}")
+        raise BusyError(
+            f"{resolved.output} is held by Slurm job {ids}, with other settings. Wait, or run: scancel {ids}"
+        )
     return record, live
 
 
-def _task_total(setup: Setup, numbers: list[int], limit: Callable[[], int | None]) -> int:
-    wanted = setup.slurm.tasks or min(-(-len(numbers) // _UNITS_PER_TASK), _MOST_DEFAULT_TASKS)
+def _task_total(resolved: ResolvedConfig, numbers: list[int], limit: Callable[[], int | None]) -> int:
+    wanted = resolved.slurm.tasks or min(-(-len(numbers) // _UNITS_PER_TASK), _MOST_DEFAULT_TASKS)
     return max(min(wanted, (numbers and limit()) or wanted), 1)
 
 
@@ -119,15 +121,15 @@ def _wait(job_ids: list[str]) -> None:
     raise ChunkerError("squeue keeps failing. The tasks go on; `chunker status` tells when they are done.")
 
 
-def _conclude(setup: Setup, jobs: list[Job], reporter: Reporter) -> dict[str, Any]:
+def _conclude(resolved: ResolvedConfig, jobs: list[SplitJob], reporter: Reporter) -> dict[str, Any]:
     """Judge by the output, since Slurm reports success for a task that was cancelled before it started."""
-    with open_session(setup, jobs, reporter, shared=True) as session:
-        session.plan(force=False)
-        session.commit()
-        left = len(session.pending(force=False))
-    if not session.complete:
+    with lock_output(resolved, jobs, reporter, shared=True) as output:
+        output.plan(force=False)
+        output.commit()
+        left = len(output.pending(force=False))
+    if not output.complete:
         raise ChunkerError(
-            f"the tasks ended with {count(left, 'unit')} not done. See the logs in {slurm.log_folder(setup)}; "
+            f"the tasks ended with {count(left, 'unit')} not done. See the logs in {slurm.log_folder(resolved)}; "
             "the same command submits only what is missing."
         )
-    return summarize(setup, session.manifests)
+    return summarize(resolved, output.manifests)

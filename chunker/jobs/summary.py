@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from chunker.config.setup import Setup
+from chunker.config.resolved import ResolvedConfig
 from chunker.store.manifest import Manifest
 from chunker.text import count
 from chunker.windows.counts import Counts
 
 
-def summarize(setup: Setup, manifests: dict[str, Manifest] | None) -> dict[str, Any]:
+def summarize(resolved: ResolvedConfig, manifests: dict[str, Manifest] | None) -> dict[str, Any]:
     """Without manifests, other tasks are still at work."""
     if manifests is None:
-        return {"output": str(setup.output), "complete": False}
-    splits = {name: describe(setup.output / name, manifests[name]) for name in setup.splits}
-    if not setup.has_splits:
+        return {"output": str(resolved.output), "complete": False}
+    splits = {name: describe(resolved.output / name, manifests[name]) for name in resolved.splits}
+    if not resolved.has_splits:
         return splits[""]
     return {
-        "output": str(setup.output),
+        "output": str(resolved.output),
         "complete": True,
         **sum((manifest.counts for manifest in manifests.values()), Counts()).model_dump(),
         **{key: sum(split[key] for split in splits.values()) for key in ("bytes", "units")},
@@ -36,7 +36,7 @@ def describe(folder: Path, manifest: Manifest) -> dict[str, Any]:
         "bytes": manifest.size,
         "units": len(manifest.units),
         "vocab_size": manifest.tokenizer.vocab_size,
-        "added_tokens": manifest.recipe.config.tokenizer.special_tokens.tokens(),
+        "added_tokens": manifest.build_settings.config.tokenizer.special_tokens.tokens(),
     }
 
 

@@ -9,12 +9,12 @@ from chunker.inputs.blocks import Block, read_records
 from chunker.inputs.files import InputFile
 from chunker.inputs.kept import kept_columns
 from chunker.inputs.rows import Problem, Row, parse_rows
-from chunker.jobs.job import Job
 from chunker.jobs.plan import Plan, Unit, read_payload
+from chunker.jobs.split_job import SplitJob
 from chunker.store.folder import samples_name, shard_name
 from chunker.store.samples import write_samples
 from chunker.store.workspace import Receipt
-from chunker.store.writing import Draft
+from chunker.store.writing import TempFile
 from chunker.text import quote
 from chunker.windows.columns import WindowColumns
 from chunker.windows.counts import Counts
@@ -24,23 +24,23 @@ from chunker.windows.measure import measure, row_batches
 
 class Built(NamedTuple):
     receipt: Receipt
-    drafts: dict[str, Draft]  # not yet synced, so that the worker need not wait for the disk
+    drafts: dict[str, TempFile]  # not yet synced, so that the worker need not wait for the disk
 
 
-def build_unit(job: Job, plan: Plan, unit: Unit) -> Built:
+def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> Built:
     config, file, tokenizer = job.config, job.files[unit.input], job.load_tokenizer()
     payload = read_payload(job, unit)
     records = list(read_records(file, unit.block, payload, config.input))
     kept = kept_columns(file.path, unit.block, payload, records, plan.kept_schema) if config.input.keep else []
     columns = WindowColumns(
-        tokenizer.profile, config.windows.global_attention, config.output.offsets, plan.labelled, plan.kept_schema
+        tokenizer.spec, config.windows.global_attention, config.output.offsets, plan.labelled, plan.kept_schema
     )
     counts, samples = Counts(), []
-    shard_draft, samples_draft = Draft.inside(job.workspace.path), Draft.inside(job.workspace.path)
+    shard_draft, samples_draft = TempFile.inside(job.workspace.path), TempFile.inside(job.workspace.path)
     with shard_draft.open() as shard_file, pa.ipc.new_stream(shard_file, columns.schema) as writer:
         for rows in row_batches(parse_rows(records, unit.first_sample, config.input.columns)):
             measured = measure(rows, tokenizer, repair=config.labels.misaligned == "repair")
-            layout = lay_out(measured, tokenizer.profile.specials, config.windows, config.labels)
+            layout = lay_out(measured, tokenizer.spec.specials, config.windows, config.labels)
             if layout.problems and config.input.on_bad_row == "fail":
                 at, problem = next(iter(layout.problems.items()))
                 raise DataError(

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.encoding.profile import Padding
+from chunker.encoding.spec import Padding
 from chunker.loading.tensors import as_array, as_tensors
 from chunker.store.output import OutputPath, open_output, open_splits
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from chunker.arrays import Array, column_to_numpy, offset_pairs, slices, to_numpy
-from chunker.encoding.profile import Profile
+from chunker.encoding.spec import TokenizerSpec
 from chunker.errors import ChunkerWarning, OutputError
 from chunker.loading.answers import Answer, Candidate
 from chunker.loading.collator import Side, check_positive
@@ -84,7 +84,7 @@ def warn_if_windows_dropped(output: Output) -> None:
 
 def decode_windows(
     windows: pa.Table,
-    profile: Profile,
+    spec: TokenizerSpec,
     context_of: Callable[[int], str],
     logits: Logits,
     n_best: int,
@@ -96,7 +96,7 @@ def decode_windows(
     if not len(rows):
         return []
     spans, may_be_null = n_best + _SPARE_SPANS, null_threshold is not None
-    parts = list(_search(windows, profile, logits, rows, given, spans, max_answer_tokens, may_be_null))
+    parts = list(_search(windows, spec, logits, rows, given, spans, max_answer_tokens, may_be_null))
     found = _Found(*map(np.concatenate, zip(*parts, strict=True)))
     owners = column_to_numpy(windows["sample_index"])
     samples = owners[rows]
@@ -123,7 +123,7 @@ def decode_windows(
 
 def _search(
     windows: pa.Table,
-    profile: Profile,
+    spec: TokenizerSpec,
     logits: Logits,
     rows: Array,
     given: Array,
@@ -139,7 +139,7 @@ def _search(
         if low == high:
             continue
         begin, stop, length = (to_numpy(batch[name])[local] for name in ("context_start", "context_end", "length"))
-        cls = cls_positions(profile, begin, stop, length)
+        cls = cls_positions(spec, begin, stop, length)
         pairs, bounds = offset_pairs(batch["offset_mapping"])
         width = int((stop - begin).max())
         for part in slices(np.full(len(local), width + min(spans, width) ** 2), _BLOCK_CELLS):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from chunker.config import schema
 from chunker.encoding.backend import Backend
-from chunker.encoding.profile import Profile
+from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.errors import ConfigError, DataError, OutputError
 from chunker.inputs.rows import parse_rows
@@ -32,9 +32,9 @@ _TOKENIZER_FILE = "chunker-tokenizer.json"
 
 class _Settings(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
-    windows: schema.Windows
+    windows: schema.WindowSettings
     match_special_text: bool
-    tokenizer: Profile
+    tokenizer: TokenizerSpec
 
 
 class _Windows(Sequence[dict[str, Any]]):
@@ -118,8 +118,8 @@ class Chunker:
     def chunk(self, questions: str | Sequence[str], contexts: str | Sequence[str]) -> Sequence[dict[str, Any]]:
         """The windows of these pairs, ready for a Collator. A single string goes with every item of the other side."""
         pairs = _pairs(questions, contexts)
-        settings, profile = self._settings.windows, self._tokenizer.profile
-        columns = WindowColumns(profile, settings.global_attention, offsets=True, labelled=False)
+        settings, spec = self._settings.windows, self._tokenizer.spec
+        columns = WindowColumns(spec, settings.global_attention, offsets=True, labelled=False)
         records = enumerate({"question": question, "context": context} for question, context in pairs)
         batches: list[pa.RecordBatch] = []
         for rows in row_batches(parse_rows(records, 0, schema.Columns())):
@@ -128,7 +128,7 @@ class Chunker:
             except UnicodeEncodeError as error:
                 at = next(row.index for row in rows if error.object in (row.question, row.context))
                 raise DataError(f"pair {at}: it holds half of a surrogate pair, which is not text") from None
-            layout = lay_out(measured, profile.specials, settings, schema.Labels())
+            layout = lay_out(measured, spec.specials, settings, schema.Labels())
             for at, problem in layout.problems.items():
                 raise DataError(f"pair {rows[at].index}: {problem.reason}")
             batches += columns.batches(measured, layout)
@@ -151,8 +151,8 @@ class Chunker:
                 "decode needs the windows as `chunk` returned them; for a part, pass them whole with rows="
             )
         logits = line_up(windows._table, start_logits, end_logits, rows, padding_side)
-        context_of, profile = windows._contexts.__getitem__, self._tokenizer.profile
-        return decode_windows(windows._table, profile, context_of, logits, n_best, max_answer_tokens, null_threshold)
+        context_of, spec = windows._contexts.__getitem__, self._tokenizer.spec
+        return decode_windows(windows._table, spec, context_of, logits, n_best, max_answer_tokens, null_threshold)
 
 
 def _build(settings: _Settings, definition: bytes) -> Chunker:

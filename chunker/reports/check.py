@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from chunker.config.schema import Windows
-from chunker.config.setup import Setup
+from chunker.config.resolved import ResolvedConfig
+from chunker.config.schema import WindowSettings
 from chunker.encoding.tokenizer import tokenizer_warnings
 from chunker.inputs.blocks import read_blocks
 from chunker.jobs.cpus import usable_cpus
-from chunker.jobs.job import Job, open_jobs
 from chunker.jobs.plan import Plan, make_plan
 from chunker.jobs.pool import map_unordered
 from chunker.jobs.reporter import Reporter
+from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.summary import row_warnings
 from chunker.reports.examination import Findings, Portion, examine
 from chunker.reports.histogram import distribution
@@ -26,15 +26,17 @@ _STRIDE_FACTORS = (1 / 4, 1 / 2, 1, 3 / 2, 2)
 _BYTES_PER_WINDOW, _BYTES_PER_ROW, _BYTES_PER_ANSWER = 50, 36, 45
 
 
-def check_setup(setup: Setup, reporter: Reporter, sample: int | None) -> dict[str, Any]:
-    workers = setup.run.workers or usable_cpus()
-    splits = {job.name: _check_job(job, reporter, sample, workers) for job in open_jobs(setup, reporter)}
-    return {"ok": all(split["ok"] for split in splits.values()), "splits": splits} if setup.has_splits else splits[""]
+def check_config(resolved: ResolvedConfig, reporter: Reporter, sample: int | None) -> dict[str, Any]:
+    workers = resolved.run.workers or usable_cpus()
+    splits = {job.name: _check_job(job, reporter, sample, workers) for job in open_jobs(resolved, reporter)}
+    return (
+        {"ok": all(split["ok"] for split in splits.values()), "splits": splits} if resolved.has_splits else splits[""]
+    )
 
 
-def _check_job(job: Job, reporter: Reporter, sample: int | None, workers: int) -> dict[str, Any]:
+def _check_job(job: SplitJob, reporter: Reporter, sample: int | None, workers: int) -> dict[str, Any]:
     plan, config = make_plan(job, reporter, spool=False), job.config
-    for message in tokenizer_warnings(job.source, job.load_tokenizer().profile, config):
+    for message in tokenizer_warnings(job.source, job.load_tokenizer().spec, config):
         reporter.warn(message)
     total = sum(unit.block.rows for unit in plan.units)
     grid = _grid(config.windows, job.source.length_limit)
@@ -68,7 +70,7 @@ def _check_job(job: Job, reporter: Reporter, sample: int | None, workers: int) -
     }
 
 
-def _portions(job: Job, plan: Plan, total: int, sample: int | None) -> Iterator[Portion]:
+def _portions(job: SplitJob, plan: Plan, total: int, sample: int | None) -> Iterator[Portion]:
     """A sample is spread over the whole input, since data is often sorted by source or length."""
     chosen = None if not sample or sample >= total else np.arange(sample) * total // sample
     blocks = ((file, *block) for file in job.files for block in read_blocks(file, job.config.input))
@@ -80,7 +82,7 @@ def _portions(job: Job, plan: Plan, total: int, sample: int | None) -> Iterator[
             yield Portion(file, block, payload, first, frozenset(here.tolist()))
 
 
-def _grid(configured: Windows, limit: int | None) -> list[Windows]:
+def _grid(configured: WindowSettings, limit: int | None) -> list[WindowSettings]:
     """Round sizes near the configured ones, and none longer than the model takes."""
 
     def near(value: int, factors: tuple[float, ...]) -> list[int]:
@@ -99,7 +101,7 @@ def _grid(configured: Windows, limit: int | None) -> list[Windows]:
 
 
 def _grid_rows(
-    grid: list[Windows], counts: list[Counts], configured: Windows, limit: int | None
+    grid: list[WindowSettings], counts: list[Counts], configured: WindowSettings, limit: int | None
 ) -> list[dict[str, Any]]:
     def cost(at: int) -> tuple[int, ...]:
         # The answers of a row that a setting rejects are lost too.
@@ -123,9 +125,9 @@ def _kinds(findings: Findings, group: str) -> list[dict[str, Any]]:
     return [{"kind": key[1], "count": findings.tally[key], "examples": findings.examples[key]} for key in keys]
 
 
-def _data_bytes(job: Job, counts: Counts, findings: Findings) -> float:
+def _data_bytes(job: SplitJob, counts: Counts, findings: Findings) -> float:
     """Without kept columns."""
-    has_types, has_global = job.load_tokenizer().profile.token_type_ids, job.config.windows.global_attention != "none"
+    has_types, has_global = job.load_tokenizer().spec.token_type_ids, job.config.windows.global_attention != "none"
     per_token = 4 + has_types + has_global + 8.125 * job.config.output.offsets
     shards = counts.tokens * per_token + counts.windows * _BYTES_PER_WINDOW + findings.id_bytes
     return shards + findings.text_bytes + counts.rows * _BYTES_PER_ROW + counts.answers * _BYTES_PER_ANSWER

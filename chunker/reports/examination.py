@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.config.schema import Windows
+from chunker.config.schema import WindowSettings
 from chunker.inputs.blocks import Block, read_records
 from chunker.inputs.files import InputFile
 from chunker.inputs.rows import Row, parse_rows
-from chunker.jobs.job import Job
+from chunker.jobs.split_job import SplitJob
 from chunker.text import quote
 from chunker.windows.counts import Counts
 from chunker.windows.layout import Layout, lay_out
@@ -51,7 +51,7 @@ class Portion:
     chosen: frozenset[int] | None  # the sample_index of the rows to examine, if not all
 
 
-def examine(job: Job, grid: list[Windows], portion: Portion) -> Findings:
+def examine(job: SplitJob, grid: list[WindowSettings], portion: Portion) -> Findings:
     config, tokenizer = job.config, job.load_tokenizer()
     records = read_records(portion.file, portion.block, portion.payload, config.input)
     parsed = parse_rows(records, portion.first_sample, config.input.columns)
@@ -62,7 +62,7 @@ def examine(job: Job, grid: list[Windows], portion: Portion) -> Findings:
     for batch in row_batches(rows):
         measured = measure(batch, tokenizer, repair=config.labels.misaligned == "repair")
         for at, windows in enumerate(grid):
-            layout = lay_out(measured, tokenizer.profile.specials, windows, config.labels)
+            layout = lay_out(measured, tokenizer.spec.specials, windows, config.labels)
             findings.grid[at] += layout.counts
             if windows == config.windows:
                 _note_rows(findings, portion, measured, layout)

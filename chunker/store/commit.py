@@ -25,7 +25,7 @@ from chunker.store.manifest import (
 from chunker.store.output import committed, committed_fingerprint
 from chunker.store.samples import Samples
 from chunker.store.workspace import Workspace
-from chunker.store.writing import Draft, sync, write_file
+from chunker.store.writing import TempFile, sync, write_file
 
 
 def row_lists(workspace: Workspace, inputs: list[InputFacts], units: list[UnitFacts]) -> tuple[dict[str, bytes], int]:
@@ -93,7 +93,7 @@ def _state(fingerprint: str, shards: list[str]) -> bytes:
 
 def _write_undated(target: Path, data: bytes, workspace: Workspace) -> None:
     """Make takes a file from 1970 for out of date, which it is until `settle` dates it."""
-    draft = Draft.inside(workspace.path)
+    draft = TempFile.inside(workspace.path)
     with draft.open() as file:
         file.write(data)
     os.utime(draft.path, (1, 1))

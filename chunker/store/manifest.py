@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from chunker import digests
 from chunker.config.schema import Config
-from chunker.encoding.profile import Profile
+from chunker.encoding.spec import TokenizerSpec
 from chunker.errors import OutputError
 from chunker.windows.counts import Counts
 
@@ -28,7 +28,7 @@ class InputFacts(FileFacts, frozen=True):
     name: str
 
 
-class TokenizerFacts(Profile, frozen=True):
+class TokenizerFacts(TokenizerSpec, frozen=True):
     name: str | None  # the Hub id; a local tokenizer is known by its fingerprint alone
     revision: str | None
     fingerprint: str
@@ -41,7 +41,7 @@ class UnitFacts(BaseModel, frozen=True):
     counts: Counts
 
 
-class Recipe(BaseModel, frozen=True):
+class BuildSettings(BaseModel, frozen=True):
     """All that shapes the result, apart from the input."""
 
     settings: dict[str, Any]
@@ -72,8 +72,8 @@ class Manifest(BaseModel, frozen=True):
     files: dict[str, FileFacts]
 
     @property
-    def recipe(self) -> Recipe:
-        return Recipe(settings=self.settings, tokenizer=self.tokenizer.fingerprint, versions=self.versions)
+    def build_settings(self) -> BuildSettings:
+        return BuildSettings(settings=self.settings, tokenizer=self.tokenizer.fingerprint, versions=self.versions)
 
     @property
     def size(self) -> int:

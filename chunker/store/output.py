@@ -40,7 +40,7 @@ class Output:
 
     @cached_property
     def config(self) -> Config:
-        return self.manifest.recipe.config
+        return self.manifest.build_settings.config
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from chunker.store import folder as names
 from chunker.store.manifest import FileFacts, Manifest, as_json, read_manifest
 from chunker.store.output import committed, has_size
-from chunker.store.writing import Draft, write_file
+from chunker.store.writing import TempFile, write_file
 from chunker.windows.counts import Counts
 
 
@@ -34,7 +34,7 @@ class Workspace:
     def write(self, name: str, data: bytes) -> None:
         write_file(self.path / name, data, self.path)
 
-    def accept(self, receipt: Receipt, drafts: dict[str, Draft]) -> None:
+    def accept(self, receipt: Receipt, drafts: dict[str, TempFile]) -> None:
         """The receipt comes last, so a unit that has one is whole."""
         for name, draft in drafts.items():
             draft.publish(self.waiting(name))

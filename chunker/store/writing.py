@@ -32,13 +32,13 @@ class HashingFile:
 
 
 @dataclass(frozen=True)
-class Draft:
+class TempFile:
     """A file under its temporary name, which is unique among all hosts that share the folder."""
 
     path: Path
 
     @classmethod
-    def inside(cls, folder: Path) -> "Draft":
+    def inside(cls, folder: Path) -> "TempFile":
         folder.mkdir(parents=True, exist_ok=True)
         return cls(folder / f"{uuid.uuid4().hex}{TEMPORARY}")
 
@@ -64,7 +64,7 @@ class Draft:
 
 
 def write_file(target: Path, data: bytes, scratch: Path) -> None:
-    draft = Draft.inside(scratch)
+    draft = TempFile.inside(scratch)
     with draft.open() as file:
         file.write(data)
     draft.publish(target)

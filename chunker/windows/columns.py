@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from chunker.arrays import Array, bitmap, bounds_of, from_values, list_array, ranges, slices, to_arrow
-from chunker.encoding.profile import Profile
+from chunker.encoding.spec import TokenizerSpec
 from chunker.windows.layout import Layout
 from chunker.windows.measure import Measured
 
@@ -20,7 +20,7 @@ _PAIR = pa.list_(pa.int32(), 2)
 class WindowColumns:
     """The columns that an output has, and how to fill them."""
 
-    profile: Profile
+    spec: TokenizerSpec
     global_attention: str
     offsets: bool
     labelled: bool
@@ -30,7 +30,7 @@ class WindowColumns:
     def schema(self) -> pa.Schema:
         columns = [
             ("input_ids", pa.list_(pa.int32()), True),
-            ("token_type_ids", pa.list_(pa.int8()), self.profile.token_type_ids),
+            ("token_type_ids", pa.list_(pa.int8()), self.spec.token_type_ids),
             ("global_attention_mask", pa.list_(pa.int8()), self.global_attention != "none"),
             ("offset_mapping", pa.list_(_PAIR), self.offsets),
             ("start_positions", pa.int32(), self.labelled),
@@ -46,12 +46,12 @@ class WindowColumns:
         """`kept` has one value a row."""
         ids = from_values([row.id for row in measured.rows], pa.string())
         by_row = {"example_id": ids, **dict(zip(self.kept.names, kept, strict=True))}
-        template, tokens = self.profile.template, measured.tokens
+        template, tokens = self.spec.template, measured.tokens
         # The template's tokens follow the texts' in one pool, so that a window is a few ranges of it.
         pool = np.concatenate([tokens.ids, np.array([slot.token_id or 0 for slot in template], np.int32)])
         starts = np.tile(len(tokens.ids) + np.arange(len(template)), (len(layout.row), 1))
         lengths = np.ones_like(starts)
-        question, context = self.profile.slot("question"), self.profile.slot("context")
+        question, context = self.spec.slot("question"), self.spec.slot("context")
         starts[:, question], lengths[:, question] = (
             measured.question_start[layout.row],
             layout.question_length[layout.row],
@@ -70,9 +70,9 @@ class WindowColumns:
             yield pa.RecordBatch.from_arrays([columns[name] for name in self.schema.names], schema=self.schema)
 
     def _positions(self, layout: Layout, lengths: Array) -> dict[str, Array]:
-        context_start = lengths[:, : self.profile.slot("context")].sum(axis=1)
+        context_start = lengths[:, : self.spec.slot("context")].sum(axis=1)
         length = lengths.sum(axis=1)
-        cls = cls_positions(self.profile, context_start, context_start + layout.size, length)
+        cls = cls_positions(self.spec, context_start, context_start + layout.size, length)
         has_answer = layout.label[:, 0] >= 0
         small = {
             "start_positions": np.where(has_answer, context_start + layout.label[:, 0], cls),
@@ -86,18 +86,18 @@ class WindowColumns:
         return {name: values.astype(np.int32) for name, values in small.items()} | wide
 
     def _token_columns(self, pool: Array, offsets: Array, starts: Array, lengths: Array) -> dict[str, pa.Array]:
-        template, bounds = self.profile.template, bounds_of(lengths.sum(axis=1))
+        template, bounds = self.spec.template, bounds_of(lengths.sum(axis=1))
         index = ranges(starts.ravel(), lengths.ravel())
 
         def per_token(per_slot: Sequence[int]) -> Array:
             return np.repeat(np.tile(np.array(per_slot, np.int8), len(lengths)), lengths.ravel())
 
         columns = {"input_ids": to_arrow(pool.take(index))}
-        if self.profile.token_type_ids:
+        if self.spec.token_type_ids:
             columns["token_type_ids"] = to_arrow(per_token([slot.type_id for slot in template]))
         if self.global_attention != "none":
             mask = per_token(self._global_slots())
-            if self.global_attention == "cls" and self.profile.slot("cls") is None:
+            if self.global_attention == "cls" and self.spec.slot("cls") is None:
                 mask[bounds[:-1]] = 1
             columns["global_attention_mask"] = to_arrow(mask)
         if self.offsets:
@@ -107,17 +107,17 @@ class WindowColumns:
         return {name: list_array(bounds, values) for name, values in columns.items()}
 
     def _global_slots(self) -> list[bool]:
-        template, question = self.profile.template, self.profile.slot("question") or 0
+        template, question = self.spec.template, self.spec.slot("question") or 0
         if self.global_attention == "cls":
             return [slot.holds == "cls" for slot in template]
         return [at <= question and slot.holds != "context" for at, slot in enumerate(template)]
 
 
-def cls_positions(profile: Profile, context_start: Array, context_end: Array, length: Array) -> Array:
+def cls_positions(spec: TokenizerSpec, context_start: Array, context_end: Array, length: Array) -> Array:
     """Where each window's CLS token is, or 0 if it has none."""
-    cls, question, context = profile.slot("cls"), profile.slot("question") or 0, profile.slot("context") or 0
+    cls, question, context = spec.slot("cls"), spec.slot("question") or 0, spec.slot("context") or 0
     if cls is None or cls < min(question, context):
         return np.full(len(length), cls or 0)
     if cls > max(question, context):
-        return length - (len(profile.template) - cls)
+        return length - (len(spec.template) - cls)
     return context_start - (context - cls) if cls < context else context_end + (cls - context - 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from chunker.arrays import Array, bounds_of, ranges
-from chunker.config.schema import Labels, Windows
+from chunker.config.schema import Labels, WindowSettings
 from chunker.inputs.rows import Problem
 from chunker.windows.counts import Counts
 from chunker.windows.measure import Measured
@@ -24,7 +24,7 @@ class Layout:
     counts: Counts
 
 
-def lay_out(measured: Measured, specials: int, windows: Windows, labels: Labels) -> Layout:
+def lay_out(measured: Measured, specials: int, windows: WindowSettings, labels: Labels) -> Layout:
     question = np.minimum(measured.question_length, windows.max_question_tokens or measured.question_length)
     context, room = measured.context_length, windows.max_length - specials - question
     problems = _problems(measured, question, room, windows)
@@ -79,13 +79,13 @@ def lay_out(measured: Measured, specials: int, windows: Windows, labels: Labels)
     )
 
 
-def first_tokens(window_index: Array, other_tokens: Array, windows: Windows) -> Array:
+def first_tokens(window_index: Array, other_tokens: Array, windows: WindowSettings) -> Array:
     """Where stored windows start among their context's tokens, given how many tokens each has besides those."""
     step: Array = windows.max_length - other_tokens - windows.stride
     return step * window_index.astype(np.int64)
 
 
-def _problems(measured: Measured, question: Array, room: Array, windows: Windows) -> dict[int, Problem]:
+def _problems(measured: Measured, question: Array, room: Array, windows: WindowSettings) -> dict[int, Problem]:
     cramped = ((measured.context_length > room) & (room <= windows.stride)).tolist()
     return {
         at: row.problem or _no_room(int(question[at]), int(room[at]), windows)
@@ -94,7 +94,7 @@ def _problems(measured: Measured, question: Array, room: Array, windows: Windows
     }
 
 
-def _no_room(question: int, room: int, windows: Windows) -> Problem:
+def _no_room(question: int, room: int, windows: WindowSettings) -> Problem:
     shortfall = windows.stride + 1 - room
     remedies = [f"raise windows.max_length to {windows.max_length + shortfall} or more"]
     if room > 0:

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from chunker.config.setup import Setup
+from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, DataError
 from chunker.jobs import plan as plans
-from chunker.jobs.job import Job
-from chunker.jobs.lock import Hold, hold
 from chunker.jobs.plan import Plan, Unit
 from chunker.jobs.reporter import Reporter
+from chunker.jobs.split_job import SplitJob
 from chunker.jobs.status import current_manifest, reasons
 from chunker.store.commit import announce_splits, commit, commit_splits, row_lists, settle
 from chunker.store.folder import REJECTED, WORK, check_free
+from chunker.store.lock import OutputLock, hold
 from chunker.store.manifest import FORMAT_VERSION, Manifest, TokenizerFacts, UnitFacts
 from chunker.store.output import committed_fingerprint
 from chunker.store.workspace import Receipt
@@ -23,11 +23,11 @@ from chunker.windows.counts import Counts
 
 
 @dataclass
-class Session:
-    setup: Setup
-    jobs: list[Job]
+class LockedOutput:
+    resolved: ResolvedConfig
+    jobs: list[SplitJob]
     reporter: Reporter
-    lock: Hold
+    lock: OutputLock
     shared: bool  # with other tasks
     plans: dict[str, Plan] = field(default_factory=dict)  # of the splits that have work
     manifests: dict[str, Manifest] = field(default_factory=dict)  # of those that are complete
@@ -49,7 +49,7 @@ class Session:
                 else:
                     self.plans[job.name] = self._new_plan(job)
 
-    def _new_plan(self, job: Job) -> Plan:
+    def _new_plan(self, job: SplitJob) -> Plan:
         plan = plans.make_plan(job, self.reporter, spool=True)
         if not self.shared:
             job.workspace.discard_except(plan.work_files() | {"slurm"})
@@ -58,7 +58,7 @@ class Session:
             self.reporter.note(job.about(reason))
         return plan
 
-    def pending(self, force: bool) -> list[tuple[int, Job, Unit]]:
+    def pending(self, force: bool) -> list[tuple[int, SplitJob, Unit]]:
         """Units to build, each with a number that all tasks agree on."""
         found = []
         for position, job in enumerate(self.jobs):
@@ -78,15 +78,15 @@ class Session:
                     if len(receipts) < len(plan.units):
                         return
                     ready.append((job, *_describe_output(job, plan, receipts)))
-            announce_splits(self.setup.output, [job.name for job, _, _ in ready])
+            announce_splits(self.resolved.output, [job.name for job, _, _ in ready])
             for job, draft, small_files in ready:
                 self.manifests[job.name] = commit(job.workspace, draft, small_files)
-            if self.setup.has_splits:
-                commit_splits(self.setup.output, list(self.setup.splits))
+            if self.resolved.has_splits:
+                commit_splits(self.resolved.output, list(self.resolved.splits))
             for job in self.jobs:
                 settle(job.folder, self.manifests[job.name])
 
-    def _check_undisturbed(self, job: Job) -> None:
+    def _check_undisturbed(self, job: SplitJob) -> None:
         plans.check_unchanged(job, self.stamps[job.name])
         if plan := self.plans.get(job.name):
             superseded = plans.saved_plan(job) != plan
@@ -102,7 +102,7 @@ class Session:
         """The last to leave a complete output removes the work folders."""
         with self.lock.leaving() as alone:
             if alone and (self.complete or (self.shared and self._completed_by_another())):
-                for folder in {self.setup.output, *(job.folder for job in self.jobs)}:
+                for folder in {self.resolved.output, *(job.folder for job in self.jobs)}:
                     shutil.rmtree(folder / WORK, ignore_errors=True)
 
     def _completed_by_another(self) -> bool:
@@ -110,22 +110,24 @@ class Session:
 
 
 @contextmanager
-def open_session(setup: Setup, jobs: list[Job], reporter: Reporter, shared: bool) -> Iterator[Session]:
-    check_free(setup.output, list(setup.splits) if setup.has_splits else ())
+def lock_output(
+    resolved: ResolvedConfig, jobs: list[SplitJob], reporter: Reporter, shared: bool
+) -> Iterator[LockedOutput]:
+    check_free(resolved.output, list(resolved.splits) if resolved.has_splits else ())
     splits = [job.folder for job in jobs if job.name]
     for folder in splits:
         check_free(folder)
     with ExitStack() as stack:
-        session = Session(setup, jobs, reporter, stack.enter_context(hold(setup.output, shared)), shared)
+        output = LockedOutput(resolved, jobs, reporter, stack.enter_context(hold(resolved.output, shared)), shared)
         split_locks = [stack.enter_context(hold(folder, shared)) for folder in splits]
-        yield session
+        yield output
         for lock in split_locks:
             with lock.leaving():
                 pass
-        session.leave()
+        output.leave()
 
 
-def _describe_output(job: Job, plan: Plan, receipts: dict[str, Receipt]) -> tuple[Manifest, dict[str, bytes]]:
+def _describe_output(job: SplitJob, plan: Plan, receipts: dict[str, Receipt]) -> tuple[Manifest, dict[str, bytes]]:
     units = [
         UnitFacts(key=unit.key, input=unit.input, first_sample=unit.first_sample, counts=receipts[unit.key].counts)
         for unit in plan.units
@@ -140,9 +142,11 @@ def _describe_output(job: Job, plan: Plan, receipts: dict[str, Receipt]) -> tupl
     draft = Manifest(
         format_version=FORMAT_VERSION,
         fingerprint="",
-        settings=plan.recipe.settings,
-        versions=plan.recipe.versions,
-        tokenizer=TokenizerFacts(**job.tokenizer_origin, fingerprint=plan.recipe.tokenizer, **dict(tokenizer.profile)),
+        settings=plan.build_settings.settings,
+        versions=plan.build_settings.versions,
+        tokenizer=TokenizerFacts(
+            **job.tokenizer_origin, fingerprint=plan.build_settings.tokenizer, **dict(tokenizer.spec)
+        ),
         labelled=plan.labelled,
         counts=counts,
         repeated_ids=repeated_ids,

@@ -26,7 +26,7 @@ _held: dict[Path, int] = {}
 _held_guard = threading.Lock()
 
 
-class Hold:
+class OutputLock:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
 
@@ -76,7 +76,7 @@ def _describe_self(shared: bool) -> str:
 
 
 @contextmanager
-def hold(folder: Path, shared: bool) -> Iterator[Hold]:
+def hold(folder: Path, shared: bool) -> Iterator[OutputLock]:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder.resolve() / LOCK
     with _held_guard:
@@ -85,7 +85,7 @@ def hold(folder: Path, shared: bool) -> Iterator[Hold]:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         _held[path] = os.getpid()
     try:
-        lock = Hold(descriptor)
+        lock = OutputLock(descriptor)
         try:
             lock.enter(folder, shared)
         except OSError as error:

@@ -29,21 +29,21 @@ _NOT_PER_SPLIT = [("run",), ("slurm",), ("splits",), ("output", "path")]
 
 
 @dataclass(frozen=True)
-class Setup:
+class ResolvedConfig:
     """A config that is ready to run. Its paths are absolute, and so is a tokenizer's name if it is local."""
 
     output: Path
     splits: dict[str, Config]  # without splits, the one config is named ""
     run: Run
     slurm: Slurm
-    document: dict[str, Any]  # gives this same setup from any folder and environment
+    document: dict[str, Any]  # gives the same config from any folder and environment
 
     @property
     def has_splits(self) -> bool:
         return "" not in self.splits
 
 
-def load_setup(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Setup:
+def resolve_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> ResolvedConfig:
     """`overrides` maps dotted keys to values."""
     document: Mapping[str, Any]
     if isinstance(source, str | os.PathLike):
@@ -81,7 +81,7 @@ def load_setup(source: ConfigSource, overrides: Mapping[str, Any] | None = None)
             mistakes += [_describe(details, name, own) for details in error.errors()]
     raise_mistakes(mistakes)
     first = next(iter(splits.values()))
-    return Setup(Path(first.output.path), splits, first.run, first.slurm, resolved)
+    return ResolvedConfig(Path(first.output.path), splits, first.run, first.slurm, resolved)
 
 
 class _Resolver:

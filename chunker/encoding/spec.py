@@ -34,7 +34,7 @@ class Padding(BaseModel, frozen=True):
     global_attention_mask: int = -1  # 0 would mean local attention
 
 
-class Profile(BaseModel, frozen=True):
+class TokenizerSpec(BaseModel, frozen=True):
     vocab_size: int
     template: tuple[Slot, ...]
     token_type_ids: bool
@@ -54,7 +54,7 @@ class Profile(BaseModel, frozen=True):
         return second > first + 1
 
 
-def make_profile(backend: Backend, hints: dict[str, Any], config: Config) -> Profile:
+def make_spec(backend: Backend, hints: dict[str, Any], config: Config) -> TokenizerSpec:
     roles = _roles(backend, hints, config.tokenizer.special_tokens)
     template = _template(backend, roles.get("cls_token"), config.windows.question_first)
     types = config.output.token_type_ids
@@ -64,7 +64,7 @@ def make_profile(backend: Backend, hints: dict[str, Any], config: Config) -> Pro
     padding = Padding(
         input_ids=backend.id_of(roles["pad_token"]) or 0, token_type_ids=backend.saved_padding.get("pad_type_id", 0)
     )
-    return Profile(
+    return TokenizerSpec(
         vocab_size=backend.vocab_size(), template=template, token_type_ids=types, padding=padding, roles=roles
     )
 

@@ -32,7 +32,7 @@ output:
 """
 
 
-def write_starter(data: str, tokenizer: str, config: Path, reporter: Reporter) -> str:
+def write_config(data: str, tokenizer: str, config: Path, reporter: Reporter) -> str:
     """Returns what to tell the user."""
     if os.path.lexists(config):
         raise ConfigError(f"{config} exists, and is never overwritten. Remove it, or name another file with --config.")

@@ -7,21 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from chunker import digests
+from chunker.config.resolved import ResolvedConfig
 from chunker.config.schema import Config
-from chunker.config.setup import Setup
 from chunker.encoding.backend import library_version
 from chunker.encoding.source import TokenizerSource, find_tokenizer
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.errors import ConfigError, raise_mistakes
 from chunker.inputs.files import InputFile, find_files
 from chunker.jobs.reporter import Reporter
-from chunker.store.manifest import Recipe, shaping_settings
+from chunker.store.manifest import BuildSettings, shaping_settings
 from chunker.store.workspace import Workspace
 from chunker.version import __version__
 
 
 @dataclass(frozen=True)
-class Job:
+class SplitJob:
     name: str  # of the split, or ""
     config: Config
     folder: Path
@@ -30,9 +30,11 @@ class Job:
     load_tokenizer: Callable[[], Tokenizer]  # slow the first time, and not needed when there is no work
 
     @cached_property
-    def recipe(self) -> Recipe:
+    def build_settings(self) -> BuildSettings:
         versions = {"chunker": __version__, "tokenizers": library_version()}
-        return Recipe(settings=shaping_settings(self.config), tokenizer=self.source.fingerprint, versions=versions)
+        return BuildSettings(
+            settings=shaping_settings(self.config), tokenizer=self.source.fingerprint, versions=versions
+        )
 
     @property
     def tokenizer_origin(self) -> dict[str, Any]:
@@ -47,14 +49,14 @@ class Job:
         return f"{self.name}: {message}" if self.name else message
 
 
-def open_jobs(setup: Setup, reporter: Reporter) -> list[Job]:
+def open_jobs(resolved: ResolvedConfig, reporter: Reporter) -> list[SplitJob]:
     """Splits that use the same tokenizer share one copy of it."""
     sources: dict[tuple[str, str | None], TokenizerSource] = {}
     loaders: dict[str, Callable[[], Tokenizer]] = {}
     jobs, mistakes, files = [], [], []
-    for name, config in setup.splits.items():
+    for name, config in resolved.splits.items():
         try:
-            files = find_files(config.input, setup.output, reporter.warn)
+            files = find_files(config.input, resolved.output, reporter.warn)
         except ConfigError as error:
             mistakes.append(str(error))
         place = (config.tokenizer.name, config.tokenizer.revision)
@@ -67,7 +69,7 @@ def open_jobs(setup: Setup, reporter: Reporter) -> list[Job]:
             config.tokenizer.model_dump(), config.windows.question_first, config.output.token_type_ids
         )
         loader = loaders.setdefault(use, cache(partial(Tokenizer.from_source, source, config)))
-        jobs.append(Job(name, config, setup.output / name, files, source, loader))
+        jobs.append(SplitJob(name, config, resolved.output / name, files, source, loader))
     raise_mistakes(mistakes)
     if len(jobs) > 1 and all(job.config.labels.negatives < 1 for job in jobs):
         reporter.warn("labels.negatives drops windows from every split, which skews evaluation. Set it per split")

@@ -10,15 +10,16 @@ from chunker.errors import BusyError, ChunkerError, ChunkerWarning, ConfigError,
 from chunker.version import __version__
 
 if TYPE_CHECKING:
+    from chunker.answering.answers import Answer, Candidate
+    from chunker.answering.decoding import decode
+    from chunker.answering.live import Chunker
+    from chunker.answering.predicting import predict
+    from chunker.answering.scoring import compute_metrics, score
     from chunker.api import run
     from chunker.config.schema import Config
-    from chunker.loading.answers import Answer, Candidate
     from chunker.loading.batching import batches
     from chunker.loading.collator import Collator
-    from chunker.loading.dataset import load
-    from chunker.loading.decoding import decode
-    from chunker.loading.live import Chunker
-    from chunker.loading.scoring import score
+    from chunker.loading.windows import Windows, load, open
 
 __all__ = [
     "Answer",
@@ -32,25 +33,33 @@ __all__ = [
     "ConfigError",
     "DataError",
     "OutputError",
+    "Windows",
     "__version__",
     "batches",
+    "compute_metrics",
     "decode",
     "load",
+    "open",
+    "predict",
     "run",
     "score",
 ]
 
 _HOMES = {
-    "Answer": "loading.answers",
-    "Candidate": "loading.answers",
-    "Chunker": "loading.live",
+    "Answer": "answering.answers",
+    "Candidate": "answering.answers",
+    "Chunker": "answering.live",
     "Collator": "loading.collator",
     "Config": "config.schema",
+    "Windows": "loading.windows",
     "batches": "loading.batching",
-    "decode": "loading.decoding",
-    "load": "loading.dataset",
+    "compute_metrics": "answering.scoring",
+    "decode": "answering.decoding",
+    "load": "loading.windows",
+    "open": "loading.windows",
+    "predict": "answering.predicting",
     "run": "api",
-    "score": "loading.scoring",
+    "score": "answering.scoring",
 }
 
 

@@ -14,6 +14,10 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        if getattr(sys, name) is None:  # it was closed, so the next file to be opened would take its place
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+            setattr(sys, name, os.fdopen(descriptor, "w"))
     defaults = {
         "OPENBLAS_NUM_THREADS": "1",  # there is no linear algebra to start a thread a core for
         "ARROW_DEFAULT_MEMORY_POOL": "system",  # Arrow's own pool would keep a second store of freed memory

@@ -5,14 +5,28 @@ as a small run.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import Any, TypeAlias
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+
+class Ragged(NamedTuple):
+    """Rows of different lengths, end to end."""
+
+    values: Array
+    lengths: Array
+
+    @classmethod
+    def of(cls, rows: Sequence[Array]) -> "Ragged":
+        return cls(np.concatenate(rows), np.array([len(row) for row in rows]))
+
+    def to_lists(self) -> list[list[Any]]:
+        return [self.values[start:stop].tolist() for start, stop in pairwise(bounds_of(self.lengths).tolist())]
 
 
 def bounds_of(lengths: ArrayLike) -> Array:
@@ -40,57 +54,73 @@ def slices(weights: Array, limit: int) -> Iterator[slice]:
         start = stop
 
 
+def run_starts(values: Array) -> Array:
+    """Whether each value differs from the one before it."""
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
+def chance(seed: int, *keys: Array) -> Array:
+    """Numbers in [0, 1) that depend on the seed and the keys alone: SplitMix64's finalizer, fed one after another."""
+    state: Array = np.zeros(len(keys[0]), np.uint64)
+    for part in (np.array([seed], np.uint64), *keys):
+        state = state + part.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        state ^= state >> np.uint64(31)
+    return (state >> np.uint64(11)) / 2.0**53
+
+
 def bitmap(flags: ArrayLike) -> pa.Buffer:
     return pa.py_buffer(np.packbits(np.asarray(flags, bool), bitorder="little"))
 
 
-def to_arrow(values: Array) -> pa.Array:
+def to_arrow(values: Array, valid: Array | None = None) -> pa.Array:
     data = bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [_validity(valid), data])
 
 
 def to_numpy(array: pa.Array) -> Array:
-    """A view of signed integers, or a copy of booleans. Nulls are not looked at."""
+    """A view of integers, or a copy of booleans. Nulls are not looked at."""
     stop, data = array.offset + len(array), array.buffers()[1] or b""
     if pa.types.is_boolean(array.type):
         return np.unpackbits(np.frombuffer(data, np.uint8), count=stop, bitorder="little")[array.offset :].view(bool)
-    return np.frombuffer(data, f"i{array.type.byte_width}", stop)[array.offset :]
+    kind = "u" if pa.types.is_unsigned_integer(array.type) else "i"
+    return np.frombuffer(data, f"{kind}{array.type.byte_width}", stop)[array.offset :]
 
 
 def column_to_numpy(column: pa.ChunkedArray) -> Array:
     return np.concatenate([to_numpy(chunk) for chunk in column.chunks or [pa.nulls(0, column.type)]])
 
 
-def offset_pairs(offset_mapping: pa.Array) -> tuple[Array, Array]:
-    """The pairs of all windows end to end, and where each window's start among them."""
-    return to_numpy(offset_mapping.values.values).reshape(-1, 2), to_numpy(offset_mapping.offsets)
+def list_array(lengths: ArrayLike, values: pa.Array) -> pa.Array:
+    bounds = bounds_of(lengths).astype(np.int32)
+    return pa.Array.from_buffers(
+        pa.list_(values.type), len(bounds) - 1, [None, pa.py_buffer(bounds)], children=[values]
+    )
 
 
-def list_array(bounds: Array, values: pa.Array, valid: pa.Buffer | None = None) -> pa.Array:
-    buffers = [valid, pa.py_buffer(bounds.astype(np.int32))]
-    return pa.Array.from_buffers(pa.list_(values.type), len(bounds) - 1, buffers, children=[values])
+def bytes_array(values: Sequence[bytes], kind: pa.DataType, valid: Array | None = None) -> pa.Array:
+    bounds = bounds_of(np.fromiter(map(len, values), np.int64, len(values))).astype(np.int32)
+    return pa.Array.from_buffers(kind, len(values), [_validity(valid), *map(pa.py_buffer, (bounds, b"".join(values)))])
 
 
-def from_values(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
-    """`pa.array` for the types that JSON has."""
-    present = [value is not None for value in values]
-    valid = None if all(present) else bitmap(present)
-    if pa.types.is_null(kind):
-        return pa.nulls(len(values))
-    if pa.types.is_list(kind):
-        lists = [value or () for value in values]
-        items = from_values(list(chain.from_iterable(lists)), kind.value_type)
-        return list_array(bounds_of([len(each) for each in lists]), items, valid)
-    if pa.types.is_struct(kind):
-        fields = [from_values([(value or {}).get(field.name) for value in values], field.type) for field in kind]
-        return pa.Array.from_buffers(kind, len(values), [valid], children=fields)
-    if pa.types.is_string(kind):
-        texts = [(value or "").encode() for value in values]
-        data = [bounds_of([len(text) for text in texts]).astype(np.int32), b"".join(texts)]
-        return pa.Array.from_buffers(kind, len(values), [valid, *map(pa.py_buffer, data)])
-    dtype = "bool" if pa.types.is_boolean(kind) else "float64" if pa.types.is_floating(kind) else "int64"
-    if dtype == "float64" and any(isinstance(value, int) and float(value) != value for value in values):
-        raise OverflowError("an integer would be rounded")
-    plain = to_arrow(np.array([value or 0 for value in values], dtype))
-    array = pa.Array.from_buffers(plain.type, len(values), [valid, plain.buffers()[1]])
-    return array if array.type == kind else array.cast(kind)
+def text_array(texts: Sequence[str | None]) -> pa.Array:
+    valid = np.array([text is not None for text in texts], bool)
+    return bytes_array([text.encode() if text else b"" for text in texts], pa.string(), valid)
+
+
+def take_from(parts: Sequence[Any], part: Array, row: Array) -> Any:
+    """The given row of each given part, where parts are Arrow arrays or tables. Other parts are not touched."""
+    order = np.argsort(part, kind="stable")
+    groups = np.split(order, np.flatnonzero(run_starts(part[order]))[1:])
+    taken = [parts[int(part[group[0]]) if len(group) else 0].take(to_arrow(row[group])) for group in groups]
+    if len(taken) == 1:
+        return taken[0]
+    joined = pa.concat_tables(taken) if isinstance(taken[0], pa.Table) else pa.concat_arrays(taken)
+    return joined if (np.diff(part) >= 0).all() else joined.take(to_arrow(np.argsort(order)))
+
+
+def _validity(valid: Array | None) -> pa.Buffer | None:
+    return None if valid is None or valid.all() else bitmap(valid)

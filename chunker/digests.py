@@ -6,6 +6,7 @@ from pathlib import Path
 import xxhash
 
 Hasher = xxhash.xxh3_128
+raw = xxhash.xxh3_128_digest  # the 16 bytes themselves
 
 
 def of_bytes(data: bytes) -> str:

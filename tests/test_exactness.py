@@ -2,25 +2,52 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import AddedToken, Tokenizer, normalizers, pre_tokenizers, processors
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
 from chunker.encoding import encoder
 from chunker.encoding.backend import Backend
-from chunker.encoding.cuts import cut_rule
+from chunker.encoding.cut_rules import _WORD_EXPRESSIONS, cut_rule
 from chunker.encoding.encoder import Encoder
 from tests.obvious import obvious_output
-from tests.support import BERT, GPT2, MODERNBERT, MPNET, MULTILINGUAL_BERT, ROBERTA, T5, XLMR, row, tokenizer_folder
+from tests.support import (
+    BERT,
+    GPT2,
+    MODERNBERT,
+    MPNET,
+    MULTILINGUAL_BERT,
+    PUBLIC_DATA,
+    ROBERTA,
+    T5,
+    XLMR,
+    row,
+    tokenizer_folder,
+)
 
 AWKWARD = [
     *(" ", " ", " ", "  ", "     ", "\n", "\n\n", "\r\n", "\t", "\x0b", "\x0c", "\x1c", "\x85", "\xa0", "\u2003"),
     *("\u2028", "\u3000", "\u200b", "\u200d", "\ufeff", "\ufffd", "\x00", "\x01", "\x7f", "\x9f", "\xad"),
     *("a", "the", "Word", "unbelievably", "antidisestablishmentarianism", "x" * 120, "7", "2024", "3.14"),
     *(".", ",", "'s", "'", "``", "''", "-", "##", "▁", "Ġ", "é", "e\u0301", "\u0301", "¨", "İ", "ΟΔΟΣ", "ß", "ﬁ", "ﷺ"),
-    *("大阪", "鱻", "한", "\u1112\u1161", "हिन्दी", "ก\u0e33", "\U0001f6a2", "\U0001f1f3\U0001f1f4"),
+    *(
+        "大阪",
+        "鱻",
+        "一",
+        "㐀",
+        "。",
+        "/",
+        ">",
+        "한",
+        "\u1112\u1161",
+        "हिन्दी",
+        "ก\u0e33",
+        "\U0001f6a2",
+        "\U0001f1f3\U0001f1f4",
+    ),
     *("[SEP]", "[MASK]", "</s>", "<mask>", "<extra_id_0>", "<|endoftext|>", "[NEW]", "|||IP_ADDRESS|||"),
 ]
 fragments = st.sampled_from(AWKWARD) | st.characters(exclude_categories=["Cs"])
@@ -36,7 +63,47 @@ def with_parts(name, added=(), **parts):
 
 
 def stock(name, match_special_text=False, new_tokens=()):
-    return Backend((tokenizer_folder(name) / "tokenizer.json").read_bytes(), match_special_text, new_tokens)
+    if not Path(name).exists() and Path(name).is_absolute():
+        pytest.skip("CHUNKER_TEST_DATA lacks this tokenizer")
+    backend = Backend((tokenizer_folder(name) / "tokenizer.json").read_bytes(), match_special_text)
+    backend.add_matched(new_tokens)
+    return backend
+
+
+def with_expression(expression):
+    split = pre_tokenizers.Split(Regex(expression), "isolated")
+    return with_parts(
+        GPT2, pre_tokenizer=pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
+    )
+
+
+def like_deberta(*more, added=()):
+    charsmap = Tokenizer.from_file(str(tokenizer_folder(T5) / "tokenizer.json")).normalizer
+    steps = [*more, normalizers.Strip(), charsmap, normalizers.Replace(Regex(" {2,}"), " ")]
+    return with_parts(T5, added, normalizer=normalizers.Sequence(steps), pre_tokenizer=pre_tokenizers.Metaspace())
+
+
+def unsplit_bpe(normalizer, pre_tokenizer=None, added=(), across=(), **options):
+    """As Llama 2's and Gemma's, with few merges. `across` are merges whose tokens reach across a space."""
+    merges = [("▁", "▁"), ("▁▁", "▁▁"), ("▁", "a"), ("t", "h"), ("th", "e"), ("▁", "the"), ("\n", "\n"), *across]
+    entries = ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256)), *"▁athe.,'7\n", *map("".join, merges)]
+    model = models.BPE(
+        {entry: id for id, entry in enumerate(entries)}, merges, unk_token="<unk>", fuse_unk=True, **options
+    )
+    tokenizer = Tokenizer(model)
+    for stage, part in (("normalizer", normalizer), ("pre_tokenizer", pre_tokenizer)):
+        if part:
+            setattr(tokenizer, stage, part)
+    tokenizer.add_tokens(list(added))
+    return Backend(tokenizer.to_str().encode(), match_special_text=False)
+
+
+def literal(*contents, **options):
+    return [AddedToken(content, normalized=False, **options) for content in contents]
+
+
+MARK_SPACES = normalizers.Replace(" ", "▁")
+PREPEND = normalizers.Sequence([normalizers.Prepend("▁"), MARK_SPACES])
 
 
 CUTTABLE = {
@@ -53,6 +120,27 @@ CUTTABLE = {
     "digits": lambda: with_parts(
         GPT2, pre_tokenizer=pre_tokenizers.Sequence([pre_tokenizers.Digits(True), pre_tokenizers.ByteLevel(False)])
     ),
+    **{family: lambda each=each: with_expression(each) for family, each in _WORD_EXPRESSIONS.items()},
+    "DeBERTa-v3": like_deberta,
+    "DeBERTa-v3, lower case": lambda: like_deberta(normalizers.Lowercase(), added=literal("[NEW]", "大阪")),
+    "Llama 2": lambda: unsplit_bpe(PREPEND, added=literal("</s>", rstrip=True), byte_fallback=True),
+    "Mistral": lambda: unsplit_bpe(
+        None, pre_tokenizers.Metaspace(prepend_scheme="first", split=False), literal("[NEW]")
+    ),
+    "Gemma": lambda: unsplit_bpe(
+        MARK_SPACES,
+        pre_tokenizers.Split(" ", "merged_with_previous"),
+        literal("\n", "\n\n", "▁▁", "[NEW]"),
+        across=[(".", "▁"), ("7", "▁a")],
+        byte_fallback=True,
+    ),
+    **{
+        f"{name}{', matching' * match}": lambda name=name, match=match: stock(
+            str(PUBLIC_DATA / name), match, ["[NEW]"] * match
+        )
+        for name in ("deberta-style", "qwen3", "phi-3")
+        for match in (False, True)
+    },
     "decomposing": lambda: with_parts(
         T5,
         normalizer=normalizers.Sequence([normalizers.Replace("``", '"'), normalizers.NFKD(), normalizers.Lowercase()]),
@@ -63,6 +151,9 @@ WHOLE = {
     "strip": lambda: with_parts(ROBERTA, normalizer=normalizers.Strip()),
     "token with a space": lambda: stock(BERT, new_tokens=["the a"]),
     "token that strips right": lambda: with_parts(ROBERTA, [AddedToken("[NEW]", rstrip=True)]),
+    "unknown expression": lambda: with_expression(r"\w+ ?|\W"),
+    "whole words first": lambda: unsplit_bpe(PREPEND, ignore_merges=True),
+    "normalized token": lambda: like_deberta(added=[AddedToken("the", normalized=True)]),
     "no regex": lambda: with_parts(GPT2, pre_tokenizer=pre_tokenizers.ByteLevel(use_regex=False)),
 }
 
@@ -87,6 +178,12 @@ def test_both_paths_give_what_the_library_gives(kind):
         assert as_lists(whole.encode(batch)) == expected
 
     agree()
+
+
+@pytest.mark.parametrize("kind", ["DeBERTa-v3", "qwen3, matching"])
+def test_rare_neighbours_of_a_cut(kind):
+    backend, batch = CUTTABLE[kind](), ["a \u3000\u05c2", "a the", "\ufffd\u0347  the", "a   [NEW]", "[NEW]  a"]
+    assert as_lists(Encoder(backend, cut_rule(backend)).encode(batch)) == list(map(backend.encode, batch))
 
 
 def test_known_pieces_are_not_tokenized_again(monkeypatch):

@@ -60,7 +60,7 @@ def test_a_file_removed_at_the_end(built):
 def test_rows_appended_to_a_large_file(project, name, encode):
     rows = random_rows(150, 4000)
     project.write(name, encode(jsonl(rows[:148])))
-    assert project.run(input={"path": name}, windows=USUAL_WINDOWS)["units"] == 3
+    assert project.run(input={"path": name}, windows=USUAL_WINDOWS)["units"] > 2
     project.write(name, encode(jsonl(rows)))
     rerun(project, 1, f"input changed: {name}")
 

@@ -78,6 +78,8 @@ def test_check_lists_each_kind_and_writes_nothing(project):
         "bad_rows": [("no context", 2), ("answer cannot be placed", 1)],
         "repairs": [("nearest occurrence", 1)],
         "dropped_answers": [("not in the context", 1)],
+        "widened_answers": [],
+        "unknown_tokens": [],
     }
     assert {name: each["max"] for name, each in result["lengths"].items()} == {
         "question": 3,

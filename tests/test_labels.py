@@ -129,7 +129,7 @@ def test_negatives_depend_on_seed_and_position_alone(project):
 def test_partial_windows_can_be_dropped(project):
     summary = project.run([row(NUMBERS, ("10 11", 18))], labels={"partial": "drop"})
     assert [window["window_index"] for window in project.windows()] == list(range(1, 10))
-    assert (summary["partial_windows"], summary["dropped_windows"]) == (1, 1)
+    assert (summary["partial_windows"], summary["dropped_windows"]) == (0, 1)
 
 
 def test_an_output_opens_although_a_shard_is_empty(project):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import chunker
-from chunker.loading.sampling import batch_rows
+from chunker.loading.order import batch_rows
 from tests.support import ROBERTA, Project, random_rows, row
 
 

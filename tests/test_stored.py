@@ -4,7 +4,7 @@ import datasets
 import pytest
 
 import chunker
-from chunker.store.manifest import FORMAT_VERSION
+from chunker.store.manifest import OUTPUT_VERSION
 from tests.support import ROOT, decode_labels
 
 CONTEXT = "The boat is in Oslo [ROW] and not at sea"
@@ -16,7 +16,7 @@ IDS = [
 ]
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=range(1, OUTPUT_VERSION + 1))
 def stored(request):
     return ROOT / "tests" / "stored" / f"format-{request.param}"
 

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ from chunker.version import __version__
 
 if TYPE_CHECKING:
     from chunker.config.resolved import ResolvedConfig
+    from chunker.jobs.runner import Task
 
 app = typer.Typer(
     help="Cut question-answering data into overlapping token windows, stored as Arrow shards.",
@@ -23,7 +24,9 @@ app = typer.Typer(
 )
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or - for standard input.")]
-OutputFolder = Annotated[Path, typer.Argument(metavar="OUTPUT", help="The output.path of a run.")]
+OutputFolder = Annotated[str, typer.Argument(metavar="OUTPUT", help="The output.path of a run: a folder or a URL.")]
+Split = Annotated[str | None, typer.Option(metavar="NAME", help="The split, if the output has several.")]
+TaskShare = Annotated[str | None, typer.Option("--task", metavar="I/N", help="Be task I of N, counted from 0.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: all usable CPUs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -47,23 +50,31 @@ def _options(
 
 def _resolve(config: Path, overrides: list[str] | None, workers: int | None = None) -> "ResolvedConfig":
     from chunker.config.resolved import resolve_config
+
+    return resolve_config(config, _parse_overrides(overrides) | ({"run.workers": workers} if workers else {}))
+
+
+def _parse_overrides(overrides: list[str] | None) -> dict[str, Any]:
     from chunker.config.syntax import parse_override
 
-    return resolve_config(
-        config, dict(map(parse_override, overrides or ())) | ({"run.workers": workers} if workers else {})
-    )
+    return dict(map(parse_override, overrides or ()))
 
 
-def _parse_task(text: str) -> tuple[int, int]:
+def _parse_task(text: str | None) -> "Task | None":
+    from chunker.jobs.runner import Task
+
+    if text is None:
+        return None
     match = re.fullmatch(r"(\d+)/(\d+)", text)
     if not match or int(match[1]) >= int(match[2]):
         raise ConfigError(f"--task {text}: write it as I/N, with I from 0 to N-1, such as 0/4")
-    return int(match[1]), int(match[2])
+    return Task(int(match[1]), int(match[2]))
 
 
 @app.command(epilog="Example: chunker init train.jsonl --tokenizer FacebookAI/roberta-base")
 def init(
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A file, folder or glob.")],
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A file, folder or glob of questions.")],
+    documents: Annotated[str | None, typer.Option(metavar="PATH", help="Their documents, if those are apart.")] = None,
     tokenizer: Annotated[
         str, typer.Option(metavar="NAME", help="A Hub id or a path.")
     ] = "google-bert/bert-base-uncased",
@@ -73,7 +84,7 @@ def init(
     with reporting() as terminal:
         from chunker.reports.init import write_config
 
-        say(write_config(data, tokenizer, config, terminal))
+        say(write_config(data, documents, tokenizer, config, terminal))
 
 
 @app.command(epilog="Example: chunker check chunker.yaml --sample 10000")
@@ -99,16 +110,16 @@ def run(
     config: ConfigFile,
     overrides: Overrides = None,
     workers: Workers = None,
-    task: Annotated[str | None, typer.Option(metavar="I/N", help="Be task I of N, counted from 0.")] = None,
+    task: TaskShare = None,
     force: Annotated[bool, typer.Option("--force", help="Build finished units again.")] = False,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
     """Chunk the input. Resumes, and builds only what changed."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.jobs.runner import Task, run_config
+        from chunker.jobs.runner import run_config
 
-        share = None if task is None else Task(*_parse_task(task))
+        share = _parse_task(task)
         terminal.result(run_config(_resolve(config, overrides, workers), terminal, force, share), summaries.print_run)
 
 
@@ -161,6 +172,7 @@ def verify(output: OutputFolder, workers: Workers = None, as_json: Json = False,
 def stats(
     output: OutputFolder,
     batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="For the padding figures.")] = 32,
+    overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
     """Describe an output: settings, counts, lengths and padding."""
@@ -168,7 +180,7 @@ def stats(
         from chunker.cli.stats_view import print_stats
         from chunker.reports.stats import output_stats
 
-        terminal.result(output_stats(output, batch_size), print_stats)
+        terminal.result(output_stats(output, batch_size, _parse_overrides(overrides)), print_stats)
 
 
 @app.command(epilog="Example: chunker show out/train q17 --window 2 --tokens")
@@ -178,8 +190,9 @@ def show(
     index: Annotated[int | None, typer.Option(min=0, metavar="N", help="Choose by sample_index instead.")] = None,
     split: Annotated[str | None, typer.Option(metavar="NAME", help="Look in this split alone.")] = None,
     window: Annotated[list[int] | None, typer.Option(metavar="N", help="Print this window. Repeatable.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Print every window, however many.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Print every window, whole.")] = False,
     tokens: Annotated[bool, typer.Option("--tokens", help="List ids and offsets.")] = False,
+    overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
     """Draw one sample's windows, with overlap and answer marked."""
@@ -187,5 +200,55 @@ def show(
         from chunker.cli.show_view import print_sample
         from chunker.reports.show import describe_sample
 
-        result = describe_sample(output, id, index, split, window or [], tokens)
+        result = describe_sample(output, id, index, split, window or [], tokens, _parse_overrides(overrides))
         terminal.result(result, lambda sample: print_sample(sample, window or [], everything))
+
+
+@app.command(epilog="Example: chunker predict out/test deepset/tinyroberta-squad2 --to answers.jsonl")
+def predict(
+    output: OutputFolder,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A Hub id or a checkpoint's folder.")],
+    to: Annotated[Path, typer.Option(metavar="FILE", help=".jsonl for whole answers, .json for {id: text}.")],
+    split: Split = None,
+    overrides: Overrides = None,
+    batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="Windows at a time.")] = 32,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="Default: a GPU, if there is one.")] = None,
+    task: TaskShare = None,
+    n_best: Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")] = 20,
+    max_answer_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="The longest answer.")] = None,
+    null_threshold: Annotated[float | None, typer.Option(metavar="X", help='Allow "no answer"; try 0.')] = None,
+    padding_side: Annotated[str, typer.Option(metavar="SIDE", help="right or left.")] = "right",
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Write a model's answers to a file. Resumes."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.reports.predict import predict_to_file
+
+        if padding_side not in ("right", "left"):
+            raise ConfigError(f"--padding-side {padding_side}: write right or left")
+        options = {"padding_side": padding_side, "n_best": n_best}
+        options |= {"max_answer_tokens": max_answer_tokens, "null_threshold": null_threshold}
+        changed, share = _parse_overrides(overrides), _parse_task(task)
+        result = predict_to_file(output, split, changed, model, to, batch_size, device, share, options, terminal)
+        terminal.result(result, summaries.print_predict)
+
+
+@app.command(epilog="Example: chunker score out/test answers.jsonl --spans --by question")
+def score(
+    output: OutputFolder,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Answers, as `predict` writes them.")],
+    split: Split = None,
+    overrides: Overrides = None,
+    spans: Annotated[bool, typer.Option("--spans", help="Add CUAD's figures, for many spans.")] = False,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="question, document_id or a kept one.")] = None,
+    per_sample: Annotated[bool, typer.Option("--per-sample", help="List each sample, with --json.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Score answers against an output's own."""
+    with reporting(as_json) as terminal:
+        from chunker.cli.score_view import print_score
+        from chunker.reports.score import score_files
+
+        options = {"spans": spans, "by": by, "per_sample": per_sample}
+        terminal.result(score_files(output, split, _parse_overrides(overrides), files, options), print_score)

@@ -7,13 +7,16 @@ from rich.table import Table
 from rich.text import Text
 
 from chunker.cli.drawing import heading, indented, make_console, one_line, print_histogram, print_pairs
-from chunker.cli.summaries import count_lines, each_split
+from chunker.cli.summaries import count_lines, each_split, saving_lines
+from chunker.jobs.tally import bad_row_advice
 from chunker.text import count, quote, size
 
 _GROUPS = {
     "bad_rows": ("Bad rows", "red"),
     "repairs": ("Repairs", "yellow"),
     "dropped_answers": ("Dropped answers", "red"),
+    "widened_answers": ("Widened answers", "yellow"),
+    "unknown_tokens": ("Unknown tokens", "yellow"),
 }
 
 
@@ -29,7 +32,7 @@ def print_check(result: dict[str, Any]) -> None:
             print_histogram(console, f"{name.capitalize()} tokens", lengths)
         _print_grid(console, split)
         if not split["ok"]:
-            remedy = "Mend them, or set input.on_bad_row: skip." if split["samples"] else "Every row is bad."
+            remedy = bad_row_advice(split["rejected"], split["rows"])
             console.print(f"\nA run would stop at the bad rows. {remedy}", style="bold red")
 
 
@@ -39,9 +42,11 @@ def _print_overview(console: Console, split: dict[str, Any]) -> None:
     title = f"{split['split']}: {title}" if split["split"] else title
     console.print(Text.assemble((title, "bold"), f"; figures are for a sample of {split['rows']:,}" if sampled else ""))
     whole = f" and {count(split['estimated_windows'], 'window')} for the whole input" if sampled else ""
-    print_pairs(
-        console, [*count_lines(split, written=False), ("size", f"about {size(split['estimated_bytes'])}{whole}")]
-    )
+    estimate = [
+        ("size", f"about {size(split['estimated_bytes'])}{whole}"),
+        *saving_lines(split, split["estimated_bytes"]),
+    ]
+    print_pairs(console, [*count_lines(split, written=False), *estimate])
 
 
 def _print_findings(console: Console, group: str, kinds: list[dict[str, Any]]) -> None:

@@ -13,6 +13,7 @@ from chunker.cli.terminal import printable
 from chunker.text import count, listing, quote
 
 _MOST_BARS, _MOST_TEXTS, _MOST_ANSWERS = 16, 3, 5
+_MOST_CHARACTERS = 1200  # of a window that has more than twice as many
 _ANSWER, _SHARED = "bold black on yellow", "cyan"
 
 Window = dict[str, Any]
@@ -35,10 +36,13 @@ def print_sample(sample: dict[str, Any], chosen: list[int], everything: bool) ->
     else:
         texts = ([at for at in shown if windows[at]["answer"]] or [0])[:_MOST_TEXTS]
     for at in texts:
-        window, answer = windows[at], windows[at]["answer"]
-        label = f", answer at tokens {answer['start_position']}-{answer['end_position']}" if answer else ""
+        window, labels = windows[at], listing(list(map(_label, windows[at]["labels"])), 3)
+        label = one_line(f", answer {labels}") if labels else ""
         heading(console, f"Window {window['window_index']}", f"characters {window['start']:,}-{window['end']:,}{label}")
-        indented(console, _token_table(sample, window) if "tokens" in window else _marked_text(console, sample, at))
+        if "tokens" in window:
+            indented(console, _token_table(sample, window))
+        else:
+            indented(console, _marked_text(console, sample, at, whole=everything or bool(chosen)))
     shared, answer = _brackets(console)
     legend = Text.assemble(
         (f"{shared[0]}shared with a neighbour{shared[1]}", _SHARED), "  ", (f"{answer[0]}answer{answer[1]}", _ANSWER)
@@ -52,14 +56,25 @@ def print_sample(sample: dict[str, Any], chosen: list[int], everything: bool) ->
         )
 
 
+def _label(label: dict[str, Any]) -> str:
+    return (
+        quote(label["text"], 30) if "text" in label else f"at tokens {label['start_position']}-{label['end_position']}"
+    )
+
+
+def _gold_spans(sample: dict[str, Any]) -> list[tuple[int, int]]:
+    return sorted({(answer["start"], answer["end"]) for answer in sample["answers"] if answer["start"] is not None})
+
+
 def _facts(sample: dict[str, Any]) -> list[tuple[str, str]]:
     split = f" of {sample['split']}" if sample["split"] else ""
     facts = [
         ("sample", f"{sample['sample_index']}{split}, from {sample['file']}:{sample['line']}"),
+        *([("document", sample["document_id"])] if sample["document_id"] else []),
         ("question", sample["question"]),
     ]
     for answer in sample["answers"][:_MOST_ANSWERS]:
-        place = "dropped" if answer["start"] is None else f"at {answer['start']:,}"
+        place = f"at {answer['start']:,}" if answer["start"] is not None else "dropped" if answer["note"] else "free"
         facts.append(
             ("answer", f"{quote(answer['text'], 200)} {place}" + (f" ({answer['note']})" if answer["note"] else ""))
         )
@@ -93,9 +108,8 @@ def _print_bars(console: Console, sample: dict[str, Any], most: int) -> None:
         run = windows[low:high]
         marks = [(glyph(console, "·", "."), "dim")] * cells
         spans = [(run[0]["start"], run[-1]["end"], (glyph(console, "━", "="), _SHARED))]
-        spans += [
-            (w["answer"]["start"], w["answer"]["end"], (glyph(console, "█", "#"), "yellow")) for w in run if w["answer"]
-        ]
+        inside = (span for span in _gold_spans(sample) if run[0]["start"] <= span[0] and span[1] <= run[-1]["end"])
+        spans += [(*span, (glyph(console, "█", "#"), "yellow")) for span in inside]
         for start, end, mark in spans:
             for at in range(cell(start), cell(max(end - 1, start)) + 1):
                 marks[at] = mark
@@ -111,23 +125,26 @@ def _brackets(console: Console) -> tuple[tuple[str, str], tuple[str, str]]:
     )
 
 
-def _marked_text(console: Console, sample: dict[str, Any], at: int) -> Text:
+def _marked_text(console: Console, sample: dict[str, Any], at: int, whole: bool) -> Text:
     windows, (shared, answer) = sample["windows"], _brackets(console)
     start, end = windows[at]["start"], windows[at]["end"]
     spans = [
         (max(start, other["start"]), min(end, other["end"]), shared, _SHARED)
         for other in (*windows[max(at - 1, 0) : at], *windows[at + 1 : at + 2])
     ]
-    if label := windows[at]["answer"]:
-        spans.append((label["start"], label["end"], answer, _ANSWER))
+    spans += [(low, high, answer, _ANSWER) for low, high in _gold_spans(sample) if start <= low and high <= end]
     spans = [span for span in spans if span[0] < span[1]]
-    text = Text()
-    for low, high in pairwise(sorted({start, end, *(edge for span in spans for edge in span[:2])})):
+    text, edges = Text(), sorted({start, end, *(edge for span in spans for edge in span[:2])})
+    half = max(_MOST_CHARACTERS // (2 * len(edges) - 2 or 1), 40)
+    for low, high in pairwise(edges):
         style = next((span[3] for span in reversed(spans) if span[0] <= low < span[1]), "")
         opening = "".join(span[2][0] for span in spans if span[0] == low)
         closing = "".join(span[2][1] for span in reversed(spans) if span[1] == high)
         # Documents made from PDFs are mostly blank lines and padding.
-        text.append(opening + printable(re.sub(r"[ \t\r\n]+", " ", sample["context"][low:high])) + closing, style)
+        words = re.sub(r"[ \t\r\n]+", " ", sample["context"][low:high])
+        if not whole and end - start > 2 * _MOST_CHARACTERS and len(words) > 3 * half:
+            words = f"{words[:half]} (... {len(words) - 2 * half:,} more characters ...) {words[-half:]}"
+        text.append(opening + printable(words) + closing, style)
     return text
 
 
@@ -135,11 +152,11 @@ def _token_table(sample: dict[str, Any], window: Window) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for title in ("position", "id", "token", "offset", "text", ""):
         table.add_column(title, justify="right" if title in ("position", "id") else "left", overflow="fold")
-    label = window["answer"]
+    labels = [label for label in window["labels"] if "start_position" in label]
     for at, token in enumerate(window["tokens"]):
         start, end = token["offset"] or (0, 0)
         offset = (f"{start}-{end}", quote(sample["context"][start:end], 24)) if token["offset"] else ("", "")
-        in_answer = label and label["start_position"] <= at <= label["end_position"]
+        in_answer = any(label["start_position"] <= at <= label["end_position"] for label in labels)
         cells = (str(at), str(token["id"]), one_line(token["token"] or ""), *offset, "answer" if in_answer else "")
         table.add_row(*map(Text, cells), style="yellow" if in_answer else "")
     return table

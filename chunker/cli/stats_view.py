@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from chunker.cli.drawing import heading, make_console, one_line, print_histogram, print_pairs
-from chunker.cli.summaries import count_lines, each_split
-from chunker.text import count, size
+from chunker.cli.summaries import count_lines, each_split, size_lines
+from chunker.text import count
 
 _PADDINGS = {"fixed": "to max_length", "per_batch": "to each batch's longest", "length_grouped": "grouped by length"}
 
@@ -21,10 +21,7 @@ def print_stats(result: dict[str, Any]) -> None:
             if split["answer_share"] is not None
             else []
         )
-        print_pairs(
-            console,
-            [*count_lines(split), *share, ("size", f"{size(split['bytes'])} in {count(split['units'], 'shard')}")],
-        )
+        print_pairs(console, [*count_lines(split), *share, *size_lines(split)])
         heading(console, "Settings")
         print_pairs(console, _settings(split))
         print_histogram(console, "Windows per sample", split["windows_per_sample"])
@@ -38,5 +35,12 @@ def _settings(split: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "tokenizer", f"{split['tokenizer'] or 'a local one'}, {count(split['vocab_size'], 'token')}{added}"
     for section in ("windows", "labels") if split["labelled"] else ("windows",):
         values = split["settings"][section].items()
-        yield section, ", ".join(f"{key}={str(value).lower()}" for key, value in values if value is not None)
+        yield (
+            section,
+            ", ".join(
+                f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+                for key, value in values
+                if value not in (None, "")
+            ),
+        )
     yield "columns", ", ".join(split["columns"])

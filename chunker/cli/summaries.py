@@ -1,10 +1,18 @@
-"""The plain lines that run, submit, status and verify end with. They read the same in a log as on a terminal."""
+"""The plain lines that most commands end with. They read the same in a log as on a terminal."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from chunker.cli.terminal import say
 from chunker.text import count, listing, size
+
+_WORTHWHILE_SAVING = 3  # times smaller
+_ANSWER_COUNTS = (
+    ("unused", "unused_answers", "behind another in every window; see labels.answers"),
+    ("widened", "widened_answers", "that start or end inside a token"),
+    ("free", "free_answers", "without a place, given to every window"),
+    ("cut", "cut_targets", "longer than max_target_tokens"),
+)
 
 
 def each_split(result: dict[str, Any]) -> list[dict[str, Any]]:
@@ -18,6 +26,10 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
     rejected = f"{facts['rejected']:,} rejected{see(facts['rejected'], 'rejected.jsonl')}"
     unanswerable = f" ({facts['unanswerable']:,} unanswerable)" if facts["labelled"] and facts["unanswerable"] else ""
     yield "rows", f"{facts['rows']:,} read, {facts['samples']:,} chunked{unanswerable}, {rejected}"
+    if facts.get("documents"):
+        unasked = f"; {facts['unasked_documents']:,} more that no question names" if facts["unasked_documents"] else ""
+        unknown = f", of which {facts['unknown_tokens']:,} unknown" if facts["unknown_tokens"] else ""
+        yield "documents", f"{facts['documents']:,}, with {count(facts['document_tokens'], 'token')}{unknown}{unasked}"
     if facts["cut_questions"]:
         yield "questions", f"{facts['cut_questions']:,} cut to max_question_tokens"
     dropped = f"; {facts['dropped_windows']:,} more dropped" if facts["dropped_windows"] else ""
@@ -33,8 +45,21 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
         f"{facts['answers']:,} placed, {facts['repaired']:,} repaired, {facts['dropped_answers']:,} dropped"
         f"{see(changed, 'repaired.jsonl')}",
     )
-    advice = "; `chunker check` finds better settings" if facts["lost_answers"] and written else ""
-    yield "lost", f"{count(facts['lost_answers'], 'answer')} in no window{advice}"
+    yield "lost", f"{count(facts['lost_answers'], 'answer')} in no window"
+    for name, key, meaning in _ANSWER_COUNTS:
+        if facts.get(key):
+            yield name, f"{count(facts[key], 'answer')} {meaning}"
+
+
+def saving_lines(facts: dict[str, Any], nbytes: int) -> Iterator[tuple[str, str]]:
+    compact = facts.get("compact_bytes", nbytes)
+    if nbytes >= _WORTHWHILE_SAVING * compact and nbytes - compact >= 1_000_000:
+        yield "compact", f"output.layout: compact would take about {size(compact)}"
+
+
+def size_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "size", f"{size(facts['bytes'])} in {count(facts['units'], 'shard')}"
+    yield from saving_lines(facts, facts["bytes"])
 
 
 def print_run(result: dict[str, Any]) -> None:
@@ -43,7 +68,7 @@ def print_run(result: dict[str, Any]) -> None:
         return
     for split in each_split(result):
         say(split["output"])
-        lines = [*count_lines(split), ("size", f"{size(split['bytes'])} in {count(split['units'], 'shard')}")]
+        lines = [*count_lines(split), *size_lines(split)]
         if split["added_tokens"]:
             lines.append(("vocabulary", f"{split['vocab_size']:,} tokens; resize the model's embeddings to match"))
         for name, text in lines:
@@ -83,3 +108,11 @@ def print_verify(result: dict[str, Any]) -> None:
         say(f"{split['output']}: {f'{checked} are sound' if split['ok'] else count(len(split['faults']), 'fault')}")
         for fault in split["faults"]:
             say(f"  {fault}")
+
+
+def print_predict(result: dict[str, Any]) -> None:
+    done = f"{count(result['predicted_windows'], 'window')} in {result['seconds']:.1f} s"
+    if result["complete"]:
+        say(f"Wrote {count(result['samples'], 'answer')} to {result['file']}; predicted {done}.")
+    else:
+        say(f"Predicted {done}. The last task to end writes {result['file']}.")

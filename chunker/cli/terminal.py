@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
@@ -14,7 +15,7 @@ import typer
 
 from chunker.errors import ChunkerError
 from chunker.jobs.reporter import Reporter
-from chunker.text import size
+from chunker.text import count, size
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -45,7 +46,7 @@ class Terminal(Reporter):
         self.as_json, self.quiet = as_json, quiet
         self.warnings: list[str] = []
         self._bar: Progress | None = None
-        self._stage, self._total, self._done = "", 0, 0
+        self._stage, self._unit, self._total, self._done = "", "", 0, 0
         self._began = self._shown = 0.0
 
     def note(self, message: str) -> None:
@@ -58,22 +59,23 @@ class Terminal(Reporter):
             self.warnings.append(message)
             self.note(f"warning: {message}")
 
-    def begin(self, stage: str, total_bytes: int | None = None) -> None:
+    def begin(self, stage: str, total: int | None = None, unit: str = "byte") -> None:
         self.end()
-        self._stage, self._total, self._done = stage, total_bytes or 0, 0
+        self._stage, self._unit, self._total, self._done = stage, unit, total or 0, 0
         self._began = self._shown = time.monotonic()
         if not self.quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-            self._bar = _progress_bar(stage, total_bytes)
+            self._bar = _progress_bar(stage, total, unit)
 
-    def advance(self, nbytes: int) -> None:
-        self._done += nbytes
+    def advance(self, amount: int) -> None:
+        self._done += amount
         now = time.monotonic()
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=self._done, refresh=now - self._shown > 0.1)
             self._shown = now if now - self._shown > 0.1 else self._shown
         elif now - self._shown > _LOG_EVERY_SECONDS:
             self._shown, rate = now, self._done / (now - self._began)
-            line = f"{self._stage}: {size(self._done)} at {size(rate)}/s"
+            done, speed = (size(n) if self._unit == "byte" else count(round(n), self._unit) for n in (self._done, rate))
+            line = f"{self._stage}: {done} at {speed}/s"
             left = (
                 f", {self._done / self._total:.0%} done, {(self._total - self._done) / rate:.0f} s left"
                 if self._total
@@ -94,15 +96,15 @@ class Terminal(Reporter):
             render(result)
 
 
-def _progress_bar(stage: str, total: int | None) -> "Progress":
+def _progress_bar(stage: str, total: int | None, unit: str) -> "Progress":
     from rich import progress
     from rich.console import Console
 
+    sizes = [progress.DownloadColumn() if total else progress.FileSizeColumn(), progress.TransferSpeedColumn()]
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
-        progress.DownloadColumn() if total else progress.FileSizeColumn(),
-        progress.TransferSpeedColumn(),
+        *(sizes if unit == "byte" else [progress.MofNCompleteColumn()]),
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),
         transient=True,
@@ -123,19 +125,28 @@ def reporting(as_json: bool = False, quiet: bool = False) -> Iterator[Terminal]:
             reconfigure(errors="backslashreplace")
     terminal = Terminal(as_json, quiet)
     try:
-        yield terminal
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
+            yield terminal
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        _discard_stdout()
         raise typer.Exit(141) from None
     except (ChunkerError, OSError, MemoryError) as error:
         terminal.end()
         message, code = _explain(error), getattr(error, "exit_code", 1)
         say(f"error: {message}", sys.stderr)
-        if as_json:
-            say(json.dumps({"error": message, "exit_code": code}))
+        try:
+            print(json.dumps({"error": message, "exit_code": code}) + "\n" if as_json else "", end="", flush=True)
+        except OSError:  # stdout itself is what failed
+            _discard_stdout()
         raise typer.Exit(code) from None
     finally:
         terminal.end()
+
+
+def _discard_stdout() -> None:
+    """Or Python would try to write what is left, and complain as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _explain(error: Exception) -> str:
@@ -143,4 +154,6 @@ def _explain(error: Exception) -> str:
         return "out of memory. Use fewer --workers, or JSONL in place of one large JSON value."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}. {_ADVICE.get(error.errno or 0, '')}".strip()
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return f"the result cannot be written: {error.strerror}."
     return str(error)

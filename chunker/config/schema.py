@@ -20,6 +20,11 @@ from pydantic import (
 Format = Literal["jsonl", "parquet", "json", "csv", "tsv", "arrow"]
 Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str) else [] if v is None else v)]
+Character = Annotated[str, Field(min_length=1, max_length=1)]
+Count = Annotated[int, Field(gt=0, lt=2**31)]
+Seed = Annotated[int, Field(ge=0, lt=2**64)]
+OffsetUnit = Literal["characters", "utf16", "bytes", "words"]
+PLACEHOLDER = re.compile(r"\{(question|context)\}")
 AUTO_IS_NONE = BeforeValidator(lambda value: None if value == "auto" else value)
 
 # Output columns, and names that Trainer would hand to the model.
@@ -41,7 +46,7 @@ class Section(BaseModel):
     def _empty_means_defaults(cls, value: Any) -> Any:
         return {} if value is None else value
 
-    @field_validator("path", "name", mode="before", check_fields=False)
+    @field_validator("path", "name", "work_dir", mode="before", check_fields=False)
     @classmethod
     def _paths_are_text(cls, value: Any) -> Any:
         if isinstance(value, list):
@@ -55,14 +60,58 @@ class Columns(Section):
     context: Name = "context"
     answers: Name | None = "answers"
     answer_start: Name | None = "answer_start"
+    answer_end: Name | None = "answer_end"
+    document_id: Name | None = None
+
+
+class DocumentColumns(Section):
+    id: Name = "id"
+    text: Name = "text"
+
+
+class Documents(Section):
+    """Contexts that are kept apart from the questions."""
+
+    path: Names = []
+    columns: DocumentColumns = DocumentColumns()
+    pairing: Literal["by_id", "all"] = "by_id"
+
+
+class Csv(Section):
+    quote: Character | None = '"'
+    escape: Character | None = None
 
 
 class Input(Section):
     path: Names = []
     format: Literal["auto", Format] = "auto"
     columns: Columns = Columns()
+    documents: Documents | None = None
     keep: Names = []
     on_bad_row: Literal["fail", "skip"] = "fail"
+    offset_unit: OffsetUnit = "characters"
+    no_answer: Names = []
+    csv: Csv = Csv()
+    seed: Seed = 0
+
+    @property
+    def pairing(self) -> str | None:
+        """None if each row holds its own context."""
+        return self.documents.pairing if self.documents else None
+
+    @property
+    def document_id_column(self) -> str | None:
+        """The column in which a question names its document."""
+        return None if self.pairing == "all" else self.columns.document_id or (self.pairing and "document_id")
+
+    @property
+    def has_document_ids(self) -> bool:
+        return bool(self.documents or self.columns.document_id)
+
+    @property
+    def kept(self) -> list[str]:
+        """`keep`, less a column that windows have anyway."""
+        return [name for name in self.keep if not (name == "document_id" and self.has_document_ids)]
 
     @field_validator("keep")
     @classmethod
@@ -100,40 +149,63 @@ class TokenizerSettings(Section):
 
 
 class WindowSettings(Section):
-    max_length: Annotated[int, Field(gt=0, lt=2**31)] = 384
+    max_length: Count = 384
+    max_windows: Count | None = None
     stride: Annotated[NonNegativeInt, Field(validate_default=True)] = 128
     question_first: bool = True
-    max_question_tokens: Annotated[int, Field(gt=0, lt=2**31)] | None = None
+    max_question_tokens: Count | None = None
     global_attention: Annotated[
         Literal["none", "cls", "question"], BeforeValidator(lambda value: "none" if value is None else value)
     ] = "none"
+    template: str | None = None
 
     @field_validator("stride")
     @classmethod
     def _stride_leaves_a_step(cls, stride: int, info: ValidationInfo) -> int:
-        if stride >= (max_length := info.data.get("max_length", stride + 1)):
+        max_length = info.data.get("max_length", stride + 1)
+        if stride >= max_length and info.data.get("max_windows") != 1:
             raise ValueError(
                 f"{stride} must be less than max_length ({max_length}), since it counts the tokens that "
                 f"neighbouring windows share; try {max_length // 3}"
             )
         return stride
 
+    @field_validator("template")
+    @classmethod
+    def _template_has_both_texts(cls, template: str | None, info: ValidationInfo) -> str | None:
+        if template is None:
+            return None
+        if sorted(re.findall(r"\{\s*\w*\s*\}", template)) != ["{context}", "{question}"]:
+            raise ValueError(
+                "it must hold {question} and {context} once each, and no other name in braces, "
+                'such as "question: {question} context: {context}"'
+            )
+        if info.data.get("question_first") is False and PLACEHOLDER.findall(template)[0] == "question":
+            raise ValueError("it puts the question first, but question_first is false; remove that key")
+        return template
+
 
 class Labels(Section):
     misaligned: Literal["repair", "reject"] = "repair"
     negatives: Annotated[float, Field(ge=0, le=1)] = 1.0
     partial: Literal["negative", "drop"] = "negative"
-    seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
+    seed: Seed = 0
+    answers: Literal["first", "each"] = "first"
+    target: Literal["span", "text"] = "span"
+    no_answer_text: str = ""
+    max_target_tokens: Count | None = None
 
 
 class OutputSettings(Section):
     path: str = ""
+    layout: Literal["windows", "compact"] = "windows"
     offsets: bool = True
     token_type_ids: Annotated[bool | None, AUTO_IS_NONE] = None
 
 
 class Run(Section):
     workers: Annotated[PositiveInt | None, AUTO_IS_NONE] = None
+    work_dir: Name | None = None
 
 
 class Slurm(Section):
@@ -149,6 +221,8 @@ class Slurm(Section):
         for name, value in (self.model_extra or {}).items():
             if name in ("array", "wait", "wrap", "parsable"):
                 raise ValueError(f"{name} is set by chunker itself; see slurm.tasks and submit --wait")
+            if name.replace("-", "_") in ("quiet", "test_only", "help", "usage", "version"):
+                raise ValueError(f"with {name}, sbatch would not tell the job's id, which submit needs; remove it")
             if not re.fullmatch(r"[a-z][a-z_-]+", name):
                 raise ValueError(f"{name!r} is not the long name of an sbatch option, such as cpus_per_task")
             if isinstance(value, list | dict) or not str(value).isprintable():
@@ -162,8 +236,12 @@ def _folder_name(name: str) -> str:
     return name
 
 
+class Share(Section):
+    share: Annotated[float, Field(gt=0, le=1)] | None = None
+
+
 class Config(Section):
-    """A whole config. Paths may be left to the splits, so `resolve_config` checks that they are there."""
+    """A whole config, as `chunker.run` takes it. Paths may be left to the splits, so only a run asks for them."""
 
     input: Input = Input()
     tokenizer: TokenizerSettings = TokenizerSettings()

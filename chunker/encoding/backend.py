@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import tokenizers
@@ -22,7 +23,7 @@ class AddedToken(NamedTuple):
 class Backend:
     """Turns text into ids and offsets. It never truncates, pads or samples."""
 
-    def __init__(self, definition: bytes, match_special_text: bool, new_tokens: Sequence[str] = ()) -> None:
+    def __init__(self, definition: bytes, match_special_text: bool) -> None:
         try:
             inner = tokenizers.Tokenizer.from_str(definition.decode("utf-8-sig"))
         except Exception as error:  # the library raises nothing narrower
@@ -31,8 +32,6 @@ class Backend:
                 "Copy it again, or upgrade tokenizers."
             ) from None
         self.saved_padding: dict[str, Any] = inner.padding or {}
-        if new_tokens:
-            inner = _with_tokens(inner, new_tokens)
         inner.no_truncation()
         inner.no_padding()
         if getattr(inner.model, "dropout", None):
@@ -41,17 +40,76 @@ class Backend:
         self.match_special_text = match_special_text
         self._inner = inner
 
+    def change(self, stage: str, kind: str, **settings: Any) -> None:
+        """Some settings of a stage, if it is of this kind."""
+        component = getattr(self._inner, stage)
+        state = json.loads(component.__getstate__()) if component else {}
+        if state.get("type") == kind and state | settings != state:
+            component.__setstate__(json.dumps(state | settings).encode())
+            setattr(self._inner, stage, component)
+            self._rebuild()  # since added tokens are matched in their normalized form
+
+    def add(self, token: AddedToken) -> None:
+        """A token that is known keeps its id."""
+        options = token._asdict()
+        del options["id"]
+        (self._inner.add_special_tokens if token.special else self._inner.add_tokens)(
+            [tokenizers.AddedToken(**options)]
+        )
+        vars(self).pop("_before_false_spaces", None)
+
+    def add_matched(self, contents: Sequence[str]) -> None:
+        """As tokens that are not special, because special ones are split when they are written in the data."""
+        was_special = {token.content for token in self.added_tokens() if token.special}
+        for content in contents:
+            self.add(AddedToken(-1, content, False, False, False, False, False))
+        if not was_special.isdisjoint(contents):  # the library only forgets that when it is built anew
+            self._rebuild()
+
+    def _rebuild(self) -> None:
+        self._inner = tokenizers.Tokenizer.from_str(self._inner.to_str())
+        self._inner.encode_special_tokens = not self.match_special_text
+        vars(self).pop("_before_false_spaces", None)
+
     def encode(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         try:
             encoding = self._inner.encode(text, add_special_tokens=False)
         except Exception as error:
             raise ConfigError(f"tokenizer.name: this tokenizer cannot encode the data ({error}). Mend it.") from None
-        return encoding.ids, encoding.offsets
+        ids, offsets = encoding.ids, encoding.offsets
+        if (added := self._before_false_spaces) is not None:
+            for at in (at for at in range(len(ids)) if at == 0 or ids[at - 1] in added):
+                start, end = offsets[at]
+                token = self.token_of(ids[at]) or ""
+                if start and token.startswith("Ġ") and not text[start - 1].isspace():
+                    offsets[at] = start - 1, end - (token == "Ġ")
+        return ids, offsets
 
-    def encode_pair(self, first: str, second: str) -> list[tuple[int, int, bool]]:
-        """Each token's id and type id, and whether the template put it there."""
-        encoding = self._inner.encode(first, second)
+    @cached_property
+    def _before_false_spaces(self) -> set[int] | None:
+        """The added tokens, if a space is put before the text after each. Trimming that takes off a real character."""
+        adds = any(step["type"] == "ByteLevel" and step["add_prefix_space"] for step in self.steps("pre_tokenizer"))
+        return {token.id for token in self.added_tokens()} if adds else None
+
+    def model_type(self) -> str:
+        return type(self._inner.model).__name__
+
+    def merges_locally(self) -> bool:
+        """Whether it is plain BPE, whose tokens come from merging neighbours and from nothing else."""
+        model = self._inner.model
+        if self.model_type() != "BPE" or not model.unk_token:
+            return False
+        return not (
+            model.continuing_subword_prefix or model.end_of_word_suffix or getattr(model, "ignore_merges", False)
+        )
+
+    def encode_framed(self, *texts: str) -> list[tuple[int, int, bool]]:
+        """One text or a pair: each token's id and type id, and whether the template put it there."""
+        encoding = self._inner.encode(*texts)
         return list(zip(encoding.ids, encoding.type_ids, map(bool, encoding.special_tokens_mask), strict=True))
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._inner.decode(ids, skip_special_tokens=True))
 
     def normalize(self, text: str) -> str:
         return str(self._inner.normalizer.normalize_str(text)) if self._inner.normalizer else text
@@ -87,6 +145,9 @@ class Backend:
         token: str | None = self._inner.id_to_token(id)
         return token
 
+    def vocabulary(self) -> dict[str, int]:
+        return dict(self._inner.get_vocab())
+
     def vocab_size(self) -> int:
         """One more than the highest id, which is what an embedding table needs."""
         plain = self._inner.get_vocab_size(with_added_tokens=False)
@@ -98,11 +159,3 @@ class Backend:
 
 def library_version() -> str:
     return str(tokenizers.__version__)
-
-
-def _with_tokens(inner: Any, tokens: Sequence[str]) -> Any:
-    """The tokens are added as not special, because special ones are split when they are written in the data."""
-    was_special = {token.content for token in inner.get_added_tokens_decoder().values() if token.special}
-    inner.add_tokens([tokenizers.AddedToken(token, special=False, normalized=False) for token in tokens])
-    # The library only forgets that a token was special when it is built anew.
-    return inner if was_special.isdisjoint(tokens) else tokenizers.Tokenizer.from_str(inner.to_str())

@@ -26,6 +26,7 @@ class Keys(NamedTuple):
     @classmethod
     def of(cls, data: Array, starts: Array, lengths: Array) -> "Keys":
         """`data` must go on for `KEY_BYTES` after the last start."""
+        # complex128 is only NumPy's way to load 16 bytes at once.
         heads: Array = np.ndarray(len(data) - KEY_BYTES + 1, np.complex128, data, strides=(1,))
         words = heads[starts].view(np.uint64).reshape(-1, 2)
         lengths = np.minimum(lengths, KEY_BYTES)

@@ -11,7 +11,7 @@ from itertools import chain, repeat
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, bounds_of, ranges, to_arrow, to_numpy
+from chunker.arrays import Array, bounds_of, ranges, slices, to_arrow, to_numpy
 from chunker.encoding.backend import Backend
 from chunker.encoding.cache import KEY_BYTES, Keys, PieceCache
 from chunker.encoding.cuts import CutRule
@@ -21,7 +21,13 @@ _START = b"\xff"
 # Later pieces are encoded behind this word, so that none of them seems to start a text.
 _ANCHOR = "a"
 _PIECES_PER_CALL = 256
+# A token's start and end travel as the two halves of one number. A multiple of this moves both.
+_BOTH_OFFSETS = (1 << 32) + 1
 _CACHE_BYTES = 64 << 20
+# Batches this small keep their arrays in the processor's cache.
+_BATCH_BYTES = 1 << 20
+# The library takes over 200 bytes of memory for each byte of a piece.
+MAX_PIECE_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Tokens:
     ids: Array  # int32
     offsets: Array  # int32, shape (tokens, 2): characters from the start of each text
     bounds: Array  # text i has the tokens [bounds[i], bounds[i + 1])
+    too_long: Array  # the texts that have no tokens here, because a piece of theirs is over the limit
 
 
 class Encoder:
@@ -41,17 +48,39 @@ class Encoder:
         self._cache = PieceCache()
         self._lock = threading.Lock()
 
-    def encode(self, texts: Sequence[str]) -> Tokens:
-        if not texts:
-            return Tokens(np.empty(0, np.int32), np.empty((0, 2), np.int32), np.zeros(1, np.int64))
-        parts = [text.encode() for text in texts]
+    def encode(self, texts: Sequence[str | bytes]) -> Tokens:
+        """Bytes are UTF-8."""
+        parts = [text.encode() if isinstance(text, str) else text for text in texts]
+        sizes = np.array([len(part) + 1 for part in parts], np.int64)
+        batches = [self._encode_batch(parts[batch], sizes[batch]) for batch in slices(sizes, _BATCH_BYTES)]
+        nothing = np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, bool)
+        ids, offsets, lengths, too_long = map(np.concatenate, zip(nothing, *batches, strict=True))
+        return Tokens(ids, offsets.view(np.int32).reshape(-1, 2), bounds_of(lengths), too_long)
+
+    def _encode_batch(self, parts: list[bytes], sizes: Array) -> tuple[Array, Array, Array, Array]:
+        """Ids and offsets, and for each text its number of tokens and whether it is too long."""
         data = np.frombuffer(_START.join([b"", *parts, bytes(KEY_BYTES)]), np.uint8)
-        starts = bounds_of([len(part) + 1 for part in parts])
+        starts = bounds_of(sizes)
         cuts = starts if self.rule.obstacle else self._cuts(data, starts)
+        if starts[-1] <= _BATCH_BYTES:
+            return *self._tokens(data, cuts, np.searchsorted(cuts, starts))[:3], np.zeros(len(parts), bool)
+        # This is one long text, which is taken a stretch at a time.
+        if np.diff(cuts).max() > MAX_PIECE_BYTES:
+            return np.empty(0, np.int32), np.empty(0, np.int64), np.zeros(1, np.int64), np.ones(1, bool)
+        stretches, before = [], 0
+        for pieces in slices(np.diff(cuts), _BATCH_BYTES):
+            own = cuts[pieces.start : pieces.stop + 1]
+            ids, offsets, _, characters = self._tokens(data, own, np.array([0, len(own) - 1]))
+            stretches.append((ids, offsets + before * _BOTH_OFFSETS))
+            before += characters
+        ids, offsets = map(np.concatenate, zip(*stretches, strict=True))
+        return ids, offsets, np.array([len(ids)]), np.zeros(1, bool)
+
+    def _tokens(self, data: Array, cuts: Array, text_bounds: Array) -> tuple[Array, Array, Array, int]:
         with self._lock:
             if self._cache.nbytes > _CACHE_BYTES:
                 self._cache = PieceCache()
-            return self._assemble(self._numbers(data, cuts), np.searchsorted(cuts, starts))
+            return self._assemble(self._numbers(data, cuts), text_bounds)
 
     def _cuts(self, data: Array, starts: Array) -> Array:
         """Where each piece starts, and where the last one ends."""
@@ -84,7 +113,7 @@ class Encoder:
         characters: list[int] = []
         ids: list[int] = []
         flat_offsets, call_pieces, call_anchors = [], [], []
-        for anchor, group, texts in _calls(pieces):
+        for anchor, group, texts in _calls(pieces, self.rule):
             call_ids, call_offsets = self.backend.encode(anchor + "".join(texts))
             ordered += group
             characters += map(len, texts)
@@ -106,26 +135,27 @@ class Encoder:
         tokens = np.bincount(piece, minlength=len(ordered))
         self._cache.add(ordered, np.array(characters), tokens, np.array(ids, np.int32)[real], offsets)
 
-    def _assemble(self, numbers: Array, text_bounds: Array) -> Tokens:
+    def _assemble(self, numbers: Array, text_bounds: Array) -> tuple[Array, Array, Array, int]:
+        """Ids, offsets, the number of tokens of each text, and the number of characters in all."""
         cache = self._cache
         tokens = cache.tokens.values.take(numbers)
         index = ranges(cache.first_token.values.take(numbers), tokens)
-        shifts = bounds_of(cache.characters.values.take(numbers))[:-1]
+        edges = bounds_of(cache.characters.values.take(numbers))
+        shifts = edges[:-1]
         shifts -= np.repeat(shifts[text_bounds[:-1]], np.diff(text_bounds))
-        shifts *= (1 << 32) + 1  # moves the start and the end at once
+        shifts *= _BOTH_OFFSETS
         offsets = cache.offsets.values.take(index)
         offsets += np.repeat(shifts, tokens)
-        bounds = bounds_of(np.add.reduceat(tokens, text_bounds[:-1]))
-        return Tokens(cache.ids.values.take(index), offsets.view(np.int32).reshape(-1, 2), bounds)
+        return cache.ids.values.take(index), offsets, np.add.reduceat(tokens, text_bounds[:-1]), int(edges[-1])
 
 
-def _calls(pieces: list[bytes]) -> Iterator[tuple[str, list[bytes], list[str]]]:
+def _calls(pieces: list[bytes], rule: CutRule) -> Iterator[tuple[str, list[bytes], list[str]]]:
     """The anchor, the pieces and their texts for each call. Pieces share one only if a cut could lie between them."""
     joinable, texts = [], []
     for piece in pieces:
         if piece.startswith(_START):
             yield "", [piece], [piece[1:].decode()]
-        elif (text := piece.decode())[-1] <= " " or text[-1].isspace():
+        elif not rule.may_end_piece((text := piece.decode())[-1]):
             yield _ANCHOR, [piece], [text]
         else:
             joinable.append(piece)

@@ -1,44 +1,58 @@
 """Files of a model on the Hugging Face Hub, or in its cache when the Hub is out of reach."""
 
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from chunker.errors import ChunkerError, ConfigError
 
+T = TypeVar("T")
+
 _PATIENCE_SECONDS = 5
+_RETRY_SECONDS = (0.5, 1, 2, 4)
+_BUSY = (429, 500, 502, 503, 504)
+# Without these a tokenizer would still load, but as another one.
+_TELLING_FILES = ("config.json", "tokenizer_config.json")
 
 
 class HubModel:
+    """Raises at once if the model can be had neither from the Hub nor from its cache."""
+
     def __init__(self, name: str, revision: str | None) -> None:
+        from huggingface_hub import try_to_load_from_cache
+
         self.name, self.revision = name, revision
-        self._offline = False
-        if (trouble := self._probe()) is None:
-            return
-        self._offline = True
-        if not any(map(self.find, ("tokenizer.json", "tokenizer_config.json", "config.json"))):
+        trouble = self._probe()
+        self._offline = trouble is not None
+        # The cache also remembers which files a model lacks.
+        if trouble and not all(try_to_load_from_cache(name, file, revision=revision) for file in _TELLING_FILES):
             raise trouble
 
     def find(self, filename: str) -> Path | None:
         from huggingface_hub import errors, hf_hub_download
 
+        download = partial(hf_hub_download, self.name, filename, revision=self.revision, local_files_only=self._offline)
         try:
-            return Path(hf_hub_download(self.name, filename, revision=self.revision, local_files_only=self._offline))
+            return Path(str(_with_retries(download)))
         except Exception as error:
             # The library calls any failed request "not in the cache", and mirrors leave out the Hub's error codes.
             if isinstance(error, errors.LocalEntryNotFoundError):
-                if self._offline or _status(error.__cause__) in (403, 404):
+                if self._offline or _status(error) in (403, 404):
                     return None
             elif isinstance(error, errors.EntryNotFoundError):
                 return None
-            raise ChunkerError(f"could not download {filename} of {self.name}: {error}. Try again.") from None
+            cause = f"HTTP {status}" if (status := _status(error)) else error
+            raise ChunkerError(f"could not download {filename} of {self.name}: {cause}. Try again.") from None
 
     def _probe(self) -> ChunkerError | None:
         """One short request, because a download retries for minutes before it gives up or turns to the cache."""
         from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
 
         try:
-            get_hf_file_metadata(
-                hf_hub_url(self.name, "config.json", revision=self.revision), timeout=_PATIENCE_SECONDS
-            )
+            url = hf_hub_url(self.name, "config.json", revision=self.revision)
+            _with_retries(lambda: get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS))
         except errors.EntryNotFoundError:
             pass
         except errors.HFValidationError:
@@ -58,11 +72,24 @@ class HubModel:
                     f"(HTTP {status}). Check the spelling; for a private model, set HF_TOKEN."
                 )
             return ChunkerError(
-                f"the Hub is out of reach ({type(error).__name__}), and {self.name} is not in its cache. "
+                f"the Hub is out of reach ({f'HTTP {status}' if status else type(error).__name__}), "
+                f"and {self.name} is not in its cache, or only in part. "
                 "Run once on a machine with a network and the same HF_HOME, or set tokenizer.name to a folder."
             )
         return None
 
 
-def _status(error: BaseException | None) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
+def _with_retries(request: Callable[[], T]) -> T:
+    for pause in _RETRY_SECONDS:
+        try:
+            return request()
+        except Exception as error:
+            if _status(error) not in _BUSY:
+                raise
+        time.sleep(pause)
+    return request()
+
+
+def _status(error: BaseException) -> int | None:
+    responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+    return next((response.status_code for response in responses if response is not None), None)

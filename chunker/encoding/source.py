@@ -9,11 +9,21 @@ from typing import Any
 
 from chunker import digests
 from chunker.config.schema import TokenizerSettings
+from chunker.encoding.backend import Backend
 from chunker.encoding.hub import HubModel
+from chunker.encoding.overlay import ADDED_TOKENS, apply_overlay, unfollowed_setting
 from chunker.errors import ConfigError
 
 _HINT_FILES = ("config.json", "special_tokens_map.json", "tokenizer_config.json")
-_VOCABULARIES = ("vocab.txt", "vocab.json", "spiece.model", "sentencepiece.bpe.model", "spm.model", "tokenizer.model")
+_VOCABULARIES = (
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "spm.model",
+    "tokenizer.model",
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,23 @@ class TokenizerSource:
     name: str
     definition: bytes  # tokenizer.json
     hints: dict[str, Any]  # the model's and the tokenizer's configs, merged
+    folder: Path | None  # None if `transformers` has converted it, and so has followed every setting
+
+    def backend(self, match_special_text: bool) -> Backend:
+        """One that gives the ids of `AutoTokenizer`."""
+        backend = Backend(self.definition, match_special_text)
+        if not self.folder:
+            return backend
+        if setting := unfollowed_setting(backend, self.hints):
+            definition, _ = _convert(self.folder, f"{self.name} has another {setting} than its tokenizer.json")
+            return Backend(definition, match_special_text)
+        try:
+            apply_overlay(backend, self.hints)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ConfigError(
+                f"tokenizer.name: the added tokens of {self.name} are damaged ({error!r}). Mend them."
+            ) from None
+        return backend
 
     @cached_property
     def fingerprint(self) -> str:
@@ -54,15 +81,17 @@ def find_tokenizer(settings: TokenizerSettings) -> TokenizerSource:
     hints: dict[str, Any] = {}
     for hint_file in filter(None, map(find, _HINT_FILES)):
         hints |= _read_hints(hint_file)
+    if "added_tokens_decoder" not in hints and (added := find(ADDED_TOKENS)):
+        hints[ADDED_TOKENS] = _read_hints(added)
     if file:
-        return TokenizerSource(settings.name, file.read_bytes(), hints)
-    if not any(map(find, _VOCABULARIES)):
+        return TokenizerSource(settings.name, file.read_bytes(), hints, file.parent)
+    if not (vocabularies := list(filter(None, map(find, _VOCABULARIES)))):
         raise ConfigError(
             f"tokenizer.name: found no tokenizer.json or vocabulary in {settings.name}. "
             "Give a Hub id such as google-bert/bert-base-uncased, a model folder or a tokenizer.json."
         )
-    definition, roles = _convert(settings)
-    return TokenizerSource(settings.name, definition, hints | roles)
+    definition, roles = _convert(vocabularies[0].parent, f"{settings.name} has no tokenizer.json")
+    return TokenizerSource(settings.name, definition, hints | roles, None)
 
 
 def _read_hints(file: Path) -> dict[str, Any]:
@@ -72,18 +101,17 @@ def _read_hints(file: Path) -> dict[str, Any]:
         raise ConfigError(f"tokenizer.name: {file} is damaged ({error}). Copy or download it again.") from None
 
 
-def _convert(settings: TokenizerSettings) -> tuple[bytes, dict[str, Any]]:
+def _convert(folder: Path, reason: str) -> tuple[bytes, dict[str, Any]]:
+    """From files that are all there by now, so that `transformers` has no cause to wait for the Hub."""
     try:
         from transformers import AutoTokenizer
 
-        converted = AutoTokenizer.from_pretrained(settings.name, revision=settings.revision, trust_remote_code=False)
+        converted = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
         return converted.backend_tokenizer.to_str().encode(), dict(converted.special_tokens_map)
     except ImportError:
         raise ConfigError(
-            f"tokenizer.name: {settings.name} has no tokenizer.json, so it must be converted. "
+            f"tokenizer.name: {reason}, so it must be converted. "
             "Install the extra for that, qa-chunker[convert]: in chunker's folder, run pip install '.[convert]'"
         ) from None
     except Exception as error:
-        raise ConfigError(
-            f"tokenizer.name: {settings.name} has no tokenizer.json, and transformers could not convert it: {error}"
-        ) from None
+        raise ConfigError(f"tokenizer.name: {reason}, and transformers could not convert it: {error}") from None

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from chunker.config.schema import Config, SpecialTokens
+from chunker.config.schema import PLACEHOLDER, Config, SpecialTokens, WindowSettings
 from chunker.encoding.backend import Backend
 from chunker.errors import ConfigError
 
@@ -22,7 +22,7 @@ _USUAL_TOKENS = {
 class Slot(BaseModel, frozen=True):
     """One part of every window."""
 
-    holds: Literal["special", "cls", "question", "context"]
+    holds: Literal["special", "cls", "word", "question", "context"]
     type_id: int
     token_id: int | None = None
 
@@ -35,17 +35,20 @@ class Padding(BaseModel, frozen=True):
 
 
 class TokenizerSpec(BaseModel, frozen=True):
+    """The tokens round a window's two texts, and those that pad it."""
+
     vocab_size: int
     template: tuple[Slot, ...]
     token_type_ids: bool
     padding: Padding
     roles: dict[str, str]  # pad_token and the like
+    no_answer_ids: tuple[int, ...] = ()  # the text target of a window without the answer
 
     def slot(self, holds: str) -> int | None:
         return next((at for at, slot in enumerate(self.template) if slot.holds == holds), None)
 
     @property
-    def specials(self) -> int:
+    def fixed_tokens(self) -> int:
         return len(self.template) - 2
 
     @property
@@ -56,17 +59,35 @@ class TokenizerSpec(BaseModel, frozen=True):
 
 def make_spec(backend: Backend, hints: dict[str, Any], config: Config) -> TokenizerSpec:
     roles = _roles(backend, hints, config.tokenizer.special_tokens)
-    template = _template(backend, roles.get("cls_token"), config.windows.question_first)
+    template = make_template(backend, roles, config.windows)
     types = config.output.token_type_ids
     if types is None:
-        model_has_types = hints.get("type_vocab_size", 2) > 1 and hints.get("model_type") != "distilbert"
-        types = model_has_types and any(slot.type_id for slot in template)
+        types = _takes_types(backend, hints, roles) and any(slot.type_id for slot in template)
     padding = Padding(
         input_ids=backend.id_of(roles["pad_token"]) or 0, token_type_ids=backend.saved_padding.get("pad_type_id", 0)
     )
+    no_answer: list[int] = []
+    if config.labels.target == "text":
+        before, after = single_text_ids(backend)
+        room = target_room(backend, config.labels.max_target_tokens)
+        no_answer = [*before, *backend.encode(config.labels.no_answer_text)[0][:room], *after]
     return TokenizerSpec(
-        vocab_size=backend.vocab_size(), template=template, token_type_ids=types, padding=padding, roles=roles
+        vocab_size=backend.vocab_size(),
+        template=template,
+        token_type_ids=types,
+        padding=padding,
+        roles=roles,
+        no_answer_ids=tuple(no_answer),
     )
+
+
+def _takes_types(backend: Backend, hints: dict[str, Any], roles: dict[str, str]) -> bool:
+    """Any tokenizer marks a pair's second text, but only a model that was trained on pairs has a separator for them."""
+    if "token_type_ids" not in hints.get("model_input_names", ["token_type_ids"]):
+        return False
+    framing = [slot.token_id for slot in _frame(backend, ["question", "context"], None) if slot.holds == "special"]
+    is_for_pairs = "sep_token" in roles and backend.id_of(roles["sep_token"]) in framing
+    return bool(hints.get("type_vocab_size", 2 * is_for_pairs) > 1) and hints.get("model_type") != "distilbert"
 
 
 def _roles(backend: Backend, hints: dict[str, Any], named: SpecialTokens) -> dict[str, str]:
@@ -88,21 +109,54 @@ def _roles(backend: Backend, hints: dict[str, Any], named: SpecialTokens) -> dic
     return roles
 
 
-def _template(backend: Backend, cls_token: str | None, question_first: bool) -> tuple[Slot, ...]:
-    """Read off an encoded pair, since post-processors come in many kinds."""
+def make_template(backend: Backend, roles: dict[str, str], windows: WindowSettings) -> tuple[Slot, ...]:
+    cls_token = roles.get("cls_token")
+    if windows.template is None:
+        order = ["question", "context"] if windows.question_first else ["context", "question"]
+        return tuple(_frame(backend, order, cls_token))
+    # Where every text starts with a space of the tokenizer's own, the template's would be a second one.
+    adds_space = backend.encode("a")[0] * 2 == backend.encode("a a")[0]
+    slots = _frame(backend, ["context"], cls_token)
+    at = next(at for at, slot in enumerate(slots) if slot.holds == "context")
+    type_id, inner = slots[at].type_id, []
+    for number, part in enumerate(PLACEHOLDER.split(windows.template)):
+        if number % 2:
+            inner.append(Slot.model_validate({"holds": part, "type_id": type_id}))
+        else:
+            ids, _ = backend.encode(part.removesuffix(" ") if adds_space else part)
+            inner += [Slot(holds="word", type_id=type_id, token_id=id) for id in ids]
+    return (*slots[:at], *inner, *slots[at + 1 :])
+
+
+def single_text_ids(backend: Backend) -> tuple[list[int], list[int]]:
+    """The special tokens before and after a text that stands alone."""
+    ids = [slot.token_id for slot in _frame(backend, ["context"], None)]
+    return [id or 0 for id in ids[: ids.index(None)]], [id or 0 for id in ids[ids.index(None) + 1 :]]
+
+
+def target_room(backend: Backend, max_target_tokens: int | None) -> int | None:
+    """How many of an answer's own tokens a target may have."""
+    specials = sum(map(len, single_text_ids(backend)))
+    if max_target_tokens and max_target_tokens <= specials:
+        raise ConfigError(f"labels.max_target_tokens: it counts the special tokens too, so raise it above {specials}")
+    return max_target_tokens and max_target_tokens - specials
+
+
+def _frame(backend: Backend, texts: list[str], cls_token: str | None) -> list[Slot]:
+    """One text or a pair, with the special tokens. They are read off a probe, as post-processors come in many kinds."""
     probe = "a 1."
     length = len(backend.encode(probe)[0])
-    pair = backend.encode_pair(probe, probe) if length else []
-    own = [at for at, (_, _, special) in enumerate(pair) if not special]
-    if not length or len(own) != 2 * length:
+    framed = backend.encode_framed(*[probe] * len(texts)) if length else []
+    own = [at for at, (_, _, special) in enumerate(framed) if not special]
+    if not length or len(own) != len(texts) * length:
         raise ConfigError("tokenizer.name: this tokenizer does not encode a pair as its two texts. Choose another.")
-    starts = dict(zip((own[0], own[length]), ("question", "context")[:: 1 if question_first else -1], strict=True))
+    starts = dict(zip(own[::length], texts, strict=True))
     named_cls = (cls_token, *_USUAL_TOKENS["cls_token"])
     slots = []
-    for at, (id, type_id, special) in enumerate(pair):
+    for at, (id, type_id, special) in enumerate(framed):
         if at in starts:
             slots.append(Slot.model_validate({"holds": starts[at], "type_id": type_id}))
         elif special:
             is_cls = backend.token_of(id) in named_cls and not any(slot.holds == "cls" for slot in slots)
             slots.append(Slot(holds="cls" if is_cls else "special", type_id=type_id, token_id=id))
-    return tuple(slots)
+    return slots

@@ -6,32 +6,50 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from chunker.arrays import Array
+from chunker.arrays import Array, Ragged
 from chunker.config.schema import Config
 from chunker.encoding.backend import Backend
-from chunker.encoding.cuts import DELETED_CONTROLS, cut_rule
+from chunker.encoding.cut_rules import cut_rule
+from chunker.encoding.cuts import DELETED_CONTROLS
 from chunker.encoding.encoder import Encoder, Tokens
 from chunker.encoding.source import TokenizerSource
-from chunker.encoding.spec import TokenizerSpec, make_spec
+from chunker.encoding.spec import TokenizerSpec, make_spec, single_text_ids, target_room
 
 
 class Tokenizer:
+    """Turns texts into tokens, quickly, and knows what is odd about the result."""
+
     def __init__(self, backend: Backend, spec: TokenizerSpec) -> None:
         self.backend, self.spec, self.rule = backend, spec, cut_rule(backend)
         self.encode = Encoder(backend, self.rule).encode
         added = backend.added_tokens()
         matched = [token for token in added if backend.matches(token)]
         unmatched = {token.id for token in added} - {token.id for token in matched}
+        unknown = backend.id_of(spec.roles.get("unk_token", ""))
+        self.unknown_id = -1 if unknown is None else unknown
         self._is_stray = np.zeros(spec.vocab_size, bool)
-        self._is_stray[list(unmatched - {backend.id_of(spec.roles.get("unk_token", ""))})] = True
+        self._is_stray[list(unmatched - {unknown})] = True
         self._matched_contents = {token.content for token in matched}
         self._control = re.compile(f"[{DELETED_CONTROLS}]")
 
     @classmethod
     def from_source(cls, source: TokenizerSource, config: Config) -> "Tokenizer":
-        settings = config.tokenizer
-        backend = Backend(source.definition, settings.match_special_text, settings.special_tokens.tokens())
+        backend = source.backend(config.tokenizer.match_special_text)
+        backend.add_matched(config.tokenizer.special_tokens.tokens())
         return cls(backend, make_spec(backend, source.hints, config))
+
+    def encode_targets(self, texts: list[str], limit: int | None) -> tuple[Ragged, Array]:
+        """Each text alone with its special tokens, in at most `limit` tokens, and whether that cut it."""
+        (before, after), room = single_text_ids(self.backend), target_room(self.backend, limit)
+        tokens = self.encode(texts)
+        lengths = np.diff(tokens.bounds)
+        rows = [[*before, *ids[:room], *after] for ids in Ragged(tokens.ids, lengths).to_lists()]
+        targets = Ragged(np.array([id for row in rows for id in row], np.int32), np.array(list(map(len, rows)), int))
+        return targets, lengths > (room or lengths)
+
+    def count_unknown(self, tokens: Tokens) -> Array:
+        """Per text, how many of its tokens are the unknown token."""
+        return np.diff(np.searchsorted(np.flatnonzero(tokens.ids == self.unknown_id), tokens.bounds))
 
     def yields_specials(self, tokens: Tokens) -> Array:
         """Per text, whether the vocabulary made a special token of it although special text is not matched."""
@@ -79,6 +97,6 @@ def tokenizer_warnings(source: TokenizerSource, spec: TokenizerSpec, config: Con
         yield f"windows.max_length is {max_length}, but the model states a limit of {limit} tokens"
     if not spec.separates:
         yield (
-            "this tokenizer puts nothing between question and context. To mark the boundary, write a token into "
-            "the data and name it in tokenizer.special_tokens"
+            "this tokenizer puts nothing between question and context. To mark the boundary, set "
+            'windows.template, such as "question: {question} context: {context}"'
         )

@@ -1,1 +1,1 @@
-"""Input files in, rows out. Nothing here knows about tokens."""
+"""Input files in, documents and questions out. Nothing here knows about tokens."""

@@ -1,4 +1,9 @@
-"""The many ways to write answers, as one list of text and offset."""
+"""The many ways to write answers, as one small grammar.
+
+answers = null | text | span | object | a list of answers | any of these, written out in a cell
+span    = [start, end] | [start, end, label]
+object  = keys for a text, a start and an end, each with one value or with lists that run side by side
+"""
 
 import math
 import re
@@ -8,31 +13,41 @@ from typing import Any, NamedTuple
 from chunker.inputs import cells
 from chunker.text import quote
 
+TEXT_KEYS = ("text", "string", "answer_text", "answer")
+# The keys of a start, each with that of its end. Those in characters come first.
+OFFSET_KEYS = {
+    "answer_start": "answer_end",
+    "start": "end",
+    "begin": "end",
+    "startOffset": "endOffset",
+    **{f"start_{what}": f"end_{what}" for what in ("offset", "char", "index", "idx", "position", "token", "byte")},
+    **{f"{what}_start": f"{what}_end" for what in ("span", "char", "token")},
+}
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0")
 
 
-class Answer(NamedTuple):
+class GivenAnswer(NamedTuple):
+    """An answer as the input has it. It has a text, or both offsets, or all three."""
+
     text: str
     start: int | None
+    end: int | None
 
 
 class UnreadableError(ValueError):
     """A value has no meaning in its column. The message is the reason why its row is bad."""
 
 
-def parse_answers(value: Any, starts: Any, context: str) -> list[Answer]:
-    """`starts` is the offset column, which counts only if `value` holds nothing but text. Blanks are left out."""
+def parse_answers(value: Any, starts: Any, ends: Any, context: str) -> list[GivenAnswer]:
+    """`starts` and `ends` are the offset columns, which count only if `value` is bare text or missing."""
+    if isinstance(value, dict):
+        return _object(value, context)
     if value == "null" and value in context and starts is None:
         raise UnreadableError("its answer null may be that word or no answer; give an answer_start, or write []")
-    if isinstance(value, str):
-        value = _decode_cell(value, context)
-    if isinstance(value, dict):
-        pairs = _pairs(*_object(value), context)
-    elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
-        pairs = [pair for item in value if item is not None for pair in _pairs(*_object(item), context)]
-    else:
-        pairs = _pairs(value, _decode_cell(starts, "") if isinstance(starts, str) else starts, context)
-    return [answer for answer in pairs if answer.text and not answer.text.isspace()]
+    value, starts, ends = _decode_cell(value, context), _decode_cell(starts, ""), _decode_cell(ends, "")
+    if isinstance(value, list) and _is_span(value) and (starts is not None or _are_numbers_in(value, context)):
+        return _side_by_side(value, starts, ends, context)
+    return _answers(value, starts, ends, context)
 
 
 def as_text(value: Any) -> str | None:
@@ -43,51 +58,94 @@ def as_text(value: Any) -> str | None:
         return value.decode()
     if isinstance(value, float):
         return None if math.isnan(value) else str(int(value)) if value.is_integer() else repr(value)
-    if isinstance(value, list | dict):
+    if isinstance(value, list | tuple | dict):
         raise UnreadableError(f"{quote(value)} stands where text should")
     return str(value)
 
 
-def _decode_cell(cell: str, context: str) -> Any:
+def _decode_cell(cell: Any, context: str) -> Any:
     """An answer such as `[1]`, which the context has, stays text."""
-    bare = cell.strip()
-    if bare != "null" and not bare.startswith(("{", "[", '"')):
+    if not isinstance(cell, str):
         return cell
-    if bare != "[]" and bare in context:
+    bare = cell.strip()
+    if (bare != "null" and not bare.startswith(("{", "[", "(", '"'))) or (bare != "[]" and bare in context):
         return cell
     with suppress(ValueError):
-        return cells.decode(bare)
+        value = cells.decode(bare)
+        return value if isinstance(value, tuple) or not bare.startswith("(") else cell
     if bare.startswith(("{", "[{")):
         raise UnreadableError(f"its answers are not valid JSON: {quote(cell)}")
     return cell
 
 
-def _object(value: Any) -> tuple[Any, Any]:
-    if not isinstance(value, dict) or (value and "text" not in value):
-        raise UnreadableError(f"its answers need the keys text and answer_start, but are {quote(value)}")
-    return value.get("text"), value.get("answer_start", value.get("start"))
+def _is_span(items: Any) -> bool:
+    return [type(item) for item in items[:4]] in ([int, int], [int, int, str])
 
 
-def _pairs(texts: Any, starts: Any, context: str) -> list[Answer]:
-    if texts is None:
-        return []
-    texts = texts if isinstance(texts, list) else [texts]
-    if starts is None or starts == []:
-        starts = [None] * len(texts)
-    starts = starts if isinstance(starts, list) else [starts]
-    if texts and len(texts) != len(starts):
+def _are_numbers_in(items: list[Any], context: str) -> bool:
+    """Whether a list such as [1999, 2004] is two answers rather than one span."""
+    fits = 0 <= items[0] < items[1] <= len(context)
+    return not fits or all(re.search(rf"(?<!\d){number}(?!\d)", context) for number in items[:2])
+
+
+def _answers(value: Any, starts: Any, ends: Any, context: str) -> list[GivenAnswer]:
+    if isinstance(value, dict):
+        return _object(value, context)
+    if isinstance(value, list | tuple):
+        if _is_span(value):
+            return _side_by_side(None, value[0], value[1], context)
+        holds_lists = any(isinstance(item, list | tuple) for item in value)
+        if any(isinstance(item, dict) for item in value) or (holds_lists and starts is None):
+            return [answer for item in value for answer in _answers(item, None, None, context)]
+    return _side_by_side(value, starts, ends, context)
+
+
+def _object(value: dict[str, Any], context: str) -> list[GivenAnswer]:
+    text = next((key for key in TEXT_KEYS if key in value), None)
+    start = next((key for key in OFFSET_KEYS if key in value), "")
+    end = OFFSET_KEYS[start] if OFFSET_KEYS.get(start) in value else "end"
+    if value and not text and not (start and end in value):
+        raise UnreadableError(
+            f"its answers need the keys text and answer_start, or start and end, but are {quote(value)}"
+        )
+    return _side_by_side(value.get(text or ""), value.get(start), value.get(end), context)
+
+
+def _flat(value: Any) -> list[Any]:
+    if not isinstance(value, list | tuple):
+        return [] if value is None else [value]
+    return [each for item in value for each in (_flat(item) if isinstance(item, list | tuple) else [item])]
+
+
+def _side_by_side(texts: Any, starts: Any, ends: Any, context: str) -> list[GivenAnswer]:
+    """Blank texts without a span are left out: they are how data sets write "no answer"."""
+    texts, starts, ends = _flat(texts), _flat(starts), _flat(ends)
+    if texts and starts and len(texts) != len(starts):
         raise UnreadableError(f"its answers' texts and offsets differ in number: {len(texts)} and {len(starts)}")
-    return [Answer(_text(text, context), _offset(start)) for text, start in zip(texts, starts, strict=False)]
+    if not texts and starts and ends and len(starts) != len(ends):
+        raise UnreadableError(f"its answers' starts and ends differ in number: {len(starts)} and {len(ends)}")
+    answers = []
+    for at in range(len(texts) or min(len(starts), len(ends))):
+        text = _text(texts[at], context) if texts else ""
+        start = _offset(starts[at], "start") if starts else None
+        end = _offset(ends[at], "end") if ends and len(ends) == len(starts) else None
+        if text and not text.isspace():
+            answers.append(GivenAnswer(text, start, end))
+        elif start is not None and end is not None and start != end and not text:
+            answers.append(GivenAnswer("", start, end))
+    return answers
 
 
 def _text(value: Any, context: str) -> str:
     """A column of numbers with gaps turns 1999 into 1999.0, so the context decides between the two."""
+    if type(value) is str and not value.endswith("0"):
+        return value
     text = repr(value) if isinstance(value, float) and math.isfinite(value) else as_text(value) or ""
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole and text not in context else text
 
 
-def _offset(value: Any) -> int | None:
+def _offset(value: Any, edge: str) -> int | None:
     if type(value) is int and value < 2**62:
         return value if value >= 0 else None
     if value is None or (isinstance(value, str) and not value.strip()):
@@ -99,5 +157,5 @@ def _offset(value: Any) -> int | None:
     if math.isnan(number):
         return None
     if isinstance(value, bool) or not number.is_integer() or number >= 2**62:
-        raise UnreadableError(f"its answer_start is {quote(value)}, which is not an offset")
-    return _offset(int(number))
+        raise UnreadableError(f"its answer_{edge} is {quote(value)}, which is not an offset")
+    return _offset(int(number), edge)

@@ -1,133 +1,147 @@
-"""Any input file as a series of blocks: runs of rows that can be stored as bytes and read without the rest."""
+"""Records as blocks: columns of rows, in which a text that was met before is only its digest."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Literal, TypeVar
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from pydantic_core import PydanticSerializationError, from_json, to_json
+from pydantic_core import from_json, to_json
 
 from chunker import digests
+from chunker.arrays import Array, bytes_array, to_arrow
 from chunker.config.schema import Input
-from chunker.inputs import columnar, delimited, json_files
-from chunker.inputs.fields import Numbered, row_columns, wanted_columns
-from chunker.inputs.files import MAX_ROW_BYTES, InputFile
+from chunker.errors import DataError
+from chunker.inputs.columns import FoundColumns, SchemaScanner, required_columns
+from chunker.inputs.fields import Record, lookup
+from chunker.inputs.files import MAX_ROW_BYTES
+from chunker.inputs.json_files import json_problem
+from chunker.inputs.kept import kept_array
+from chunker.inputs.parts import Part, declared_schema, read_records
+from chunker.inputs.rows import Problem, Roles, Row
 
-T = TypeVar("T")
-
-_SMALLEST, _LARGEST = 1 << 20, 16 << 20
-_FEWEST_ITEMS = 8
+KEPT = "kept."  # before the name of a kept column
+# All that planning needs to know of a row.
+ROW_FACTS = np.dtype(
+    [
+        ("input", "i4"),
+        ("line", "i8"),
+        ("size", "i4"),
+        ("digest", "V16"),
+        ("document_id", "V16"),  # a digest, like the next; zero if there is none
+        ("text", "V16"),
+        ("text_size", "i4"),
+        ("holds_text", "?"),
+    ]
+)
+_NO_DIGEST = bytes(16)
+_BLOCK_ROWS, _BLOCK_BYTES = 1 << 14, 16 << 20
 
 
 @dataclass(frozen=True)
 class Block:
-    """Describes a payload of bytes, which travels beside it."""
+    """Consecutive rows of one table."""
 
-    kind: Literal["lines", "records", "table"]  # JSONL as it lay; a number and a JSON value a line; an Arrow stream
-    counted_in: Literal["line", "row"]
-    first: int  # the number of its first line or row
-    rows: int
-    size: int
-    digest: str
-    offset: int | None = None  # where the payload lies in the input file, if it does
+    table: pa.Table  # input, line, row (as JSON), text, and the kept columns
+    facts: Array
 
 
-def read_blocks(file: InputFile, settings: Input) -> Iterator[tuple[Block, bytes]]:
-    with file.named_errors():
-        if file.format in ("parquet", "arrow"):
-            yield from _table_blocks(columnar.batches(file, wanted_columns(settings)))
-        elif file.format in ("csv", "tsv"):
-            yield from _record_blocks(file, delimited.records(file, wanted_columns(settings)), "line")
-        elif (layout := json_files.layout_of(file, settings.columns)) == "document":
-            yield from _record_blocks(file, json_files.document_records(file, settings.columns), "row")
-        elif layout == "nested lines":
-            yield from _record_blocks(file, json_files.nested_line_records(file, settings.columns), "line")
+def decode_row(cells: bytes) -> Row:
+    try:
+        *values, problem = from_json(cells)
+    except ValueError as error:
+        return Row(problem=Problem("does not parse", json_problem(str(error))))
+    return Row._make((*values, problem and Problem(*problem)))
+
+
+@dataclass
+class BlockReader:
+    """Reads parts of one table. `seen` has the digests of the texts that earlier blocks hold."""
+
+    settings: Input
+    roles: Roles
+    seen: set[bytes]
+    found: FoundColumns = field(default_factory=FoundColumns)
+    _rows: list[tuple[Any, ...]] = field(default_factory=list)
+    _bytes: int = 0
+    _last_text: tuple[str | None, bytes, int] = (None, _NO_DIGEST, 0)
+
+    def read(self, parts: list[Part]) -> Iterator[Block]:
+        for part in parts:
+            scanner = SchemaScanner(part.file, self.roles, declared_schema(part))
+            required = set() if part.file.holds_documents else set(required_columns(self.settings).values())
+            required -= set(self.roles.answers)
+            looking = True
+            for line, record in read_records(part, self.settings, self.roles):
+                if looking and isinstance(record, dict):
+                    looking = scanner.look(record, required)
+                self._add(part, line, record)
+                if len(self._rows) >= _BLOCK_ROWS or self._bytes >= _BLOCK_BYTES:
+                    yield self._block(part, scanner)
+            # Small files share a block, unless each may have types of its own.
+            if self._rows and self.roles.kept and part.file.format != "text":
+                yield self._block(part, scanner)
+            self.found.add(scanner.found, part.file)
+        if self._rows:
+            yield self._block(part, scanner)
+
+    def _add(self, part: Part, line: int, record: Record | str) -> None:
+        text = None
+        if isinstance(record, str):
+            row, record = Row(problem=Problem("does not parse", record)), {}
         else:
-            yield from _line_blocks(file)
-
-
-def read_records(file: InputFile, block: Block, payload: bytes, settings: Input) -> Iterator[Numbered]:
-    with file.named_errors():
-        if block.kind == "table":
-            table = read_table(payload)
-            names = [name for name in row_columns(settings.columns) if name in table.column_names]
-            yield from enumerate(table.select(names).to_pylist() or [{}] * len(table), block.first)
-            return
-        for number, line in enumerate(_lines(payload), block.first):
-            if block.kind == "records":
-                label, _, value = line.partition(b" ")
-                yield int(label), from_json(value) if value.startswith(b'"') else json_files.parse_line(file, 0, value)
-            elif not json_files.is_blank(line):
-                yield number, json_files.parse_line(file, number, line)
-
-
-def read_table(payload: bytes) -> pa.Table:
-    return pa.ipc.open_stream(payload).read_all()
-
-
-def _lines(payload: bytes) -> Iterator[bytes]:
-    """Several times as fast as `split` on long lines."""
-    start = 0
-    while start < len(payload):
-        end = payload.find(b"\n", start)
-        end = len(payload) if end < 0 else end
-        yield payload[start:end]
-        start = end + 1
-
-
-def _groups(items: Iterable[T], weigh: Callable[[T], int]) -> Iterator[list[T]]:
-    """Groups start small, so that a small file uses every core, and grow, so that a large one has few shards.
-
-    A cut depends only on what lies before it, so appending rows changes the last group alone.
-    """
-    group: list[T] = []
-    weight = before = 0
-    target = _SMALLEST
-    for item in items:
-        group.append(item)
-        weight += weigh(item)
-        if weight >= target and (len(group) >= _FEWEST_ITEMS or weight >= _LARGEST):
-            yield group
-            group, weight, before = [], 0, before + weight
-            target = min(max(before // 32, _SMALLEST), _LARGEST)
-    if group:
-        yield group
-
-
-def _line_blocks(file: InputFile) -> Iterator[tuple[Block, bytes]]:
-    first, offset = 1, 0
-    for lines in _groups(json_files.read_lines(file), len):
-        payload, rows = b"".join(lines), len(lines) - sum(map(json_files.is_blank, lines))
-        if rows:
-            place = None if file.compression else offset
-            yield Block("lines", "line", first, rows, len(payload), digests.of_bytes(payload), place), payload
-        first, offset = first + len(lines), offset + len(payload)
-
-
-def _record_blocks(
-    file: InputFile, records: Iterable[Numbered], counted_in: Literal["line", "row"]
-) -> Iterator[tuple[Block, bytes]]:
-    def as_line(numbered: Numbered) -> bytes:
-        number, record = numbered
+            row, text = self.roles.read(record)
         try:
-            value = to_json(record)
-        except (PydanticSerializationError, ValueError) as error:
-            value = to_json(json_files.json_problem(str(error)))
-        if len(value) > MAX_ROW_BYTES:
-            raise file.too_long(f"{counted_in} {number}")
-        return b"%d %b\n" % (number, value)
+            cells = to_json(row)
+            kept = [lookup(record, name) for name in self.roles.kept]
+            content = cells + to_json(kept, bytes_mode="hex", fallback=repr) if kept else cells
+            document_id = digests.raw(row.document_id.encode()) if row.document_id else _NO_DIGEST
+            new_text = self._meet(text)
+        except ValueError as error:  # such as half of a surrogate pair
+            row, kept = Row(problem=Problem("does not parse", json_problem(str(error)))), [None] * len(self.roles.kept)
+            content = cells = to_json(row)
+            document_id, new_text = _NO_DIGEST, self._meet(None)
+        _, text_digest, text_size = self._last_text
+        if len(cells) + text_size > MAX_ROW_BYTES:
+            raise part.file.too_long(f"{part.file.counted_in} {line}")
+        if part.file.holds_documents and row.problem and not row.document_id:
+            raise DataError(f"{part.file}, {part.file.counted_in} {line}: {row.problem.reason}. Mend or remove it.")
+        facts = (
+            part.input,
+            line,
+            len(cells),
+            digests.raw(content),
+            document_id,
+            text_digest,
+            text_size,
+            bool(new_text),
+        )
+        self._rows.append((facts, cells, new_text, kept))
+        self._bytes += len(cells) + len(new_text)
 
-    for lines in _groups(map(as_line, records), len):
-        payload, first = b"".join(lines), int(lines[0].partition(b" ")[0])
-        yield Block("records", counted_in, first, len(lines), len(payload), digests.of_bytes(payload)), payload
+    def _meet(self, text: str | None) -> bytes:
+        """Note a row's text, and return its bytes if no block holds them yet."""
+        if text == self._last_text[0]:
+            return b""
+        data = (text or "").encode()
+        digest = digests.raw(data) if data else _NO_DIGEST
+        self._last_text = (text, digest, len(data))
+        if digest in self.seen:
+            return b""
+        self.seen.add(digest)
+        return data
 
-
-def _table_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Block, bytes]]:
-    first = 1
-    for group in _groups(batches, lambda batch: batch.nbytes):
-        table, sink = pa.Table.from_batches(group).combine_chunks(), pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table)
-        payload = sink.getvalue().to_pybytes()
-        yield Block("table", "row", first, len(table), len(payload), digests.of_bytes(payload)), payload
-        first += len(table)
+    def _block(self, part: Part, scanner: SchemaScanner) -> Block:
+        facts, cells, texts, kept = zip(*self._rows, strict=True)
+        self._rows, self._bytes = [], 0
+        index = np.array(list(facts), ROW_FACTS)
+        columns = {
+            "input": to_arrow(index["input"]),
+            "line": to_arrow(index["line"]),
+            "row": bytes_array(cells, pa.binary()),
+            "text": bytes_array(texts, pa.string()),
+        }
+        for name, values in zip(self.roles.kept, zip(*kept, strict=True), strict=True):
+            column = columns[KEPT + name] = kept_array(part.file, name, list(values), scanner.declared_types.get(name))
+            self.found.add(FoundColumns(kept_types={name: column.type}), part.file)
+        return Block(pa.table(columns), index)

@@ -1,103 +1,139 @@
-"""Parquet and Arrow files, as small batches of the wanted columns in plain types."""
+"""Parquet and Arrow files as records. Only the wanted columns become Python values."""
 
-import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
 
+from chunker.inputs.fields import Numbered, Record
 from chunker.inputs.files import MAX_ROW_BYTES, InputFile
 
-# Metadata hides how long rows are, so few are decoded at a time.
-_BATCH_ROWS = 32
-_BATCH_BYTES = 1 << 20
+# Metadata hides how long rows are, so few are decoded at a time, unless they share their texts.
+_BATCH_ROWS, _SHARING_BATCH_ROWS = 32, 1024
+_BATCH_BYTES = 4 << 20
 _END_OF_STREAM = (b"\xff\xff\xff\xff\0\0\0\0", b"ARROW1")
 
 
-def batches(file: InputFile, wanted: list[str]) -> Iterator[pa.RecordBatch]:
-    """Nested fields become columns named `a.b`. The schema's metadata lists all of the file's columns."""
+def schema_of(file: InputFile) -> pa.Schema:
+    return _open_parquet(file).schema_arrow if file.format == "parquet" else _open_arrow(file).schema
+
+
+def schema_paths(fields: Iterable[pa.Field]) -> Iterator[tuple[str, pa.DataType]]:
+    """Each column and nested field, by the path that reaches it."""
+    for field in fields:
+        yield field.name, field.type
+        kind, prefix = field.type, field.name
+        while pa.types.is_list(kind) or pa.types.is_large_list(kind):
+            kind, prefix = kind.value_type, f"{prefix}.*"
+        if pa.types.is_struct(kind):
+            yield from ((f"{prefix}.{path}", inner) for path, inner in schema_paths(kind))
+
+
+def as_records(batch: pa.RecordBatch | pa.Table, wanted: list[str] | None) -> list[Record]:
+    """A wanted field of a struct becomes a column named `a.b`, unless the whole struct is wanted too."""
+    columns: dict[str, list[Any]] = {}
+    for path in sorted(batch.schema.names if wanted is None else wanted, key=len):
+        if not any(path.startswith(f"{name}.") and isinstance(values[0], dict) for name, values in columns.items()):
+            name, column = _nearest_column(dict(zip(batch.schema.names, batch.columns, strict=True)), path)
+            if column is not None and len(column) and name not in columns:
+                columns[name] = _values(column)
+    rows = zip(*columns.values(), strict=True) if columns else [()] * len(batch)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def _nearest_column(columns: dict[str, Any], path: str) -> tuple[str, Any]:
+    """The column at the path, or the list that the path enters."""
+    if path in columns:
+        return path, columns[path]
+    outer = max((name for name in columns if path.startswith(f"{name}.")), key=len, default="")
+    column = columns.get(outer)
+    if column is None or not pa.types.is_struct(column.type):
+        return outer, column
+    fields = {field.name: child for field, child in zip(column.type, column.flatten(), strict=True)}
+    inner, column = _nearest_column(fields, path[len(outer) + 1 :])
+    return f"{outer}.{inner}", column
+
+
+def _values(column: Any) -> list[Any]:
+    """Rows that share an entry of a dictionary share one string."""
+    if not isinstance(column, pa.DictionaryArray):
+        return list(column.to_pylist())
+    indices, dictionary = column.indices.to_pylist(), column.dictionary
+    entries = {at: dictionary[at].as_py() for at in set(indices) if at is not None}
+    return list(map(entries.get, indices))
+
+
+def _numbered(batches: Iterable[Any], number: int, wanted: list[str] | None) -> Iterator[Numbered]:
+    for batch in batches:
+        shares = any(map(pa.types.is_dictionary, batch.schema.types))
+        one_by_one = not shares and batch.nbytes > _BATCH_BYTES
+        for rows in (batch.slice(at, 1) for at in range(len(batch))) if one_by_one else [batch]:
+            yield from enumerate(as_records(rows, wanted), number)
+            number += len(rows)
+
+
+def _check_uncompressed(file: InputFile) -> None:
     if file.compression:
         raise OSError("it must be decompressed first")
-    rows, schema = 0, None
-    for batch in _parquet(file, wanted) if file.format == "parquet" else _arrow(file):
-        columns = {name: column for name in wanted if (column := _column(batch, name)) is not None}
-        # A batch without columns would forget how many rows it has.
-        columns = columns or {"": pa.nulls(len(batch))}
-        if schema is None:
-            fields = [(name, plain_type(column.type)) for name, column in columns.items()]
-            schema = pa.schema(fields, {"columns": json.dumps(_all_columns(file))})
-        plain = pa.record_batch([_cast(c, t) for c, t in zip(columns.values(), schema.types, strict=True)], schema)
-        parts = [plain] if plain.nbytes <= _BATCH_BYTES else [plain.slice(at, 1) for at in range(len(plain))]
-        for part in parts:
-            rows += len(part)
-            if part.nbytes > MAX_ROW_BYTES:
-                raise file.too_long(f"row {rows}")
-            yield part
 
 
-def column_names(table: pa.Table) -> list[str]:
-    return list(json.loads(table.schema.metadata[b"columns"]))
-
-
-def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The same values without dictionaries, views or 64-bit offsets."""
-    if pa.types.is_dictionary(kind):
-        return plain_type(kind.value_type)
-    if pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        return pa.string()
-    if pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind):
-        return pa.binary()
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.list_(plain_type(kind.value_type))
-    if pa.types.is_struct(kind):
-        return pa.struct([(field.name, plain_type(field.type)) for field in kind])
-    return kind
-
-
-def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
-    return column if column.type == kind else column.cast(kind)
-
-
-def _column(parent: pa.RecordBatch | pa.StructArray, name: str) -> pa.Array | None:
-    if isinstance(parent, pa.RecordBatch):
-        children = dict(zip(parent.schema.names, parent.columns, strict=True))
-    else:
-        children = {field.name: child for field, child in zip(parent.type, parent.flatten(), strict=True)}
-    if name in children:
-        return children[name]
-    outer, _, inner = name.partition(".")
-    return _column(children[outer], inner) if isinstance(children.get(outer), pa.StructArray) else None
-
-
-def _all_columns(file: InputFile) -> list[str]:
-    def names(fields: pa.Schema | pa.StructType) -> Iterator[str]:
-        for field in fields:
-            yield field.name
-            if pa.types.is_struct(field.type):
-                yield from (f"{field.name}.{inner}" for inner in names(field.type))
-
-    with pa.OSFile(os.fsencode(file.path)) as source:
-        return list(
-            names(_open_parquet(source).schema_arrow if file.format == "parquet" else _open_arrow(source).schema)
-        )
-
-
-def _open_parquet(source: pa.NativeFile) -> "pa.parquet.ParquetFile":
+def _open_parquet(file: InputFile, **options: Any) -> "pa.parquet.ParquetFile":
     import pyarrow.parquet
 
+    _check_uncompressed(file)
     # With a buffer, a huge row group is read page by page.
-    return pyarrow.parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+    return pyarrow.parquet.ParquetFile(
+        pa.OSFile(os.fsencode(file.path)),
+        buffer_size=1 << 20,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        **options,
+    )
 
 
-def _parquet(file: InputFile, wanted: list[str]) -> Iterator[pa.RecordBatch]:
-    with pa.OSFile(os.fsencode(file.path)) as source:
-        reader = _open_parquet(source)
-        outer = {*wanted, *(name.partition(".")[0] for name in wanted)}
-        columns = [name for name in reader.schema_arrow.names if name in outer]
-        yield from reader.iter_batches(_BATCH_ROWS, columns=columns or None, use_threads=False)
+def row_group_runs(file: InputFile, least_bytes: int) -> Iterator[tuple[int, int, range]]:
+    """The size, first row and row groups of each run that is worth a worker's while."""
+    metadata = _open_parquet(file).metadata
+    start, first, size, rows = 0, 1, 0, 0
+    for at in range(metadata.num_row_groups):
+        size, rows = size + metadata.row_group(at).total_byte_size, rows + metadata.row_group(at).num_rows
+        if size >= least_bytes and at + 1 < metadata.num_row_groups:
+            yield size, first, range(start, at + 1)
+            start, first, size, rows = at + 1, first + rows, 0, 0
+    yield size, first, range(start, metadata.num_row_groups)
 
 
-def _open_arrow(source: pa.NativeFile) -> pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader:
+def parquet_records(
+    file: InputFile, groups: range | None, first: int, wanted: list[str] | None, text: str | None
+) -> Iterator[Numbered]:
+    """`text` is the column of contexts. Where Parquet holds each of them once, each is decoded once."""
+    plain = _open_parquet(file)
+    metadata, names = plain.metadata, plain.schema_arrow.names
+    columns = [name for name in names if wanted is None or any(f"{path}.".startswith(f"{name}.") for path in wanted)]
+    leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
+    sharing = (
+        _open_parquet(file, metadata=metadata, read_dictionary=[text]) if text in names and text in leaves else None
+    )
+    for at in range(metadata.num_row_groups) if groups is None else groups:
+        group = metadata.row_group(at)
+        chunk = group.column(leaves.index(text)) if text in leaves else None
+        if chunk and chunk.total_uncompressed_size > group.num_rows * (MAX_ROW_BYTES + 1024):
+            raise file.too_long(f"row {first} or one of the {group.num_rows - 1:,} after it")
+        is_delta = chunk and any(encoding.startswith("DELTA") for encoding in chunk.encodings)
+        if sharing and group.total_byte_size <= MAX_ROW_BYTES and not is_delta:
+            reader, rows = sharing, _SHARING_BATCH_ROWS
+        else:
+            reader, rows = plain, min(max(group.num_rows * _BATCH_BYTES // (group.total_byte_size + 1), 1), _BATCH_ROWS)
+        batches = reader.iter_batches(rows, row_groups=[at], columns=columns or None, use_threads=False)
+        yield from _numbered(batches, first, wanted)
+        first += group.num_rows
+
+
+def _open_arrow(file: InputFile) -> pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader:
+    """Mapped, so that a huge batch takes no memory of its own unless it is compressed."""
+    _check_uncompressed(file)
+    source = pa.memory_map(os.fsencode(file.path))
     # A stream that is cut between two batches would read as a shorter one.
     if not source.read_at(8, max(source.size() - 8, 0)).endswith(_END_OF_STREAM):
         raise OSError("it lacks its end marker")
@@ -106,11 +142,13 @@ def _open_arrow(source: pa.NativeFile) -> pa.ipc.RecordBatchFileReader | pa.ipc.
     return pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
 
 
-def _arrow(file: InputFile) -> Iterator[pa.RecordBatch]:
-    with pa.OSFile(os.fsencode(file.path)) as source:
-        reader = _open_arrow(source)
+def arrow_records(file: InputFile, wanted: list[str] | None) -> Iterator[Numbered]:
+    def batches() -> Iterator[pa.RecordBatch]:
+        reader = _open_arrow(file)
         if isinstance(reader, pa.ipc.RecordBatchFileReader):
             reader = map(reader.get_batch, range(reader.num_record_batches))
         for batch in reader:
             batch.validate(full=True)
             yield from (batch.slice(at, _BATCH_ROWS) for at in range(0, len(batch), _BATCH_ROWS))
+
+    return _numbered(batches(), 1, wanted)

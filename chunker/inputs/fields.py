@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from chunker.config.schema import Columns, Input
-
 Record: TypeAlias = dict[str, Any]
 # A record, or the reason why there is none, with its line or row number.
 Numbered: TypeAlias = tuple[int, Record | str]
@@ -12,48 +10,40 @@ Numbered: TypeAlias = tuple[int, Record | str]
 ABSENT: Any = object()
 
 
-def lookup(record: Any, name: str, default: Any = None) -> Any:
-    """The value at `name`, where `a.b` is a key of its own or else a nested field."""
-    if not isinstance(record, dict):
-        return default
-    if name in record:
-        return record[name]
-    outer, dot, inner = name.partition(".")
-    return lookup(record.get(outer), inner, default) if dot else default
+def lookup(value: Any, path: str, default: Any = None) -> Any:
+    """What lies at `path`. Dots separate keys, unless a key has them itself. A number or `*` enters a list."""
+    if isinstance(value, dict):
+        if path in value:
+            return value[path]
+        at = len(path)
+        while (at := path.rfind(".", 0, at)) > 0:
+            if path[:at] in value:
+                return lookup(value[path[:at]], path[at + 1 :], default)
+    elif isinstance(value, list):
+        step, _, rest = path.partition(".")
+        if step == "*":
+            found = [lookup(item, rest) for item in value] if rest else value
+            return [each for items in found for each in items or ()] if "*" in rest.split(".") else found
+        if step.isdecimal() and len(step) < 10 and int(step) < len(value):
+            return lookup(value[int(step)], rest, default) if rest else value[int(step)]
+    return default
 
 
-def field_names(record: Record, depth: int = 2) -> Iterator[str]:
-    for name, value in record.items():
-        yield name
-        if depth and isinstance(value, dict):
-            yield from (f"{name}.{inner}" for inner in field_names(value, depth - 1))
+def has_column(record: Record, path: str) -> bool:
+    """A list with nothing in it has every path, but one whose items all lack the rest of the path does not."""
+    found = lookup(record, path, ABSENT)
+    if "*" in path and isinstance(found, list) and found:
+        return any(each is not None for each in found)
+    return found is not ABSENT
 
 
-def answer_columns(columns: Columns) -> list[str]:
-    """Where answers may be, in order of preference."""
-    if columns.answers is None:
-        return []
-    return ["answers", "answer_text", "answers.text"] if columns.answers == "answers" else [columns.answers]
-
-
-def start_columns(columns: Columns) -> list[str]:
-    """Where the offsets of answers that are bare text may be. Flattening puts them beside `answers.text`."""
-    if columns.answer_start == "answer_start" and columns.answers:
-        return ["answer_start", f"{columns.answers.removesuffix('.text')}.answer_start"]
-    return [columns.answer_start] if columns.answer_start else []
-
-
-def first_value(record: Record, names: list[str]) -> Any:
-    for name in names:
-        if (value := lookup(record, name)) is not None:
-            return value
-    return None
-
-
-def row_columns(columns: Columns) -> list[str]:
-    names = [columns.id, columns.question, columns.context, *answer_columns(columns), *start_columns(columns)]
-    return list(dict.fromkeys(name for name in names if name))
-
-
-def wanted_columns(settings: Input) -> list[str]:
-    return list(dict.fromkeys([*row_columns(settings.columns), *settings.keep]))
+def field_paths(value: Any, depth: int = 6) -> Iterator[str]:
+    """The paths into a record. Some come more than once."""
+    if not depth:
+        return
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield str(name)
+            yield from (f"{name}.{path}" for path in field_paths(inner, depth - 1))
+    elif isinstance(value, list):
+        yield from (f"*.{path}" for item in value[:3] for path in field_paths(item, depth - 1))

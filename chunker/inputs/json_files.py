@@ -1,6 +1,7 @@
 """JSON lines, and files that are one JSON value."""
 
 import json
+import math
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import islice
@@ -22,12 +23,36 @@ def is_blank(line: bytes) -> bool:
     return not (bare := line.removeprefix(BOM_UTF8)) or bare.isspace()
 
 
-def read_lines(file: InputFile) -> Iterator[bytes]:
+def records(file: InputFile, span: range | None, first: int, columns: Columns) -> Iterator[Numbered]:
+    """Of the whole file, or of the lines in a span of its bytes."""
+    layout = _layout(file, columns)
+    if layout == "document":
+        yield from _document_records(file, columns)
+        return
+    for number, line in _lines(file, span, first):
+        record = parse_line(file, number, line)
+        if layout == "lines" or isinstance(record, str):
+            yield number, record
+        elif not nested.is_header(record):
+            yield from ((number, row) for row in nested.flatten(record, columns))
+
+
+def has_plain_lines(file: InputFile, columns: Columns) -> bool:
+    return file.format in ("json", "jsonl") and not file.compression and _layout(file, columns) != "document"
+
+
+def _lines(file: InputFile, span: range | None, number: int) -> Iterator[tuple[int, bytes]]:
+    """Those that are not blank."""
     with file.open() as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_ROW_BYTES + 1), b""), 1):
+        left = len(span) if span else math.inf
+        if span:
+            stream.seek(span.start)
+        while left > 0 and (line := stream.readline(MAX_ROW_BYTES + 1)):
             if len(line) > MAX_ROW_BYTES:
                 raise file.too_long(f"line {number}")
-            yield line
+            if not is_blank(line):
+                yield number, line
+            number, left = number + 1, left - len(line)
 
 
 def parse_line(file: InputFile, number: int, line: bytes) -> Record | str:
@@ -39,7 +64,7 @@ def parse_line(file: InputFile, number: int, line: bytes) -> Record | str:
         except UnicodeDecodeError as cause:
             # The rest of the file is suspect too, so this is more than a bad row.
             raise DataError(
-                f"{file.path}, line {number}: not UTF-8 ({cause.reason} at byte {cause.start + 1}). "
+                f"{file}, line {number}: not UTF-8 ({cause.reason} at byte {cause.start + 1}). "
                 "Save the file again as UTF-8."
             ) from None
         return json_problem(str(error))
@@ -49,6 +74,8 @@ def parse_line(file: InputFile, number: int, line: bytes) -> Record | str:
 def json_problem(message: str) -> str:
     if "recursion" in message or "depth" in message:
         return f"it is nested more than {MAX_DEPTH} levels deep"
+    if "utf-8 sequence" in message:
+        return "it has binary data that is not UTF-8"
     if "surrogate" in message or "end of hex escape" in message:
         return "it holds half of a surrogate pair, which is not text"
     return f"it is not valid JSON ({message.replace('line 1 ', '')})"
@@ -60,7 +87,7 @@ def _first_lines(file: InputFile) -> list[bytes]:
         return list(islice((line for line in lines if not is_blank(line)), 2))
 
 
-def layout_of(file: InputFile, columns: Columns) -> str:
+def _layout(file: InputFile, columns: Columns) -> str:
     """`document`, `lines` of one row each, or `nested lines` of a context and its questions."""
     lines = _first_lines(file)
     if not lines:
@@ -74,22 +101,11 @@ def layout_of(file: InputFile, columns: Columns) -> str:
     return "nested lines" if nested.is_header(first) or nested.is_nested(first, columns) else "lines"
 
 
-def nested_line_records(file: InputFile, columns: Columns) -> Iterator[Numbered]:
-    for number, line in enumerate(read_lines(file), 1):
-        if is_blank(line):
-            continue
-        record = parse_line(file, number, line)
-        if isinstance(record, str):
-            yield number, record
-        elif not nested.is_header(record):
-            yield from ((number, row) for row in nested.flatten(record, columns))
-
-
-def document_records(file: InputFile, columns: Columns) -> Iterator[Numbered]:
+def _document_records(file: InputFile, columns: Columns) -> Iterator[Numbered]:
     document = _load_document(file)
     if _is_keyed_table(document):
         raise DataError(
-            f"{file.path} is an object of rows or columns by their keys. Save it as a list of rows; in pandas, "
+            f"{file} is an object of rows or columns by their keys. Save it as a list of rows; in pandas, "
             'with to_json(orient="records").'
         )
     items = document if isinstance(document, list) else [document]
@@ -102,22 +118,24 @@ def _is_keyed_table(document: Any) -> bool:
 
 
 def _load_document(file: InputFile) -> Any:
-    if _plain_size(file) > MAX_DOCUMENT_BYTES:
+    with file.open() as stream:
+        head = stream.read(MAX_ROW_BYTES)
+    if len(head) == MAX_ROW_BYTES and _plain_size(file) > MAX_DOCUMENT_BYTES:
         raise DataError(
-            f"{file.path} is one JSON value of more than {MAX_DOCUMENT_BYTES >> 30} GiB, which is the limit, since it "
+            f"{file} is one JSON value of more than {MAX_DOCUMENT_BYTES >> 30} GiB, which is the limit, since it "
             "must be read whole. Split it, or save it as JSONL, which has no limit."
         )
     try:
         with file.open() as stream:
             # This parser lets half a surrogate pair through, so that it spoils one row and not the file.
-            return json.loads(stream.read())
+            return json.loads(head if len(head) < MAX_ROW_BYTES else stream.read())
     except RecursionError:
-        raise DataError(f"{file.path} is nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+        raise DataError(f"{file} is nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
     except UnicodeError:
         raise
     except ValueError as error:
         raise DataError(
-            f"{file.path} is not valid JSON: {error}. Mend it or copy it again; "
+            f"{file} is not valid JSON: {error}. Mend it or copy it again; "
             "if it has one row a line, set input.format: jsonl."
         ) from None
 

@@ -1,36 +1,52 @@
 """Columns that are copied onto each window. Their types are settled over the whole input."""
 
-from collections.abc import Iterable
+import json
 from typing import Any
 
 import pyarrow as pa
 
-from chunker.arrays import from_values
+from chunker.arrays import text_array
 from chunker.errors import DataError
-from chunker.inputs.blocks import Block, read_table
-from chunker.inputs.fields import Numbered, lookup
-from chunker.text import quote
 
-_SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+_ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError)
 
 
-def type_of(values: Iterable[Any]) -> pa.DataType:
-    """The Arrow type that holds all of these JSON values."""
-    present = [value for value in values if value is not None]
-    kinds = set(map(type, present))
+def unfit(place: object, name: str, cause: object) -> DataError:
+    return DataError(
+        f"{place}: the column {name} cannot be kept, because {cause}. "
+        "Give it one plain type, or take it out of input.keep."
+    )
+
+
+def kept_array(place: object, name: str, values: list[Any], kind: pa.DataType | None) -> pa.Array:
+    """Of this type, or else of the one that the values have."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {str}:
+        return text_array(values)  # the usual case, without importing pandas
     if not kinds:
-        return pa.null()
-    if kinds == {list}:
-        return pa.list_(type_of(item for value in present for item in value))
-    if kinds == {dict}:
-        names = dict.fromkeys(name for value in present for name in value)
-        return pa.struct([(name, type_of(value.get(name) for value in present)) for name in names])
-    if kinds == {int, float}:
-        return pa.float64()
-    if len(kinds) > 1:
-        other = next(value for value in present if type(value) is not type(present[0]))
-        raise TypeError(f"it holds both {quote(present[0])} and {quote(other)}")
-    return _SCALARS[kinds.pop()]
+        return pa.nulls(len(values), kind)
+    try:
+        if bool in kinds and len(kinds) > 1:
+            raise TypeError("true and false beside other values")
+        return pa.array(values, kind)
+    except _ARROW_ERRORS as error:
+        rounded = "an integer would be rounded" if "exactly representable" in str(error) else None
+        raise unfit(place, name, rounded or f"its values do not fit one type ({error})") from None
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The same values without dictionaries, views or 64-bit offsets."""
+    if pa.types.is_dictionary(kind):
+        return plain_type(kind.value_type)
+    if pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+        return pa.string()
+    if pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind):
+        return pa.binary()
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(plain_type(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, plain_type(field.type)) for field in kind])
+    return kind
 
 
 def _loads(kind: pa.DataType) -> bool:
@@ -41,39 +57,24 @@ def _loads(kind: pa.DataType) -> bool:
     return plain or kind in (pa.null(), pa.string(), pa.binary()) or pa.types.is_decimal128(kind)
 
 
-def widen(known: pa.DataType, seen: pa.DataType) -> pa.DataType:
+def widen(place: object, name: str, known: pa.DataType, seen: pa.DataType) -> pa.DataType:
     if not _loads(seen):
-        raise TypeError(f"`datasets` cannot load its type, {seen}")
+        raise unfit(place, name, f"`datasets` cannot load its type, {seen}")
+    schemas = [pa.schema([("", known)]), pa.schema([("", seen)])]
     try:
-        return pa.unify_schemas(
-            [pa.schema([("", known)]), pa.schema([("", seen)])], promote_options="permissive"
-        ).types[0]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except pa.ArrowException:
-        raise TypeError(f"it holds {seen} here and {known} before") from None
+        raise unfit(place, name, f"it holds {seen} here and {known} before") from None
 
 
-def unfit(place: object, name: str, cause: Exception) -> DataError:
-    return DataError(
-        f"{place}: the column {name} cannot be kept, because {cause}. "
-        "Give it one plain type, or take it out of input.keep."
-    )
+def class_labels(schema: pa.Schema) -> dict[str, Any]:
+    """The features of `datasets` that give names to a column's numbers, by column."""
+    try:
+        features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
+        return {name: feature for name, feature in features.items() if '"ClassLabel"' in json.dumps(feature)}
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return {}
 
 
-def kept_columns(
-    place: object, block: Block, payload: bytes, records: list[Numbered], schema: pa.Schema
-) -> list[pa.Array]:
-    """One value per record, bad ones included."""
-    table = read_table(payload) if block.kind == "table" else None
-    columns = []
-    for field in schema:
-        try:
-            if table is None:
-                values = [lookup(record, field.name) for _, record in records]
-                columns.append(from_values(values, field.type))
-            elif field.name in table.column_names:
-                columns.append(table[field.name].chunk(0).cast(field.type))
-            else:
-                columns.append(pa.nulls(len(table), field.type))
-        except (OverflowError, pa.ArrowException) as error:
-            raise unfit(place, field.name, ValueError(f"a value does not fit {field.type} ({error})")) from None
-    return columns
+def kept_schema(types: dict[str, pa.DataType], labels: dict[str, Any]) -> pa.Schema:
+    return pa.schema(types, {"huggingface": json.dumps({"info": {"features": labels}})} if labels else None)

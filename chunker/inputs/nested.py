@@ -8,6 +8,8 @@ from chunker.inputs.fields import ABSENT, Record, lookup
 
 NOT_AN_OBJECT = "it is not a JSON object (a file that is one JSON value needs input.format: json)"
 
+ALIASES = "answer_aliases"  # the field in which a question keeps the texts that MRQA scores against
+
 _LEVELS = ("data", "paragraphs", "qas")
 _BULK = ("context_tokens", "question_tokens")
 
@@ -50,6 +52,7 @@ def _question(row: Record) -> Record | str:
     if "qid" in row:
         row["id"] = row["qid"]
     if "detected_answers" in row:
+        row[ALIASES] = row.get("answers")
         try:
             row["answers"] = [
                 _mrqa_answer(row["context"], answer["text"], start, end)
@@ -59,7 +62,7 @@ def _question(row: Record) -> Record | str:
         except (KeyError, TypeError, ValueError, AttributeError):
             return "it lacks a context, or its detected_answers lack a text or char_spans of [start, end]"
     if row.get("is_impossible") is True:
-        row["answers"] = []
+        row.setdefault("answers", [])
     return row
 
 

@@ -4,26 +4,38 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_core import to_json
 
 from chunker.config.resolved import ResolvedConfig
-from chunker.errors import BusyError, DataError
+from chunker.errors import BusyError, ConfigError, DataError
 from chunker.jobs import plan as plans
+from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.plan import Plan, Unit
 from chunker.jobs.reporter import Reporter
+from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob
-from chunker.jobs.status import current_manifest, reasons
-from chunker.store.commit import announce_splits, commit, commit_splits, row_lists, settle
-from chunker.store.folder import REJECTED, WORK, check_free
+from chunker.jobs.status import current_manifest, current_published, reasons
+from chunker.jobs.tally import Tally, repeated_ids
+from chunker.remote.location import Location
+from chunker.store.commit import announce_splits, commit, commit_splits, settle
+from chunker.store.folder import REJECTED, REPAIRED, SPOOL, WORK, check_free, samples_name
 from chunker.store.lock import OutputLock, hold
-from chunker.store.manifest import FORMAT_VERSION, Manifest, TokenizerFacts, UnitFacts
+from chunker.store.manifest import OUTPUT_VERSION, Manifest, TokenizerFacts, UnitFacts
 from chunker.store.output import committed_fingerprint
-from chunker.store.workspace import Receipt
+from chunker.store.publishing import publish
+from chunker.store.shards import map_file, read_stream
+from chunker.store.workspace import UnitResult
 from chunker.text import count
 from chunker.windows.counts import Counts
+from chunker.windows.samples import Samples
 
 
 @dataclass
 class LockedOutput:
+    """An output while this process may write to it."""
+
     resolved: ResolvedConfig
     jobs: list[SplitJob]
     reporter: Reporter
@@ -32,28 +44,36 @@ class LockedOutput:
     plans: dict[str, Plan] = field(default_factory=dict)  # of the splits that have work
     manifests: dict[str, Manifest] = field(default_factory=dict)  # of those that are complete
     stamps: dict[str, list[str]] = field(default_factory=dict)  # of each split's input, before it was looked at
+    is_published: bool = False  # whether the output's URL was current already
+    force: bool = False
 
     @property
     def complete(self) -> bool:
         return len(self.manifests) == len(self.jobs)
 
     def plan(self, force: bool) -> None:
+        self.force = force
+        if (published := current_published(self.resolved, self.jobs)) and not force:
+            self.manifests, self.is_published = published, True
+            return
+        scanner = Scanner(self.resolved.output / SPOOL, self.resolved.run.workers or usable_cpus(), self.reporter)
         with self.lock.turn():
             for job in self.jobs:
-                self.stamps[job.name] = plans.stamps(job.files)
+                self.stamps[job.name] = [file.stamp for file in job.files]
                 saved = plans.saved_plan(job) if self.shared else None
                 if saved and plans.still_holds(job, saved):
                     self.plans[job.name] = saved
                 elif not force and (manifest := current_manifest(job)):
                     self.manifests[job.name] = manifest
                 else:
-                    self.plans[job.name] = self._new_plan(job)
+                    self.plans[job.name] = self._new_plan(job, scanner)
 
-    def _new_plan(self, job: SplitJob) -> Plan:
-        plan = plans.make_plan(job, self.reporter, spool=True)
-        if not self.shared:
-            job.workspace.discard_except(plan.work_files() | {"slurm"})
-        plans.save_plan(job, plan)
+    def _new_plan(self, job: SplitJob, scanner: Scanner) -> Plan:
+        plan = plans.make_plan(job, scanner)
+        if self.shared:
+            plans.save_plan(job, plan)
+        else:
+            job.workspace.discard_except({"slurm", *(unit.key for unit in plan.units)})
         for reason in reasons(job, plan):
             self.reporter.note(job.about(reason))
         return plan
@@ -69,27 +89,30 @@ class LockedOutput:
 
     def commit(self) -> None:
         """Commit if every unit of every split is done. Otherwise that falls to a later task."""
+        if self.is_published:
+            return
         with self.lock.turn():
-            ready = []
             for job in self.jobs:
                 self._check_undisturbed(job)
-                if plan := self.plans.get(job.name):
-                    receipts = plans.finished(job, plan)
-                    if len(receipts) < len(plan.units):
-                        return
-                    ready.append((job, *_describe_output(job, plan, receipts)))
+            if self.pending(force=False):
+                return
+            ready = [(job, *_describe(job, self.plans[job.name])) for job in self.jobs if job.name in self.plans]
             announce_splits(self.resolved.output, [job.name for job, _, _ in ready])
             for job, draft, small_files in ready:
                 self.manifests[job.name] = commit(job.workspace, draft, small_files)
+            self.manifests = {job.name: self.manifests[job.name] for job in self.jobs}
             if self.resolved.has_splits:
-                commit_splits(self.resolved.output, list(self.resolved.splits))
+                commit_splits(self.resolved.output, {name: each.fingerprint for name, each in self.manifests.items()})
             for job in self.jobs:
                 settle(job.folder, self.manifests[job.name])
+            if self.resolved.url:
+                self.reporter.note(f"uploading to {self.resolved.place()}")
+                publish(Location(self.resolved.url), self.resolved.output, self.manifests, self.force)
 
     def _check_undisturbed(self, job: SplitJob) -> None:
         plans.check_unchanged(job, self.stamps[job.name])
         if plan := self.plans.get(job.name):
-            superseded = plans.saved_plan(job) != plan
+            superseded = self.shared and getattr(plans.saved_plan(job), "digest", None) != plan.digest
         else:
             superseded = committed_fingerprint(job.folder) != self.manifests[job.name].fingerprint
         if superseded:
@@ -109,10 +132,20 @@ class LockedOutput:
         return not self.pending(force=False) and all(map(current_manifest, self.jobs))
 
 
+def check_shared_folder(resolved: ResolvedConfig) -> None:
+    if resolved.url and not resolved.run.work_dir:
+        raise ConfigError(
+            f"run.work_dir: tasks build {resolved.place()} in a folder that all of them can reach. "
+            "Name one, on a file system that they share."
+        )
+
+
 @contextmanager
 def lock_output(
     resolved: ResolvedConfig, jobs: list[SplitJob], reporter: Reporter, shared: bool
 ) -> Iterator[LockedOutput]:
+    if shared:
+        check_shared_folder(resolved)
     check_free(resolved.output, list(resolved.splits) if resolved.has_splits else ())
     splits = [job.folder for job in jobs if job.name]
     for folder in splits:
@@ -120,6 +153,9 @@ def lock_output(
     with ExitStack() as stack:
         output = LockedOutput(resolved, jobs, reporter, stack.enter_context(hold(resolved.output, shared)), shared)
         split_locks = [stack.enter_context(hold(folder, shared)) for folder in splits]
+        if not shared:  # a run that is alone reads the input anew, so a spool serves no later one
+            shutil.rmtree(resolved.output / SPOOL, ignore_errors=True)
+            stack.callback(shutil.rmtree, resolved.output / SPOOL, ignore_errors=True)
         yield output
         for lock in split_locks:
             with lock.leaving():
@@ -127,31 +163,41 @@ def lock_output(
         output.leave()
 
 
-def _describe_output(job: SplitJob, plan: Plan, receipts: dict[str, Receipt]) -> tuple[Manifest, dict[str, bytes]]:
-    units = [
-        UnitFacts(key=unit.key, input=unit.input, first_sample=unit.first_sample, counts=receipts[unit.key].counts)
-        for unit in plan.units
-    ]
-    counts = sum((unit.counts for unit in units), Counts())
-    small_files, repeated_ids = row_lists(job.workspace, plan.inputs, units)
+def _describe(job: SplitJob, plan: Plan) -> tuple[Manifest, dict[str, bytes]]:
+    """The manifest and the small files of a split whose units are all done."""
+    results: dict[str, UnitResult] = plans.finished(job, plan)
+    tally = Tally(job)
+    for unit in plan.units:
+        path = job.workspace.locate(samples_name(unit.key))
+        tally.add(Samples(read_stream(map_file(path), path).to_batches()[0], unit.first_sample, unit.input))
+    counts = sum(tally.counts, Counts())
     if not counts.samples:
-        first = small_files[REJECTED].partition(b"\n")[0].decode()
+        first = to_json(tally.rejected[0]).decode()
         raise DataError(job.about(f"every row is bad ({count(counts.rows, 'row')} read). The first: {first}"))
     tokenizer = job.load_tokenizer()
+    lists = {REJECTED: tally.rejected, REPAIRED: tally.repaired}
+    small_files = {name: _as_lines(entries) for name, entries in lists.items() if entries}
     small_files |= {f"tokenizer/{name}": data for name, data in tokenizer.files(job.source.length_limit).items()}
     draft = Manifest(
-        format_version=FORMAT_VERSION,
+        format_version=OUTPUT_VERSION,
         fingerprint="",
-        settings=plan.build_settings.settings,
-        versions=plan.build_settings.versions,
-        tokenizer=TokenizerFacts(
-            **job.tokenizer_origin, fingerprint=plan.build_settings.tokenizer, **dict(tokenizer.spec)
-        ),
+        settings=job.build_settings.settings,
+        share=job.share,
+        versions=job.build_settings.versions,
+        tokenizer=TokenizerFacts(**job.tokenizer_origin, fingerprint=job.source.fingerprint, **dict(tokenizer.spec)),
         labelled=plan.labelled,
         counts=counts,
-        repeated_ids=repeated_ids,
+        repeated_ids=repeated_ids(tally.identities),
+        unasked_documents=plan.unasked_documents,
         inputs=plan.inputs,
-        units=units,
-        files={name: facts for unit in units for name, facts in receipts[unit.key].files.items()},
+        units=[
+            UnitFacts(key=unit.key, input=unit.input, first_sample=unit.first_sample, counts=own)
+            for unit, own in zip(plan.units, tally.counts, strict=True)
+        ],
+        files={name: facts for unit in plan.units for name, facts in results[unit.key].files.items()},
     )
     return draft, small_files
+
+
+def _as_lines(entries: list[dict[str, Any]]) -> bytes:
+    return b"".join(to_json(entry) + b"\n" for entry in sorted(entries, key=lambda entry: entry["sample_index"]))

@@ -11,6 +11,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterable
+from itertools import chain, islice
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar, cast
 
@@ -26,10 +27,12 @@ def map_unordered(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Generator[tuple[Item, Result], None, None]:
     """After an error, running items finish and the earliest item's error is raised, as with one worker."""
-    if workers <= 1 or multiprocessing.current_process().daemon:
-        yield from ((item, function(item)) for item in items)
+    items = iter(items)
+    first = list(islice(items, workers))
+    if len(first) <= 1 or multiprocessing.current_process().daemon:
+        yield from ((item, function(item)) for item in chain(first, items))
         return
-    queue = enumerate(items)
+    queue = enumerate(chain(first, items))
     processes: dict[Connection, Any] = {}
     running: dict[Connection, tuple[int, Item]] = {}
     errors: dict[int, BaseException] = {}
@@ -40,7 +43,7 @@ def map_unordered(
             _talk(processes[pipe], lambda: pipe.send(numbered[1]))
 
     try:
-        for _ in range(workers):
+        for _ in first:
             _start(function, processes)
         for pipe in processes:
             feed(pipe)

@@ -12,8 +12,8 @@ class Reporter:
     def warn(self, message: str) -> None:
         warnings.warn(message, ChunkerWarning, stacklevel=2)
 
-    def begin(self, stage: str, total_bytes: int | None = None) -> None:
+    def begin(self, stage: str, total: int | None = None, unit: str = "byte") -> None:
         pass
 
-    def advance(self, nbytes: int) -> None:
+    def advance(self, amount: int) -> None:
         pass

@@ -1,6 +1,7 @@
 """A run: plan, build the units that are missing on all cores, commit."""
 
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -14,10 +15,14 @@ from chunker.jobs.pool import map_unordered
 from chunker.jobs.reporter import Reporter
 from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.summary import result_warnings, summarize
-from chunker.jobs.unit import Built, build_unit
+from chunker.jobs.tally import identities, overlap_warnings
+from chunker.jobs.unit import BuiltUnit, build_unit, check_room
+from chunker.store.opening import open_splits
 from chunker.text import count
 
 _SYNCING_THREADS = 4
+# After this much work, a run stops if, at this share of its rate so far, the rest would not fit on the disk.
+_TELLING_BYTES, _CAUTION = 4 << 20, 0.75
 
 
 class Task(NamedTuple):
@@ -28,22 +33,33 @@ class Task(NamedTuple):
 
 
 def run_config(
-    resolved: ResolvedConfig, reporter: Reporter, force: bool = False, task: Task | None = None
+    resolved: ResolvedConfig, reporter: Reporter, force: bool = False, task: Task | None = None, data: Any = None
 ) -> dict[str, Any]:
     started = time.monotonic()
-    jobs = open_jobs(resolved, reporter)
+    jobs = open_jobs(resolved, reporter, data)
     with lock_output(resolved, jobs, reporter, shared=task is not None) as output:
         output.plan(force)
         units = [(job, unit) for n, job, unit in output.pending(force) if not task or n % task.total == task.number]
         if units:
             _build(output, units)
         output.commit()
-    if output.complete:
-        for job in jobs:
-            for message in result_warnings(output.manifests[job.name]):
-                reporter.warn(job.about(message))
+        for message in _warnings(output) if output.complete else ():
+            reporter.warn(message)
     summary = summarize(resolved, output.manifests if output.complete else None)
     return summary | {"built_units": len(units), "seconds": round(time.monotonic() - started, 3)}
+
+
+def _warnings(output: LockedOutput) -> Iterator[str]:
+    for job in output.jobs:
+        yield from map(job.about, result_warnings(output.manifests[job.name]))
+    if len(output.jobs) > 1 and not output.is_published:
+        splits = {
+            name: map(split.samples, split.manifest.units)
+            for name, split in open_splits(output.resolved.output).items()
+        }
+        yield from overlap_warnings(
+            {name: [identities(u, u.readable) for u in units] for name, units in splits.items()}
+        )
 
 
 def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
@@ -56,14 +72,17 @@ def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
             reporter.warn(message)
         obstacle = tokenizer.rule.obstacle
         path = f"whole texts, which is slower, because {obstacle}" if obstacle else "piece by piece"
-        todo, total = sum(owner is job for owner, _ in units), len(output.plans[job.name].units)
-        reporter.note(job.about(f"{todo:,} of {count(total, 'unit')} on {count(workers, 'worker')}; tokenizing {path}"))
+        todo, planned = sum(owner is job for owner, _ in units), len(output.plans[job.name].units)
+        reporter.note(
+            job.about(f"{todo:,} of {count(planned, 'unit')} on {count(workers, 'worker')}; tokenizing {path}")
+        )
 
-    def build(number: int) -> Built:
+    def build(number: int) -> BuiltUnit:
         job, unit = units[number]
         return build_unit(job, output.plans[job.name], unit)
 
-    reporter.begin("chunking", sum(unit.block.size for _, unit in units))
+    total, done, written = sum(unit.size for _, unit in units), 0, 0
+    reporter.begin("chunking", total)
     syncing: list[Future[None]] = []
     with (
         ThreadPoolExecutor(_SYNCING_THREADS) as disk,
@@ -74,6 +93,9 @@ def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
             syncing.append(disk.submit(job.workspace.accept, *built))
             while syncing and syncing[0].done():
                 syncing.pop(0).result()
-            reporter.advance(unit.block.size)
+            reporter.advance(unit.size)
+            done, written = done + unit.size, written + sum(facts.size for facts in built.result.files.values())
+            if done >= _TELLING_BYTES:
+                check_room(job, _CAUTION * written / done * (total - done))
     for future in syncing:
         future.result()

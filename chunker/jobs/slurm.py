@@ -1,6 +1,7 @@
 """Talking to Slurm, and the batch script that it is given."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -8,16 +9,24 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from chunker.config.paths import escape_variables
+from chunker.config.paths import escape_variables, public_url
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import ChunkerError, ConfigError
 
+# As `-m chunker`, but a chunker.py or a tokenize.py in the folder that the job starts in is not imported.
+_START = "import sys; sys.path[:] = filter(None, sys.path); from chunker.__main__ import main; main()"
 
-def _call(*command: str, stdin: str = "") -> str:
+
+def _call(*command: str, stdin: str = "", more: dict[str, str] | None = None) -> str:
     if not shutil.which(command[0]):
         raise ChunkerError(f"{command[0]} was not found. Submit from a login node, or use `chunker run` here.")
-    done = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="surrogateescape")
+    # These variables would hide jobs from squeue, or keep sbatch from telling a job's id at once.
+    env = {n: v for n, v in os.environ.items() if not n.startswith(("SQUEUE_", "SBATCH_WAIT", "SBATCH_ARRAY_INX"))}
+    done = subprocess.run(
+        command, input=stdin, env=env | (more or {}), capture_output=True, text=True, errors="surrogateescape"
+    )
     if done.returncode:
         raise ChunkerError(
             f"{command[0]} failed: {done.stderr.strip()}\nCheck the cluster and the config's slurm section."
@@ -25,11 +34,18 @@ def _call(*command: str, stdin: str = "") -> str:
     return done.stdout
 
 
-def array_limit() -> int | None:
+def _cluster_option(cluster: object) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def array_limit(resolved: ResolvedConfig) -> int | None:
     """The most tasks that one array may have. None where there is no Slurm to ask."""
     if not shutil.which("scontrol"):
         return None
-    limits = re.findall(r"(?:^MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", _call("scontrol", "show", "config"), re.M)
+    options = resolved.slurm.model_extra or {}
+    cluster = str(options.get("clusters") or options.get("cluster") or "").partition(",")[0]  # scontrol asks only one
+    settings = _call("scontrol", *_cluster_option(cluster), "show", "config")
+    limits = re.findall(r"(?:^MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", settings, re.M)
     if "0" in limits:
         raise ChunkerError(
             "this cluster allows no job arrays. Start `chunker run --task I/N` from a script of your own."
@@ -37,15 +53,29 @@ def array_limit() -> int | None:
     return min(map(int, limits), default=None)
 
 
-def sbatch(script: str) -> str:
-    """Returns the job's id."""
-    return _call("sbatch", "--parsable", stdin=script).split()[-1].partition(";")[0]
+def sbatch(resolved: ResolvedConfig, script: str) -> str:
+    """Returns the job's id, followed by `;` and its cluster if that was chosen."""
+    reply = _call("sbatch", "--parsable", stdin=script, more=_secret_urls(resolved))
+    if not (jobs := re.findall(r"^\d+(?:;\S+)?$", reply, re.M)):
+        raise ChunkerError(f"sbatch told no job's id, but {reply.strip()!r}. Look in squeue, and at the slurm section.")
+    return str(jobs[-1])
 
 
-def live_tasks(job_ids: Sequence[str]) -> set[int]:
+def live_tasks(jobs: Sequence[str]) -> set[int]:
     """The tasks of these arrays that wait or run. Asking by id would fail for a job that Slurm has forgotten."""
-    lines = _call("squeue", "--me", "--all", "--noheader", "--array", "--format=%F %K").splitlines() if job_ids else []
-    return {int(task) for job, task in map(str.split, lines) if job in job_ids and task.isdigit()}
+    tasks: set[int] = set()
+    for id, _, cluster in (job.partition(";") for job in jobs):
+        queue = _call("squeue", *_cluster_option(cluster), "--me", "--all", "--noheader", "--array", "--format=%F %K")
+        tasks.update(map(int, re.findall(rf"^{id} (\d+)$", queue, re.M)))
+    return tasks
+
+
+def plain_id(job: str) -> str:
+    return job.partition(";")[0]
+
+
+def cancel_command(jobs: Sequence[str]) -> str:
+    return " ".join(["scancel", *_cluster_option(jobs[-1].partition(";")[2]), *map(plain_id, jobs)])
 
 
 def log_folder(resolved: ResolvedConfig) -> Path:
@@ -67,6 +97,8 @@ def batch_script(resolved: ResolvedConfig, tasks: Sequence[int], total: int) -> 
         del options["requeue"]
     # The config travels in the script, so that editing the file does not change tasks that are still waiting.
     config = escape_variables(json.dumps(resolved.document, indent=2, ensure_ascii=False))
+    for variable, url in _secret_urls(resolved).items():
+        config = config.replace(escape_variables(json.dumps(url, ensure_ascii=False)), f'"${{{variable}}}"')
     python = shlex.quote(sys.executable)
     return "\n".join(
         [
@@ -74,12 +106,25 @@ def batch_script(resolved: ResolvedConfig, tasks: Sequence[int], total: int) -> 
             *filter(None, (_directive(name, value) for name, value in (options | own).items())),
             "",
             # `exec`, so that Slurm's signals reach Python. The total is fixed, as a resubmitted array is smaller.
-            f"exec {python} -m chunker run - --task \"$SLURM_ARRAY_TASK_ID/{total}\" <<'CONFIG'",
+            f"exec {python} -c {shlex.quote(_START)} run - --task \"$SLURM_ARRAY_TASK_ID/{total}\" <<'CONFIG'",
             config,
             "CONFIG",
             "",
         ]
     )
+
+
+def _secret_urls(resolved: ResolvedConfig) -> dict[str, str]:
+    """Those with a password or a signed query, by the variable in which they travel instead of in the script."""
+    urls = dict.fromkeys(text for text in _texts(resolved.document) if public_url(text) != text)
+    return {f"CHUNKER_URL_{number}": url for number, url in enumerate(urls)}
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _texts(inner)
 
 
 def _runs(numbers: Sequence[int]) -> Iterator[str]:

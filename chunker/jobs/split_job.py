@@ -6,24 +6,35 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from chunker import digests
 from chunker.config.resolved import ResolvedConfig
 from chunker.config.schema import Config
 from chunker.encoding.backend import library_version
 from chunker.encoding.source import TokenizerSource, find_tokenizer
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.errors import ConfigError, raise_mistakes
-from chunker.inputs.files import InputFile, find_files
+from chunker.inputs.files import InputFile
+from chunker.inputs.finding import find_files
+from chunker.inputs.python_rows import PythonRows
 from chunker.jobs.reporter import Reporter
 from chunker.store.manifest import BuildSettings, shaping_settings
 from chunker.store.workspace import Workspace
 from chunker.version import __version__
 
+_SHAPE_THE_TOKENIZER: dict[str, Any] = {
+    "tokenizer": True,
+    "windows": {"question_first", "template"},
+    "labels": {"target", "no_answer_text", "max_target_tokens"},
+    "output": {"token_type_ids"},
+}
+
 
 @dataclass(frozen=True)
 class SplitJob:
-    name: str  # of the split, or ""
+    """What is needed to build one split."""
+
+    name: str
     config: Config
+    share: tuple[float, float] | None
     folder: Path
     files: list[InputFile]
     source: TokenizerSource
@@ -33,7 +44,10 @@ class SplitJob:
     def build_settings(self) -> BuildSettings:
         versions = {"chunker": __version__, "tokenizers": library_version()}
         return BuildSettings(
-            settings=shaping_settings(self.config), tokenizer=self.source.fingerprint, versions=versions
+            settings=shaping_settings(self.config),
+            share=self.share,
+            tokenizer=self.source.fingerprint,
+            versions=versions,
         )
 
     @property
@@ -45,18 +59,26 @@ class SplitJob:
     def workspace(self) -> Workspace:
         return Workspace(self.folder)
 
+    @property
+    def bytes_per_token(self) -> float:
+        """In a stored window."""
+        has_global = self.config.windows.global_attention != "none"
+        return 4 + self.load_tokenizer().spec.token_type_ids + has_global + 8.125 * self.config.output.offsets
+
     def about(self, message: str) -> str:
         return f"{self.name}: {message}" if self.name else message
 
 
-def open_jobs(resolved: ResolvedConfig, reporter: Reporter) -> list[SplitJob]:
-    """Splits that use the same tokenizer share one copy of it."""
+def open_jobs(resolved: ResolvedConfig, reporter: Reporter, data: Any = None) -> list[SplitJob]:
+    """Splits that use the same tokenizer share one copy of it. `data` stands in for the top-level `input.path`."""
+    rows = PythonRows(data=data)
     sources: dict[tuple[str, str | None], TokenizerSource] = {}
     loaders: dict[str, Callable[[], Tokenizer]] = {}
     jobs, mistakes, files = [], [], []
     for name, config in resolved.splits.items():
         try:
             files = find_files(config.input, resolved.output, reporter.warn)
+            files = files if config.input.path else [rows, *files]
         except ConfigError as error:
             mistakes.append(str(error))
         place = (config.tokenizer.name, config.tokenizer.revision)
@@ -65,11 +87,9 @@ def open_jobs(resolved: ResolvedConfig, reporter: Reporter) -> list[SplitJob]:
         except ConfigError as error:
             mistakes.append(str(error))
             continue
-        use = digests.of_values(
-            config.tokenizer.model_dump(), config.windows.question_first, config.output.token_type_ids
-        )
+        use = config.model_dump_json(include=_SHAPE_THE_TOKENIZER)
         loader = loaders.setdefault(use, cache(partial(Tokenizer.from_source, source, config)))
-        jobs.append(SplitJob(name, config, resolved.output / name, files, source, loader))
+        jobs.append(SplitJob(name, config, resolved.shares.get(name), resolved.output / name, files, source, loader))
     raise_mistakes(mistakes)
     if len(jobs) > 1 and all(job.config.labels.negatives < 1 for job in jobs):
         reporter.warn("labels.negatives drops windows from every split, which skews evaluation. Set it per split")

@@ -3,19 +3,23 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
 from chunker import digests
+from chunker.config.paths import public_url
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ChunkerError
 from chunker.jobs import slurm
-from chunker.jobs.locked_output import lock_output
+from chunker.jobs.cpus import usable_cpus
+from chunker.jobs.locked_output import check_shared_folder, lock_output
 from chunker.jobs.plan import finished, make_plan
 from chunker.jobs.reporter import Reporter
+from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob, open_jobs
-from chunker.jobs.status import current_manifest
+from chunker.jobs.status import current_manifest, current_published
 from chunker.jobs.summary import summarize
 from chunker.store.manifest import as_json
 from chunker.store.workspace import Workspace
@@ -38,14 +42,18 @@ class _Submitted(BaseModel):
 def dry_run(resolved: ResolvedConfig, reporter: Reporter) -> str | None:
     """The script that `submit` would hand to sbatch, if any. Writes nothing."""
     jobs, numbers = open_jobs(resolved, reporter), []
+    check_shared_folder(resolved)
+    if current_published(resolved, jobs):
+        return None
     earlier, live = _earlier(resolved, jobs)
+    scanner = Scanner(None, resolved.run.workers or usable_cpus(), reporter)
     for position, job in enumerate(jobs):
         if not current_manifest(job):
-            plan = make_plan(job, reporter, spool=False)
+            plan = make_plan(job, scanner)
             done = finished(job, plan)
             numbers += [number for number, unit in enumerate(plan.units, position) if unit.key not in done]
     try:
-        total = earlier.tasks or _task_total(resolved, numbers, slurm.array_limit)
+        total = earlier.tasks or _task_total(resolved, numbers, partial(slurm.array_limit, resolved))
     except ChunkerError as error:
         reporter.warn(f"this script ignores the cluster's array limit, because {error}")
         total = _task_total(resolved, numbers, lambda: None)
@@ -62,19 +70,19 @@ def submit(resolved: ResolvedConfig, reporter: Reporter, wait: bool) -> dict[str
             record, live = _earlier(resolved, jobs)
             pending = output.pending(force=False)
             numbers = [number for number, _, _ in pending]
-            record.tasks = record.tasks or _task_total(resolved, numbers, slurm.array_limit)
+            record.tasks = record.tasks or _task_total(resolved, numbers, partial(slurm.array_limit, resolved))
             missing = sorted({number % record.tasks for number in numbers} - live)
             if missing:
                 for _, job, _ in pending:
                     job.load_tokenizer()  # a broken one should fail here, not once in every task
                 script = slurm.batch_script(resolved, missing, record.tasks)
                 slurm.log_folder(resolved).mkdir(exist_ok=True)
-                record.job_ids.append(slurm.sbatch(script))
+                record.job_ids.append(slurm.sbatch(resolved, script))
                 Workspace(resolved.output).write(_RECORD, as_json(record))
         if not pending:
             output.commit()
     submitted = {
-        "job_id": record.job_ids[-1] if missing else None,
+        "job_id": slurm.plain_id(record.job_ids[-1]) if missing else None,
         "submitted_tasks": missing,
         "queued_tasks": sorted(live),
         "logs": str(slurm.log_folder(resolved)),
@@ -88,7 +96,9 @@ def submit(resolved: ResolvedConfig, reporter: Reporter, wait: bool) -> dict[str
 
 def _earlier(resolved: ResolvedConfig, jobs: list[SplitJob]) -> tuple[_Submitted, set[int]]:
     """What was submitted before for the same work, and which of its tasks are still in the queue."""
-    work = digests.of_values([(job.name, job.build_settings.model_dump(), job.config.input.path) for job in jobs])
+    work = digests.of_values(
+        [(job.name, job.build_settings.model_dump(), *map(public_url, job.config.input.path)) for job in jobs]
+    )
     try:
         record = _Submitted.model_validate_json((Workspace(resolved.output).path / _RECORD).read_bytes())
     except (FileNotFoundError, ValueError):
@@ -96,10 +106,8 @@ def _earlier(resolved: ResolvedConfig, jobs: list[SplitJob]) -> tuple[_Submitted
     if not (live := slurm.live_tasks(record.job_ids)):
         return _Submitted(work=work, tasks=0), live
     if record.work != work:
-        ids = " ".join(record.job_ids)
-        raise BusyError(
-            f"{resolved.output} is held by Slurm job {ids}, with other settings. Wait, or run: scancel {ids}"
-        )
+        ids, cancel = " ".join(record.job_ids), slurm.cancel_command(record.job_ids)
+        raise BusyError(f"{resolved.output} is held by Slurm job {ids}, with other settings. Wait, or run: {cancel}")
     return record, live
 
 

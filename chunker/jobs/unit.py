@@ -1,63 +1,140 @@
-"""One unit, from its bytes to its two files. Every way of running ends here."""
+"""One unit, from the spool to its two files. Every way of running ends here."""
 
+import shutil
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from chunker.errors import DataError
-from chunker.inputs.blocks import Block, read_records
-from chunker.inputs.files import InputFile
-from chunker.inputs.kept import kept_columns
-from chunker.inputs.rows import Problem, Row, parse_rows
-from chunker.jobs.plan import Plan, Unit, read_payload
+from chunker.arrays import Array, column_to_numpy, to_arrow
+from chunker.errors import ChunkerError
+from chunker.inputs.blocks import KEPT, decode_row
+from chunker.inputs.kept import kept_array
+from chunker.inputs.rows import Problem, Row
+from chunker.jobs.pairing import NONE
+from chunker.jobs.plan import Plan, Unit
 from chunker.jobs.split_job import SplitJob
+from chunker.jobs.tally import stop_at_bad_row
 from chunker.store.folder import samples_name, shard_name
-from chunker.store.samples import write_samples
-from chunker.store.workspace import Receipt
+from chunker.store.shards import pack_tokens, write_stream
+from chunker.store.workspace import UnitResult
 from chunker.store.writing import TempFile
-from chunker.text import quote
-from chunker.windows.columns import WindowColumns
-from chunker.windows.counts import Counts
-from chunker.windows.layout import lay_out
-from chunker.windows.measure import measure, row_batches
+from chunker.text import quote, size
+from chunker.windows.assembly import AssembledWindows
+from chunker.windows.layout import Layout, lay_out, problem_of
+from chunker.windows.samples import Samples
+from chunker.windows.targets import target_of
+from chunker.windows.tokenizing import Rows, TokenPool, problem_columns, tokenize
 
 
-class Built(NamedTuple):
-    receipt: Receipt
-    drafts: dict[str, TempFile]  # not yet synced, so that the worker need not wait for the disk
+class BuiltUnit(NamedTuple):
+    result: UnitResult
+    files: dict[str, TempFile]  # not yet synced, so that the worker need not wait for the disk
 
 
-def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> Built:
-    config, file, tokenizer = job.config, job.files[unit.input], job.load_tokenizer()
-    payload = read_payload(job, unit)
-    records = list(read_records(file, unit.block, payload, config.input))
-    kept = kept_columns(file.path, unit.block, payload, records, plan.kept_schema) if config.input.keep else []
-    columns = WindowColumns(
-        tokenizer.spec, config.windows.global_attention, config.output.offsets, plan.labelled, plan.kept_schema
+def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
+    config, spec = job.config, job.load_tokenizer().spec
+    samples, pool = tokenize_unit(job, plan, unit, plan.samples_of(unit))
+    layout = lay_out(samples, spec.fixed_tokens, config.windows, config.labels)
+    stop_at_bad_row(job, samples, layout)
+    if config.output.layout == "compact":
+        tokens = pack_tokens(pool, spec.vocab_size, config.output.offsets)
+        schema, batches = tokens.schema, iter([tokens])
+    else:
+        samples = _with_rejections(job, samples, layout)
+        windows = AssembledWindows(config, spec, job.load_tokenizer, plan.labelled, [samples], [pool])
+        check_room(job, int(windows.numbers("length").sum()) * job.bytes_per_token)
+        schema, batches = windows.schema, windows.record_batches(np.arange(len(windows)))
+    contents = {
+        shard_name(unit.key, config.output.layout): (schema, batches),
+        samples_name(unit.key): (samples.batch.schema, [samples.batch]),
+    }
+    files = {name: TempFile.inside(job.workspace.path) for name in contents}
+    facts = {name: write_stream(files[name], *content) for name, content in contents.items()}
+    return BuiltUnit(UnitResult(key=unit.key, files=facts), files)
+
+
+def tokenize_unit(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> tuple[Samples, TokenPool]:
+    """`pairs` are the unit's samples, or some of them."""
+    target = target_of(job.config.labels, plan.labelled)
+    batch, pool = tokenize(_read_rows(job, plan, unit, pairs), job.load_tokenizer(), job.config, target)
+    return Samples(batch, unit.first_sample, unit.input), pool
+
+
+def _read_rows(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> Rows:
+    # Texts are numbered as they come, since it depends on the workers which row of the spool holds one.
+    text_rows, first, number = np.unique(pairs["text"], return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    text_rows = text_rows[order]
+    texts = iter(
+        plan.spool.take(text_rows[text_rows != NONE], lambda block: block.select(["text"]))["text"].to_pylist()
     )
-    counts, samples = Counts(), []
-    shard_draft, samples_draft = TempFile.inside(job.workspace.path), TempFile.inside(job.workspace.path)
-    with shard_draft.open() as shard_file, pa.ipc.new_stream(shard_file, columns.schema) as writer:
-        for rows in row_batches(parse_rows(records, unit.first_sample, config.input.columns)):
-            measured = measure(rows, tokenizer, repair=config.labels.misaligned == "repair")
-            layout = lay_out(measured, tokenizer.spec.specials, config.windows, config.labels)
-            if layout.problems and config.input.on_bad_row == "fail":
-                at, problem = next(iter(layout.problems.items()))
-                raise DataError(
-                    f"{describe_bad_row(file, unit.block, rows[at], problem)}.\n"
-                    "To leave out bad rows and list them, set input.on_bad_row: skip. `chunker check` shows them all."
-                )
-            for batch in columns.batches(measured, layout, [column.slice(counts.rows, len(rows)) for column in kept]):
-                writer.write_batch(batch)
-            samples += [(row, measured.placed[at], layout.problems.get(at)) for at, row in enumerate(rows)]
-            counts += layout.counts
-    with samples_draft.open() as samples_file:
-        write_samples(samples_file, samples)
-    shard, texts = shard_name(unit.key), samples_name(unit.key)
-    receipt = Receipt(key=unit.key, counts=counts, files={shard: shard_file.facts(), texts: samples_file.facts()})
-    return Built(receipt, {shard: shard_draft, texts: samples_draft})
+    documents = ["" if row == NONE else next(texts) for row in text_rows.tolist()]
+
+    of_questions = [name for name in plan.kept_schema.names if name not in plan.kept_of_documents]
+    table, rows = _take_rows(plan, pairs["question"], of_questions)
+    kept = {name: table[KEPT + name] for name in of_questions}
+    if job.config.input.documents:
+        known = pairs["document"] != NONE
+        of_documents, found = _take_rows(plan, pairs["document"][known], plan.kept_of_documents)
+        at = np.cumsum(known) - 1
+        kept |= {name: of_documents[KEPT + name].take(to_arrow(at, known)) for name in plan.kept_of_documents}
+        rows = [
+            _with_document(row, found[place] if is_known else None, question if plan.asked_of_each else None)
+            for row, place, is_known, question in zip(rows, at.tolist(), known, pairs["question"].tolist(), strict=True)
+        ]
+    return Rows(
+        rows,
+        document=np.argsort(order)[number],
+        documents=documents,
+        sample_offset=pairs["sample"] - unit.first_sample,
+        file_offset=column_to_numpy(table["input"]) - unit.input,
+        line=column_to_numpy(table["line"]),
+        kept={name: kept[name].combine_chunks() for name in plan.kept_schema.names},
+        metadata=plan.kept_schema.metadata,
+    )
 
 
-def describe_bad_row(file: InputFile, block: Block, row: Row, problem: Problem) -> str:
-    named = "" if row.id == str(row.index) else f" (id {quote(row.id, 120)})"
-    return f"{file.path}, {block.counted_in} {row.line}{named}: {problem.reason}"
+def _take_rows(plan: Plan, numbers: Array, kept: list[str]) -> tuple[pa.Table, list[Row]]:
+    def select(block: pa.Table) -> pa.Table:
+        columns = {KEPT + name: (block[KEPT + name], plan.kept_schema.field(name).type) for name in kept}
+        converted = {
+            name: column if column.type == kind else kept_array("input", name[len(KEPT) :], column.to_pylist(), kind)
+            for name, (column, kind) in columns.items()
+        }
+        return pa.table({name: block[name] for name in ("input", "line", "row")} | converted)
+
+    table = plan.spool.take(numbers, select)
+    return table, list(map(decode_row, table["row"].to_pylist()))
+
+
+def _with_document(question: Row, document: Row | None, number: int | None) -> Row:
+    """`number` is the question's, if it is asked of every document."""
+    if document is None:
+        reason = f"no document has the id {quote(question.document_id, 120)}; check input.documents"
+        return question._replace(problem=question.problem or Problem("unknown document", reason))
+    id = question.id if number is None else f"{document.document_id}/{question.id or number}"
+    return question._replace(id=id, document_id=document.document_id, problem=question.problem or document.problem)
+
+
+def _with_rejections(job: SplitJob, samples: Samples, layout: Layout) -> Samples:
+    """Stored windows have their settings for good, so a row that these leave no room is bad for good."""
+    if layout.good.all():
+        return samples
+    problems = [
+        None if good else problem_of(samples, layout, row, job.config.windows) for row, good in enumerate(layout.good)
+    ]
+    columns = dict(zip(samples.batch.schema.names, samples.batch.columns, strict=True)) | problem_columns(problems)
+    return replace(samples, batch=pa.RecordBatch.from_pydict(columns, metadata=samples.batch.schema.metadata))
+
+
+def check_room(job: SplitJob, needed: float) -> None:
+    if needed > (free := shutil.disk_usage(job.folder).free):
+        compact = (
+            ", lower windows.stride, or set output.layout: compact" if job.config.output.layout != "compact" else ""
+        )
+        raise ChunkerError(
+            f"{job.folder} needs about {size(needed)} more, but its disk has {size(free)} free. "
+            f"Free some space{compact}; the same command then resumes."
+        )

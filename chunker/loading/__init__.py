@@ -1,1 +1,1 @@
-"""From stored windows to a model, and from its logits back to answers."""
+"""From an output to a model: data sets, padding and batches."""

@@ -6,10 +6,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from chunker.arrays import Array
+from chunker.arrays import Array, Ragged
 from chunker.encoding.spec import Padding
 from chunker.loading.tensors import as_array, as_tensors
-from chunker.store.output import OutputPath, open_output, open_splits
+from chunker.loading.windows import OutputOrWindows, Windows, selection_of
+from chunker.store.opening import open_output, open_splits
 
 PaddingMode: TypeAlias = Literal["longest", "max_length"]
 Side: TypeAlias = Literal["right", "left"]
@@ -17,6 +18,7 @@ TensorKind: TypeAlias = Literal["pt", "np"]
 
 TOKEN_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "global_attention_mask")
 LABEL_COLUMNS = ("start_positions", "end_positions")
+IGNORED_LABEL = -100
 
 
 def check_choice(name: str, value: object, *choices: str) -> None:
@@ -53,7 +55,7 @@ class Collator:
     @classmethod
     def from_output(
         cls,
-        output: OutputPath,
+        output: OutputOrWindows,
         padding: PaddingMode = "longest",
         max_length: int | None = None,
         pad_to_multiple_of: int | None = None,
@@ -63,16 +65,21 @@ class Collator:
         split: str | None = None,
     ) -> "Collator":
         """With the output's padding values. `padding="max_length"` defaults to its `windows.max_length`."""
-        outputs = list(open_splits(output).values()) if split is None else [open_output(output, split)]
-        values, *others = {each.manifest.tokenizer.padding for each in outputs}
+        if isinstance(output, Windows):
+            source = selection_of(output, split).source
+            settings = [(source.spec, source.config)]
+        else:
+            outputs = open_splits(output).values() if split is None else [open_output(output, split)]
+            settings = [(each.manifest.tokenizer, each.config) for each in outputs]
+        values, *others = {spec.padding for spec, _ in settings}
         if others:
             raise ValueError(f"the splits of {output} are padded with different tokens; name one with split=")
-        limit = max(each.config.windows.max_length for each in outputs)
+        limit = max(config.windows.max_length for _, config in settings)
         return collator_for(values, limit, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
 
     def __call__(self, features: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> dict[str, Any]:
         """Takes a list of windows, or a dict of columns such as `dataset[:8]`."""
-        names = (*TOKEN_COLUMNS, *LABEL_COLUMNS)
+        names = (*TOKEN_COLUMNS, *LABEL_COLUMNS, "labels")
         if isinstance(features, Mapping):
             columns = {name: features[name] for name in names if name in features}
         else:
@@ -82,16 +89,14 @@ class Collator:
             }
         if not len(columns.get("input_ids", ())):
             raise ValueError("a batch needs at least one window with input_ids")
-        tokens = {name: [_flat(name, row) for row in columns[name]] for name in TOKEN_COLUMNS if name in columns}
-        lengths = list(map(len, tokens["input_ids"]))
-        for name, rows in tokens.items():
-            if list(map(len, rows)) != lengths:
+        rows = {name: [_flat(name, value) for value in values] for name, values in columns.items()}
+        tokens = {name: Ragged.of(values) for name, values in rows.items() if name not in LABEL_COLUMNS}
+        for name in TOKEN_COLUMNS:
+            if name in tokens and not np.array_equal(tokens[name].lengths, tokens["input_ids"].lengths):
                 raise ValueError(f"{name} and input_ids differ in length")
-        labels = {
-            name: np.array([_flat(name, value).item() for value in columns[name]])
-            for name in LABEL_COLUMNS
-            if name in columns
-        }
+        labels = {name: np.array([value.item() for value in rows[name]]) for name in LABEL_COLUMNS if name in rows}
+        if "labels" in rows and all(as_array(value).ndim == 0 for value in columns["labels"]):  # a class or a number
+            labels["labels"] = tokens.pop("labels").values
         return pad(self, tokens, labels)
 
 
@@ -124,20 +129,38 @@ def _flat(name: str, value: Any) -> Array:
     return array.reshape(-1)
 
 
-def pad(collator: Collator, tokens: dict[str, list[Array]], labels: dict[str, Array]) -> dict[str, Any]:
-    lengths = np.array([len(row) for row in tokens["input_ids"]])
+def pad(collator: Collator, tokens: dict[str, Ragged], labels: dict[str, Array]) -> dict[str, Any]:
+    """`labels` have one value a window."""
+    lengths = tokens["input_ids"].lengths
     width = _width(collator, int(lengths.max()))
-    shifts = width - lengths if collator.padding_side == "left" else np.zeros_like(lengths)
-    fill = dict(Padding(input_ids=collator.pad_token_id, token_type_ids=collator.pad_token_type_id))
-    places = [slice(shift, shift + length) for shift, length in zip(shifts.tolist(), lengths.tolist(), strict=True)]
-    ones: list[Any] = [1] * len(places)
-    batch = {}
-    for name, rows in (tokens | {"attention_mask": tokens.get("attention_mask", ones)}).items():
-        batch[name] = padded = np.full((len(places), width), fill[name], np.int64)
-        for at, row in enumerate(rows):
-            padded[at, places[at]] = row
-    batch |= {name: positions.astype(np.int64) + shifts for name, positions in labels.items()}
+    is_left = collator.padding_side == "left"
+    real = _real_places(lengths, width)[:, :: -1 if is_left else 1]
+    # A 0 in the global mask would mean local attention.
+    fill = {
+        "input_ids": collator.pad_token_id,
+        "token_type_ids": collator.pad_token_type_id,
+        "global_attention_mask": -1,
+    }
+    batch = {name: _filled(each.values, real, fill.get(name, 0)) for name, each in tokens.items() if name != "labels"}
+    if "attention_mask" not in batch:
+        batch["attention_mask"] = real.astype(np.int64)
+    if target := tokens.get("labels"):
+        batch["labels"] = _filled(target.values, _real_places(target.lengths, target.lengths.max()), IGNORED_LABEL)
+    for name, values in labels.items():
+        batch[name] = values.astype(np.int64) + (width - lengths) * is_left if name in LABEL_COLUMNS else values
     return as_tensors(batch) if collator.return_tensors == "pt" else batch
+
+
+def _real_places(lengths: Array, width: int) -> Array:
+    return np.arange(width, dtype=np.int32) < lengths.astype(np.int32)[:, None]
+
+
+def _filled(values: Array, real: Array, fill: int) -> Array:
+    if len(values) == real.size:
+        return values.astype(np.int64).reshape(real.shape)
+    padded = np.full(real.shape, fill, np.int64)
+    padded[real] = values
+    return padded
 
 
 def _width(collator: Collator, longest: int) -> int:

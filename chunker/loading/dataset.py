@@ -1,21 +1,42 @@
-"""`chunker.load`."""
+"""Windows as a `datasets.Dataset`. That library is slow to import, so it is imported here alone, and late."""
 
+import tempfile
+from pathlib import Path
 from typing import Any
 
-from chunker.store.output import OutputPath, open_output, open_splits
+import pyarrow as pa
+
+from chunker import digests
+from chunker.loading.selection import Selection
+from chunker.store.folder import shard_name
+from chunker.store.output import Output
+from chunker.store.shards import map_file
 
 
-def load(output: OutputPath, *, split: str | None = None) -> Any:
-    """A memory-mapped `datasets.Dataset`, or a `DatasetDict` if the output has splits and none is named.
+def stored_dataset(output: Output) -> Any:
+    """What `load_from_disk` gives. That would take a path with `::` in it for a chain of URLs."""
+    from datasets import Dataset, table
 
-    Unlike `datasets.load_from_disk`, this refuses an output with a missing or cut shard.
-    """
-    outputs = open_splits(output) if split is None else {"": open_output(output, split)}
+    paths = [output.folder.absolute() / shard_name(unit.key, "windows") for unit in output.manifest.units]
+    shards = table.concat_tables([table.MemoryMappedTable.from_file(str(path)) for path in paths])
+    return Dataset(shards, fingerprint=output.manifest.fingerprint)
 
-    import datasets
 
-    loaded = {
-        name: datasets.Dataset.load_from_disk(str(each.folder.absolute()), keep_in_memory=False)
-        for name, each in outputs.items()
-    }
-    return loaded[""] if "" in loaded else datasets.DatasetDict(loaded)
+def assembled_dataset(selection: Selection) -> Any:
+    """Mapped from a temporary file without a name, which takes the disk as long as the Dataset lives."""
+    from datasets import Dataset, table
+
+    output, source = selection.output, selection.source
+    if output and output.manifest.layout == "windows" and selection.chosen is None and not output.damaged():
+        return stored_dataset(output)
+    with tempfile.NamedTemporaryFile(prefix="chunker-") as file:
+        with pa.ipc.new_stream(file.file, source.schema) as writer:
+            for batch in source.record_batches(selection.rows):
+                writer.write_batch(batch)
+        file.flush()
+        windows = pa.ipc.open_stream(map_file(Path(file.name))).read_all()
+    settings = source.config.model_dump_json()
+    content = output and digests.of_values(
+        output.manifest.fingerprint, settings, digests.of_bytes(selection.rows.tobytes())
+    )
+    return Dataset(table.InMemoryTable(windows), fingerprint=content)

@@ -1,85 +1,114 @@
 """`chunker check`: what a run would find, and what other window settings would give."""
 
-from collections.abc import Iterator
+import tempfile
 from contextlib import closing
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from chunker.config.resolved import ResolvedConfig
+from chunker.arrays import Array
+from chunker.config.resolved import UNSPLIT, ResolvedConfig
 from chunker.config.schema import WindowSettings
 from chunker.encoding.tokenizer import tokenizer_warnings
-from chunker.inputs.blocks import read_blocks
 from chunker.jobs.cpus import usable_cpus
-from chunker.jobs.plan import Plan, make_plan
+from chunker.jobs.pairing import NONE
+from chunker.jobs.plan import Plan, Unit, make_plan
 from chunker.jobs.pool import map_unordered
 from chunker.jobs.reporter import Reporter
+from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob, open_jobs
-from chunker.jobs.summary import row_warnings
-from chunker.reports.examination import Findings, Portion, examine
+from chunker.jobs.summary import compact_bytes, count_warnings
+from chunker.jobs.tally import overlap_warnings, repeated_ids
+from chunker.jobs.unit import tokenize_unit
+from chunker.reports.findings import Findings, examine
 from chunker.reports.histogram import distribution
-from chunker.windows.counts import Counts
+from chunker.text import quote
+from chunker.windows.counts import Counts, DocumentCounter
 
 _LENGTH_FACTORS = (2 / 3, 1, 4 / 3, 2)
 _STRIDE_FACTORS = (1 / 4, 1 / 2, 1, 3 / 2, 2)
-_BYTES_PER_WINDOW, _BYTES_PER_ROW, _BYTES_PER_ANSWER = 50, 36, 45
+_BYTES_PER_WINDOW = 50
+_GROUPS = ("bad_rows", "repairs", "dropped_answers", "widened_answers", "unknown_tokens")
 
 
 def check_config(resolved: ResolvedConfig, reporter: Reporter, sample: int | None) -> dict[str, Any]:
-    workers = resolved.run.workers or usable_cpus()
-    splits = {job.name: _check_job(job, reporter, sample, workers) for job in open_jobs(resolved, reporter)}
-    return (
-        {"ok": all(split["ok"] for split in splits.values()), "splits": splits} if resolved.has_splits else splits[""]
-    )
+    splits, identities = {}, {}
+    with tempfile.TemporaryDirectory(prefix="chunker-") as spool:
+        scanner = Scanner(Path(spool), resolved.run.workers or usable_cpus(), reporter)
+        for job in open_jobs(resolved, reporter):
+            splits[job.name], findings = _check_job(job, scanner, sample)
+            identities[job.name] = findings.identities
+    for message in overlap_warnings(identities):
+        reporter.warn(message)
+    return splits.get(UNSPLIT) or {"ok": all(split["ok"] for split in splits.values()), "splits": splits}
 
 
-def _check_job(job: SplitJob, reporter: Reporter, sample: int | None, workers: int) -> dict[str, Any]:
-    plan, config = make_plan(job, reporter, spool=False), job.config
+def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dict[str, Any], Findings]:
+    plan, config, reporter = make_plan(job, scanner), job.config, scanner.reporter
     for message in tokenizer_warnings(job.source, job.load_tokenizer().spec, config):
         reporter.warn(message)
-    total = sum(unit.block.rows for unit in plan.units)
     grid = _grid(config.windows, job.source.length_limit)
-    findings = Findings([Counts()] * len(grid))
-    reporter.begin(job.about("examining"), sum(unit.block.size for unit in plan.units))
-    portions = _portions(job, plan, total, sample)
-    with closing(map_unordered(partial(examine, job, grid), portions, min(workers, len(plan.units)))) as results:
-        for portion, found in results:
-            findings.add(found)
-            reporter.advance(portion.block.size)
+    # A sample is spread over the whole input, since data is often sorted by source or length.
+    chosen = np.arange(sample) * plan.samples // sample if sample and sample < plan.samples else None
 
-    counts = findings.grid[grid.index(config.windows)]
-    arrays = {name: np.concatenate(parts) for name, parts in findings.arrays.items()}
-    ids = arrays.pop("id")
-    for message in row_warnings(counts, len(ids) - len(np.unique(ids))):
+    def pairs_of(unit: Unit) -> Array:
+        pairs = plan.samples_of(unit)
+        return pairs if chosen is None else pairs[np.isin(pairs["sample"], chosen)]
+
+    def examine_unit(unit: Unit) -> Findings:
+        return examine(job, grid, *tokenize_unit(job, plan, unit, pairs_of(unit)))
+
+    findings, units = Findings([Counts()] * len(grid)), [unit for unit in plan.units if len(pairs_of(unit))]
+    reporter.begin(job.about("examining"), sum(unit.size for unit in units))
+    with closing(map_unordered(examine_unit, units, scanner.workers)) as results:
+        for unit, found in results:
+            findings.add(found)
+            reporter.advance(unit.size)
+
+    documents = DocumentCounter()
+    counts = sum((documents.count(*each) for each in findings.documents), findings.grid[grid.index(config.windows)])
+    for message in count_warnings(config, counts, repeated_ids(findings.identities)):
         reporter.warn(job.about(message))
-    scale = total / counts.rows
+    if marker := findings.markers.marker():
+        hint = f'if it means "no answer", set input.no_answer: [{quote(marker)}]'
+        reporter.warn(job.about(f"the contexts end in {quote(marker)}, which is also an answer; {hint}"))
+    examined = np.concatenate([pairs_of(unit)["text"] for unit in units])
+    text_bytes = [_text_bytes(scanner.scan(job).facts, texts) for texts in (plan.pairs["text"], examined)]
+    sizes = _estimated_sizes(job, plan, counts, findings, *text_bytes)
     return {
         "split": job.name or None,
         "ok": bool(counts.samples) and (config.input.on_bad_row == "skip" or not counts.rejected),
         "files": len(job.files),
-        "input_rows": total,
+        "input_rows": plan.samples,
+        "layout": config.output.layout,
         "labelled": plan.labelled,
         **counts.model_dump(),
-        "findings": {group: _kinds(findings, group) for group in ("bad_rows", "repairs", "dropped_answers")},
-        "lengths": {name: distribution(values) for name, values in arrays.items()},
-        "estimated_windows": round(counts.windows * scale),
-        "estimated_bytes": round(_data_bytes(job, counts, findings) * scale) + len(job.source.definition),
+        "unasked_documents": plan.unasked_documents,
+        "findings": {group: findings.kinds(group) for group in _GROUPS},
+        "lengths": {name: distribution(np.concatenate(parts)) for name, parts in findings.lengths.items()},
+        "estimated_windows": round(counts.windows * plan.samples / counts.rows),
+        "estimated_bytes": sizes[config.output.layout],
+        "compact_bytes": sizes["compact"],
         "length_limit": job.source.length_limit,
         "grid": _grid_rows(grid, findings.grid, config.windows, job.source.length_limit),
-    }
+    }, findings
 
 
-def _portions(job: SplitJob, plan: Plan, total: int, sample: int | None) -> Iterator[Portion]:
-    """A sample is spread over the whole input, since data is often sorted by source or length."""
-    chosen = None if not sample or sample >= total else np.arange(sample) * total // sample
-    blocks = ((file, *block) for file in job.files for block in read_blocks(file, job.config.input))
-    for unit, (file, block, payload) in zip(plan.units, blocks, strict=False):
-        first = unit.first_sample
-        if chosen is None:
-            yield Portion(file, block, payload, first, None)
-        elif len(here := chosen[slice(*np.searchsorted(chosen, [first, first + block.rows]))]):
-            yield Portion(file, block, payload, first, frozenset(here.tolist()))
+def _text_bytes(facts: Array, text_rows: Array) -> int:
+    return int(facts["text_size"][np.unique(text_rows[text_rows != NONE])].sum(dtype=np.int64))
+
+
+def _estimated_sizes(
+    job: SplitJob, plan: Plan, counts: Counts, findings: Findings, text_bytes: int, examined_bytes: int
+) -> dict[str, int]:
+    """By layout. What grows with the documents and what grows with the rows are scaled apart."""
+    scale, sizes = plan.samples / counts.rows, findings.sizes
+    shared = text_bytes + sizes["rows"] * scale + len(job.source.definition)
+    windows = counts.tokens * job.bytes_per_token + counts.windows * _BYTES_PER_WINDOW + sizes["ids_of_windows"]
+    tokens = round(counts.document_tokens * text_bytes / max(examined_bytes, 1) + sizes["other_tokens"] * scale)
+    compact = compact_bytes(job.config, job.load_tokenizer().spec.vocab_size, tokens)
+    return {"windows": round(shared + windows * scale), "compact": round(shared + compact)}
 
 
 def _grid(configured: WindowSettings, limit: int | None) -> list[WindowSettings]:
@@ -118,16 +147,3 @@ def _grid_rows(
         }
         for at, windows in enumerate(grid)
     ]
-
-
-def _kinds(findings: Findings, group: str) -> list[dict[str, Any]]:
-    keys = sorted((key for key in findings.tally if key[0] == group), key=lambda key: (-findings.tally[key], key))
-    return [{"kind": key[1], "count": findings.tally[key], "examples": findings.examples[key]} for key in keys]
-
-
-def _data_bytes(job: SplitJob, counts: Counts, findings: Findings) -> float:
-    """Without kept columns."""
-    has_types, has_global = job.load_tokenizer().spec.token_type_ids, job.config.windows.global_attention != "none"
-    per_token = 4 + has_types + has_global + 8.125 * job.config.output.offsets
-    shards = counts.tokens * per_token + counts.windows * _BYTES_PER_WINDOW + findings.id_bytes
-    return shards + findings.text_bytes + counts.rows * _BYTES_PER_ROW + counts.answers * _BYTES_PER_ANSWER

@@ -1,36 +1,43 @@
 """`chunker stats`: what an output holds. Only the small columns are read."""
 
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from chunker.arrays import Array, column_to_numpy
+from chunker.arrays import Array
+from chunker.config.paths import public_url
+from chunker.config.resolved import UNSPLIT
 from chunker.jobs.summary import describe
-from chunker.loading.sampling import batch_rows
+from chunker.loading.order import batch_rows
 from chunker.reports.histogram import distribution
-from chunker.store.output import Output, open_splits
+from chunker.store.manifest import shaping_settings
+from chunker.store.opening import open_splits
+from chunker.store.output import Output
+from chunker.store.sources import open_source
 
 
-def output_stats(path: Path, batch_size: int) -> dict[str, Any]:
-    splits = {name: _stats(output, batch_size) for name, output in open_splits(path).items()}
-    return splits.get("") or {"output": str(path), "splits": splits}
+def output_stats(path: str, batch_size: int, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    splits = {name: _stats(output, batch_size, overrides) for name, output in open_splits(path).items()}
+    return splits.get(UNSPLIT) or {"output": public_url(path), "splits": splits}
 
 
-def _stats(output: Output, batch_size: int) -> dict[str, Any]:
-    manifest, table = output.manifest, output.windows()
-    lengths, counts = column_to_numpy(table["length"]), manifest.counts
-    _, per_sample = np.unique(column_to_numpy(table["sample_index"]), return_counts=True)
+def _stats(output: Output, batch_size: int, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    source, manifest = open_source(output, overrides), output.manifest
+    if overrides:
+        manifest = manifest.model_copy(update={"counts": source.counts, "settings": shaping_settings(source.config)})
+    lengths, counts = source.numbers("length"), manifest.counts
+    _, per_sample = np.unique(source.numbers("sample_index"), return_counts=True)
     padded = {
-        "fixed": len(lengths) * output.config.windows.max_length,
+        "fixed": len(lengths) * source.config.windows.max_length,
         "per_batch": _padded_tokens(lengths, batch_size, group_by_length=False),
         "length_grouped": _padded_tokens(lengths, batch_size, group_by_length=True),
     }
     return {
-        **describe(output.folder, manifest),
+        **describe(str(output), manifest),
         "settings": manifest.settings,
         "tokenizer": manifest.tokenizer.name,
-        "columns": table.column_names,
+        "columns": source.schema.names,
         "answer_share": counts.answer_windows / counts.windows if manifest.labelled and counts.windows else None,
         "windows_per_sample": distribution(per_sample),
         "lengths": distribution(lengths),

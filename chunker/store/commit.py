@@ -5,82 +5,64 @@ import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from pydantic_core import to_json
 
 from chunker import digests
 from chunker.store import folder as names
 from chunker.store.manifest import (
-    FORMAT_VERSION,
+    OUTPUT_VERSION,
     FileFacts,
-    InputFacts,
     Manifest,
     SplitsManifest,
-    UnitFacts,
     as_json,
     read_manifest,
 )
 from chunker.store.output import committed, committed_fingerprint
-from chunker.store.samples import Samples
 from chunker.store.workspace import Workspace
 from chunker.store.writing import TempFile, sync, write_file
 
 
-def row_lists(workspace: Workspace, inputs: list[InputFacts], units: list[UnitFacts]) -> tuple[dict[str, bytes], int]:
-    """The lists of rejections and repairs, where there are any, and the number of ids that repeat an earlier one."""
-    lists = {names.REJECTED: bytearray(), names.REPAIRED: bytearray()}
-    hashes = []
-    for unit in units:
-        samples, file = Samples.open(workspace.locate(names.samples_name(unit.key))), inputs[unit.input].name
-        if unit.counts.rejected:
-            lists[names.REJECTED] += _as_lines(samples.rejections(file))
-        if unit.counts.repaired or unit.counts.dropped_answers:
-            lists[names.REPAIRED] += _as_lines(samples.repairs(file))
-        ids = zip(samples.values("example_id"), samples.values("rejected"), strict=True)
-        hashes.append(np.array([hash(id) for id, rejected in ids if rejected is None], np.int64))
-    ordered = np.sort(np.concatenate(hashes))
-    return {name: bytes(lines) for name, lines in lists.items() if lines}, int((ordered[1:] == ordered[:-1]).sum())
-
-
-def _as_lines(entries: Iterable[dict[str, Any]]) -> bytes:
-    return b"".join(to_json(entry) + b"\n" for entry in entries)
-
-
 def commit(workspace: Workspace, draft: Manifest, small_files: dict[str, bytes]) -> Manifest:
     """`draft` lists the units' files and lacks its fingerprint."""
-    folder = workspace.folder
-    # Without features here, `datasets` takes them from the shards, so this file suits the old output and the new.
-    small_files = {**small_files, names.INFO: as_json({})}
+    if draft.layout == "windows":
+        # Without features here, `datasets` takes them from the shards, so this file suits the old output and the new.
+        small_files = {**small_files, names.INFO: as_json({})}
     files = draft.files | {name: FileFacts.of(data) for name, data in small_files.items()}
     fingerprint = digests.of_values(draft.model_copy(update={"files": files}).model_dump(mode="json"))
-    state = _state(fingerprint, [names.shard_name(unit.key) for unit in draft.units])
+    state = _state(fingerprint, draft)
     manifest = draft.model_copy(
         update={"fingerprint": fingerprint, "files": files | {names.STATE: FileFacts.of(state)}}
     )
-
-    _set_previous_aside(workspace)
-    for subfolder in names.SUBFOLDERS:
-        (folder / subfolder).mkdir(exist_ok=True)
-    for name in draft.files:
-        with suppress(FileNotFoundError):  # it is in place already
-            workspace.waiting(name).replace(folder / name)
-    for name, data in small_files.items():
-        write_file(folder / name, data, workspace.path)
-    _write_undated(folder / names.MANIFEST, as_json(manifest), workspace)
-    for subfolder in (*names.SUBFOLDERS, ""):
-        sync(folder / subfolder)
-    write_file(folder / names.STATE, state, workspace.path)
-    sync(folder)
-    _drop_previous(workspace)
+    install(workspace, draft.files, small_files | {names.MANIFEST: as_json(manifest), names.STATE: state})
     return manifest
 
 
-def _state(fingerprint: str, shards: list[str]) -> bytes:
+def install(workspace: Workspace, unit_files: Iterable[str], fixed_files: dict[str, bytes]) -> None:
+    """Move in the units' files that wait in the work folder, and replace the files of fixed name."""
+    folder = workspace.folder
+    _set_previous_aside(workspace)
+    for subfolder in names.SUBFOLDERS:
+        (folder / subfolder).mkdir(exist_ok=True)
+    for name in unit_files:
+        with suppress(FileNotFoundError):  # it is in place already
+            workspace.waiting(name).replace(folder / name)
+    for name, data in fixed_files.items():
+        if name not in (names.MANIFEST, names.STATE):
+            write_file(folder / name, data, workspace.path)
+    _write_undated(folder / names.MANIFEST, fixed_files[names.MANIFEST], workspace)
+    for subfolder in (*names.SUBFOLDERS, ""):
+        sync(folder / subfolder)
+    write_file(folder / names.STATE, fixed_files[names.STATE], workspace.path)
+    sync(folder)
+    _drop_previous(workspace)
+
+
+def _state(fingerprint: str, manifest: Manifest) -> bytes:
+    """For stored windows, this is also what `datasets` opens. It must not open compact shards."""
+    if manifest.layout == "compact":
+        return as_json({"_fingerprint": fingerprint, "layout": "compact, which chunker.open reads"})
     return as_json(
         {
-            "_data_files": [{"filename": name} for name in shards],
+            "_data_files": [{"filename": names.shard_name(unit.key, manifest.layout)} for unit in manifest.units],
             "_fingerprint": fingerprint,
             "_format_columns": None,
             "_format_kwargs": {},
@@ -135,15 +117,18 @@ def announce_splits(folder: Path, changing: Sequence[str]) -> None:
         write_file(folder / names.REPLACING, as_json({"splits": before}), folder / names.WORK)
 
 
-def commit_splits(folder: Path, splits: Sequence[str]) -> None:
-    """Once each split is committed, name them at the top, and delete those that the config no longer has."""
+def commit_splits(folder: Path, splits: dict[str, str]) -> None:
+    """Once each split is committed, name them at the top, and delete those that the config no longer has.
+
+    `splits` has their fingerprints.
+    """
     scratch, before = folder / names.WORK, read_manifest(folder / names.MANIFEST)
     write_file(folder / names.SPLITS, as_json({"splits": list(splits)}), scratch)
     (folder / names.REPLACING).unlink(missing_ok=True)
     for name in before.splits if isinstance(before, SplitsManifest) else ():
         if name not in splits and name.replace("-", "").replace("_", "").isalnum() and not (folder / name).is_symlink():
             _delete_output(folder / name)
-    manifest = SplitsManifest(format_version=FORMAT_VERSION, splits=list(splits))
+    manifest = SplitsManifest(format_version=OUTPUT_VERSION, splits=list(splits), fingerprints=splits)
     write_file(folder / names.MANIFEST, as_json(manifest), scratch)
 
 

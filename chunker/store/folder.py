@@ -18,6 +18,7 @@ REPAIRED = "repaired.jsonl"
 TOKENIZER = "tokenizer/tokenizer.json"
 LOCK = ".chunker.lock"
 WORK = ".chunker.work"
+SPOOL = f"{WORK}/spool"
 PREVIOUS = f"{WORK}/previous"
 REPLACING = f"{WORK}/replacing.json"  # while several splits are committed: the fingerprints that they had
 
@@ -25,17 +26,25 @@ SUBFOLDERS = ("samples", "tokenizer")
 # Every output has its own version of these, under the same names.
 FIXED_NAMES = (MANIFEST, STATE, INFO, REJECTED, REPAIRED, TOKENIZER, "tokenizer/tokenizer_config.json")
 
-_UNIT_NAME = re.compile(r"(data-|samples/)[0-9a-f]{32}\.arrow")
+_UNIT_NAME = re.compile(r"(data-|tokens-|samples/)[0-9a-f]{32}\.arrow")
 # Hidden files, and what `Dataset.map` leaves, also when it is interrupted.
 _HARMLESS = re.compile(r"(.*/)?\.[^/]*|cache-.*\.arrow|tmp\w{8}")
 
 
-def shard_name(key: str) -> str:
-    return f"data-{key}.arrow"
+def shard_name(key: str, layout: str) -> str:
+    return f"{'tokens' if layout == 'compact' else 'data'}-{key}.arrow"
 
 
 def samples_name(key: str) -> str:
     return f"samples/{key}.arrow"
+
+
+def is_unit_file(name: str) -> bool:
+    return _UNIT_NAME.fullmatch(name) is not None
+
+
+def is_hidden(name: str) -> bool:
+    return any(part.startswith(".") for part in name.split("/"))
 
 
 def _names(folder: Path) -> Iterator[str]:
@@ -49,7 +58,7 @@ def _names(folder: Path) -> Iterator[str]:
 def own_files(folder: Path) -> list[str]:
     """A name like state.json is ours only beside our manifest or our shards, which a commit moves in first."""
     names = list(_names(folder))
-    units = [name for name in names if _UNIT_NAME.fullmatch(name)]
+    units = list(filter(is_unit_file, names))
     if units or isinstance(read_manifest(folder / MANIFEST), Manifest):
         return units + [name for name in names if name in FIXED_NAMES]
     return []

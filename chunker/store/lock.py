@@ -10,7 +10,7 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from chunker.errors import BusyError, ChunkerError
@@ -27,6 +27,8 @@ _held_guard = threading.Lock()
 
 
 class OutputLock:
+    """The open lock file of an output."""
+
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
 
@@ -64,7 +66,7 @@ class OutputLock:
         with self._exclusively(_DOOR):
             if not self._try_use(fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
                 holder = os.pread(self._descriptor, 500, 0).decode(errors="replace").strip() or "another run"
-                raise BusyError(f"{folder} is held by {holder}. Wait for it to end, or choose another output.path.")
+                raise BusyError(f"{folder} is held by {holder}. Wait for it to end, or write elsewhere.")
             os.ftruncate(self._descriptor, 0)
             os.pwrite(self._descriptor, _describe_self(shared).encode(), 0)
 
@@ -99,3 +101,30 @@ def hold(folder: Path, shared: bool) -> Iterator[OutputLock]:
         with _held_guard:
             os.close(descriptor)
             del _held[path]
+
+
+def is_held(folder: Path) -> bool:
+    """Whether a run or a task is at work there."""
+    path = folder.resolve() / LOCK
+    with _held_guard:
+        if _held.get(path) == os.getpid():  # closing the file would give up this process's locks
+            return True
+        try:
+            with path.open("rb") as file:
+                os.lockf(file.fileno(), os.F_TEST, _TURN + 1)
+        except OSError as error:
+            return error.errno in (errno.EAGAIN, errno.EACCES) and not error.filename
+    return False
+
+
+@contextmanager
+def wait_for(folder: Path) -> Iterator[None]:
+    """Hold a folder alone, once whoever has it is done."""
+    with ExitStack() as stack:
+        while True:
+            try:
+                stack.enter_context(hold(folder, shared=False))
+                break
+            except BusyError:
+                time.sleep(0.05)
+        yield

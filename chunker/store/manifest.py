@@ -7,12 +7,17 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from chunker import digests
+from chunker.config.resolved import flat_overrides
 from chunker.config.schema import Config
 from chunker.encoding.spec import TokenizerSpec
 from chunker.errors import OutputError
+from chunker.store import format1
 from chunker.windows.counts import Counts
 
-FORMAT_VERSION = 1
+# Any change to the types here, to the settings that they hold or to a unit's files needs a new version.
+OUTPUT_VERSION = 2
+# Nothing in a compact shard depends on these, so they may be overridden when it is opened.
+READ_TIME_KEYS = ("windows.", "labels.negatives", "labels.partial", "labels.seed", "labels.answers", "input.on_bad_row")
 
 
 class FileFacts(BaseModel, frozen=True):
@@ -26,6 +31,7 @@ class FileFacts(BaseModel, frozen=True):
 
 class InputFacts(FileFacts, frozen=True):
     name: str
+    version: str | None = None  # the store's own, for a URL
 
 
 class TokenizerFacts(TokenizerSpec, frozen=True):
@@ -45,8 +51,18 @@ class BuildSettings(BaseModel, frozen=True):
     """All that shapes the result, apart from the input."""
 
     settings: dict[str, Any]
+    share: tuple[float, float] | None
     tokenizer: str
     versions: dict[str, str]
+
+    def of_units(self) -> list[Any]:
+        """All that shapes a unit's files. What is left out here is judged or applied at the commit."""
+        later: tuple[str, ...] = ("input.on_bad_row", "input.seed")
+        if self.settings["output"]["layout"] == "compact":
+            later += (*READ_TIME_KEYS, "output.token_type_ids")
+        settings = {".".join(key): value for key, value in flat_overrides(self.settings).items()}
+        shaping = {key: value for key, value in settings.items() if not key.startswith(later)}
+        return [OUTPUT_VERSION, shaping, self.tokenizer, self.versions]
 
     @property
     def config(self) -> Config:
@@ -59,21 +75,31 @@ class BuildSettings(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
+    """Of one split, or of an output without splits."""
+
     format_version: int
     fingerprint: str  # of everything else here; state.json repeats it
     settings: dict[str, Any]
+    share: tuple[float, float] | None = None
     versions: dict[str, str]
     tokenizer: TokenizerFacts
     labelled: bool
     counts: Counts
     repeated_ids: int
+    unasked_documents: int = 0
     inputs: list[InputFacts]
     units: list[UnitFacts]
     files: dict[str, FileFacts]
 
     @property
     def build_settings(self) -> BuildSettings:
-        return BuildSettings(settings=self.settings, tokenizer=self.tokenizer.fingerprint, versions=self.versions)
+        return BuildSettings(
+            settings=self.settings, share=self.share, tokenizer=self.tokenizer.fingerprint, versions=self.versions
+        )
+
+    @property
+    def layout(self) -> str:
+        return str(self.settings["output"]["layout"])
 
     @property
     def size(self) -> int:
@@ -85,13 +111,18 @@ class SplitsManifest(BaseModel, frozen=True):
 
     format_version: int
     splits: list[str]
+    fingerprints: dict[str, str] = {}  # of the splits that belong together
 
 
 def shaping_settings(config: Config) -> dict[str, Any]:
     return config.model_dump(
         mode="json",
         include={"input", "tokenizer", "windows", "labels", "output"},
-        exclude={"input": {"path"}, "tokenizer": {"name", "revision"}, "output": {"path"}},
+        exclude={
+            "input": {"path": True, "documents": {"path"}},
+            "tokenizer": {"name", "revision"},
+            "output": {"path"},
+        },
     )
 
 
@@ -100,23 +131,35 @@ def as_json(value: BaseModel | dict[str, Any]) -> bytes:
     return json.dumps(plain, indent=1).encode() + b"\n"
 
 
-def read_versioned(path: Path) -> dict[str, Any] | None:
-    """A JSON file of ours. None if there is no such file, or if it is damaged or someone else's."""
+def parse_versioned(data: bytes, newest: int, place: object) -> dict[str, Any] | None:
+    """A JSON file of ours. None if it is damaged or someone else's."""
     try:
-        plain: dict[str, Any] = json.loads(path.read_bytes())
-        if plain["format_version"] <= FORMAT_VERSION:
+        plain: dict[str, Any] = json.loads(data)
+        if plain["format_version"] <= newest:
             return plain
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError):
         return None
     raise OutputError(
-        f"{path.parent} has format version {plain['format_version']}, and this chunker reads up to {FORMAT_VERSION}. "
-        "Upgrade chunker."
+        f"{place} has format version {plain['format_version']}, and this chunker reads up to {newest}. Upgrade chunker."
     )
 
 
-def read_manifest(path: Path) -> Manifest | SplitsManifest | None:
-    plain = read_versioned(path) or {}
+def parse_manifest(data: bytes, place: object) -> Manifest | SplitsManifest | None:
+    """Of any format version so far."""
+    plain = parse_versioned(data, OUTPUT_VERSION, place) or {}
     try:
-        return SplitsManifest.model_validate(plain) if "splits" in plain else Manifest.model_validate(plain)
+        if "splits" in plain:
+            return SplitsManifest.model_validate(plain)
+        if plain.get("format_version") == 1:
+            plain = format1.Manifest.model_validate(plain).model_dump()
+            plain["settings"] = shaping_settings(Config.model_validate(plain["settings"]))
+        return Manifest.model_validate(plain)
     except ValidationError:
+        return None
+
+
+def read_manifest(path: Path) -> Manifest | SplitsManifest | None:
+    try:
+        return parse_manifest(path.read_bytes(), path.parent)
+    except (FileNotFoundError, NotADirectoryError):
         return None

@@ -1,4 +1,4 @@
-"""Finished units wait in the work folder, each with a receipt, until a commit moves them into the output."""
+"""Finished units wait in the work folder, each with its result, until a commit moves them into the output."""
 
 import json
 from collections.abc import Iterable
@@ -11,17 +11,19 @@ from chunker.store import folder as names
 from chunker.store.manifest import FileFacts, Manifest, as_json, read_manifest
 from chunker.store.output import committed, has_size
 from chunker.store.writing import TempFile, write_file
-from chunker.windows.counts import Counts
 
 
-class Receipt(BaseModel, frozen=True):
+class UnitResult(BaseModel, frozen=True):
+    """The files of a finished unit."""
+
     key: str
-    counts: Counts
     files: dict[str, FileFacts]  # by their names in the output
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """The work folder of an output."""
+
     folder: Path
 
     @property
@@ -34,45 +36,47 @@ class Workspace:
     def write(self, name: str, data: bytes) -> None:
         write_file(self.path / name, data, self.path)
 
-    def accept(self, receipt: Receipt, drafts: dict[str, TempFile]) -> None:
-        """The receipt comes last, so a unit that has one is whole."""
-        for name, draft in drafts.items():
-            draft.publish(self.waiting(name))
-        self.write(f"{receipt.key}.json", as_json(receipt))
+    def accept(self, result: UnitResult, files: dict[str, TempFile]) -> None:
+        """The result comes last, so a unit that has one is whole."""
+        for name, file in files.items():
+            file.publish(self.waiting(name))
+        self.write(f"{result.key}.json", as_json(result))
 
-    def receipts(self, keys: Iterable[str]) -> dict[str, Receipt]:
+    def results(self, keys: Iterable[str]) -> dict[str, UnitResult]:
         """Those of the units that are done, in this run or an earlier one."""
         output = committed(self.folder)
         manifest = output.manifest if output else read_manifest(self.folder / names.MANIFEST)
-        earlier = _receipts_in(manifest) if isinstance(manifest, Manifest) else {}
-        found = (self._receipt(key) or earlier.get(key) for key in keys)
-        return {receipt.key: receipt for receipt in found if receipt and self._is_whole(receipt)}
+        earlier = _results_in(manifest) if isinstance(manifest, Manifest) else {}
+        found = (self._result(key) or earlier.get(key) for key in keys)
+        return {result.key: result for result in found if result and self._is_whole(result)}
 
-    def _receipt(self, key: str) -> Receipt | None:
+    def _result(self, key: str) -> UnitResult | None:
         try:
-            return Receipt.model_validate(json.loads((self.path / f"{key}.json").read_bytes()))
+            return UnitResult.model_validate(json.loads((self.path / f"{key}.json").read_bytes()))
         except (FileNotFoundError, ValueError):
             return None
 
-    def _is_whole(self, receipt: Receipt) -> bool:
-        return all(has_size(self.locate(name), facts) for name, facts in receipt.files.items())
+    def _is_whole(self, result: UnitResult) -> bool:
+        return all(has_size(self.locate(name), facts) for name, facts in result.files.items())
 
     def locate(self, name: str) -> Path:
         return self.waiting(name) if self.waiting(name).exists() else self.folder / name
 
     def discard_except(self, wanted: set[str]) -> None:
-        """Free the disk of drafts, and of units that no plan wants. Only for a run that is alone."""
+        """Free the disk of temporary files, and of units that no plan wants. Only for a run that is alone."""
         for path in self.path.iterdir() if self.path.is_dir() else ():
             if path.is_file() and path.stem.rpartition("-")[2] not in wanted:
                 path.unlink()
 
 
-def _receipts_in(manifest: Manifest) -> dict[str, Receipt]:
+def _results_in(manifest: Manifest) -> dict[str, UnitResult]:
     return {
-        unit.key: Receipt(
+        unit.key: UnitResult(
             key=unit.key,
-            counts=unit.counts,
-            files={name: manifest.files[name] for name in (names.shard_name(unit.key), names.samples_name(unit.key))},
+            files={
+                name: manifest.files[name]
+                for name in (names.shard_name(unit.key, manifest.layout), names.samples_name(unit.key))
+            },
         )
         for unit in manifest.units
     }

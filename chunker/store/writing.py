@@ -64,10 +64,10 @@ class TempFile:
 
 
 def write_file(target: Path, data: bytes, scratch: Path) -> None:
-    draft = TempFile.inside(scratch)
-    with draft.open() as file:
+    temporary = TempFile.inside(scratch)
+    with temporary.open() as file:
         file.write(data)
-    draft.publish(target)
+    temporary.publish(target)
 
 
 def sync(path: Path) -> None:

@@ -1,1 +1,1 @@
-"""Rows in, labelled windows out: functions of flat arrays that know nothing of files or processes."""
+"""Documents and questions in, labelled windows out: flat arrays that know nothing of files or processes."""

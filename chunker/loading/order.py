@@ -25,17 +25,17 @@ def batch_rows(
         groups = np.arange(len(order)) // (step * _GROUPED_STEPS)
         order = order[np.lexsort((-lengths[order], groups))]
 
-    whole = len(order) // step
-    left = len(order) - whole * step
-    # The last step shares what is left among the ranks. If that is too little, it shares with the step before.
-    shared = 0 if not left else 2 if left < world_size and whole else 1
-    whole -= shared == 2
-    tail = order[whole * step :]
-    tail = np.resize(tail, max(len(tail), shared * world_size))  # repeats only if a rank would get nothing
-    rows = [
-        *order[: whole * step].reshape(-1, batch_size),
-        *(np.array_split(tail, shared * world_size) if shared else ()),
-    ]
+    full_steps, left = divmod(len(order), step)
+    # The last step shares what is left among the ranks. If that is too little, the step before it is shared too.
+    last_steps = 1 if left else 0
+    if 0 < left < world_size and full_steps:
+        full_steps, last_steps = full_steps - 1, 2
+    rows = list(order[: full_steps * step].reshape(-1, batch_size))
+    if last_steps:
+        tail, parts = order[full_steps * step :], last_steps * world_size
+        rows += np.array_split(
+            np.resize(tail, max(len(tail), parts)), parts
+        )  # repeats only if a rank would get nothing
     if random and group_by_length:
         steps = random.permutation(len(rows) // world_size)
         rows = [rows[number * world_size + rank] for number in steps for rank in range(world_size)]

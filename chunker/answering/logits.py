@@ -4,25 +4,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from chunker.arrays import Array, column_to_numpy
+from chunker.arrays import Array
 from chunker.loading.collator import LABEL_COLUMNS, Side, check_choice
+from chunker.loading.selection import Selection
 from chunker.loading.tensors import as_array
+from chunker.windows.source import WindowSource
 
 _TRAINER_FILL = -100
 
 
 @dataclass(frozen=True)
 class Logits:
-    """Each entry belongs to the window whose row number is in `rows`, and starts at that window's first token."""
+    """Each entry belongs to one of the source's `rows`, and starts at that window's first token."""
 
     rows: Array
     start: list[Array]
     end: list[Array]
 
 
-def line_up(windows: pa.Table, start_logits: Any, end_logits: Any, rows: Any, padding_side: Side) -> Logits:
+def line_up(selection: Selection, start_logits: Any, end_logits: Any, rows: Any, padding_side: Side) -> Logits:
     check_choice("padding_side", padding_side, "right", "left")
     labels = None
     if hasattr(start_logits, "predictions"):
@@ -30,16 +31,17 @@ def line_up(windows: pa.Table, start_logits: Any, end_logits: Any, rows: Any, pa
     if end_logits is None:
         raise ValueError("decode needs start and end logits, or the PredictionOutput of Trainer.predict")
     start, end = _rows_of(start_logits), _rows_of(end_logits)
-    numbers = _row_numbers(rows, len(start), len(windows))
+    numbers = _row_numbers(rows, len(start), len(selection.rows))
+    source, chosen = selection.source, selection.rows[numbers]
     if list(map(len, start)) != list(map(len, end)):
         raise ValueError("start and end logits differ in shape")
 
     left = padding_side == "left"
     widths = np.array(list(map(_padded_width, start, end)) if left else list(map(len, start)), np.int64)
-    spare = widths - column_to_numpy(windows["length"])[numbers]
+    spare = widths - source.numbers("length")[chosen]
     shifts = spare if left else np.zeros_like(spare)
     if labels is not None:
-        _check_order(windows, labels, numbers, shifts)
+        _check_order(source, labels, chosen, shifts)
     if len(short := np.flatnonzero(spare < 0)):
         at = short[0]
         raise ValueError(
@@ -47,7 +49,7 @@ def line_up(windows: pa.Table, start_logits: Any, end_logits: Any, rows: Any, pa
             "If the logits are not in stored order, pass their row numbers as rows=."
         )
     start, end = ([row[shift:] for row, shift in zip(side, shifts.tolist(), strict=True)] for side in (start, end))
-    return Logits(numbers, start, end)
+    return Logits(chosen, start, end)
 
 
 def _rows_of(logits: Any) -> list[Array]:
@@ -60,7 +62,10 @@ def _rows_of(logits: Any) -> list[Array]:
 def _row_numbers(rows: Any, given: int, stored: int) -> Array:
     if rows is None:
         if given != stored:
-            raise ValueError(f"there are {given:,} rows of logits for {stored:,} windows; for a part, pass rows=")
+            raise ValueError(
+                f"there are {given:,} rows of logits for {stored:,} windows. Pass the Windows that they were made from "
+                "or, for a part, pass rows="
+            )
         return np.arange(stored)
     numbers = as_array(rows).astype(np.int64)
     if numbers.shape != (given,):
@@ -76,10 +81,11 @@ def _padded_width(start: Array, end: Array) -> int:
     return int(real[-1]) + 1 if len(real) else len(start)
 
 
-def _check_order(windows: pa.Table, labels: Any, numbers: Array, shifts: Array) -> None:
+def _check_order(source: WindowSource, labels: Any, rows: Array, shifts: Array) -> None:
     for name, given in zip(LABEL_COLUMNS, labels, strict=False):
-        if name in windows.column_names and not np.array_equal(given, column_to_numpy(windows[name])[numbers] + shifts):
+        if name in source.number_columns and not np.array_equal(given, source.numbers(name)[rows] + shifts):
             raise ValueError(
                 "the predictions' labels are not those of the windows in stored order. Trainer shuffles `predict` "
-                "when it groups by length: predict without grouping, or pass rows=. Check padding_side too."
+                "when it groups by length: predict without grouping, or pass rows=. Check padding_side too, and that "
+                "these are the Windows that it was given."
             )

@@ -1,0 +1,41 @@
+"""What decoding returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A span of the context: `text == context[start:end]`. Its score is the sum of a start and an end logit.
+
+    A text that a model wrote has no `start` or `end`, and its score is the logarithm of its probability.
+    """
+
+    text: str
+    start: int | None
+    end: int | None
+    score: float
+    probability: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The best candidate of one sample.
+
+    For "no answer", `text` is empty, `start` and `end` are None, and `score` and `probability` are the null's.
+    """
+
+    sample_index: int
+    example_id: str
+    text: str
+    start: int | None
+    end: int | None
+    score: float
+    null_score: float  # the lowest CLS score among the sample's windows
+    candidates: list[Candidate] = field(repr=False)  # best first
+    question: str = ""
+    document_id: str | None = None
+    kept: dict[str, Any] = field(default_factory=dict)
+    probability: float = 0.0
+    spans: list[Candidate] = field(default_factory=list, repr=False)  # all that seem to be answers, best first
+    max_answer_tokens: int | None = field(default=None, repr=False)  # as it was decoded with

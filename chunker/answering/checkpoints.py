@@ -1,0 +1,77 @@
+"""Loading a model by its name, for `chunker predict`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from chunker.answering.models import check_model
+from chunker.config.schema import TokenizerSettings
+from chunker.encoding.source import find_tokenizer
+from chunker.errors import ChunkerError, ConfigError, OutputError
+from chunker.loading.selection import Selection
+from chunker.text import listing
+
+# Embedding tables are padded to round sizes.
+_SPARE_EMBEDDINGS = 1024
+
+
+def check_installed() -> None:
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise ChunkerError(
+            "predict needs PyTorch and transformers. Install the extra for that, qa-chunker[predict]: "
+            "in chunker's folder, run pip install '.[predict]'"
+        )
+
+
+def load_model(name: str, selection: Selection, device: str | None) -> Any:
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    writes = selection.source.config.labels.target == "text"
+    kind = transformers.AutoModelForSeq2SeqLM if writes else transformers.AutoModelForQuestionAnswering
+    try:
+        model, loading = kind.from_pretrained(name, output_loading_info=True, trust_remote_code=False)
+    except Exception as error:  # the library raises many kinds
+        cause = str(error).partition("\n")[0]
+        raise ConfigError(f"{name} cannot be loaded with {kind.__name__}: {cause}") from None
+    if missing := sorted(loading["missing_keys"]):
+        raise ConfigError(
+            f"{name} was not trained to answer questions: it lacks {listing(missing, 3)}. Fine-tune it first."
+        )
+    check_model(model, selection)
+    _check_vocabulary(name, model, selection)
+    try:
+        return model.to(device or _best_device())
+    except (RuntimeError, AssertionError) as error:
+        raise ConfigError(f"--device {device}: {error}") from None
+
+
+def identity_of(name: str, model: Any) -> list[Any]:
+    """Changes when the model does, so that a resumed run does not mix the answers of two."""
+    files = sorted(
+        path for path in Path(name).glob("*") if path.suffix in (".safetensors", ".bin") or "config" in path.name
+    )
+    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    return [name, getattr(model.config, "_commit_hash", None), stamps]
+
+
+def _best_device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _check_vocabulary(name: str, model: Any, selection: Selection) -> None:
+    """By the model's own tokenizer or, for a checkpoint without one, by size alone."""
+    ours = selection.source.tokenizer().backend.vocabulary()
+    try:
+        source = find_tokenizer(TokenizerSettings(name=str(Path(name).absolute()) if Path(name).exists() else name))
+        theirs = source.backend(False).vocabulary()
+        fits = all(ours.get(token, id) == id and (token in ours or id >= len(ours)) for token, id in theirs.items())
+    except ConfigError:
+        fits = model.get_input_embeddings().weight.shape[0] <= selection.source.spec.vocab_size + _SPARE_EMBEDDINGS
+    if not fits:
+        raise OutputError(
+            f"the vocabulary of {name} is not the one that {selection} was chunked with, so its ids would mean other "
+            f"words. Run again with tokenizer.name: {name}"
+        )

@@ -1,0 +1,216 @@
+"""The same windows and decoding in memory, for serving."""
+
+import os
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from chunker.answering.answers import Answer
+from chunker.answering.decoding import decode
+from chunker.answering.predicting import predict
+from chunker.arrays import slices
+from chunker.config.resolved import override
+from chunker.config.schema import Config, Labels, TokenizerSettings, WindowSettings
+from chunker.encoding.backend import Backend
+from chunker.encoding.source import find_tokenizer
+from chunker.encoding.spec import TokenizerSpec
+from chunker.encoding.tokenizer import Tokenizer, tokenizer_warnings
+from chunker.errors import ChunkerWarning, ConfigError, DataError, OutputError
+from chunker.inputs.rows import Roles
+from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, collator_for
+from chunker.loading.selection import Selection
+from chunker.loading.windows import OutputOrWindows, Windows, selection_of
+from chunker.store import format1
+from chunker.store.manifest import as_json, parse_versioned
+from chunker.store.opening import OutputPath, open_output, open_splits
+from chunker.store.writing import write_file
+from chunker.windows.assembly import AssembledWindows
+from chunker.windows.samples import Samples
+from chunker.windows.targets import Target
+from chunker.windows.tokenizing import Rows, tokenize
+
+SAVED_VERSION = 2
+# Names of their own, so that a checkpoint's config and tokenizer stay as they are.
+_SETTINGS_FILE = "chunker.json"
+_TOKENIZER_FILE = "chunker-tokenizer.json"
+_PREDICTED_CHARACTERS = 16 << 20  # at a time
+_HALF_PAIR = re.compile("[\ud800-\udfff]")
+
+
+class _Settings(BaseModel, frozen=True, extra="forbid"):
+    """What is saved. Any change here, or to the types in it, needs a new version."""
+
+    format_version: int = SAVED_VERSION
+    windows: WindowSettings
+    match_special_text: bool
+    tokenizer: TokenizerSpec
+    writes_answers: bool = False
+    max_target_tokens: int | None = None
+
+    @classmethod
+    def of(cls, config: Config, spec: TokenizerSpec) -> "_Settings":
+        return cls(
+            windows=config.windows,
+            match_special_text=config.tokenizer.match_special_text,
+            tokenizer=TokenizerSpec(**{name: getattr(spec, name) for name in TokenizerSpec.model_fields}),
+            writes_answers=config.labels.target == "text",
+            max_target_tokens=config.labels.max_target_tokens,
+        )
+
+    @property
+    def config(self) -> Config:
+        labels = Labels(target="text" if self.writes_answers else "span", max_target_tokens=self.max_target_tokens)
+        return Config(windows=self.windows, labels=labels)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chunker:
+    """Cuts pairs into windows in memory, and answers them. It is immutable, and safe to share between threads.
+
+    `from_output`, `from_tokenizer` and `load` make one.
+    """
+
+    _settings: _Settings
+    _tokenizer: Tokenizer
+
+    @classmethod
+    def from_output(cls, output: OutputOrWindows, *, split: str | None = None) -> "Chunker":
+        """Chunks as that output was chunked. Splits need naming only if their windows or tokenizers differ."""
+        if isinstance(output, Windows):
+            source = selection_of(output, split).source
+            return cls(_Settings.of(source.config, source.spec), source.tokenizer())
+        outputs = list(open_splits(output).values()) if split is None else [open_output(output, split)]
+        first, *others = [(_Settings.of(o.config, o.manifest.tokenizer), o.manifest.tokenizer) for o in outputs]
+        if any(other != first for other in others):
+            raise OutputError(f"the splits of {output} were chunked differently; name one with split=")
+        return cls(first[0], outputs[0].tokenizer)
+
+    @classmethod
+    def from_tokenizer(cls, name: OutputPath, *, overrides: Mapping[str, Any] | None = None) -> "Chunker":
+        """With a Hub id, a model folder or a tokenizer.json, and the default config. `overrides` are dotted keys."""
+        path = Path(name).expanduser()
+        named = Config(tokenizer=TokenizerSettings(name=str(path.absolute()) if path.exists() else os.fspath(name)))
+        config = override(named, overrides)
+        source = find_tokenizer(config.tokenizer)
+        tokenizer = Tokenizer.from_source(source, config)
+        for message in tokenizer_warnings(source, tokenizer.spec, config):
+            warnings.warn(message, ChunkerWarning, stacklevel=2)
+        return cls(_Settings.of(config, tokenizer.spec), tokenizer)
+
+    @classmethod
+    def load(cls, folder: OutputPath) -> "Chunker":
+        """The one that `save` put there."""
+        path = Path(folder).expanduser()
+        if not (path / _SETTINGS_FILE).exists() or not (path / _TOKENIZER_FILE).exists():
+            raise OutputError(f"{path} has no saved Chunker. Make one with Chunker.from_output(...).save(folder).")
+        plain = parse_versioned((path / _SETTINGS_FILE).read_bytes(), SAVED_VERSION, path) or {}
+        try:
+            if plain.get("format_version") == 1:
+                plain = format1.SavedChunker.model_validate(plain).model_dump(exclude={"format_version"})
+            return _build(_Settings.model_validate(plain), (path / _TOKENIZER_FILE).read_bytes())
+        except (ValidationError, ConfigError):
+            raise OutputError(f"the Chunker in {path} is damaged or too new. Save it again, or upgrade.") from None
+
+    def save(self, folder: OutputPath) -> None:
+        """Writes two files, which may lie beside a checkpoint. They hold no data."""
+        path = Path(folder).expanduser()
+        write_file(path / _TOKENIZER_FILE, self._tokenizer.backend.definition(), path)
+        write_file(path / _SETTINGS_FILE, as_json(self._settings), path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _build, (self._settings, self._tokenizer.backend.definition())
+
+    def collator(
+        self,
+        padding: PaddingMode = "longest",
+        max_length: int | None = None,
+        pad_to_multiple_of: int | None = None,
+        padding_side: Side = "right",
+        return_tensors: TensorKind = "pt",
+    ) -> Collator:
+        """What `Collator.from_output` gives, without the output."""
+        values = self._settings.tokenizer.padding
+        limit = self._settings.windows.max_length
+        return collator_for(values, limit, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
+
+    def chunk(self, questions: str | Sequence[str], contexts: str | Sequence[str]) -> Windows:
+        """The windows of these pairs, ready for a Collator. A single string goes with every item of the other side."""
+        return self._chunk(_pairs(questions, contexts), 0)
+
+    def _chunk(self, pairs: list[tuple[str, str]], first: int) -> Windows:
+        """`first` is the number by which messages know the first pair."""
+        config = self._settings.config
+        batch, pool = tokenize(_rows(pairs, config, first), self._tokenizer, config, Target())
+        source = AssembledWindows(
+            config, self._settings.tokenizer, self._get_tokenizer, False, [Samples(batch)], [pool]
+        )
+        if len(bad := np.flatnonzero(~source.good)):
+            raise DataError(f"pair {first + bad[0]}: {source.rejection(bad[0])}")
+        return Windows(Selection(source))
+
+    def _get_tokenizer(self) -> Tokenizer:
+        return self._tokenizer
+
+    def decode(
+        self,
+        windows: Sequence[dict[str, Any]],
+        start_logits: Any,
+        end_logits: Any = None,
+        rows: Any = None,
+        padding_side: Side = "right",
+        n_best: int = 20,
+        max_answer_tokens: int | None = None,
+        null_threshold: float | None = None,
+    ) -> list[Answer]:
+        """As `chunker.decode`, for the windows that `chunk` returned."""
+        if not isinstance(windows, Windows):
+            raise ValueError(
+                "decode needs the windows as `chunk` returned them; for a part, pass them whole with rows="
+            )
+        return decode(windows, start_logits, end_logits, rows, padding_side, n_best, max_answer_tokens, null_threshold)
+
+    def predict(
+        self, model: Any, questions: str | Sequence[str], contexts: str | Sequence[str], **options: Any
+    ) -> list[Answer]:
+        """One answer for each pair. The options are those of `chunker.predict`."""
+        pairs, answers = _pairs(questions, contexts), []
+        sizes = np.array([len(context) if isinstance(context, str) else 0 for _, context in pairs])
+        for part in slices(sizes, _PREDICTED_CHARACTERS):
+            windows = self._chunk(pairs[part], part.start)
+            answers += [
+                replace(answer, sample_index=index, example_id=str(index))
+                for index, answer in enumerate(predict(windows, model, **options), part.start)
+            ]
+        return answers
+
+
+def _build(settings: _Settings, definition: bytes) -> Chunker:
+    return Chunker(settings, Tokenizer(Backend(definition, settings.match_special_text), settings.tokenizer))
+
+
+def _pairs(questions: str | Sequence[str], contexts: str | Sequence[str]) -> list[tuple[str, str]]:
+    if isinstance(questions, str):
+        questions = [questions] * (1 if isinstance(contexts, str) else len(contexts))
+    if isinstance(contexts, str):
+        contexts = [contexts] * len(questions)
+    if len(questions) != len(contexts):
+        raise ValueError(f"there are {len(questions)} questions and {len(contexts)} contexts; they must pair up")
+    return list(zip(questions, contexts, strict=True))
+
+
+def _rows(pairs: list[tuple[str, str]], config: Config, first: int) -> Rows:
+    roles, rows, document, documents = Roles.of(config.input, False), [], [], dict[str, int]()
+    for at, (question, context) in enumerate(pairs, first):
+        row, text = roles.read({"question": question, "context": context})
+        if _HALF_PAIR.search(row.question) or ((text or "") not in documents and _HALF_PAIR.search(text or "")):
+            raise DataError(f"pair {at}: it holds half of a surrogate pair, which is not text")
+        rows.append(row)
+        document.append(documents.setdefault(text or "", len(documents)))
+    numbers = np.arange(len(rows))
+    return Rows(rows, np.array(document, int), list(documents), numbers, np.zeros_like(numbers), numbers)

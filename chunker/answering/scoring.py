@@ -1,0 +1,241 @@
+"""`chunker.score` and `chunker.compute_metrics`."""
+
+import math
+import warnings
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chunker.answering import metrics
+from chunker.answering.answers import Answer, Candidate
+from chunker.answering.decoder import TextDecoder
+from chunker.answering.decoding import check_has_spans, decode, warn_if_answers_are_longer, warn_if_windows_dropped
+from chunker.answering.predicting import written_answers
+from chunker.arrays import Array
+from chunker.errors import ChunkerWarning, OutputError
+from chunker.loading.collator import Side
+from chunker.loading.selection import Selection
+from chunker.loading.windows import OutputOrWindows, as_windows, selection_of
+from chunker.text import count, quote
+
+
+class _Result(NamedTuple):
+    """Of one sample. Scores come as exact match, then F1."""
+
+    answerable: bool
+    exact_match: float
+    f1: float
+    margin: float  # of the null over the best candidate; NaN if unknown
+    if_answered: tuple[float, float]
+    if_unanswered: float
+
+
+class _Figures:
+    """Adds up the results of a set of samples."""
+
+    def __init__(self) -> None:
+        self._results = array("d")
+        self.spans, self.candidates = metrics.Curve(), metrics.Curve()
+
+    def add(self, result: _Result) -> None:
+        self._results.extend((*result[:4], *result.if_answered, result.if_unanswered))
+
+    def report(self, version_2: bool, with_spans: bool) -> dict[str, Any]:
+        table = np.array(self._results).reshape(-1, 7)
+        answerable, margins = table[:, 0] > 0, table[:, 3]
+        figures = _means(table[:, 1:3])
+        for name, chosen in (("answerable", answerable), ("unanswerable", ~answerable)) if version_2 else ():
+            if chosen.any():
+                figures |= {f"{name}_{key}": value for key, value in _means(table[chosen, 1:3]).items()}
+        if version_2 and np.isfinite(margins).any() and not np.isnan(margins).any():
+            figures["best_exact_match"], _ = metrics.best_threshold(margins, table[:, 4], table[:, 6])
+            figures["best_f1"], figures["best_null_threshold"] = metrics.best_threshold(
+                margins, table[:, 5], table[:, 6]
+            )
+        if with_spans:
+            precision, recall = (float(values[-1]) for values in self.spans.points())
+            f1 = 2 * precision * recall / (precision + recall) if recall else 0.0
+            figures |= {
+                "span_precision": precision,
+                "span_recall": recall,
+                "span_f1": f1,
+                "aupr": self.candidates.area(),
+            }
+        return figures
+
+
+def score(
+    output: OutputOrWindows,
+    answers: Iterable[Answer] | Mapping[str, str],
+    *,
+    split: str | None = None,
+    spans: bool = False,
+    by: str | None = None,
+    per_sample: bool = False,
+) -> dict[str, Any]:
+    """`exact_match` and `f1` from 0 to 100, over the `samples` that were chunked. `rejected` counts the other rows.
+
+    With unanswerable rows, SQuAD 2.0's rules hold. `spans` adds CUAD's figures, `by` those of each question, document
+    or value of a kept column, and `per_sample` those of each sample. `answers` may also be `{example_id: text}`.
+    """
+    selection = selection_of(output, split)
+    source = selection.source
+    _check_scorable(selection, by)
+    warn_if_windows_dropped(selection)
+    judged = source.good
+    if selection.chosen is not None:
+        judged = np.isin(np.arange(len(judged)), source.numbers("sample_index")[selection.rows])
+    if not judged.any():
+        raise ValueError("there is no window, and so no sample to score")
+    version_2 = bool((source.good & (source.samples.answer_counts == 0)).any())
+
+    total, groups, listed, limits = _Figures(), defaultdict[Any, _Figures](_Figures), [], set()
+    for index, answer in _paired(selection, answers, judged):
+        samples, row = source.samples.find(index)
+        gold = [each.text for each in samples.answers(row)]
+        result = _judge(answer, gold + samples.value("aliases", row) if gold else gold, version_2)
+        limits.add(answer.max_answer_tokens if answer else None)
+        group = [groups[_hashable(samples.value(source.stored_name(by), row))]] if by else []
+        matches = _span_matches(answer, gold) if spans else None
+        for figures in (total, *group):
+            figures.add(result)
+            if matches:
+                figures.spans.add(matches[0])
+                figures.candidates.add(matches[1])
+        if per_sample:
+            own = {
+                "sample_index": index,
+                "example_id": samples.value("example_id", row),
+                "text": answer and answer.text,
+            }
+            listed.append(own | {"gold": gold, "exact_match": 100 * result.exact_match, "f1": 100 * result.f1})
+    warn_if_answers_are_longer(selection, min(filter(None, limits), default=None))
+
+    report = total.report(version_2, spans) | {"rejected": int((~source.good).sum()) if selection.chosen is None else 0}
+    if by:
+        report["groups"] = {name: figures.report(version_2, spans) for name, figures in groups.items()}
+    if per_sample:
+        report["per_sample"] = sorted(listed, key=lambda each: each["sample_index"])
+    return report
+
+
+def _check_scorable(selection: Selection, by: str | None = None) -> None:
+    source = selection.source
+    if not source.labelled:
+        raise OutputError(f"{selection} was made from input without answers, so there is nothing to score against.")
+    names = ["question", *(name for name in source.schema.names if name in ("document_id", *source.kept.names))]
+    if by is not None and by not in names:
+        raise ValueError(f"cannot group by {by!r}. There are {', '.join(names)}; input.keep adds other columns")
+
+
+def _hashable(value: Any) -> Any:
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def _paired(selection: Selection, answers: Any, judged: Array) -> Iterator[tuple[int, Answer | None]]:
+    """Each judged sample once, with its answer if it has one."""
+    source, texts = selection.source, np.zeros(len(judged), np.int64)  # hashes of those seen
+    for answer in _from_texts(selection, answers) if isinstance(answers, Mapping) else answers:
+        if not isinstance(answer, Answer):
+            raise ValueError(f"answers must be Answers or a dict of example_id and text, but one is {quote(answer)}")
+        index, text = answer.sample_index, hash(answer.text) | 1
+        samples, row = source.samples.find(index if 0 <= index < len(judged) else 0)
+        if (index, answer.example_id) != (
+            samples.sample_index[row],
+            samples.value("example_id", row),
+        ) or not source.good[index]:
+            raise ValueError(
+                f"{selection} has no sample {index} with id {answer.example_id!r}; these answers are another output's"
+            )
+        if texts[index] not in (0, text):
+            raise ValueError(f"sample {index} has two different answers; decode all its windows at once")
+        if judged[index] and not texts[index]:
+            yield index, answer
+        texts[index] = text
+    if missing := np.flatnonzero(judged & (texts == 0)).tolist():
+        warnings.warn(
+            f"no answer was given for {count(len(missing), 'sample')}; they count as wrong", ChunkerWarning, 3
+        )
+    yield from ((index, None) for index in missing)
+
+
+def _from_texts(selection: Selection, texts: Mapping[Any, Any]) -> Iterator[Answer]:
+    by_id = {str(id): text for id, text in texts.items()}
+    unknown = set(by_id)
+    for samples in selection.source.samples.units:
+        for index, id in zip(samples.sample_index.tolist(), samples.values("example_id"), strict=True):
+            unknown.discard(id)
+            if id in by_id and selection.source.good[index]:
+                if not isinstance(text := by_id[id], str):
+                    raise ValueError(f'the answer for {id!r} must be a text, or "" for none, but is {quote(text)}')
+                spans = [Candidate(text, None, None, math.nan, 1.0)] if text else []
+                yield Answer(index, id, text, None, None, math.nan, math.nan, spans, spans=spans)
+    if unknown:
+        raise ValueError(f"{selection} has no sample with the id {min(unknown)!r}; these answers are another output's")
+
+
+def _judge(answer: Answer | None, gold: list[str], version_2: bool) -> _Result:
+    if answer is None:
+        return _Result(bool(gold), 0, 0, math.inf, (0, 0), 0)
+    scores = metrics.compare(answer.text, gold, version_2)
+    best = answer.candidates[0] if answer.candidates else answer
+    # Only spans are weighed against a null score.
+    margin = math.nan if best.start is None else answer.null_score - best.score
+    if_answered = metrics.compare(best.text, gold, version_2) if best.text != answer.text else scores
+    return _Result(bool(gold), *scores, margin, if_answered if gold else (float(not best.text),) * 2, not gold)
+
+
+def _span_matches(answer: Answer | None, gold: list[str]) -> tuple[metrics.Matches, metrics.Matches]:
+    """Those of the spans, all of which count, and those of the candidates, which count by their probability."""
+    spans = dict.fromkeys((each.text for each in (answer.spans if answer else ())), 1.0)
+    ranked = sorted(answer.candidates if answer else (), key=lambda each: each.probability)
+    return metrics.match(spans, gold), metrics.match({each.text: each.probability for each in ranked}, gold)
+
+
+def _means(results: Array) -> dict[str, Any]:
+    exact_match, f1 = (100 * results.mean(axis=0)).tolist()
+    return {"exact_match": exact_match, "f1": f1, "samples": len(results)}
+
+
+def compute_metrics(
+    output: OutputOrWindows,
+    *,
+    padding_side: Side = "right",
+    n_best: int = 20,
+    max_answer_tokens: int | None = None,
+    null_threshold: float | None = None,
+    spans: bool = False,
+    split: str | None = None,
+) -> Callable[[Any], dict[str, Any]]:
+    """Trainer's `compute_metrics`, for an `eval_dataset` of these same windows. It gives the figures of `score`.
+
+    If some rows are unanswerable, `null_threshold` is 0 unless given.
+    """
+    windows = as_windows(output, split)
+    _check_scorable(selection_of(windows))
+    source = selection_of(windows).source
+    writes = source.config.labels.target == "text"
+    if not writes:
+        check_has_spans(selection_of(windows))
+    if null_threshold is None and source.counts.unanswerable:
+        null_threshold = 0
+
+    def metrics_of(predictions: Any) -> dict[str, Any]:
+        if writes:
+            return score(windows, _written(selection_of(windows), predictions.predictions), spans=spans)
+        answers = decode(windows, predictions, None, None, padding_side, n_best, max_answer_tokens, null_threshold)
+        return score(windows, answers, spans=spans)
+
+    return metrics_of
+
+
+def _written(selection: Selection, ids: Any) -> Iterator[Answer]:
+    """Trainer gives no probabilities with what it generates, so a sample's first answer wins."""
+    if not isinstance(ids, np.ndarray) or ids.ndim != 2 or len(ids) != len(selection.rows):
+        raise ValueError("text targets need generated ids for each window: use Seq2SeqTrainer, predict_with_generate")
+    rows, given = np.unique(selection.rows, return_index=True)
+    decoder = TextDecoder(selection.source)
+    return decoder.answers(rows, decoder.search(rows, written_answers(selection, ids[given].tolist()), [0] * len(rows)))

@@ -1,0 +1,131 @@
+"""What must be known about the whole input before a shard is written: its columns, and whether it has answers."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from chunker.config.schema import Config, Input
+from chunker.inputs import kept
+from chunker.inputs.columnar import schema_paths
+from chunker.inputs.fields import Record, field_paths, has_column
+from chunker.inputs.files import InputFile
+from chunker.inputs.names import guess_column
+from chunker.inputs.rows import Roles
+from chunker.text import listing
+
+_MOST_COLUMNS, _LISTED_RECORDS = 200, 50
+
+
+@dataclass
+class FoundColumns:
+    """Of a table of questions or of documents. What is found in its parts adds up."""
+
+    names: dict[str, None] = field(default_factory=dict)  # an ordered set, for messages
+    present: set[str] = field(default_factory=set)  # among the wanted ones
+    has_answers: dict[str, bool] = field(default_factory=dict)  # by file
+    kept_types: dict[str, pa.DataType] = field(default_factory=dict)
+    class_labels: dict[str, Any] = field(default_factory=dict)
+    has_header: bool = False
+
+    @property
+    def labelled(self) -> bool:
+        return any(self.has_answers.values())
+
+    def add(self, other: "FoundColumns", file: InputFile) -> None:
+        if len(self.names) < _MOST_COLUMNS:
+            self.names |= other.names
+        self.present |= other.present
+        self.has_header |= other.has_header
+        for name, has in other.has_answers.items():
+            self.has_answers[name] = has or self.has_answers.get(name, False)
+        for name, kind in other.kept_types.items():
+            self.kept_types[name] = kept.widen(file, name, self.kept_types.get(name, pa.null()), kind)
+        for name, feature in other.class_labels.items():
+            if self.class_labels.setdefault(name, feature) != feature:
+                raise kept.unfit(file, name, "its classes have other names here than before")
+
+
+class SchemaScanner:
+    """Looks at the records of one part of a file, until they have shown every column that matters."""
+
+    def __init__(self, file: InputFile, roles: Roles, schema: pa.Schema | None) -> None:
+        self.found = FoundColumns(has_answers={file.name: False}, has_header=file.format in ("csv", "tsv"))
+        self.declared_types = {}
+        self._file, self._roles, self._records = file, roles, 0
+        self._sought = set(roles.wanted)
+        self._needed = {roles.question, roles.text, roles.document_id, *roles.kept} - {None}
+        if schema:
+            types = dict(schema_paths(schema))
+            self.found.names = dict.fromkeys(types)
+            self.declared_types = {n: kept.plain_type(types[n]) for n in roles.kept if n in types and "*" not in n}
+            self.found.class_labels = {n: each for n, each in kept.class_labels(schema).items() if n in roles.kept}
+
+    def look(self, record: Record, required: set[str]) -> bool:
+        """Returns whether later records can tell more."""
+        found, roles = self.found, self._roles
+        self._records += 1
+        is_new = self._records <= _LISTED_RECORDS or not record.keys() <= found.names.keys()
+        if is_new and len(found.names) < _MOST_COLUMNS:
+            found.names |= dict.fromkeys(field_paths(record))
+        found.present |= {name for name in self._sought if has_column(record, name)}
+        self._sought -= found.present
+        has_spans = not (found.present.isdisjoint(roles.starts) or found.present.isdisjoint(roles.ends))
+        has_answers = found.has_answers[self._file.name] = has_spans or not found.present.isdisjoint(roles.answers)
+        return bool(roles.answers and not has_answers) or not found.present >= self._needed | required
+
+
+def required_columns(settings: Input) -> dict[str, str]:
+    """The columns that the questions must have, by role: those that every row needs, and those that are named."""
+    columns = settings.columns
+    named = {"question", "context", *columns.model_fields_set} - {"document_id"}
+    if settings.documents:
+        named.remove("context")
+    if columns.answer_end == "answer_end":
+        named.discard("answer_end")
+    required = {role: name for role, name in columns if role in named}
+    return {role: name for role, name in (required | {"document_id": settings.document_id_column}).items() if name}
+
+
+def column_warnings(settings: Input, questions: FoundColumns) -> Iterator[str]:
+    answers = settings.columns.answers
+    if questions.labelled and (without := [name for name, has in questions.has_answers.items() if not has]):
+        yield f"some files lack the column {answers}, so their rows count as unanswerable: {listing(without)}"
+    if not questions.labelled and answers and (guess := guess_column("answers", list(questions.names))):
+        yield (
+            f"the input has no {answers} column, so no labels are made. If {guess} holds the answers, write under "
+            f"input: columns: {{answers: {guess}}}, or let `chunker init` find them; if not, columns: {{answers: null}}"
+        )
+
+
+def column_mistakes(config: Config, questions: FoundColumns, documents: FoundColumns) -> Iterator[str]:
+    """What the input shows to be wrong with the config."""
+    settings = config.input
+    if not questions.names:
+        return  # no row parses, which the rows themselves will explain
+    for role, name in required_columns(settings).items():
+        if not (questions.labelled if role == "answers" else name in questions.present):
+            yield _missing("input", role, name, questions)
+    if settings.pairing == "by_id" and settings.document_id_column not in questions.present:
+        yield "input.documents.pairing: to ask every question of every document, set it to all"
+    for role, name in settings.documents.columns if settings.documents else ():
+        if name not in documents.present:
+            yield _missing("input.documents", role, name, documents)
+    for name in settings.kept:
+        if name not in questions.present | documents.present:
+            columns = listing([*questions.names, *documents.names], 30)
+            yield f"input.keep: the input has no column {name}. Its columns are {columns}."
+    if config.labels.negatives < 1 and not questions.labelled:
+        yield "labels.negatives: the input has no answers, so every window would be a negative. Remove this key."
+
+
+def _missing(section: str, role: str, name: str, found: FoundColumns) -> str:
+    columns = list(found.names)
+    source = ", going by the first row; delete any rows above the header" if found.has_header else ""
+    guess = guess_column(role, columns) or next(iter(difflib.get_close_matches(name, columns, 1)), "NAME")
+    return (
+        f"{section}.columns.{role}: the input has no column {name}. Its columns are {listing(columns, 30)}{source}. "
+        f"Write under {section}: columns: {{{role}: {guess}}}"
+    )

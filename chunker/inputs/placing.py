@@ -1,0 +1,125 @@
+"""Finding the characters that an answer covers, also when its offset is wrong."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from chunker.arrays import Array, bounds_of
+from chunker.inputs.answers import GivenAnswer
+
+NEAR = 16
+_INSIDE_WORD = re.compile("[A-Za-z0-9]{2}")
+_MISCOUNTS = {"utf16": "offset in UTF-16 units", "bytes": "offset in UTF-8 bytes", "crlf": "offset with CRLF as one"}
+
+
+class PlacedAnswer(NamedTuple):
+    text: str  # as it was given, like the offset
+    answer_start: int | None
+    start: int | None = None  # characters, without white space at the edges; None if the answer has no place
+    end: int | None = None
+    note: str | None = None  # how it was repaired, or why it has no place
+
+
+class Context:
+    """A text, and the ways to count into it. Each is worked out once, however many answers need it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._tables: dict[str, Array] = {}
+
+    def starts(self, offset: int, unit: str) -> range:
+        """The characters at which this offset may lie: none if it is inside one, and two round a CRLF's line feed."""
+        if unit == "characters" or (unit in ("utf16", "bytes") and self.text.isascii()):
+            return range(offset, min(offset, len(self.text)) + 1)
+        table = self._table(unit)
+        if unit == "words":
+            return range(table[offset], table[offset] + 1) if offset < len(table) else range(0)
+        return range(table.searchsorted(offset), table.searchsorted(offset, "right"))
+
+    def end(self, offset: int, unit: str) -> int | None:
+        ends = self.starts(offset, unit)
+        return ends[0] - (unit == "words") if ends else None
+
+    def _table(self, unit: str) -> Array:
+        """Where each word starts, or else how many units lie before each character."""
+        if unit not in self._tables:
+            codes = np.frombuffer(self.text.encode("utf-32-le"), np.uint32)
+            if unit == "words":
+                table = np.concatenate([[0], np.flatnonzero(codes == ord(" ")) + 1, [len(codes) + 1]])
+            else:
+                widths = np.ones(len(codes), np.int8)
+                for limit in {"utf16": [0x10000], "bytes": [0x80, 0x800, 0x10000], "crlf": []}[unit]:
+                    widths += codes >= limit
+                if unit == "crlf":
+                    widths[1:] -= (codes[:-1] == ord("\r")) & (codes[1:] == ord("\n"))
+                table = bounds_of(widths)
+            self._tables[unit] = table
+        return self._tables[unit]
+
+
+def place(answer: GivenAnswer, context: Context, unit: str, repair: bool) -> PlacedAnswer:
+    given, offset, end = answer
+    start = offset if offset is None or unit == "characters" else next(iter(context.starts(offset, unit)), None)
+    if end is not None:
+        end = context.end(end, unit)
+    if not given:
+        return _place_span(answer, context.text, start, end)
+    text = given.strip()
+    lead = 0 if len(text) == len(given) or unit == "words" else given.index(text)
+    if start is not None and context.text.startswith(text, start + lead):
+        stop = start + lead + len(text)
+        # An end may be the last character's place or the next one's, and may take in the text's white space.
+        agrees = answer.end is None or (end is not None and stop - 1 <= end <= start + len(given)) or unit == "words"
+        return PlacedAnswer(given, offset, start + lead, stop, None if agrees or not repair else "end taken from text")
+    if not repair:
+        cause = "no offset" if offset is None else "not at its offset"
+        return PlacedAnswer(given, offset, note=f"{cause}, and labels.misaligned is reject")
+    for method, starts in _readings(context, text, lead, offset if unit == "characters" else None, start):
+        if len(starts) == 1:
+            return PlacedAnswer(given, offset, starts[0], starts[0] + len(text), method)
+    cause = "ambiguous: it occurs more than once" if starts else "not in the context"
+    return PlacedAnswer(given, offset, note="only part of a word" if not starts and text in context.text else cause)
+
+
+def _place_span(answer: GivenAnswer, context: str, start: int | None, end: int | None) -> PlacedAnswer:
+    """An answer without a text has nothing to be repaired by."""
+    if start is None or end is None or not start < end <= len(context):
+        return PlacedAnswer("", answer.start, note=f"its span, which ends at {answer.end}, does not fit the context")
+    span = context[start:end]
+    if span.isspace():
+        return PlacedAnswer(span, answer.start, note="its span is only white space")
+    start += len(span) - len(span.lstrip())
+    return PlacedAnswer(span, answer.start, start, start + len(span.strip()))
+
+
+def _readings(
+    context: Context, text: str, lead: int, miscounted: int | None, start: int | None
+) -> Iterator[tuple[str, list[int]]]:
+    """Each way to repair, in order, with the positions that it gives."""
+    for unit, method in _MISCOUNTS.items() if miscounted is not None else ():
+        prefixes = context.starts(miscounted or 0, unit)
+        starts = (at for prefix in prefixes for at in (range(lead + 1) if prefix == 0 else [prefix + lead]))
+        yield method, [at for at in starts if context.text.startswith(text, at)]
+    if start is not None:
+        meant = start + lead
+        near = [at for at in range(max(meant - NEAR, 0), meant + NEAR + 1) if context.text.startswith(text, at)]
+        gap = min((abs(at - meant) for at in near), default=0)
+        yield "nearest occurrence", [at for at in near if abs(at - meant) == gap]
+    yield "only occurrence", list(islice(_occurrences(context.text, text), 2))
+
+
+def _occurrences(context: str, text: str) -> Iterator[int]:
+    """One word must not lie inside another, as "no" does in "north"."""
+    is_word = len(text.split()) == 1
+    at = context.find(text)
+    while at >= 0:
+        if not (is_word and any(is_inside_word(context, edge) for edge in (at, at + len(text)))):
+            yield at
+        at = context.find(text, at + 1)
+
+
+def is_inside_word(context: str, at: int) -> bool:
+    return at > 0 and _INSIDE_WORD.match(context, at - 1) is not None

@@ -1,0 +1,108 @@
+"""What a split's units add up to: counts, the lists of bad rows and repairs, and who its samples are."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from chunker.arrays import to_arrow
+from chunker.errors import DataError
+from chunker.jobs.split_job import SplitJob
+from chunker.text import count, listing, quote
+from chunker.windows.counts import Counts, DocumentCounter, count_unit, documents_of
+from chunker.windows.layout import Layout, lay_out, problem_of
+from chunker.windows.samples import Samples
+
+_EXAMPLES = 3
+
+
+@dataclass
+class Tally:
+    job: SplitJob
+    counts: list[Counts] = field(default_factory=list)  # one a unit
+    rejected: list[dict[str, Any]] = field(default_factory=list)
+    repaired: list[dict[str, Any]] = field(default_factory=list)
+    identities: list[pa.Table] = field(default_factory=list)
+    _documents: DocumentCounter = field(default_factory=DocumentCounter)
+
+    def add(self, samples: Samples) -> None:
+        config, fixed_tokens = self.job.config, self.job.load_tokenizer().spec.fixed_tokens
+        layout = lay_out(samples, fixed_tokens, config.windows, config.labels)
+        stop_at_bad_row(self.job, samples, layout)
+        self.counts.append(
+            count_unit(samples, layout, fixed_tokens) + self._documents.count(*documents_of(samples, layout))
+        )
+        self.identities.append(identities(samples, layout.good))
+        for row in np.flatnonzero(~layout.good).tolist():
+            reason = problem_of(samples, layout, row, config.windows).reason
+            self.rejected.append(place_of(self.job, samples, row) | {"reason": reason})
+        noted = samples.answer_rows[samples.answers_have("note")]
+        for row in np.unique(noted[layout.good[noted]]).tolist():
+            place = place_of(self.job, samples, row)
+            for text, offset, start, _, note in samples.answers(row):
+                if note:
+                    outcome = {"start": start, "action": "dropped" if start is None else "repaired", "reason": note}
+                    self.repaired.append(place | {"text": text, "answer_start": offset} | outcome)
+
+
+def place_of(job: SplitJob, samples: Samples, row: int) -> dict[str, Any]:
+    values = {"line": "line", "sample_index": "sample_index", "id": "example_id"}
+    return {"file": job.files[samples.input_of(row)].name} | {key: samples.value(n, row) for key, n in values.items()}
+
+
+def stop_at_bad_row(job: SplitJob, samples: Samples, layout: Layout) -> None:
+    """Unless bad rows are to be skipped."""
+    if job.config.input.on_bad_row == "skip" or layout.good.all():
+        return
+    (bad,) = (~layout.good).nonzero()
+    row = int(bad[samples.sample_index[bad].argmin()])
+    file, id = job.files[samples.input_of(row)], samples.batch["example_id"][row].as_py()
+    named = f" (id {quote(id, 120)})" if id else ""
+    raise DataError(
+        f"{file}, {file.counted_in} {samples.value('line', row)}{named}: "
+        f"{problem_of(samples, layout, row, job.config.windows).reason}.\n"
+        f"{bad_row_advice(len(bad), len(samples))} `chunker check` shows them all."
+    )
+
+
+def bad_row_advice(bad: int, rows: int) -> str:
+    if 2 * bad > rows:
+        return "Most rows are bad, so the config may not fit the data: look at input.columns and the settings named."
+    return "To leave out bad rows and list them, set input.on_bad_row: skip."
+
+
+def identities(samples: Samples, good: Any) -> pa.Table:
+    """The id and the document of each good sample."""
+    columns = {
+        "id": samples.column("example_id"),
+        "id_is_given": samples.batch["example_id"].is_valid(),
+        "document": samples.batch["document_hash"],
+    }
+    return pa.table(columns) if good.all() else pa.table(columns).filter(to_arrow(good))
+
+
+def repeated_ids(identities: list[pa.Table]) -> int:
+    ids = pa.concat_tables(identities)["id"]
+    return len(ids) - len(ids.unique())
+
+
+def overlap_warnings(splits: dict[str, list[pa.Table]]) -> Iterator[str]:
+    """Documents and ids that are in two splits, so that evaluation would see what training saw."""
+    tables = {name: pa.concat_tables(parts) for name, parts in splits.items()}
+    for (first, ours), (second, theirs) in combinations(tables.items(), 2):
+        shared = theirs.filter(pc.is_in(theirs["document"], ours["document"]))
+        if len(shared):
+            _, rows = np.unique(shared["document"].to_pylist(), return_index=True)
+            examples = listing([quote(shared["id"][row].as_py()) for row in np.sort(rows)[:_EXAMPLES].tolist()])
+            yield (
+                f"{first} and {second} share {count(len(rows), 'document')}, which skews evaluation; in {second}, "
+                f"see the samples {examples}. Splits by `share` keep documents apart"
+            )
+        given = [table.filter(table["id_is_given"])["id"] for table in (ours, theirs)]
+        if len(ids := given[1].filter(pc.is_in(given[1], given[0])).unique()):
+            examples = listing(list(map(quote, ids[:_EXAMPLES].to_pylist())))
+            yield f"{first} and {second} share {count(len(ids), 'id')}, such as {examples}"

@@ -1,0 +1,120 @@
+"""What `check` learns from one unit: tokenized once, then laid out under every setting of the grid."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from chunker.arrays import Array, to_numpy
+from chunker.config.schema import WindowSettings
+from chunker.encoding.tokenizer import Tokenizer
+from chunker.jobs.split_job import SplitJob
+from chunker.jobs.tally import identities, place_of
+from chunker.reports.markers import EndMarkers
+from chunker.text import quote
+from chunker.windows.counts import Counts, count_unit, documents_of
+from chunker.windows.layout import Layout, lay_out, problem_of
+from chunker.windows.samples import Samples
+from chunker.windows.tokenizing import TokenPool
+
+EXAMPLES = 3
+
+
+@dataclass
+class Findings:
+    """Adds up over units. A finding's key is its group and its kind, such as ("repairs", "nearest occurrence")."""
+
+    grid: list[Counts]
+    tally: Counter[tuple[str, str]] = field(default_factory=Counter)
+    examples: dict[tuple[str, str], list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
+    lengths: dict[str, list[Array]] = field(default_factory=lambda: defaultdict(list))
+    documents: list[tuple[Array, Array, Array]] = field(default_factory=list)
+    identities: list[pa.Table] = field(default_factory=list)
+    markers: EndMarkers = field(default_factory=EndMarkers)
+    sizes: Counter[str] = field(default_factory=Counter)  # for the estimate of the output's size
+
+    def add(self, other: "Findings") -> None:
+        self.grid = [ours + theirs for ours, theirs in zip(self.grid, other.grid, strict=True)]
+        self.tally += other.tally
+        for key, examples in other.examples.items():
+            self.examples[key] = sorted(self.examples[key] + examples, key=lambda e: e["sample_index"])[:EXAMPLES]
+        for name, arrays in other.lengths.items():
+            self.lengths[name] += arrays
+        self.documents += other.documents
+        self.identities += other.identities
+        self.markers.merge(other.markers)
+        self.sizes += other.sizes
+
+    def kinds(self, group: str) -> list[dict[str, Any]]:
+        keys = sorted((key for key in self.tally if key[0] == group), key=lambda key: (-self.tally[key], key))
+        return [{"kind": key[1], "count": self.tally[key], "examples": self.examples[key]} for key in keys]
+
+
+def examine(job: SplitJob, grid: list[WindowSettings], samples: Samples, pool: TokenPool) -> Findings:
+    config, fixed_tokens = job.config, job.load_tokenizer().spec.fixed_tokens
+    findings = Findings(
+        [count_unit(samples, lay_out(samples, fixed_tokens, each, config.labels), fixed_tokens) for each in grid]
+    )
+    layout = lay_out(samples, fixed_tokens, config.windows, config.labels)
+    documents = samples.batch["context"].dictionary.to_pylist()
+    _note_rows(findings, job, samples, layout, pool, documents)
+
+    first, last = samples.answer_array("first_token"), samples.answer_array("last_token")
+    findings.lengths["question"].append(samples.array("question_length")[samples.readable])
+    findings.lengths["context"].append(samples.array("context_length")[samples.readable])
+    findings.lengths["answer"].append((last - first + 1)[first >= 0])
+    findings.documents.append(documents_of(samples, layout))
+    findings.identities.append(identities(samples, layout.good))
+    answered = to_numpy(samples.batch["context"].indices)[samples.answer_rows].tolist()
+    texts = samples.batch["answers"].values.field("text").to_pylist()
+    findings.markers.add(documents, zip(map(documents.__getitem__, answered), texts, strict=True))
+
+    id_sizes = np.diff(np.frombuffer(samples.column("example_id").buffers()[1], np.int32))
+    _, with_document = np.unique(samples.array("context_at"), return_index=True)
+    findings.sizes["ids_of_windows"] = int(id_sizes[layout.row].sum())
+    findings.sizes["rows"] = samples.batch.nbytes - samples.batch["context"].dictionary.nbytes
+    findings.sizes["other_tokens"] = len(pool.ids) - int(samples.array("context_length")[with_document].sum())
+    return findings
+
+
+def _note_rows(
+    findings: Findings, job: SplitJob, samples: Samples, layout: Layout, pool: TokenPool, documents: list[str]
+) -> None:
+    def note(key: tuple[str, str], row: int, detail: str, number: int = 1) -> None:
+        findings.tally[key] += number
+        if len(findings.examples[key]) < EXAMPLES:
+            counted_in = job.files[samples.input_of(row)].counted_in
+            findings.examples[key].append(place_of(job, samples, row) | {"counted_in": counted_in, "detail": detail})
+
+    for row in np.flatnonzero(~layout.good).tolist():
+        problem = problem_of(samples, layout, row, job.config.windows)
+        note(("bad_rows", problem.kind), row, problem.reason)
+
+    document, context_at = to_numpy(samples.batch["context"].indices), samples.array("context_at")
+    is_notable = (samples.answers_have("note") | samples.answer_array("widened")) & layout.good[samples.answer_rows]
+    for at in np.flatnonzero(is_notable).tolist():
+        row, answer = int(samples.answer_rows[at]), samples.batch["answers"].values[at].as_py()
+        text, offset = answer["text"], answer["answer_start"]
+        given = quote(text, 32) + ("" if offset is None else f" at {offset}")
+        if answer["start"] is None:
+            note(("dropped_answers", answer["note"]), row, given)
+        elif answer["note"]:
+            start = answer["start"] - (len(text) - len(text.lstrip()))
+            note(("repairs", answer["note"]), row, f"{given}, found at {start}")
+        if answer["widened"]:
+            tokens = pool.offsets[context_at[row] + answer["first_token"] : context_at[row] + answer["last_token"] + 1]
+            covered = documents[document[row]][tokens[0, 0] : tokens[-1, 1]].strip()
+            note(("widened_answers", "starts or ends inside a token"), row, f"{given} becomes {quote(covered, 32)}")
+
+    (with_unknown,) = (layout.good & (samples.array("unknown_tokens") > 0)).nonzero()
+    for row in with_unknown[np.unique(document[with_unknown], return_index=True)[1]].tolist():
+        tokens = slice(context_at[row], context_at[row] + samples.array("context_length")[row])
+        detail = _unknown_texts(job.load_tokenizer(), pool, tokens, documents[document[row]])
+        note(("unknown_tokens", "not in the vocabulary"), row, detail, int(samples.array("unknown_tokens")[row]))
+
+
+def _unknown_texts(tokenizer: Tokenizer, pool: TokenPool, tokens: slice, document: str) -> str:
+    offsets = pool.offsets[tokens][pool.ids[tokens] == tokenizer.unknown_id][:EXAMPLES]
+    return ", ".join(quote(document[start:end], 20) for start, end in offsets.tolist())

@@ -1,0 +1,94 @@
+"""The first records of an input whose columns are not known yet."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from chunker.config.schema import Csv, Input
+from chunker.errors import DataError
+from chunker.inputs.answers import as_text
+from chunker.inputs.fields import Record, lookup
+from chunker.inputs.files import InputFile
+from chunker.inputs.parts import Part, read_records
+from chunker.reports.guessing import columns_of, id_column, longest_texts, text_columns
+
+_READ_RECORDS, _READ_CHARACTERS, _TRIED_RECORDS = 2000, 32 << 20, 200
+_CSV_STYLES = (Csv(), Csv(escape="\\"), Csv(quote=None))
+JOINED_TEXT = "the document"  # the field in which a question gets its document's text
+
+
+class Peek(NamedTuple):
+    records: list[Record]
+    csv: Csv
+    faults: int
+
+
+def peek(files: list[InputFile], settings: Input) -> Peek:
+    """CSV is read in the usual style, unless another one gives fewer broken rows."""
+    peeks, errors = [], []
+    for style in _CSV_STYLES if files[0].format in ("csv", "tsv") else _CSV_STYLES[:1]:
+        try:
+            peeks.append(_peek(files, settings.model_copy(update={"csv": style})))
+        except DataError as error:
+            errors.append(error)
+    best = min(peeks, key=lambda each: each.faults, default=None)
+    # Without quotes any file can be read, so that must go without a fault to be believed.
+    if not best or (errors and best.faults):
+        raise errors[0]
+    if not best.records:
+        raise DataError(
+            f"no row of {files[0]} can be read. Check that it holds QA pairs in the format that its name says."
+        )
+    return best
+
+
+def _records(files: list[InputFile], settings: Input) -> Iterator[Record | str]:
+    return (record for file in files for _, record in read_records(Part(0, file, file.size), settings, None))
+
+
+def _peek(files: list[InputFile], settings: Input) -> Peek:
+    records, faults, characters = [], 0, 0
+    for record in _records(files, settings):
+        if isinstance(record, str):
+            faults += 1
+        else:
+            records.append(record)
+            characters += sum(len(value) for value in record.values() if isinstance(value, str | list))
+        if len(records) + faults >= _READ_RECORDS or characters >= _READ_CHARACTERS:
+            break
+    return Peek(records[:: -(-len(records) // _TRIED_RECORDS) or 1], settings.csv, faults)
+
+
+def join_documents(
+    questions: list[Record], files: list[InputFile], settings: Input
+) -> tuple[dict[str, str], str | None, list[str]]:
+    """The documents' columns, the one in which questions name their document, and some texts.
+
+    Each question that names a document gets its text.
+    """
+    first = peek(files, settings).records
+    text = next(iter([*text_columns("text", first), *longest_texts(first)]), "text")
+    ids = [column for column in (id_column(first), *columns_of(first)) if column and column != text]
+    cells = {column: [_id(question, column) for question in questions] for column in columns_of(questions)}
+    wanted = {cell for values in cells.values() for cell in values if cell}
+    texts: dict[str, dict[str | None, str]] = {column: {} for column in ids}
+    for record in _records(files, settings):
+        for column in ids if isinstance(record, dict) else ():
+            if (id := _id(record, column)) in wanted:
+                texts[column][id] = lookup(record, text)
+
+    def hits(link: tuple[str, str]) -> tuple[int, bool]:
+        """Where both tables count their rows, ids match by chance, so a name such as `doc_id` settles a tie."""
+        return sum(cell in texts[link[0]] for cell in cells[link[1]]), link[1] != id_column(questions)
+
+    some = [each for record in first if isinstance(each := lookup(record, text), str)]
+    link = max(((ours, theirs) for ours in texts for theirs in cells), key=hits, default=None)
+    if not link or 2 * hits(link)[0] <= len(questions):
+        return {"id": ids[0] if ids else "id", "text": text}, None, some
+    for question, cell in zip(questions, cells[link[1]], strict=True):
+        question[JOINED_TEXT] = texts[link[0]].get(cell)
+    return {"id": link[0], "text": text}, link[1], some
+
+
+def _id(record: Record | str, column: str) -> str | None:
+    value = lookup(record, column)
+    return as_text(value) if isinstance(value, str | int | float) else None

@@ -1,0 +1,20 @@
+"""`chunker score`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from chunker.answering.answer_files import read_answers
+from chunker.answering.scoring import score
+from chunker.errors import ChunkerError, DataError
+from chunker.loading import windows
+
+
+def score_files(
+    path: str, split: str | None, overrides: Mapping[str, Any], files: list[Path], options: dict[str, Any]
+) -> dict[str, Any]:
+    """`options` are those of `chunker.score`."""
+    try:
+        return score(windows.open(path, split=split, overrides=overrides), read_answers(files), **options)
+    except ValueError as error:
+        raise error if isinstance(error, ChunkerError) else DataError(str(error)) from None

@@ -1,0 +1,111 @@
+"""Opening a committed output by its folder or URL, and refusing anything else."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+from chunker.config import paths
+from chunker.config.resolved import UNSPLIT
+from chunker.errors import OutputError
+from chunker.remote.location import Location
+from chunker.store import folder as names
+from chunker.store.lock import is_held
+from chunker.store.manifest import SplitsManifest, read_manifest
+from chunker.store.mirror import mirror
+from chunker.store.output import Output, committed, committed_fingerprint, read_key, split_names
+from chunker.text import listing
+
+OutputPath: TypeAlias = str | os.PathLike[str]
+T = TypeVar("T")
+
+
+def local_folder(path: OutputPath, split: str | None = None) -> Path:
+    """For a URL, its copy in the cache, with this split or all of them up to date."""
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"an output is a folder or a chunker.Windows, not a {type(path).__name__}")
+    if paths.is_url(text := os.fspath(path)):
+        return mirror(Location(text), paths.cache_folder("outputs", text), split)
+    return Path(paths.absolute(text, Path()))
+
+
+def between_commits(folder: Path, read: Callable[[], T]) -> T:
+    """Read again if a commit got in the way, so that the result is of the old output or of the new one."""
+
+    def marks() -> list[object]:
+        splits = [folder / name for name in split_names(folder) or [UNSPLIT]]
+        previous = [os.path.exists(split / names.PREVIOUS / names.MANIFEST) for split in splits]
+        return [*map(committed_fingerprint, splits), *previous, os.path.exists(folder / names.REPLACING)]
+
+    while True:
+        before = marks()
+        try:
+            result = read()
+        except (OutputError, FileNotFoundError):
+            if marks() == before and not (before[-1] and is_held(folder)):
+                raise
+            time.sleep(0.02)
+        else:
+            if marks() == before:
+                return result
+
+
+def open_splits(path: OutputPath, whole: bool = True) -> dict[str, Output]:
+    """Each split by name. Unless `whole` is false, a missing or cut file is an error."""
+    folder = local_folder(path)
+    outputs = between_commits(folder, lambda: _open_splits(folder, whole))
+    return {name: _known_as(output, path, name) for name, output in outputs.items()}
+
+
+def _known_as(output: Output, path: OutputPath, split: str | None) -> Output:
+    if paths.is_url(url := os.fspath(path)):
+        output.url = f"{Location(url)}/{split}" if split else str(Location(url))
+    return output
+
+
+def _open_splits(folder: Path, whole: bool) -> dict[str, Output]:
+    before = (os.path.exists(folder / names.REPLACING) and read_key(folder / names.REPLACING, "splits")) or {}
+    if len({committed_fingerprint(folder / name) == old for name, old in before.items()}) > 1:
+        raise OutputError(f"{folder} is incomplete: only some splits are new yet. Run `chunker run` with its config.")
+    outputs = {}
+    for name in split_names(folder) or [UNSPLIT]:
+        if not (output := committed(folder / name)):
+            raise OutputError(_why_not(folder / name))
+        if whole and (damaged := output.damaged()):
+            raise OutputError(
+                f"{output.folder} is incomplete: missing or cut: {listing(damaged)}. "
+                "Copy it again, or run `chunker run` with its config, which rebuilds only those."
+            )
+        if whole:
+            _ = output.mapped
+        outputs[name] = output
+    return outputs
+
+
+def open_output(path: OutputPath, split: str | None = None) -> Output:
+    """The one split that is meant."""
+    folder = local_folder(path, split)
+    splits = split_names(folder) or []
+    if split is None and len(splits) <= 1:
+        return _known_as(next(iter(open_splits(folder).values())), path, next(iter(splits), None))
+    if split not in splits:
+        has = (
+            f"the splits {listing(splits, 20)}; name one with split= or --split"
+            if splits
+            else "no splits; leave out split= or --split"
+        )
+        raise OutputError(f"{paths.public_url(os.fspath(path))} has {has}")
+    return _known_as(open_splits(folder / split)[UNSPLIT], path, split)
+
+
+def _why_not(folder: Path) -> str:
+    if not folder.is_dir():
+        return f"{folder} is not a folder. Give the output.path of a finished `chunker run`."
+    manifest = read_manifest(folder / names.MANIFEST)
+    if isinstance(manifest, SplitsManifest) or (folder / names.LOCK).exists() or names.own_files(folder):
+        return (
+            f"{folder} is incomplete: its run did not finish, or manifest.json or state.json is damaged. "
+            "Run `chunker run` with its config, or upgrade chunker if a later version wrote it."
+        )
+    return f"{folder} is not an output of chunker: it has no manifest.json of ours. Give the output.path of a run."

@@ -1,0 +1,59 @@
+"""What a URL holds: an output with the same files as a local one.
+
+One object is written last, and says which output counts: state.json or, with splits, the manifest.json at the top.
+While the files of fixed name are replaced, the old ones lie in the work folder, as they do locally.
+"""
+
+import json
+from dataclasses import dataclass
+
+from chunker import digests
+from chunker.config.resolved import UNSPLIT
+from chunker.remote.location import Location
+from chunker.store import folder as names
+from chunker.store.manifest import Manifest, SplitsManifest, parse_manifest
+
+
+def key_of(split: str, name: str) -> str:
+    return f"{split}/{name}" if split else name
+
+
+@dataclass(frozen=True)
+class PublishedSplit:
+    location: Location
+    name: str
+    manifest: Manifest
+    manifest_bytes: bytes
+    is_set_aside: bool
+
+    def read_fixed(self, name: str) -> bytes | None:
+        """A file of fixed name, from wherever it has the right checksum."""
+        for place in (name, f"{names.PREVIOUS}/{name}"):
+            data = self.location.read(key_of(self.name, place))
+            if data is not None and digests.of_bytes(data) == self.manifest.files[name].checksum:
+                return data
+        return None
+
+
+def read_pointer(location: Location) -> dict[str, str | None]:
+    """The fingerprint of each split that counts. Empty if nothing was ever committed."""
+    top = parse_manifest(location.read(names.MANIFEST) or b"", location)
+    if isinstance(top, SplitsManifest):
+        return {name: top.fingerprints.get(name) or _state(location, name) for name in top.splits}
+    return {UNSPLIT: fingerprint} if (fingerprint := _state(location, UNSPLIT)) else {}
+
+
+def _state(location: Location, split: str) -> str | None:
+    try:
+        return str(json.loads(location.read(key_of(split, names.STATE)) or b"")["_fingerprint"])
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def read_split(location: Location, split: str, fingerprint: str | None) -> PublishedSplit | None:
+    for is_set_aside, place in ((True, f"{names.PREVIOUS}/{names.MANIFEST}"), (False, names.MANIFEST)):
+        data = location.read(key_of(split, place)) or b""
+        manifest = parse_manifest(data, location)
+        if isinstance(manifest, Manifest) and manifest.fingerprint == fingerprint:
+            return PublishedSplit(location, split, manifest, data, is_set_aside)
+    return None

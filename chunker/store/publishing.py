@@ -1,0 +1,103 @@
+"""Uploading a finished output, so that readers get the old one until one last write."""
+
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+
+from chunker.config.resolved import UNSPLIT
+from chunker.errors import BusyError, ConfigError
+from chunker.remote.location import Location, StoredObject, transfer_all
+from chunker.store import folder as names
+from chunker.store.manifest import Manifest, SplitsManifest, parse_manifest
+from chunker.store.published import key_of, read_pointer, read_split
+from chunker.text import listing
+
+_OLD_TOP = f"{names.PREVIOUS}/{names.MANIFEST}"  # it names the splits that are still to be deleted
+
+
+def own_objects(location: Location, splits: Sequence[str]) -> dict[str, StoredObject]:
+    """Refuses a prefix that holds anything but an output of this kind."""
+    objects = location.listing()
+    tops = [parse_manifest(location.read(n) or b"", location) for n in (names.MANIFEST, _OLD_TOP) if n in objects]
+    if tops and tops[0] and isinstance(tops[0], SplitsManifest) == (UNSPLIT in splits):
+        kind = "with" if UNSPLIT in splits else "without"
+        raise ConfigError(f"output.path: {location} holds an output {kind} splits. Remove it, or choose another place.")
+    own = []
+    for split in {*splits, *(name for top in tops if isinstance(top, SplitsManifest) for name in top.splits)}:
+        inside = [key.removeprefix(key_of(split, "")) for key in objects if key.startswith(key_of(split, ""))]
+        own += [key_of(split, name) for name in _own_names(inside, any(tops))]
+    if UNSPLIT not in splits and (own or any(tops)):
+        own += [names.MANIFEST, names.SPLITS, _OLD_TOP]
+    if foreign := [key or "an object of that very name" for key in objects.keys() - own if not names.is_hidden(key)]:
+        raise ConfigError(
+            f"output.path: {location} holds objects that are not part of this output: {listing(sorted(foreign))}. "
+            "Move them, or choose another place; chunker never deletes them."
+        )
+    return {key: objects[key] for key in own if key in objects}
+
+
+def _own_names(inside: list[str], has_manifest: bool) -> list[str]:
+    """A name like state.json is ours only beside our manifest or our shards, which are uploaded first."""
+    units = list(filter(names.is_unit_file, inside))
+    fixed = [name for name in inside if name.removeprefix(f"{names.PREVIOUS}/") in names.FIXED_NAMES]
+    return units + fixed if units or has_manifest else []
+
+
+def published_manifests(location: Location, splits: Sequence[str]) -> dict[str, Manifest] | None:
+    """Those of a whole output with these splits, if nothing is left to do for it."""
+    objects, pointer = own_objects(location, splits), read_pointer(location)
+    found = [read_split(location, name, fingerprint) for name, fingerprint in pointer.items()]
+    manifests = {split.name: split.manifest for split in found if split}
+    is_whole = list(manifests) == list(splits) and not _missing(manifests, objects)
+    return manifests if is_whole and not _leftovers(manifests, objects) else None
+
+
+def publish(location: Location, folder: Path, manifests: dict[str, Manifest], force: bool) -> None:
+    """With `force`, objects that seem whole are uploaded too."""
+    objects, pointer = own_objects(location, list(manifests)), read_pointer(location)
+    missing = _missing(manifests, {} if force else objects)
+    transfer_all(lambda key: location.upload(key, folder / key), filter(_is_unit_key, missing))
+
+    fingerprints = {name: manifest.fingerprint for name, manifest in manifests.items()}
+    for split, manifest in manifests.items():
+        old = read_split(location, split, pointer.get(split))
+        if old and not old.is_set_aside and pointer[split] != manifest.fingerprint:
+            for name in _fixed_names(old.manifest):
+                location.write(key_of(split, f"{names.PREVIOUS}/{name}"), old.read_fixed(name) or b"")
+            location.write(key_of(split, f"{names.PREVIOUS}/{names.MANIFEST}"), old.manifest_bytes)
+        # The manifest and then state.json come last.
+        for name in sorted(
+            [names.MANIFEST, *_fixed_names(manifest)], key=lambda n: (n == names.STATE, n == names.MANIFEST)
+        ):
+            location.upload(key_of(split, name), folder / split / name)
+    if UNSPLIT not in manifests:
+        if pointer.keys() - manifests.keys():
+            location.write(_OLD_TOP, location.read(names.MANIFEST) or b"")
+        for name in (names.SPLITS, names.MANIFEST):
+            location.upload(name, folder / name)
+
+    objects = own_objects(location, list(manifests))
+    if read_pointer(location) != fingerprints or _missing(manifests, objects):
+        raise BusyError(f"another machine published to {location} at the same time. Run again once it has ended.")
+    # Manifests go last, since they mark the rest as ours.
+    leftovers = _leftovers(manifests, objects)
+    transfer_all(location.delete, [key for key in leftovers if key.endswith(_OLD_TOP) and key != _OLD_TOP])
+    transfer_all(location.delete, [key for key in leftovers if not key.endswith(_OLD_TOP)])
+    transfer_all(location.delete, [key for key in leftovers if key == _OLD_TOP])
+
+
+def _is_unit_key(key: str) -> bool:
+    return names.is_unit_file(key) or names.is_unit_file(key.partition("/")[2])
+
+
+def _fixed_names(manifest: Manifest) -> list[str]:
+    return [name for name in manifest.files if name in names.FIXED_NAMES]
+
+
+def _missing(manifests: dict[str, Manifest], objects: dict[str, StoredObject]) -> list[str]:
+    sizes = {key_of(split, name): facts.size for split, each in manifests.items() for name, facts in each.files.items()}
+    return [key for key, size in sizes.items() if key not in objects or objects[key].size != size]
+
+
+def _leftovers(manifests: dict[str, Manifest], objects: Collection[str]) -> Iterable[str]:
+    wanted = {key_of(split, name) for split, each in manifests.items() for name in (*each.files, names.MANIFEST)}
+    return set(objects) - wanted - {names.MANIFEST, names.SPLITS}

@@ -1,0 +1,62 @@
+"""The Arrow files of a unit: its samples, and either its windows or its tokens."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from chunker.arrays import Array, to_arrow, to_numpy
+from chunker.errors import OutputError
+from chunker.store.manifest import FileFacts
+from chunker.store.writing import TempFile
+from chunker.windows.tokenizing import TokenPool
+
+
+def write_stream(file: TempFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> FileFacts:
+    with file.open() as stream, pa.ipc.new_stream(stream, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+    return stream.facts()
+
+
+def map_file(path: Path) -> pa.Buffer:
+    """The bytes stay readable after the file is replaced or deleted."""
+    with pa.memory_map(bytes(path)) as file:
+        return file.read_buffer()
+
+
+def read_stream(data: pa.Buffer, path: Path) -> pa.Table:
+    try:
+        return pa.ipc.open_stream(data).read_all()
+    except (pa.ArrowInvalid, OSError):
+        raise OutputError(f"{path} is corrupt. Delete it, and the next `chunker run` rebuilds it.") from None
+
+
+def pack_tokens(pool: TokenPool, vocab_size: int, with_offsets: bool) -> pa.RecordBatch:
+    """One row a token, in the narrowest types that hold them all."""
+    columns = {"id": pool.ids.astype(np.uint16 if vocab_size <= 1 << 16 else np.int32)}
+    if with_offsets:
+        starts, widths = np.zeros((2, len(pool.ids)), np.int32)  # targets come last, and have no offsets
+        starts[: len(pool.offsets)] = pool.offsets[:, 0]
+        np.subtract(pool.offsets[:, 1], pool.offsets[:, 0], out=widths[: len(pool.offsets)])
+        is_narrow = widths.view(np.uint32).max(initial=0) < 1 << 8
+        columns |= {"start": starts, "width": widths.astype(np.uint8) if is_narrow else widths}
+    return pa.RecordBatch.from_pydict({name: to_arrow(values) for name, values in columns.items()})
+
+
+@dataclass(frozen=True)
+class _PackedOffsets:
+    starts: Array
+    widths: Array
+
+    def __getitem__(self, tokens: slice) -> Array:
+        pairs = np.repeat(self.starts[tokens, None], 2, axis=1)
+        pairs[:, 1] += self.widths[tokens]
+        return pairs
+
+
+def unpack_tokens(table: pa.Table) -> TokenPool:
+    columns = {name: to_numpy(table[name].chunk(0)) for name in table.column_names}
+    return TokenPool(columns["id"], _PackedOffsets(columns["start"], columns["width"]) if "start" in columns else None)

@@ -61,6 +61,11 @@ def run_starts(values: Array) -> Array:
     return starts
 
 
+def count_distinct(numbers: Array) -> int:
+    """For small numbers from 0 up, where this is many times as fast as `np.unique`."""
+    return int(np.count_nonzero(np.bincount(numbers)))
+
+
 def chance(seed: int, *keys: Array) -> Array:
     """Numbers in [0, 1) that depend on the seed and the keys alone: SplitMix64's finalizer, fed one after another."""
     state: Array = np.zeros(len(keys[0]), np.uint64)
@@ -107,8 +112,17 @@ def bytes_array(values: Sequence[bytes], kind: pa.DataType, valid: Array | None 
 
 
 def text_array(texts: Sequence[str | None]) -> pa.Array:
+    if not (missing := texts.count(None)):
+        return bytes_array(list(map(str.encode, texts)), pa.string())  # type: ignore[arg-type]
+    if missing == len(texts):
+        return pa.nulls(len(texts), pa.string())
     valid = np.array([text is not None for text in texts], bool)
     return bytes_array([text.encode() if text else b"" for text in texts], pa.string(), valid)
+
+
+def text_bytes(texts: pa.Array) -> list[bytes]:
+    """The UTF-8 of each, as it is stored."""
+    return list(texts.view(pa.binary()).to_pylist())
 
 
 def take_from(parts: Sequence[Any], part: Array, row: Array) -> Any:

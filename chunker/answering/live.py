@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from chunker.answering.answers import Answer
 from chunker.answering.decoding import decode
 from chunker.answering.predicting import predict
-from chunker.arrays import slices
+from chunker.arrays import slices, text_array
 from chunker.config.resolved import override
 from chunker.config.schema import Config, Labels, TokenizerSettings, WindowSettings
 from chunker.encoding.backend import Backend
@@ -213,4 +213,4 @@ def _rows(pairs: list[tuple[str, str]], config: Config, first: int) -> Rows:
         rows.append(row)
         document.append(documents.setdefault(text or "", len(documents)))
     numbers = np.arange(len(rows))
-    return Rows(rows, np.array(document, int), list(documents), numbers, np.zeros_like(numbers), numbers)
+    return Rows(rows, np.array(document, int), text_array(list(documents)), numbers, np.zeros_like(numbers), numbers)

@@ -20,6 +20,7 @@ app = typer.Typer(
     epilog="Example: chunker init train.jsonl && chunker run chunker.yaml",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 

@@ -4,7 +4,9 @@ import errno
 import json
 import os
 import re
+import shutil
 import sys
+import textwrap
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -36,7 +38,13 @@ def printable(text: str) -> str:
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
-    print(printable(text), file=stream or sys.stdout, flush=True)
+    text = printable(text)
+    if stream and stream is sys.stderr and stream.isatty():  # a terminal would break a line in the middle of a flag
+        wrapper = textwrap.TextWrapper(
+            shutil.get_terminal_size().columns, break_long_words=False, break_on_hyphens=False
+        )
+        text = "\n".join(map(wrapper.fill, text.split("\n")))
+    print(text, file=stream or sys.stdout, flush=True)
 
 
 class Terminal(Reporter):

@@ -62,7 +62,7 @@ def make_spec(backend: Backend, hints: dict[str, Any], config: Config) -> Tokeni
     template = make_template(backend, roles, config.windows)
     types = config.output.token_type_ids
     if types is None:
-        types = _takes_types(backend, hints, roles) and any(slot.type_id for slot in template)
+        types = _takes_types(backend, hints, roles)
     padding = Padding(
         input_ids=backend.id_of(roles["pad_token"]) or 0, token_type_ids=backend.saved_padding.get("pad_type_id", 0)
     )
@@ -85,7 +85,10 @@ def _takes_types(backend: Backend, hints: dict[str, Any], roles: dict[str, str])
     """Any tokenizer marks a pair's second text, but only a model that was trained on pairs has a separator for them."""
     if "token_type_ids" not in hints.get("model_input_names", ["token_type_ids"]):
         return False
-    framing = [slot.token_id for slot in _frame(backend, ["question", "context"], None) if slot.holds == "special"]
+    pair = _frame(backend, ["question", "context"], None)
+    if not any(slot.type_id for slot in pair):
+        return False
+    framing = [slot.token_id for slot in pair if slot.holds == "special"]
     is_for_pairs = "sep_token" in roles and backend.id_of(roles["sep_token"]) in framing
     return bool(hints.get("type_vocab_size", 2 * is_for_pairs) > 1) and hints.get("model_type") != "distilbert"
 

@@ -95,7 +95,7 @@ def _answers(value: Any, starts: Any, ends: Any, context: str) -> list[GivenAnsw
         if _is_span(value):
             return _side_by_side(None, value[0], value[1], context)
         holds_lists = any(isinstance(item, list | tuple) for item in value)
-        if any(isinstance(item, dict) for item in value) or (holds_lists and starts is None):
+        if any(isinstance(item, dict) for item in _flat(value)) or (holds_lists and starts is None):
             return [answer for item in value for answer in _answers(item, None, None, context)]
     return _side_by_side(value, starts, ends, context)
 

@@ -46,12 +46,14 @@ class Block:
     facts: Array
 
 
-def decode_row(cells: bytes) -> Row:
+def decode_rows(cells: list[bytes]) -> list[Row]:
     try:
-        *values, problem = from_json(cells)
+        rows = list(map(Row._make, from_json(b"[" + b",".join(cells) + b"]", cache_strings="keys")))
     except ValueError as error:
-        return Row(problem=Problem("does not parse", json_problem(str(error))))
-    return Row._make((*values, problem and Problem(*problem)))
+        if len(cells) > 1:
+            return [row for each in cells for row in decode_rows([each])]
+        return [Row(problem=Problem("does not parse", json_problem(str(error))))]
+    return [row._replace(problem=Problem(*row.problem)) if row.problem else row for row in rows]
 
 
 @dataclass
@@ -92,8 +94,8 @@ class BlockReader:
         else:
             row, text = self.roles.read(record)
         try:
-            cells = to_json(row)
-            kept = [lookup(record, name) for name in self.roles.kept]
+            cells = to_json(tuple(row))  # a plain tuple is written faster
+            kept = [lookup(record, name) for name in self.roles.kept] if self.roles.kept else []
             content = cells + to_json(kept, bytes_mode="hex", fallback=repr) if kept else cells
             document_id = digests.raw(row.document_id.encode()) if row.document_id else _NO_DIGEST
             new_text = self._meet(text)

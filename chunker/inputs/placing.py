@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,9 @@ class PlacedAnswer(NamedTuple):
     start: int | None = None  # characters, without white space at the edges; None if the answer has no place
     end: int | None = None
     note: str | None = None  # how it was repaired, or why it has no place
+
+
+AnswerFields: TypeAlias = tuple[str, int | None, int | None, int | None, str | None]  # those of a PlacedAnswer
 
 
 class Context:
@@ -58,6 +61,22 @@ class Context:
                 table = bounds_of(widths)
             self._tables[unit] = table
         return self._tables[unit]
+
+
+def place_plain(cell: Any, context: str) -> list[AnswerFields] | None:
+    """A shortcut for what most rows have: SQuAD's two lists, with every text at its offset in characters."""
+    if type(cell) is not dict or len(cell) != 2:
+        return None
+    texts, starts = cell.get("text"), cell.get("answer_start")
+    if type(texts) is not list or type(starts) is not list or len(texts) != len(starts):
+        return None
+    placed: list[AnswerFields] = []
+    for text, start in zip(texts, starts):  # noqa: B905
+        is_plain = type(text) is str and type(start) is int and start >= 0 and text and text == text.strip()
+        if not (is_plain and context.startswith(text, start)):
+            return None
+        placed.append((text, start, start, start + len(text), None))
+    return placed
 
 
 def place(answer: GivenAnswer, context: Context, unit: str, repair: bool) -> PlacedAnswer:

@@ -57,7 +57,8 @@ class Roles:
             if not (name and columns.answers):
                 return ()
             # Flattening puts the offsets beside `answers.text`.
-            return (name, f"{columns.answers.removesuffix('.text')}.{name}") if name == usual else (name,)
+            has_sibling = name == usual and ("*" not in columns.answers or columns.answers.endswith(".text"))
+            return (name, f"{columns.answers.removesuffix('.text')}.{name}") if has_sibling else (name,)
 
         usual_answers = ("answers", "answer_text", "answers.text")
         return cls(

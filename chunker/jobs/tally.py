@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from chunker.arrays import to_arrow
 from chunker.errors import DataError
@@ -41,7 +40,7 @@ class Tally:
             reason = problem_of(samples, layout, row, config.windows).reason
             self.rejected.append(place_of(self.job, samples, row) | {"reason": reason})
         noted = samples.answer_rows[samples.answers_have("note")]
-        for row in np.unique(noted[layout.good[noted]]).tolist():
+        for row in dict.fromkeys(noted[layout.good[noted]].tolist()):
             place = place_of(self.job, samples, row)
             for text, offset, start, _, note in samples.answers(row):
                 if note:
@@ -92,6 +91,8 @@ def repeated_ids(identities: list[pa.Table]) -> int:
 
 def overlap_warnings(splits: dict[str, list[pa.Table]]) -> Iterator[str]:
     """Documents and ids that are in two splits, so that evaluation would see what training saw."""
+    import pyarrow.compute as pc  # slow to import, and only splits need it
+
     tables = {name: pa.concat_tables(parts) for name, parts in splits.items()}
     for (first, ours), (second, theirs) in combinations(tables.items(), 2):
         shared = theirs.filter(pc.is_in(theirs["document"], ours["document"]))

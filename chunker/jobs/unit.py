@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, column_to_numpy, to_arrow
+from chunker.arrays import Array, column_to_numpy, text_array, to_arrow
 from chunker.errors import ChunkerError
-from chunker.inputs.blocks import KEPT, decode_row
+from chunker.inputs.blocks import KEPT, decode_rows
 from chunker.inputs.kept import kept_array
 from chunker.inputs.rows import Problem, Row
 from chunker.jobs.pairing import NONE
@@ -22,7 +22,7 @@ from chunker.store.workspace import UnitResult
 from chunker.store.writing import TempFile
 from chunker.text import quote, size
 from chunker.windows.assembly import AssembledWindows
-from chunker.windows.layout import Layout, lay_out, problem_of
+from chunker.windows.layout import Layout, good_rows, lay_out, problem_of
 from chunker.windows.samples import Samples
 from chunker.windows.targets import target_of
 from chunker.windows.tokenizing import Rows, TokenPool, problem_columns, tokenize
@@ -36,13 +36,14 @@ class BuiltUnit(NamedTuple):
 def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
     config, spec = job.config, job.load_tokenizer().spec
     samples, pool = tokenize_unit(job, plan, unit, plan.samples_of(unit))
-    layout = lay_out(samples, spec.fixed_tokens, config.windows, config.labels)
-    stop_at_bad_row(job, samples, layout)
+    if not good_rows(samples, spec.fixed_tokens, config.windows).all():
+        layout = lay_out(samples, spec.fixed_tokens, config.windows, config.labels)
+        stop_at_bad_row(job, samples, layout)
+        samples = samples if config.output.layout == "compact" else _with_rejections(job, samples, layout)
     if config.output.layout == "compact":
         tokens = pack_tokens(pool, spec.vocab_size, config.output.offsets)
         schema, batches = tokens.schema, iter([tokens])
     else:
-        samples = _with_rejections(job, samples, layout)
         windows = AssembledWindows(config, spec, job.load_tokenizer, plan.labelled, [samples], [pool])
         check_room(job, int(windows.numbers("length").sum()) * job.bytes_per_token)
         schema, batches = windows.schema, windows.record_batches(np.arange(len(windows)))
@@ -67,10 +68,10 @@ def _read_rows(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> Rows:
     text_rows, first, number = np.unique(pairs["text"], return_index=True, return_inverse=True)
     order = np.argsort(first)
     text_rows = text_rows[order]
-    texts = iter(
-        plan.spool.take(text_rows[text_rows != NONE], lambda block: block.select(["text"]))["text"].to_pylist()
-    )
-    documents = ["" if row == NONE else next(texts) for row in text_rows.tolist()]
+    texts = plan.spool.take(text_rows[text_rows != NONE], lambda block: block.select(["text"]))["text"].combine_chunks()
+    if NONE in text_rows:  # rows without a text share an empty one
+        at = int((text_rows == NONE).argmax())
+        texts = pa.concat_arrays([texts[:at], text_array([""]), texts[at:]])
 
     of_questions = [name for name in plan.kept_schema.names if name not in plan.kept_of_documents]
     table, rows = _take_rows(plan, pairs["question"], of_questions)
@@ -87,7 +88,7 @@ def _read_rows(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> Rows:
     return Rows(
         rows,
         document=np.argsort(order)[number],
-        documents=documents,
+        documents=texts,
         sample_offset=pairs["sample"] - unit.first_sample,
         file_offset=column_to_numpy(table["input"]) - unit.input,
         line=column_to_numpy(table["line"]),
@@ -106,7 +107,7 @@ def _take_rows(plan: Plan, numbers: Array, kept: list[str]) -> tuple[pa.Table, l
         return pa.table({name: block[name] for name in ("input", "line", "row")} | converted)
 
     table = plan.spool.take(numbers, select)
-    return table, list(map(decode_row, table["row"].to_pylist()))
+    return table, decode_rows(table["row"].to_pylist())
 
 
 def _with_document(question: Row, document: Row | None, number: int | None) -> Row:
@@ -120,8 +121,6 @@ def _with_document(question: Row, document: Row | None, number: int | None) -> R
 
 def _with_rejections(job: SplitJob, samples: Samples, layout: Layout) -> Samples:
     """Stored windows have their settings for good, so a row that these leave no room is bad for good."""
-    if layout.good.all():
-        return samples
     problems = [
         None if good else problem_of(samples, layout, row, job.config.windows) for row, good in enumerate(layout.good)
     ]

@@ -43,8 +43,7 @@ class Location:
         import fsspec
 
         try:
-            # An instance of its own knows the environment as it is now, and no old listing.
-            return fsspec.core.url_to_fs(self.url, skip_instance_cache=True, **self._options())[0]
+            return fsspec.core.url_to_fs(self.url, **self._options())[0]
         except ImportError as error:
             remedy = f"Run: pip install {_CLIENTS[self.scheme]}" if self.scheme in _CLIENTS else error
             raise ConfigError(f"{self} needs a client that is not installed. {remedy}") from None
@@ -53,7 +52,7 @@ class Location:
 
     def _options(self) -> dict[str, Any]:
         if not self.is_web:
-            return {}
+            return {} if self.scheme == "hf" else {"use_listings_cache": False}  # the Hub's client needs its own
         import aiohttp
 
         # By default a whole download may take five minutes, and a signed query is quoted anew.
@@ -94,6 +93,7 @@ class Location:
     def read(self, name: str) -> bytes | None:
         with self._errors("read", name):
             try:
+                self._store.invalidate_cache()
                 return bytes(self._store.cat_file(self._path(name)))
             except FileNotFoundError:
                 return None

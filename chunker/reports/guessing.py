@@ -18,7 +18,8 @@ _TRIED_CONTEXTS = 3
 _NOT_ANSWERS = re.compile(r"(^|[._])(tokens|candidates|predictions?|plausible|drafts|aliases)([._]|$)")
 # What a row is worth as evidence: its text is at its offset, its bare span is whole words, or its text is somewhere.
 _EXACT, _WHOLE_WORDS, _SOMEWHERE = 1.0, 0.9, 0.6
-_NAME_BONUS = 0.45
+_NAME_BONUS, _BARE_OFFSETS_BONUS = 0.45, 0.15
+_LONG_PENALTY = 0.1  # beside a long answer there is a short one
 _WORDS_PENALTY = 0.2  # any two numbers give whole words, if they count words
 
 
@@ -67,18 +68,18 @@ def longest_texts(records: list[Record]) -> list[str]:
 def answer_trials(records: list[Record], question: str, contexts: list[str]) -> list[Trial]:
     """The best way to read each column that may hold answers, the most convincing first."""
     columns = columns_of(records)
-    likely = sorted(likely_columns("answers", columns), key=lambda column: "long" in column)
+    likely = likely_columns("answers", columns)
     named = [column for column in likely if re.search("answer|annotation|span|label|gold|target", column.lower())]
-    offsets, ranked = list(_offset_columns(columns)), []
+    offsets, ranked = list(_offset_columns([each for each in columns if not _NOT_ANSWERS.search(each)])), []
     for context, answers in product(contexts[:_TRIED_CONTEXTS], dict.fromkeys([*likely, *columns, None])):
         if answers in (context, question) or _NOT_ANSWERS.search(answers or ""):
             continue
         roles = {"question": question, "context": context} | ({"answers": answers} if answers else {})
         best = _best_trial(records, roles, offsets)
         if answers in named:
-            ranked.append((best.score + _NAME_BONUS, best))
+            ranked.append((best.score + _NAME_BONUS - _LONG_PENALTY * ("long" in (answers or "")), best))
         elif best.has_offsets and best.share > 0.5 and best.score > _SOMEWHERE:  # a title lies in its context too
-            ranked.append((best.score + (0 if answers else _NAME_BONUS - 0.3), best))
+            ranked.append((best.score + (0 if answers else _BARE_OFFSETS_BONUS), best))
     ranked.sort(key=lambda each: (each[1].share <= 0.5, -round(each[0], 2)))
     return [trial for _, trial in ranked]
 

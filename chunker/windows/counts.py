@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import BaseModel
 
-from chunker.arrays import Array
+from chunker.arrays import Array, count_distinct
 from chunker.windows.layout import Layout
 from chunker.windows.samples import Samples
 
@@ -52,7 +52,7 @@ def count_unit(samples: Samples, layout: Layout, fixed_tokens: int) -> Counts:
         rows=len(good),
         samples=good.sum(),
         rejected=(~good).sum(),
-        unanswerable=good.sum() - len(np.unique(owner[counted])),
+        unanswerable=good.sum() - count_distinct(owner[counted]),
         cut_questions=(good & (layout.question_length < samples.array("question_length"))).sum(),
         special_text_rows=(good & samples.array("special_text")).sum(),
         offset_drift_rows=(good & samples.array("offset_drift")).sum(),

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from chunker.arrays import Array, bounds_of, chance, ranges, run_starts
+from chunker.arrays import Array, bounds_of, chance, count_distinct, ranges, run_starts
 from chunker.config.schema import Labels, WindowSettings
 from chunker.inputs.rows import Problem
 from chunker.windows.samples import Samples
@@ -38,10 +38,9 @@ class Layout:
 
 def lay_out(samples: Samples, fixed_tokens: int, windows: WindowSettings, labels: Labels) -> Layout:
     """`fixed_tokens` are in every window: special tokens, and the words of a template."""
-    question, context = (samples.array(name).astype(np.int64) for name in ("question_length", "context_length"))
-    question = np.minimum(question, windows.max_question_tokens or question)
+    question, context = _question_lengths(samples, windows), samples.array("context_length").astype(np.int64)
     room = windows.max_length - fixed_tokens - question
-    good = samples.readable & ((context <= room) | (room > _overlap(windows)))
+    good = good_rows(samples, fixed_tokens, windows)
 
     step = np.maximum(room - windows.stride, 1)
     per_row = np.where(good, 1 + np.maximum(-((room - context) // step), 0), 0)
@@ -56,11 +55,11 @@ def lay_out(samples: Samples, fixed_tokens: int, windows: WindowSettings, labels
     partial = np.zeros(len(row), bool)
     partial[window] = True
     partial[window[whole]] = False
-    lost = len(answers.number) - len(np.unique(answer[whole]))
+    lost = len(answers.number) - count_distinct(answer[whole])
     (fits,) = (whole & answers.distinct[answer]).nonzero()
     fits = fits[np.argsort(window[fits], kind="stable")]
     answer, window = answer[fits], window[fits]
-    fitting = len(np.unique(answer))
+    fitting = count_distinct(answer)
     if labels.answers == "first":
         answer, window = answer[run_starts(window)], window[run_starts(window)]
 
@@ -82,8 +81,19 @@ def lay_out(samples: Samples, fixed_tokens: int, windows: WindowSettings, labels
         partial=partial[taken],
         dropped_windows=int((empty & ~keep).sum()),
         lost_answers=lost,
-        unused_answers=fitting - len(np.unique(answer)),
+        unused_answers=fitting - count_distinct(answer),
     )
+
+
+def good_rows(samples: Samples, fixed_tokens: int, windows: WindowSettings) -> Array:
+    """Those that are not bad in themselves, and whose question leaves room."""
+    room = windows.max_length - fixed_tokens - _question_lengths(samples, windows)
+    good: Array = samples.readable & ((samples.array("context_length") <= room) | (room > _overlap(windows)))
+    return good
+
+
+def _question_lengths(samples: Samples, windows: WindowSettings) -> Array:
+    return samples.array("question_length").astype(np.int64).clip(0, windows.max_question_tokens)
 
 
 def is_kept(labels: Labels, sample_index: Array, window_index: Array) -> Array:
@@ -137,9 +147,9 @@ def _usable_answers(samples: Samples, good: Array) -> _Answers:
     (number,) = (good[samples.answer_rows] & ((first >= 0) | free)).nonzero()
     row, first, last, free = samples.answer_rows[number], first[number], last[number], free[number]
     # Equal texts share their target's tokens.
-    keys = (np.where(free, samples.answer_array("target_at")[number], last), first, row)
-    order, distinct = np.lexsort(keys), np.zeros(len(number), bool)
-    distinct[order] = np.any([run_starts(key[order]) for key in keys], axis=0)
+    label = first.astype(np.int64) << 32 | np.where(free, samples.answer_array("target_at")[number], last)
+    order, distinct = np.lexsort((label, row)), np.zeros(len(number), bool)
+    distinct[order] = run_starts(label[order]) | run_starts(row[order])
     return _Answers(number, row, first, last, free, distinct)
 
 

@@ -1,26 +1,35 @@
 """What a model learns to give for a window: nothing, a span of it, or a text."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, Ragged
+from chunker.arrays import Array, bounds_of
 from chunker.config.schema import Labels
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.windows.layout import Layout
 from chunker.windows.samples import Samples
 
 
+class TargetTokens(NamedTuple):
+    """What answers need besides their context's tokens. All but `ids` have one entry an answer."""
+
+    ids: Array
+    at: Array
+    length: Array
+    cut: Array
+    free: Array  # whether it serves although it has no place in the context
+
+
 class Target:
     """The target of unlabelled input, and the base of the others."""
 
     columns: ClassVar[dict[str, pa.DataType]] = {}
-    takes_free_answers = False  # those that have no place in the context
 
-    def encode(self, answers: list[str], tokenizer: Tokenizer, labels: Labels) -> tuple[Ragged, Array]:
-        """The tokens that each answer needs besides its context's, and whether they were cut."""
-        return Ragged(np.empty(0, np.int32), np.zeros(len(answers), np.int64)), np.zeros(len(answers), bool)
+    def encode(self, answers: list[str], placed: Array, tokenizer: Tokenizer, labels: Labels) -> TargetTokens:
+        nothing, never = np.zeros(len(answers), np.int64), np.zeros(len(answers), bool)
+        return TargetTokens(np.empty(0, np.int32), nothing, nothing, never, never)
 
     def label(self, samples: Samples, layout: Layout, context_start: Array, cls: Array) -> dict[str, Array]:
         """One entry a window."""
@@ -41,10 +50,13 @@ class SpanTarget(Target):
 
 class TextTarget(Target):
     columns: ClassVar = {"labels": pa.list_(pa.int32()), "has_answer": pa.bool_()}
-    takes_free_answers = True
 
-    def encode(self, answers: list[str], tokenizer: Tokenizer, labels: Labels) -> tuple[Ragged, Array]:
-        return tokenizer.encode_targets(answers, labels.max_target_tokens)
+    def encode(self, answers: list[str], placed: Array, tokenizer: Tokenizer, labels: Labels) -> TargetTokens:
+        distinct: dict[str, int] = {}
+        number = np.array([distinct.setdefault(text.strip(), len(distinct)) for text in answers], np.int64)
+        (ids, lengths), cut = tokenizer.encode_targets(list(distinct), labels.max_target_tokens)
+        free = ~placed & (number != distinct.get("", -1))
+        return TargetTokens(ids, bounds_of(lengths)[number], lengths[number], cut[number], free)
 
     def label(self, samples: Samples, layout: Layout, context_start: Array, cls: Array) -> dict[str, Array]:
         places = {name: _of_answer(samples, layout, name) for name in ("target_at", "target_length")}

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from chunker import digests
-from chunker.arrays import Array, bounds_of, bytes_array, list_array, text_array, to_arrow
+from chunker.arrays import Array, bounds_of, list_array, text_array, text_bytes, to_arrow
 from chunker.config.schema import Config, Labels
 from chunker.encoding.encoder import MAX_PIECE_BYTES, Tokens
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.answers import UnreadableError, parse_answers
 from chunker.inputs.blocks import KEPT
-from chunker.inputs.placing import Context, PlacedAnswer, place
+from chunker.inputs.placing import AnswerFields, Context, PlacedAnswer, place, place_plain
 from chunker.inputs.rows import Problem, Row
 from chunker.text import quote
 from chunker.windows.samples import dictionary_array
@@ -34,7 +35,7 @@ class Rows:
 
     rows: list[Row]
     document: Array  # of each row
-    documents: list[str]
+    documents: pa.Array
     sample_offset: Array
     file_offset: Array
     line: Array
@@ -53,22 +54,23 @@ class TokenPool:
 def tokenize(rows: Rows, tokenizer: Tokenizer, config: Config, target: Target) -> tuple[pa.RecordBatch, TokenPool]:
     """The columns of `Samples`, and the tokens that they refer to."""
     problems = [row.problem for row in rows.rows]
-    answers, per_row = _place_answers(rows, config, problems)
+    documents = text_bytes(rows.documents)
+    texts = list(map(bytes.decode, documents))
+    answers, per_row = _place_answers(rows, texts, config, problems)
     numbers: dict[str, int] = {}
     question = np.array([numbers.setdefault(row.question, len(numbers)) for row in rows.rows], np.int64)
-    documents = [text.encode() for text in rows.documents]
     tokens = encode_texts(tokenizer, [*documents, *map(str.encode, numbers)], config.labels)
     context, asked, lengths = rows.document, question + len(rows.documents), np.diff(tokens.bounds)
 
     owner = np.repeat(np.arange(len(per_row)), per_row)
-    answer_columns, targets = _answer_columns(answers, context[owner], rows, tokens, tokenizer, config, target)
+    answer_columns, targets = _answer_columns(answers, context[owner], texts, tokens, tokenizer, config, target)
     usable = np.bincount(owner, answer_columns.pop("usable"), len(per_row)) > 0
     too_long = tokens.too_long[context] | tokens.too_long[asked]
     first_answer = bounds_of(per_row)
     for at in np.flatnonzero(too_long | (lengths[context] == 0) | ((per_row > 0) & ~usable)).tolist():
         if not problems[at]:
             no_token = _TOO_LONG if too_long[at] else None if lengths[context[at]] else _NO_TOKEN
-            problems[at] = no_token or _unplaced(answers[first_answer[at]])
+            problems[at] = no_token or _unplaced(PlacedAnswer._make(answers[first_answer[at]]))
 
     unknown, special = tokenizer.count_unknown(tokens), tokenizer.yields_specials(tokens)
     numeric = {
@@ -82,18 +84,15 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, config: Config, target: Target) -
         "question_length": lengths[asked].astype(np.int32),
         "unknown_tokens": unknown[context].astype(np.int32),
         "special_text": special[context] | special[asked],
-        "offset_drift": np.array(list(map(tokenizer.drifts, rows.documents)), bool)[context],
+        "offset_drift": np.array(list(map(tokenizer.drifts, texts)), bool)[context],
     }
-    aliases = [
-        [each for each in row.aliases if isinstance(each, str)] if isinstance(row.aliases, list) else []
-        for row in rows.rows
-    ]
+    aliases = [_texts_in(row.aliases) if row.aliases else () for row in rows.rows]
     columns = {
         **{name: to_arrow(values) for name, values in numeric.items()},
         "example_id": text_array([row.id for row in rows.rows]),
         "document_id": text_array([row.document_id for row in rows.rows]),
         "question": dictionary_array(question, text_array(list(numbers))),
-        "context": dictionary_array(context, bytes_array(documents, pa.string())),
+        "context": dictionary_array(context, rows.documents),
         "answers": list_array(per_row, pa.StructArray.from_arrays(answer_columns.values(), list(answer_columns))),
         "aliases": list_array(list(map(len, aliases)), text_array([each for row in aliases for each in row])),
         **problem_columns(problems),
@@ -117,79 +116,89 @@ def problem_columns(problems: list[Problem | None]) -> dict[str, pa.Array]:
     }
 
 
-def _place_answers(rows: Rows, config: Config, problems: list[Problem | None]) -> tuple[list[PlacedAnswer], Array]:
+def _texts_in(cell: Any) -> list[str]:
+    return [each for each in cell if isinstance(each, str)] if isinstance(cell, list) else []
+
+
+def _place_answers(
+    rows: Rows, documents: list[str], config: Config, problems: list[Problem | None]
+) -> tuple[list[AnswerFields], Array]:
     """The answers of all rows, and how many each has. A row whose answers cannot be read gets its problem."""
     unit, repair, no_answer = config.input.offset_unit, config.labels.misaligned == "repair", config.input.no_answer
-    answers: list[PlacedAnswer] = []
-    per_row, context = np.zeros(len(problems), np.int64), Context("")
+    answers: list[AnswerFields] = []
+    per_row, context = [0] * len(problems), Context("")
     for at, (row, number) in enumerate(zip(rows.rows, rows.document.tolist(), strict=True)):
         if row.problem or (row.answers is None and row.starts is None):
             continue
-        if context.text is not rows.documents[number]:
-            context = Context(rows.documents[number])
-        try:
-            given = parse_answers(row.answers, row.starts, row.ends, context.text)
-        except UnreadableError as error:
-            problems[at] = Problem("unreadable answers", str(error))
-            continue
-        placed = [place(answer, context, unit, repair) for answer in given]
+        placed = place_plain(row.answers, documents[number]) if unit == "characters" else None
+        if placed is None:
+            context = context if context.text is documents[number] else Context(documents[number])
+            try:
+                given = parse_answers(row.answers, row.starts, row.ends, context.text)
+            except UnreadableError as error:
+                problems[at] = Problem("unreadable answers", str(error))
+                continue
+            placed = [place(answer, context, unit, repair) for answer in given]
         if no_answer:
-            placed = [answer for answer in placed if answer.text.strip() not in no_answer]
+            placed = [answer for answer in placed if answer[0].strip() not in no_answer]
         answers += placed
         per_row[at] = len(placed)
-    return answers, per_row
+    return answers, np.array(per_row, np.int64)
 
 
 def _answer_columns(
-    answers: list[PlacedAnswer],
+    answers: list[AnswerFields],
     document: Array,
-    rows: Rows,
+    documents: list[str],
     tokens: Tokens,
     tokenizer: Tokenizer,
     config: Config,
     target: Target,
 ) -> tuple[dict[str, Any], Array]:
     """The fields of the answers, and the tokens of their targets. An answer that gives no token loses its place."""
-    start, end = (np.array([answer[edge] or 0 for answer in answers], np.int32) for edge in (2, 3))
+    texts, offsets, starts, ends, notes = (list(map(itemgetter(at), answers)) for at in range(5))
+    (offset, has_offset), (start, has_place), (end, _) = map(_numbers_or_none, (offsets, starts, ends))
     first, last = _covering_tokens(tokens, document, start, end)
-    placed = first <= last
-    for at in np.flatnonzero(~placed & (end > 0)).tolist():
-        answers[at] = answers[at]._replace(start=None, end=None, note="it gives no token")
-    texts = [answer.text for answer in answers]
-    free = ~placed & (np.array([bool(text.strip()) for text in texts], bool) if target.takes_free_answers else False)
-    distinct = {text: at for at, text in enumerate(dict.fromkeys(map(str.strip, texts)))}
-    number = np.array([distinct[text.strip()] for text in texts], np.int64)
-    targets, cut = target.encode(list(distinct), tokenizer, config.labels)
+    placed = has_place & (first <= last)
+    for at in np.flatnonzero(has_place & ~placed).tolist():
+        answers[at] = texts[at], offsets[at], None, None, "it gives no token"
+        notes[at] = "it gives no token"
+    targets = target.encode(texts, placed, tokenizer, config.labels)
+    for at in np.flatnonzero(targets.free).tolist():
+        notes[at] = None
 
     widened = np.zeros(len(answers), bool)
     (held,) = placed.nonzero()
     low, high = tokens.offsets[first[held], 0], tokens.offsets[last[held], 1]
     wider = (low < start[held]) | (high > end[held])
     for at, before, after in zip(held[wider].tolist(), low[wider].tolist(), high[wider].tolist(), strict=True):
-        text = rows.documents[document[at]]
-        widened[at] = bool((text[before : start[at]] + text[end[at] : after]).strip())
+        text = documents[document[at]]
+        widened[at] = bool((text[before : starts[at]] + text[ends[at] : after]).strip())
 
-    offsets = [answer.answer_start for answer in answers]
     numeric = {
         "first_token": np.where(placed, first - tokens.bounds[document], -1),
         "last_token": np.where(placed, last - tokens.bounds[document], -1),
-        "target_at": len(tokens.ids) + bounds_of(targets.lengths)[number],
-        "target_length": targets.lengths[number],
+        "target_at": len(tokens.ids) + targets.at,
+        "target_length": targets.length,
     }
     return {
         "text": text_array(texts),
-        "answer_start": to_arrow(
-            np.array([each or 0 for each in offsets], np.int64), np.array([each is not None for each in offsets], bool)
-        ),
-        "start": to_arrow(start, placed),
-        "end": to_arrow(end, placed),
-        "note": text_array([None if is_free else a.note for a, is_free in zip(answers, free.tolist(), strict=True)]),
+        "answer_start": to_arrow(offset, has_offset),
+        "start": to_arrow(start.astype(np.int32), placed),
+        "end": to_arrow(end.astype(np.int32), placed),
+        "note": text_array(notes),
         **{name: to_arrow(values.astype(np.int32)) for name, values in numeric.items()},
-        "free": to_arrow(free),
+        "free": to_arrow(targets.free),
         "widened": to_arrow(widened),
-        "target_cut": to_arrow(cut[number]),
-        "usable": placed | free,
-    }, targets.values
+        "target_cut": to_arrow(targets.cut),
+        "usable": placed | targets.free,
+    }, targets.ids
+
+
+def _numbers_or_none(values: list[int | None]) -> tuple[Array, Array]:
+    """The numbers, and which are there."""
+    numbers = np.array([-1 if each is None else each for each in values] if None in values else values, np.int64)
+    return numbers.clip(0), numbers >= 0
 
 
 def _covering_tokens(tokens: Tokens, text: Array, start: Array, end: Array) -> tuple[Array, Array]:
@@ -199,9 +208,11 @@ def _covering_tokens(tokens: Tokens, text: Array, start: Array, end: Array) -> t
     first = _bisect(low, high, lambda at: ends[np.minimum(at, len(ends) - 1)] > start)
     last = _bisect(low, high, lambda at: starts[np.minimum(at, len(ends) - 1)] >= end) - 1
     # Offsets are nearly always sorted. The texts in which they are not are searched token by token.
-    flat = tokens.offsets.ravel()
-    steps_back = np.setdiff1d(np.flatnonzero(flat[2:] < flat[:-2]) // 2 + 1, tokens.bounds)
-    for at in np.flatnonzero(np.isin(text, np.searchsorted(tokens.bounds, steps_back) - 1)).tolist():
+    flat, unsorted = tokens.offsets.ravel(), np.zeros(len(tokens.bounds), bool)
+    steps_back = np.flatnonzero(flat[2:] < flat[:-2]) // 2 + 1
+    owner = np.searchsorted(tokens.bounds, steps_back, "right") - 1
+    unsorted[owner[steps_back > tokens.bounds[owner]]] = True
+    for at in np.flatnonzero(unsorted[text]).tolist():
         own = slice(low[at], high[at])
         covered = low[at] + np.flatnonzero((ends[own] > start[at]) & (starts[own] < end[at]))
         first[at], last[at] = (covered[0], covered[-1]) if len(covered) else (0, -1)

@@ -6,22 +6,25 @@ OLDEST_VENV ?= .venv-oldest
 TORCH ?= torch
 CONFIG ?= configs/bert.yaml
 DATA ?= sample_data
-# These depend little on the versions of libraries.
-SLOW_TESTS = tests/test_interruptions.py tests/test_packaging.py tests/test_public_data.py tests/test_slurm.py
+SLOW_TESTS = $(addprefix tests/test_,$(addsuffix .py,interruptions s3 slurm public_data limits packaging))
+QUICK_TESTS = --ignore tests/models $(addprefix --ignore ,$(SLOW_TESTS))
 
-.PHONY: run test test-models test-oldest lint bench picture clean
+.PHONY: run test test-slow test-models test-oldest lint bench picture clean
 
 run: $(VENV)/.run
 	$(VENV)/bin/chunker run $(CONFIG)
 
 test: $(VENV)/.dev
-	$(VENV)/bin/pytest -n auto --dist loadfile --ignore tests/models
+	$(VENV)/bin/pytest -n auto --dist loadfile $(QUICK_TESTS)
+
+test-slow: $(VENV)/.dev
+	$(VENV)/bin/pytest -n auto --dist loadfile $(SLOW_TESTS)
 
 test-models: $(MODELS_VENV)/.models
 	$(MODELS_VENV)/bin/pytest tests/models
 
 test-oldest: $(OLDEST_VENV)/.oldest
-	$(OLDEST_VENV)/bin/pytest -n auto --dist loadfile --ignore tests/models $(addprefix --ignore ,$(SLOW_TESTS))
+	$(OLDEST_VENV)/bin/pytest -n auto --dist loadfile $(QUICK_TESTS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

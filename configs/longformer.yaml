@@ -1,5 +1,5 @@
-# Long windows with global attention on the question, for Longformer. For LED, use allenai/led-base-16384;
-# its decoder has 1,024 positions, so its question-answering head needs a max_length of at most 1024.
+# Long windows with global attention on the question, for Longformer. LED's span head works too, with
+# allenai/led-base-16384, but its decoder has 1,024 positions, so max_length must be at most that.
 input:
   path: ../sample_data/train.jsonl
 tokenizer:

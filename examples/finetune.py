@@ -18,7 +18,7 @@ parser.add_argument("destination")
 parser.add_argument("--epochs", type=float, default=2)
 options = parser.parse_args()
 
-windows = chunker.load(options.data)
+train, validation = (chunker.open(options.data, split=name) for name in ("train", "validation"))
 tokenizer = AutoTokenizer.from_pretrained(f"{options.data}/train/tokenizer")
 model = AutoModelForQuestionAnswering.from_pretrained(options.model)
 if len(tokenizer) > model.config.vocab_size:  # tokens were added
@@ -27,15 +27,14 @@ if len(tokenizer) > model.config.vocab_size:  # tokens were added
 trainer = Trainer(
     model,
     TrainingArguments(options.destination, num_train_epochs=options.epochs, learning_rate=3e-5, save_strategy="no"),
-    data_collator=chunker.Collator.from_output(options.data),
-    train_dataset=windows["train"],
+    data_collator=chunker.Collator.from_output(train),
+    train_dataset=train,
     processing_class=tokenizer,
 )
 trainer.train()
 trainer.save_model()
-chunker.Chunker.from_output(options.data, split="validation").save(options.destination)
+chunker.Chunker.from_output(validation).save(options.destination)
 
-predictions = trainer.predict(windows["validation"])
 # Leave out null_threshold if every question has an answer.
-answers = chunker.decode(options.data, predictions, split="validation", max_answer_tokens=30, null_threshold=0)
-print(json.dumps(chunker.score(options.data, answers, split="validation")))
+answers = chunker.predict(validation, trainer.model, null_threshold=0)
+print(json.dumps(chunker.score(validation, answers)))

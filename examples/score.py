@@ -1,4 +1,4 @@
-"""Score a trained question-answering model on chunker's shards, without Trainer."""
+"""Score a model with a loop of your own. `chunker predict` and `chunker score` do the same without one."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ import chunker
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", help="an output, or the folder of one split")
 parser.add_argument("model", help="a Hub id or folder, with the tokenizer that the data was chunked with")
-parser.add_argument("--max-answer-tokens", type=int, default=30)
+parser.add_argument("--max-answer-tokens", type=int)
 parser.add_argument("--null-threshold", type=float, help="allows no answer, as in SQuAD 2.0")
 options = parser.parse_args()
 

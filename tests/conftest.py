@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import Project
+from tests.support import LAYOUTS, Project
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -16,3 +16,9 @@ def pytest_addoption(parser):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture(params=LAYOUTS)
+def either(project, request):
+    """A project, once in each layout."""
+    return project.configure(output={"layout": request.param})

@@ -7,8 +7,10 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+import threading
+from contextlib import contextmanager, suppress
 from functools import cache
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -33,10 +35,14 @@ MODERNBERT = "answerdotai/ModernBERT-base"
 GPT2 = "openai-community/gpt2"
 XLMR = "FacebookAI/xlm-roberta-base"
 T5 = "google-t5/t5-small"
+FLAN = "google/flan-t5-small"
+SMALL_TOKENIZER = str(ROOT / "tests/stored/source/tokenizer.json")  # loads in no time
 FAMILIES = [BERT, ROBERTA, XLMR]
 
 COMMAND = [sys.executable, "-m", "chunker"]
 NUMBERS = " ".join(map(str, range(1, 61)))
+FERRY = "The ferry left Bergen at noon. It came back to Bergen at night."
+LAYOUTS = ["windows", "compact"]
 USUAL_WINDOWS = {"max_length": 384, "stride": 128}
 
 
@@ -102,6 +108,17 @@ def label_logits(batch):
     return [(places == batch[name][:, None]) * 10.0 for name in ("start_positions", "end_positions")]
 
 
+def label_model(batch):
+    return tuple(label_logits(batch))
+
+
+def spans(output):
+    """The characters that each window's label covers."""
+    windows = chunker.open(output).to_dataset()
+    pairs = ((w["offset_mapping"], w["start_positions"], w["end_positions"]) for w in windows if w["has_answer"])
+    return [(offsets[first][0], offsets[last][1]) for offsets, first, last in pairs]
+
+
 def stacked(logits):
     """The logits of several batches, joined as Trainer joins them."""
     width = max(each.shape[1] for each in logits)
@@ -161,7 +178,8 @@ class Project:
         return read_table(self.output).to_pylist()
 
     def shards(self):
-        return [self.output / each["filename"] for each in self.read_json("state.json")["_data_files"]]
+        units = self.read_json("manifest.json")["units"]
+        return [path for unit in units for path in self.output.glob(f"*-{unit['key']}.arrow")]
 
     def read_json(self, name):
         return json.loads((self.output / name).read_bytes())
@@ -194,6 +212,18 @@ def code_blocks(page, language):
     blocks = re.findall(rf"^```{language}\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
     assert blocks, f"{page} has no {language} block"
     return blocks
+
+
+@contextmanager
+def serving(handler):
+    """An HTTP server on 127.0.0.1. Gives its address."""
+    handler.log_message = lambda *_: None
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def like_a_clone(folder):

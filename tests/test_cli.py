@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import subprocess
 import sys
 from contextlib import suppress
@@ -13,7 +14,7 @@ import pytest
 import chunker
 from tests.support import COMMAND, NUMBERS, SAMPLE_DATA, row
 
-COMMANDS = ["init", "check", "run", "submit", "status", "verify", "stats", "show"]
+COMMANDS = ["init", "check", "run", "submit", "status", "verify", "stats", "show", "predict", "score"]
 
 
 def on_a_terminal(project, *arguments, **env):
@@ -74,6 +75,12 @@ def test_a_terminal_gets_a_progress_bar_and_colour_unless_it_declines(project):
     assert not colour.search(on_a_terminal(project, "show", "out", NO_COLOR="1"))
 
 
+def test_an_error_on_a_terminal_breaks_between_words(project):
+    project.run([row()])
+    lines = on_a_terminal(project, "show", "out", "no such sample", COLUMNS="40").splitlines()
+    assert (max(map(len, lines)) <= 40, "--index" in lines[-1]) == (True, True)
+
+
 def test_a_closed_pipe_is_no_error_message(project):
     project.run([row("word " * 20_000)])
     process = project.start("show", "out", "--all")
@@ -83,7 +90,8 @@ def test_a_closed_pipe_is_no_error_message(project):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(project, command):
-    assert f"Example: chunker {command}" in project.cli(command, "--help").stdout
+    text = project.cli(command, "--help").stdout
+    assert (f"Example: chunker {command}" in text, "bool" in text) == (True, False)
 
 
 def test_version_and_completion(project):
@@ -101,13 +109,16 @@ def test_version_and_completion(project):
     ],
 )
 def test_heavy_libraries_stay_unloaded(project, arguments):
-    project.configure(input={"path": str(SAMPLE_DATA / "*.*[lt]"), "keep": ["title"]}, windows={"max_length": 128})
+    project.configure(
+        input={"path": [str(SAMPLE_DATA / "train.jsonl"), str(SAMPLE_DATA / "*.parquet")], "keep": ["title"]},
+        windows={"max_length": 128},
+    )
     done = subprocess.run(
         [sys.executable, "-X", "importtime", *arguments], cwd=project.folder, capture_output=True, text=True, check=True
     )
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "chunker.errors" in loaded
-    assert not loaded & {"datasets", "pandas", "transformers", "torch"}
+    assert not loaded & {"datasets", "pandas", "transformers", "torch", "fsspec"}
 
 
 def test_a_config_on_standard_input(project):
@@ -117,3 +128,17 @@ def test_a_config_on_standard_input(project):
 
 def test_data_in_place_of_a_config_points_to_init(project):
     assert "`chunker init in.jsonl`" in project.configure([row()]).cli("run", "in.jsonl", code=2).stderr
+
+
+def test_closed_or_full_streams(project):
+    run = shlex.join([*COMMAND, "run", str(project.configure([row()]).config)])
+    assert subprocess.run(f"{run} 2>&- >&-", shell=True).returncode == 0
+    done = subprocess.run(f"{run} --json -q >/dev/full", shell=True, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "error: the result cannot be written: No space left on device.\n")
+
+
+def test_a_long_window_is_shown_shortened(project):
+    context = "word " * 4000 + "here" + " word" * 4000
+    project.run([row(context, ("here", 20_000), ("word", 0))], windows={"max_length": 8192})
+    text = project.cli("show", "out").stdout
+    assert ("⟦here⟧" in text, "⟦word⟧" in text, len(text.splitlines()) < 40) == (True, True, True)

@@ -11,7 +11,7 @@ import yaml
 
 import chunker
 from chunker.config.schema import Config
-from tests.support import ROOT, code_blocks, labels, like_a_clone, row
+from tests.support import ROBERTA, ROOT, code_blocks, labels, like_a_clone, row, tokenizer_folder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -53,6 +53,23 @@ def test_the_config_with_splits_and_the_slurm_section(project):
     assert chunker.run(project.config)["rows"] == 29
 
 
+def test_rows_from_a_generator(tmp_path):
+    like_a_clone(tmp_path)
+    subprocess.run([sys.executable, "-c", code_blocks("docs/input.md", "python")[0]], cwd=tmp_path, check=True)
+    counts = json.loads((tmp_path / "out/mine/manifest.json").read_bytes())["counts"]
+    assert (counts["samples"], counts["repaired"]) == (20, 0)
+
+
+def test_the_examples_of_documents_and_of_text_targets(tmp_path):
+    overrides = {"output.path": str(tmp_path / "asked")}
+    assert chunker.run(ROOT / "configs/documents.yaml", overrides=overrides)["samples"] == 9
+    # LED has BART's tokenizer.
+    overrides = {"output.path": str(tmp_path / "led"), "tokenizer.name": str(tokenizer_folder(ROBERTA))}
+    with pytest.warns(chunker.ChunkerWarning, match="limit of 512"):
+        window = chunker.open(chunker.run(ROOT / "configs/led.yaml", overrides=overrides)["output"])[0]
+    assert {"labels", "global_attention_mask"} < window.keys()
+
+
 def test_the_listed_answer_shapes(project):
     pair = {"question": "Which one?", "context": "The boat is in Oslo"}
     shapes = [pair | json.loads(line) for line in code_blocks("docs/input.md", "json")[0].splitlines()]
@@ -82,4 +99,6 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower(), anchor
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower().replace(
+            ",", ""
+        ), anchor

@@ -21,19 +21,22 @@ import datasets
 import pytest
 
 import chunker
-from tests.support import COMMAND, USUAL_WINDOWS, Project, jsonl, random_rows, read_table, row, snapshot
+from tests.support import COMMAND, LAYOUTS, USUAL_WINDOWS, Project, jsonl, random_rows, row, snapshot
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="processes are watched through /proc")
 
 STEPS = {"os.rename", "os.remove", "os.rmdir", "os.utime", "os.truncate"}
 
 
-def run_until(config, step, fault):
-    """Run in a child that meets `fault` just before its nth change to the disk. Whether it got that far."""
+def run_until(config, step, fault, once=lambda: True):
+    """Run in a child that meets `fault` just before its nth change to the disk, counted `once` that holds.
+
+    Returns whether it got that far.
+    """
 
     def child():
         steps = itertools.count()
-        sys.addaudithook(lambda event, _: event in STEPS and next(steps) == step and fault())
+        sys.addaudithook(lambda event, _: event in STEPS and once() and next(steps) == step and fault())
         with suppress(OSError):
             chunker.run(config)
         os._exit(next(steps) > step)
@@ -59,7 +62,9 @@ def opened(folder):
             with pytest.raises((chunker.OutputError, FileNotFoundError)):
                 load(str(folder))
         return None
-    windows = chunker.load(folder).to_list()
+    if isinstance(loaded := chunker.load(folder), chunker.Windows):
+        return list(loaded)
+    windows = loaded.to_list()
     assert datasets.load_from_disk(str(folder)).to_list() == windows
     return windows
 
@@ -68,10 +73,13 @@ def opened(folder):
     ("fault", "replaces", "splits"),
     [(kill, False, False), (kill, True, False), (kill, True, True), (fill_disk, True, False)],
 )
-def test_a_fault_before_every_step_the_commit_included(project, tmp_path, fault, replaces, splits):
+@pytest.mark.filterwarnings("ignore:.*unknown token")
+def test_a_fault_before_every_step_the_commit_included(either, tmp_path, fault, replaces, splits):
+    project = either
     project.write("data/a.jsonl", [row(), row(" ")])
     project.write("data/b.jsonl.gz", gzip.compress(jsonl([row("a [NEW] b", ("b", 1))])))
     project.configure(input={"path": "data", "on_bad_row": "skip"}, run={"workers": 1})
+    project.configure(tokenizer={"name": SMALL_TOKENIZER})
     if splits:
         project.configure(
             splits={"x": {"input": {"path": "data/a.jsonl"}}, "y": {"input": {"path": "data/b.jsonl.gz"}}}
@@ -103,14 +111,14 @@ def test_a_fault_before_every_step_the_commit_included(project, tmp_path, fault,
     assert set(seen) == {0, 1}
 
 
-@pytest.fixture(scope="module")
-def large(tmp_path_factory):
+@pytest.fixture(scope="module", params=LAYOUTS)
+def large(tmp_path_factory, request):
     """A project of several units that has run once, its output, and the number of units."""
     project = Project(tmp_path_factory.mktemp("large"))
     project.write("data/a.jsonl", random_rows(300, 4000, seed=1))
     project.write("data/b.jsonl.gz", gzip.compress(jsonl(random_rows(150, 4000, seed=2)), 1))
     project.configure(input={"path": "data"}, windows=USUAL_WINDOWS, run={"workers": 2})
-    units = project.run()["units"]
+    units = project.run(output={"layout": request.param})["units"]
     return project, snapshot(project.output), units
 
 
@@ -163,7 +171,6 @@ def interrupt(project, how, files, delay):
 
 def test_signals_at_seeded_moments(large, request):
     project, clean, units = large
-    table = read_table(project.output)
     chance, wanted, kills = random.Random(0), request.config.getoption("--kills"), []
     for how in itertools.cycle([signal.SIGKILL, signal.SIGTERM, signal.SIGINT, "worker"]):
         for attempt in itertools.count():  # a run that ends first does not count
@@ -172,7 +179,7 @@ def test_signals_at_seeded_moments(large, request):
             # A finished unit has three files, and the input's blocks a few more.
             hit = interrupt(project, how, chance.randint(1, 3 * units + 4), chance.uniform(0, 0.05))
             whole = (project.output / "state.json").exists()
-            assert not whole or read_table(project.output).equals(table)
+            assert not whole or project.ask("verify", "out")["ok"]
             summary = chunker.run(project.config)
             assert snapshot(project.output) == clean
             if hit:
@@ -186,7 +193,7 @@ def test_signals_at_seeded_moments(large, request):
 def test_finished_units_are_not_built_again(large):
     project, clean, _ = large
     shutil.rmtree(project.output)
-    assert run_until(project.config, 22, kill)
+    assert run_until(project.config, 0, kill, once=lambda: any(project.output.glob(".chunker.work/*.json")))
     done = project.ask("status", project.config, code=1)["done"]
     summary = chunker.run(project.config)
     assert done > 0
@@ -198,7 +205,7 @@ def test_a_write_that_fails_in_a_worker(large):
     project, clean, _ = large
     shutil.rmtree(project.output)
     done = project.cli(
-        "run", project.config, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2 << 20,) * 2)
+        "run", project.config, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20,) * 2)
     )
     assert "File too large" in done.stderr
     chunker.run(project.config)
@@ -208,7 +215,8 @@ def test_a_write_that_fails_in_a_worker(large):
 def test_a_disk_that_really_fills(large, tmp_path):
     project, clean, _ = large
     private = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
-    mount = "mkdir -p disk; mount -t tmpfs -o size=30m tmpfs disk"
+    room = sum(map(len, filter(None, clean.values()))) * 2 // 3 + 9_000_000  # the input's text waits there too
+    mount = f"mkdir -p disk; mount -t tmpfs -o size={room} tmpfs disk"
     if not shutil.which("unshare") or subprocess.run([*private, mount], cwd=tmp_path, capture_output=True).returncode:
         pytest.skip("this user cannot mount a small file system")
     run = shlex.join([*COMMAND, "run", str(project.config), "--json", "--set", "output.path=disk/out"])

@@ -1,13 +1,16 @@
 """Past a limit, a refusal. Below it, work in proportion. Both under a cap on memory and processor time."""
 
 import gzip
+import itertools
 import json
 import resource
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from tests.support import USUAL_WINDOWS, random_rows, row
+from tests.support import ROBERTA, USUAL_WINDOWS, random_rows, row
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
 
@@ -71,3 +74,26 @@ def test_2000_small_files(project):
     for number, each in enumerate(random_rows(2000, 10)):
         project.write(f"data/{number:04}.jsonl", [each])
     assert capped_run(project, input={"path": "data"})["samples"] == 2000
+
+
+@pytest.mark.parametrize("filler", ["大阪。", "QUJD+/"])
+def test_60_mib_without_a_space_is_chunked_or_refused(project, filler):
+    context = filler * ((60 << 20) // len(filler.encode()))
+    result = capped_run(project, code=1, rows=[row(context)], name=ROBERTA)
+    assert "more than 8 MiB of text with no place" in result["error"]
+
+
+def test_parquet_rows_past_the_limit_are_refused_before_they_are_decoded(project):
+    table = pa.table({"question": ["a"], "context": ["x" * (70 << 20)]})
+    with pq.ParquetWriter(project.folder / "a.parquet", table.schema, compression="zstd") as writer:
+        writer.write_table(pa.concat_tables([table.set_column(1, "context", [[c * (70 << 20)]]) for c in "abcd"]))
+    assert "limit of 64 MiB" in capped_run(project, code=1, input={"path": "a.parquet"})["error"]
+
+
+def test_thousands_of_answers_with_miscounted_offsets_in_one_document(project):
+    lines = [f"line {number} of the text" for number in range(50_000)]
+    starts = list(itertools.accumulate(len(line) + 1 for line in lines))
+    answers = [(lines[at], starts[at - 1]) for at in range(10, len(lines), 10)]
+    summary = capped_run(project, rows=[row("\r\n".join(lines), *answers)], labels={"answers": "each"})
+    assert (summary["repaired"], summary["lost_answers"]) == (4999, 0)
+    assert project.ask("verify", "out")["ok"]

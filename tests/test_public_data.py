@@ -2,7 +2,10 @@
 
 import gzip
 import json
+from itertools import groupby
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
@@ -15,12 +18,14 @@ from tests.support import (
     ROBERTA,
     USUAL_WINDOWS,
     XLMR,
+    Project,
     decode_labels,
     labels,
     needs_public_data,
     read_jsonl,
     read_table,
     row,
+    spans,
 )
 
 pytestmark = [needs_public_data, pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")]
@@ -107,3 +112,48 @@ def test_labels_decode_to_spans_that_cover_the_gold_answers(project, name, token
         for at in fitting:
             assert any(gold.strip() in answers[at].text for gold in rows[at]["answers"]["text"]), rows[at]["id"]
     assert chunker.score(project.output, answers)["f1"] > 95
+
+
+@pytest.fixture(scope="module")
+def cuad(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("cuad"))
+    project.run(input=published("cuad"), windows=USUAL_WINDOWS, output={"layout": "compact"})
+    return project
+
+
+def test_cuad_is_small_and_opens_at_any_setting(cuad):
+    wider = chunker.open(cuad.output, overrides={"windows.max_length": 512, "windows.stride": 256})
+    assert (len(chunker.open(cuad.output)), len(wider)) == (1_147_490, 1_133_876)
+    assert sum(path.stat().st_size for path in cuad.output.rglob("*")) < 100_000_000
+
+
+def test_cuad_as_text_files_gives_the_tokens_and_offsets_of_the_flat_file(cuad, project):
+    rows = flat_rows("cuad")
+    for number, each in enumerate(rows[::41]):
+        project.write(f"corpus/{number:03}.txt", each["context"])
+    project.write("questions.txt", "\n".join(each["question"] for each in rows[:41]))
+    settings = {"path": "questions.txt", "documents": {"path": "corpus", "pairing": "all"}}
+    project.run(input=settings, windows=USUAL_WINDOWS, output={"layout": "compact"})
+    ours, flat = chunker.open(project.output), chunker.open(cuad.output)
+    assert (ours.column("length") == flat.column("length")).all()
+    tables = (each.select(range(0, len(each), 53)).to_dataset().data.table for each in (ours, flat))
+    assert pa.Table.equals(*(table.select(["input_ids", "offset_mapping"]) for table in tables))
+
+
+def test_logits_from_all_gold_spans_give_them_back(cuad):
+    each = chunker.open(cuad.output, overrides={"labels.answers": "each"})
+    answered = each.select(each.column("has_answer"))
+    assert cuad.ask("stats", "out", "--set", "labels.answers=each")["unused_answers"] == 0
+    sample, number, start, end = map(
+        answered.column, ("sample_index", "window_index", "start_positions", "end_positions")
+    )
+    _, rows, window = np.unique(sample * 10**6 + number, return_index=True, return_inverse=True)
+    logits = np.zeros((2, len(rows), 384), np.float32)
+    logits[0, window, start] = logits[1, window, end] = 10
+    answers = chunker.decode(answered.select(rows), *logits, null_threshold=0)
+
+    gold = set(zip(sample.tolist(), spans(answered), strict=True))
+    found = {(answer.sample_index, (span.start, span.end)) for answer in answers for span in answer.spans}
+    by_sample = {index: [span for _, span in own] for index, own in groupby(sorted(gold), lambda each: each[0])}
+    apart = {(at, (a, b)) for at, (a, b) in gold if sum(a < d and c < b for c, d in by_sample[at]) == 1}
+    assert (len(apart & found) >= 0.99 * len(apart), len(found - gold) < 0.01 * len(found)) == (True, True)

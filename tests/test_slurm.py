@@ -71,8 +71,8 @@ def test_an_array_completes_the_output_and_keeps_a_log_per_task(tmp_path):
 
 
 @needs_slurm
-def test_a_cancelled_task_alone_is_submitted_again(project, tmp_path):
-    with_units(project, 6, tasks=3)
+def test_a_cancelled_task_alone_is_submitted_again(either, tmp_path):
+    project = with_units(either, 6, tasks=3)
     job = project.ask("submit", project.config, "--set", "slurm.hold=true")["job_id"]
     again = project.ask("submit", project.config)
     assert (again["job_id"], again["queued_tasks"]) == (None, [0, 1, 2])
@@ -90,12 +90,12 @@ def test_a_cancelled_task_alone_is_submitted_again(project, tmp_path):
 
 
 @needs_slurm
-def test_a_task_that_is_requeued_while_it_runs_resumes(project, tmp_path):
-    with_units(project, 600, tasks=1)
+def test_a_task_that_is_requeued_while_it_runs_resumes(either, tmp_path):
+    project = with_units(either, 600, tasks=1)
     result = project.ask("submit", project.config)
     job, work = result["job_id"], project.output / ".chunker.work"
     deadline = time.monotonic() + 120
-    while not any(work.glob("data-*")):
+    while not any(work.glob("*.arrow")):
         assert time.monotonic() < deadline
         time.sleep(0.005)
     slurm("scontrol", "requeue", f"{job}_0")
@@ -140,3 +140,38 @@ def test_the_manuals_own_script(project, tmp_path):
 def test_a_dry_run_needs_no_working_cluster(project):
     done = with_units(project, 1).cli("submit", project.config, "--dry-run", env={"SLURM_CONF": os.devnull})
     assert (done.stdout.startswith("#!/bin/sh"), "ignores the cluster's array limit" in done.stderr) == (True, True)
+
+
+@pytest.mark.parametrize("name", ["chunker.py", "tokenize.py"])
+def test_tasks_import_nothing_from_the_folder_that_they_start_in(project, name):
+    script = with_units(project, 1, tasks=1).cli("submit", project.config, "--dry-run").stdout
+    project.write(name, "raise SystemExit")
+    env = os.environ | {"SLURM_ARRAY_TASK_ID": "0"}
+    subprocess.run(["sh"], input=script.encode(), env=env, cwd=project.folder, check=True)
+    assert len(chunker.load(project.output))
+
+
+@pytest.mark.parametrize("option", ["quiet", "test_only", "help"])
+def test_options_that_hide_the_jobs_id_are_refused(project, option):
+    assert "job's id" in with_units(project, 1, **{option: True}).cli("submit", project.config, code=2).stderr
+
+
+@needs_slurm
+def test_jobs_are_seen_whatever_squeue_is_told_by_the_environment(project):
+    job = with_units(project, 2, tasks=2, hold=True).ask("submit", project.config)["job_id"]
+    done = project.cli("submit", project.config, "--json", env={"SQUEUE_STATES": "RUNNING", "SQUEUE_PARTITION": "x"})
+    slurm("scancel", job)
+    assert json.loads(done.stdout)["queued_tasks"] == [0, 1]
+
+
+def test_a_job_on_another_cluster_is_looked_for_there(project):
+    """A second cluster needs Slurm's database, so scripts stand in, which answer as Slurm's manual says."""
+    scripts = {"sbatch": "echo '7;far'", "squeue": '[ "$1" = --clusters=far ] && printf "CLUSTER: far\\n7 0\\n"; true'}
+    for name, script in (scripts | {"scontrol": "true"}).items():
+        project.write(f"bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
+    with_units(project, 1, clusters="far")
+    first, second = (
+        json.loads(project.cli("submit", project.config, "--json", env={"PATH": str(project.folder / "bin")}).stdout)
+        for _ in range(2)
+    )
+    assert (first["job_id"], second["job_id"], second["queued_tasks"]) == ("7", None, [0])

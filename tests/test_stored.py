@@ -1,6 +1,10 @@
 """What a release stored opens, whole, in every later one."""
 
+import json
+import shutil
+
 import datasets
+import pyarrow as pa
 import pytest
 
 import chunker
@@ -43,6 +47,31 @@ def test_its_windows_load(stored):
         }
 
 
+def test_its_compact_output_opens_at_any_setting():
+    windows = chunker.load(ROOT / "tests/stored/format-2/compact")["train"]
+    assert windows.to_dataset().to_list() == chunker.load(ROOT / "tests/stored/format-2/out/train").to_list()
+    wider = chunker.open(ROOT / "tests/stored/format-2/compact/train", overrides={"windows.max_length": 20})
+    assert [window["length"] for window in wider] == [15, 7]
+
+
+@pytest.mark.parametrize(("layout", "folder"), [("windows", "out"), ("compact", "compact")])
+def test_what_is_written_today_has_the_shape_of_the_newest_stored_format(tmp_path, layout, folder):
+    """If this fails, the format has changed: raise its version, and keep reading the old one."""
+
+    def keys(value):
+        if isinstance(value, dict):
+            return {key: keys(inner) for key, inner in value.items() if not key.endswith(".arrow")}
+        return list(map(keys, value)) if isinstance(value, list) else None
+
+    def shape(output):
+        schemas = sorted(str(pa.ipc.open_stream(path.read_bytes()).schema) for path in output.rglob("*.arrow"))
+        return schemas, keys(json.loads((output / "manifest.json").read_bytes()))
+
+    stored = ROOT / "tests/stored"
+    chunker.run(stored / "source/chunker.yaml", overrides={"output.path": str(tmp_path), "output.layout": layout})
+    assert shape(tmp_path / "train") == shape(stored / f"format-{OUTPUT_VERSION}" / folder / "train")
+
+
 def test_it_decodes_and_scores(stored):
     answers = decode_labels(stored / "out/train")
     assert [(answer.example_id, answer.text) for answer in answers] == [("repaired", "Oslo"), ("unanswerable", "")]
@@ -59,3 +88,9 @@ def test_the_commands_read_it(stored, project):
 def test_it_serves(stored):
     for live in (chunker.Chunker.load(stored / "live"), chunker.Chunker.from_output(stored / "out")):
         assert [window["input_ids"] for window in live.chunk("Where?", [CONTEXT, "Boats"])] == IDS
+
+
+def test_a_run_replaces_it(stored, tmp_path):
+    shutil.copytree(stored / "out", tmp_path / "out")
+    chunker.run(stored.parent / "source/chunker.yaml", overrides={"output.path": str(tmp_path / "out")})
+    assert chunker.load(tmp_path / "out/train")[:]["input_ids"] == IDS

@@ -1,19 +1,20 @@
 """Finding a tokenizer, special tokens, and the copy that is saved with an output."""
 
+import itertools
 import json
 import shutil
 import socket
 import sys
-import threading
+from contextlib import suppress
 from hashlib import sha1
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from tokenizers import Tokenizer
 
 import chunker
 from tests.obvious import plain_tokenizer
-from tests.support import BERT, DISTILBERT, GPT2, ROBERTA, T5, XLMR, row, sample_rows, tokenizer_folder
+from tests.support import BERT, DISTILBERT, GPT2, ROBERTA, T5, XLMR, row, sample_rows, serving, tokenizer_folder
 
 SEPARATOR_IN_TEXT = "Was <s>ten</s> now six."
 WIDE = {"max_length": 64}
@@ -118,6 +119,8 @@ def test_a_folder_without_a_usable_tokenizer(project, file, message):
 class GatedHub(BaseHTTPRequestHandler):
     """The Hub's download protocol for one gated model with one sound tag."""
 
+    requests = itertools.count()
+
     def do_HEAD(self):
         model, _, rest = self.path.partition("/resolve/")
         revision, _, file = rest.partition("/")
@@ -125,7 +128,9 @@ class GatedHub(BaseHTTPRequestHandler):
         refusals = [
             (model != "/team/model", 404, "RepoNotFound"),
             (self.headers["Authorization"] != "Bearer hf_test", 401, "GatedRepo"),
-            (revision not in ("v1", "flaky", COMMIT), 404, "RevisionNotFound"),
+            (revision not in ("v1", "flaky", "busy", "down", COMMIT), 404, "RevisionNotFound"),
+            (revision == "down", 503, "Other"),
+            (revision == "busy" and next(self.requests) % 7 == 0, 429, "Other"),
             ((revision, file) == ("flaky", "tokenizer_config.json"), 400, "Other"),
             (not path.exists(), 404, "EntryNotFound"),
         ]
@@ -146,24 +151,19 @@ class GatedHub(BaseHTTPRequestHandler):
     def do_GET(self):
         self.wfile.write(self.do_HEAD())
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture
 def hub(project):
     """The environment of a user of that Hub, with an empty cache."""
     project.configure([row()], tokenizer={"name": "team/model", "revision": "v1"})
-    with ThreadingHTTPServer(("127.0.0.1", 0), GatedHub) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with serving(GatedHub) as address:
         yield {
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_ENDPOINT": address,
             "HF_HOME": str(project.folder / "home"),
             "HF_HUB_CACHE": str(project.folder / "home" / "hub"),
             "HF_TOKEN": "hf_test",
             "no_proxy": "127.0.0.1",
         }
-        server.shutdown()
 
 
 @pytest.mark.parametrize(
@@ -193,3 +193,29 @@ def test_without_a_network_only_a_warm_cache_serves(project, hub):
         for env in (unreachable, hub | {"HF_HUB_OFFLINE": "1"}):
             summary = json.loads(project.cli("run", project.config, "--json", env=env).stdout)
             assert (summary["windows"], summary["built_units"]) == (10, 0)
+
+
+def test_a_busy_hub_is_asked_again_and_its_status_is_told(project, hub):
+    project.cli("run", project.config, "--set", "tokenizer.revision=busy", env=hub)
+    assert "HTTP 503" in project.cli("run", project.config, "--set", "tokenizer.revision=down", env=hub, code=1).stderr
+
+
+def test_half_a_cache_is_not_taken_for_the_model(project, hub):
+    project.cli("run", project.config, env=hub)
+    next((project.folder / "home").rglob("config.json")).unlink()
+    assert "only in part" in project.cli("run", project.config, env=hub | {"HF_HUB_OFFLINE": "1"}, code=1).stderr
+
+
+def test_a_cached_vocabulary_is_converted_while_the_hub_keeps_silent(project, hub, vocabulary_only):
+    pytest.importorskip("transformers")
+    project.cli("run", project.config, env=hub)
+    cached = next((project.folder / "home").rglob("snapshots/*/tokenizer.json"))
+    shutil.copy(vocabulary_only / "vocab.txt", cached.parent)
+    cached.unlink()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        project.cli("run", project.config, env=hub | {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}"})
+        silent.setblocking(False)
+        with suppress(BlockingIOError):
+            for attempt in itertools.count():
+                silent.accept()
+                assert attempt < 2  # a download would try many times for each file

@@ -9,7 +9,7 @@ import pytest
 from chunker.jobs.reporter import Reporter
 from chunker.reports.verify import verify_output
 from chunker.store.manifest import FileFacts
-from tests.support import NUMBERS, ROBERTA, read_table, row, sample_rows, snapshot
+from tests.support import NUMBERS, ROBERTA, row, sample_rows, snapshot
 
 
 def faults(project):
@@ -23,12 +23,14 @@ def faults(project):
         {"name": ROBERTA, "windows": {"question_first": False, "max_question_tokens": 5}},
         {"labels": {"negatives": 0.3, "partial": "drop"}, "output": {"offsets": False}},
         {"input": {"columns": {"answers": None}}, "windows": {"stride": 0}},
+        {"labels": {"answers": "each"}, "windows": {"max_windows": 2, "global_attention": "cls"}},
+        {"labels": {"answers": "each", "target": "text"}, "windows": {"template": "Q {question} C {context}"}},
     ],
 )
-def test_a_sound_output_passes(project, settings):
-    project.configure([*sample_rows(), row(" ")], windows={"max_length": 64}, input={"on_bad_row": "skip"})
-    project.run(**settings)
-    assert faults(project) == []
+def test_a_sound_output_passes(either, settings):
+    rows = [*sample_rows(), row(" "), row(NUMBERS, ("10", 18), ("11", 21), ("10", 18))]
+    either.configure(rows, windows={"max_length": 64}, input={"on_bad_row": "skip"}).run(**settings)
+    assert faults(either) == []
 
 
 def test_the_advice_for_a_corrupt_shard_mends_it(project):
@@ -63,22 +65,69 @@ def change(at, **values):
         (change(2, context_end=lambda _: 99), "out of bounds"),
         (change(9, window_index=lambda _: 10), "does not overlap its neighbour"),
         (change(2, sample_index=lambda _: 5), "belongs to no chunked sample"),
+        (change(2, input_ids=lambda ids: [ids[0], 7, *ids[2:]]), "does not hold its question and special tokens"),
+        (change(2, input_ids=lambda ids: [*ids[:-1], 7]), "does not hold its question and special tokens"),
+        (change(2, token_type_ids=lambda ids: [1, *ids[1:]]), "has wrong token types"),
+        (change(2, global_attention_mask=lambda mask: [*mask[:-1], 1]), "has a wrong global mask"),
+        (change(2, offset_mapping=lambda pairs: [[0, 0], *pairs[1:]]), "has wrong offsets"),
+        (change(2, context_start=lambda at: at - 1, context_end=lambda at: at - 1), "parts in the wrong places"),
+        (change(2, length=lambda length: length - 1), "columns of different lengths"),
+        (change(0, end_positions=lambda at: at + 1), "has a label that is not"),
+        (change(2, example_id=lambda _: "other"), "has another example_id"),
+        (change(2, title=lambda _: "other"), "has another title"),
         (lambda windows: windows.reverse(), "out of order"),
         (lambda windows: windows.pop(4), "do not cover its context"),
         (lambda windows: windows.pop(), "do not cover its context"),
     ],
 )
 def test_each_rule_is_checked(project, tamper, rule):
-    windows = project.chunk([row(NUMBERS, ("10", 18))])
-    (shard,), schema, manifest = project.shards(), read_table(project.output).schema, project.read_json("manifest.json")
-    tamper(windows)
-    with pa.ipc.new_stream(str(shard), schema) as writer:
-        writer.write_table(pa.Table.from_pylist(windows, schema))
-    manifest["files"][shard.name] = FileFacts.of(shard.read_bytes()).model_dump()
-    manifest["counts"]["windows"] = manifest["units"][0]["counts"]["windows"] = len(windows)
-    project.write("out/manifest.json", json.dumps(manifest))
+    project.run([row(NUMBERS, ("10", 18), title="T")], input={"keep": "title"}, windows={"global_attention": "cls"})
+    rewrite(project, project.shards()[0], tamper)
     (fault,) = faults(project)
     assert rule in fault
+
+
+def rewrite(project, path, tamper):
+    """Changes a file's rows, and mends the manifest."""
+    table, manifest = pa.ipc.open_stream(path.read_bytes()).read_all(), project.read_json("manifest.json")
+    tamper(rows := table.to_pylist())
+    with pa.ipc.new_stream(str(path), table.schema) as writer:
+        writer.write_table(pa.Table.from_pylist(rows, table.schema))
+    manifest["files"][str(path.relative_to(project.output))] = FileFacts.of(path.read_bytes()).model_dump()
+    if path.name.startswith("data"):
+        manifest["counts"]["windows"] = manifest["units"][0]["counts"]["windows"] = len(rows)
+    project.write("out/manifest.json", json.dumps(manifest))
+
+
+def test_a_text_target_is_checked(project):
+    project.run([row(NUMBERS, ("10", 18))], labels={"target": "text"})
+    rewrite(project, project.shards()[0], change(0, labels=lambda ids: [ids[0], 7, ids[2]]))
+    assert "has a label that is not" in faults(project)[0]
+
+
+def in_answer(**values):
+    return change(0, answers=lambda answers: [answers[0] | values])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "tamper"),
+    [
+        *(("tokens-*", change(at, **{name: lambda n: n + 1})) for name in ("id", "start", "width") for at in (3, 61)),
+        ("tokens-*", change(-2, id=lambda id: id + 1)),
+        *(
+            ("samples/*", change(0, **{name: lambda n: n + 1}))
+            for name in ("context_at", "context_length", "question_at", "question_length", "sample_offset")
+        ),
+        ("samples/*", change(0, unknown_tokens=lambda _: 3)),
+        ("samples/*", change(0, question=lambda _: "Which two?")),
+        ("samples/*", change(0, context=lambda text: text.replace("60", "61"))),
+        *(("samples/*", in_answer(**{name: 5})) for name in ("start", "first_token", "last_token", "target_at")),
+    ],
+)
+def test_each_compact_column_is_checked(project, pattern, tamper):
+    project.run([row(NUMBERS, ("10", 18))], output={"layout": "compact"}, labels={"target": "text"})
+    rewrite(project, next(project.output.glob(pattern)), tamper)
+    assert len(faults(project)) == 1
 
 
 @pytest.mark.parametrize("pattern", ["data-*", "samples/*"])

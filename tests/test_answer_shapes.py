@@ -1,0 +1,178 @@
+"""Answers as tools and people write them, and `init` finding its way to them."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import chunker
+from chunker.inputs.answers import UnreadableError, parse_answers
+from chunker.inputs.fields import has_column, lookup
+from chunker.inputs.placing import Context, place, place_plain
+from chunker.jobs.reporter import Reporter
+from chunker.reports.init import write_config
+from tests.support import BERT, FERRY, SAMPLE_DATA, row, spans, tokenizer_folder
+
+pytestmark = pytest.mark.filterwarnings("error:(?!.*unknown token):chunker.ChunkerWarning")
+
+ASKED = {"question": "Where to?"}
+PAIR = ASKED | {"context": FERRY}
+SPAN = {"start": 47, "end": 53}
+HEAD, LINE = "question,context", f"Where to?,{FERRY}"
+OFFSETS = "answer_start,answer_end"
+WORDS = [{"text": word, "start": FERRY.index(word), "end": FERRY.index(word) + len(word)} for word in FERRY.split()]
+SHAPES = {
+    "label-studio.json": json.dumps(
+        [
+            {"id": n, "data": {"text": FERRY, **ASKED}, "annotations": [{"id": 9, "result": result}]}
+            for n, result in enumerate([[], [{"value": SPAN | {"text": "Bergen"}}]])
+        ]
+    ),
+    "prodigy.jsonl": [ASKED | {"text": FERRY, "tokens": WORDS, "spans": [SPAN | {"label": "ANS"}], "answer": "accept"}],
+    "doccano.jsonlines": [ASKED | {"id": 1, "text": FERRY, "label": [[47, 53, "ANSWER"]]}],
+    "haystack.csv": f"answer_id,document_id,question_id,text,{OFFSETS},{HEAD}\n1,2,3,Bergen,47,53,{LINE}\n",
+    "offsets.csv": f"{HEAD},rating,answer_start,answer_end\n{LINE},4,47,53\n",
+    "sheet.csv": f"{HEAD},answer,start,end\n{LINE},Bergen,47,53\n",
+    "cell.csv": f'{HEAD},answer\n{LINE},"(47, 53)"\n',
+    "annotators.jsonl": [PAIR | {"labels": [[SPAN | {"string": "Bergen"}], []], "answer_rating": 4}],
+    "natural.jsonl": [
+        {
+            "document_text": FERRY,
+            "question_text": "Where to?",
+            "long_answer_candidates": [{"start_token": 0, "end_token": 6}],
+            "annotations": [
+                {
+                    "long_answer": {"start_token": 6, "end_token": 13},
+                    "short_answers": [{"start_token": 10, "end_token": 11}],
+                }
+            ],
+        }
+    ],
+    "spark.csv": f'{HEAD},answer_text,answer_start\n"To \\"where\\", then?",{FERRY},Bergen,47\n',
+    "raw.tsv": f'question\tcontext\tanswer_text\tanswer_start\n"Where\t{FERRY}\tBergen\t47\nWho"\t{FERRY}\t\t\n',
+    "utf16.jsonl": [ASKED | {"context": FERRY.replace("The", "\U0001f6a2" * 3), "spans": [{"start": 50, "end": 56}]}],
+    "bytes.jsonl": [
+        ASKED | {"context": FERRY.replace("The", "Thé"), "answers": [{"text": "Bergen", "answer_start": 48}]}
+    ],
+    "passages.jsonl": [ASKED | {"passages": [{"text": FERRY}], "answer": {"text": "Bergen", "answer_start": 47}}],
+    "marker.jsonl": [
+        row(f"{FERRY} CANNOTANSWER", answer) for answer in [("Bergen", 47), ("CANNOTANSWER", len(FERRY) + 1)]
+    ],
+}
+
+
+def init(project, data, documents=None):
+    project.config.unlink()
+    paths = (path and str(project.folder / path) for path in (data, documents))
+    write_config(*paths, str(tokenizer_folder(BERT)), project.config, Reporter())
+    return yaml.safe_load(project.config.read_text())["input"]
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_init_and_run_give_the_right_span(project, name):
+    project.write(name, SHAPES[name])
+    init(project, name)
+    summary = chunker.run(project.config)
+    assert (spans(summary["output"]), summary["repaired"]) == ([(47, 53)], 0)
+
+
+def test_init_on_partitioned_parquet(project):
+    table = pa.Table.from_pylist([PAIR | {"answer_start": 47, "answer_end": 53, "split": "train"}])
+    pq.write_to_dataset(table, project.folder / "data", partition_cols=["split"])
+    init(project, "data")
+    assert spans(chunker.run(project.config)["output"]) == [(47, 53)]
+
+
+def test_init_takes_no_column_for_answers_by_chance(project):
+    project.write("a.jsonl", [PAIR | {"title": "ferry"}])
+    assert "answers" not in init(project, "a.jsonl")["columns"]
+    project.write("a.jsonl", [ASKED | {"context": "4 or 5 ferries", "answer_rating": 4, "answer": "Yes"}])
+    with pytest.warns(chunker.ChunkerWarning, match=r"no column's answers lie .*answer in 0%.*labels.target: text"):
+        assert "answers" not in init(project, "a.jsonl")["columns"]
+
+
+def test_init_with_documents(project):
+    assert init(project, SAMPLE_DATA / "questions.txt", SAMPLE_DATA / "leases")["documents"]["pairing"] == "all"
+    assert chunker.run(project.config)["samples"] == 9
+    project.write("corpus.csv", f"key,body\n0,Nothing\n1,{FERRY}\n")
+    project.write("asked.jsonl", [ASKED | {"id": 0, "source": 1, "span": [47, 53]}])
+    init(project, "asked.jsonl", "corpus.csv")
+    assert spans(chunker.run(project.config)["output"]) == [(47, 53)]
+
+
+def test_check_proposes_the_marker_and_nested_answers_are_noticed(project):
+    project.configure(SHAPES["marker.jsonl"], windows={"max_length": 64})
+    assert "input.no_answer: ['CANNOTANSWER']" in project.ask("check", project.config)["warnings"][0]
+    with pytest.warns(chunker.ChunkerWarning, match=r"If annotations\.\*\.value holds the answers"):
+        project.run([PAIR | {"annotations": [{"value": SPAN}]}])
+
+
+def test_skipping_is_not_advised_when_most_rows_are_bad(project):
+    project.configure([row("a", ("z", 0))] * 3 + [row()])
+    for command in ("run", "check"):
+        done = project.cli(command, project.config, code=1)
+        assert ("Most rows are bad" in done.stdout + done.stderr, ": skip" in done.stdout + done.stderr) == (
+            True,
+            False,
+        )
+
+
+@pytest.mark.parametrize("answers", [{"start": 47, "end": 99}, [53, 47, "X"], SPAN | {"text": "Oslo"}])
+def test_a_span_that_does_not_fit_is_a_bad_row(project, answers):
+    with pytest.raises(chunker.DataError, match="cannot be placed"):
+        project.run([PAIR | {"answers": answers}])
+
+
+keys = st.sampled_from(["text", "string", "answer_start", "answer_end", "start", "end", "start_token", "0", "a.b", "*"])
+leaves = st.none() | st.booleans() | st.floats() | st.integers(-3, 70) | st.integers()
+leaves |= st.sampled_from(["Bergen", " noon", "", "47", "53.0", "(47, 53)", "[", "{}", "null"]) | st.text(max_size=4)
+values = st.recursive(leaves, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(keys, inner, max_size=3))
+cells = values | values.map(json.dumps) | values.map(repr)
+units = st.sampled_from(["characters", "utf16", "bytes", "words"])
+
+
+@settings(max_examples=400)
+@given(cells, st.none() | cells, st.none() | cells, units, st.booleans())
+def test_any_cell_gives_true_spans_or_a_reason(cell, starts, ends, unit, repair):
+    context = f"\U0001f6a2 é\r\n{FERRY}"
+    try:
+        answers = parse_answers(cell, starts, ends, context)
+    except UnreadableError:
+        return
+    for text, _, start, end, note in (place(answer, Context(context), unit, repair) for answer in answers):
+        assert note if start is None else context[start:end] == text.strip() != ""
+
+
+@given(
+    st.integers(0, 12),
+    st.integers(1, 3),
+    units,
+    st.sampled_from([list, repr, lambda span: dict(zip(SPAN, span, strict=True))]),
+)
+def test_a_span_is_found_in_every_unit(first, count, unit, write):
+    words = f"\U0001f6a2 é {FERRY}".split(" ")
+    context, before, text = " ".join(words), " ".join([*words[:first], ""]), " ".join(words[first : first + count])
+    size = {"characters": len, "utf16": lambda s: len(s.encode("utf-16-le")) // 2, "bytes": lambda s: len(s.encode())}
+    span = (first, first + count) if unit == "words" else (size[unit](before), size[unit](before + text))
+    (answer,) = parse_answers([write(span)] if write is list else write(span), None, None, context)
+    assert place(answer, Context(context), unit, True)[2:] == (len(before), len(before + text), None)
+
+
+@settings(max_examples=200)
+@given(st.lists(st.tuples(st.integers(-1, 70), st.integers(0, 9)), max_size=3))
+def test_the_shortcut_for_plain_answers_agrees_with_the_grammar(places):
+    context = f"{FERRY} 10.0"
+    cell = {"text": [context[at : at + size] for at, size in places], "answer_start": [at for at, _ in places]}
+    slow = [place(answer, Context(context), "characters", True) for answer in parse_answers(cell, None, None, context)]
+    assert place_plain(cell, context) in (None, slow)
+
+
+@settings(max_examples=200)
+@given(st.dictionaries(keys, values, max_size=3), st.lists(keys | st.text(max_size=2), min_size=1, max_size=4))
+def test_any_path_can_be_looked_up(record, steps):
+    path = ".".join(steps)
+    assert has_column(record, path) or lookup(record, path) is None or set(lookup(record, path)) == {None}

@@ -1,0 +1,314 @@
+"""Input and output on a real S3 server. These tests run only where AWS_ENDPOINT_URL names one on 127.0.0.1."""
+
+import http.client
+import itertools
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import uuid
+from http.server import BaseHTTPRequestHandler
+from types import SimpleNamespace
+
+import pytest
+
+import chunker
+from tests.support import (
+    FERRY,
+    NUMBERS,
+    SMALL_TOKENIZER,
+    Project,
+    code_blocks,
+    decode_labels,
+    jsonl,
+    random_rows,
+    row,
+    serving,
+    snapshot,
+)
+from tests.test_slurm import needs_slurm
+
+ENDPOINT = os.environ.get("AWS_ENDPOINT_URL", "")
+pytestmark = pytest.mark.skipif(
+    not ENDPOINT.startswith("http://127.0.0.1:"), reason="AWS_ENDPOINT_URL names no local S3"
+)
+SPLITS = {"x": {}, "y": {"labels": {"seed": 1}}}
+OLD, NEW = {"stride": 4}, {"stride": 2}
+
+
+@pytest.fixture(scope="module")
+def store():
+    files = pytest.importorskip("s3fs").S3FileSystem(skip_instance_cache=True, use_listings_cache=False)
+    bucket = f"chunker-test-{uuid.uuid4().hex[:8]}"
+    files.mkdir(bucket)
+    yield files, bucket
+    files.rm(bucket, recursive=True)
+
+
+@pytest.fixture
+def s3(store, tmp_path, monkeypatch):
+    """A prefix of its own, behind a relay that notes each request. `meddle` may answer one in the server's place."""
+    files, prefix = store[0], f"{store[1]}/{uuid.uuid4().hex[:8]}"
+    state = SimpleNamespace(url=f"s3://{prefix}", requests=[], meddle=lambda method, path: None)
+    state.put = lambda name, data: files.pipe_file(f"{prefix}/{name}", data if isinstance(data, bytes) else jsonl(data))
+    state.objects = lambda name: {
+        key.removeprefix(f"{prefix}/{name}/"): files.cat_file(key) for key in files.find(f"{prefix}/{name}")
+    }
+
+    class Relay(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            state.requests.append((self.command, self.path))
+            if (answer := state.meddle(self.command, self.path)) == "drop":
+                self.close_connection = True
+                return
+            if answer:
+                status, data = 403, f"<Error><Code>{answer}</Code><Message>Access Denied</Message></Error>".encode()
+                headers = [("Content-Length", len(data))]
+            else:
+                server = http.client.HTTPConnection(ENDPOINT.removeprefix("http://"))
+                server.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
+                reply = server.getresponse()
+                status, data = reply.status, reply.read()
+                headers = [
+                    each for each in reply.getheaders() if each[0] not in ("Transfer-Encoding", "Content-Length")
+                ]
+                headers.append(("Content-Length", reply.getheader("Content-Length", len(data))))
+                server.close()
+            self.send_response_only(status)
+            for name, value in headers:
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(data)
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+    with serving(Relay) as address:
+        settings = {"AWS_ENDPOINT_URL": address, "CHUNKER_CACHE": tmp_path / "cache", "AWS_MAX_ATTEMPTS": 1}
+        for name, value in (settings | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
+            monkeypatch.setenv(name, str(value))
+        yield state
+    type(files).clear_instance_cache()  # whose clients know this relay
+
+
+def visible_files(folder):
+    return {name: data for name, data in snapshot(folder).items() if data is not False and ".chunker" not in name}
+
+
+def local_run(project):
+    chunker.run(project.config, overrides={"output.path": str(project.output)})
+    return visible_files(project.output)
+
+
+def touched(s3, method, part):
+    found = [path for each, path in s3.requests if each == method and part in path.partition("?")[0]]
+    return len(found)
+
+
+def test_input_as_a_file_a_folder_or_a_glob(project, s3):
+    expected = project.chunk([row(NUMBERS, ("10", 18), id="a")])
+    for name in ("in/a.jsonl", "in/.hidden.jsonl", "in/_tmp/a.jsonl", "in2/a.jsonl"):
+        s3.put(name, (project.folder / "in.jsonl").read_bytes())
+    for path in ("in/a.jsonl", "in", "in/", "i?/*.jsonl", "**/in/a.jsonl"):
+        assert project.chunk(input={"path": f"{s3.url}/{path}"}) == expected
+    with pytest.raises(chunker.ConfigError, match="nothing matches s3://"):
+        project.run(input={"path": f"{s3.url}/i"})
+
+
+def test_every_format_and_documents(project, s3):
+    import pandas as pd
+
+    frame = pd.DataFrame([{"question": "Who?", "document_id": "b/c"}])
+    frame.to_parquet(project.folder / "q.parquet")
+    frame.to_feather(project.folder / "q.arrow")
+    frame.to_csv(project.folder / "q.csv.gz", index=False)
+    frame.to_json(project.folder / "q.json", orient="records")
+    for path in project.folder.glob("q.*"):
+        s3.put(f"asked/{path.name}", path.read_bytes())
+    s3.put("corpus/b/c.txt", FERRY.encode())
+    project.config.unlink()
+    project.cli("init", f"{s3.url}/asked", "--documents", f"{s3.url}/corpus")
+    assert chunker.run(project.config)["samples"] == 4
+
+
+def test_input_is_downloaded_only_if_it_changed_and_must_then_hold_still(project, s3):
+    s3.put("in/a.jsonl", [row("a")])
+    project.run(input={"path": f"{s3.url}/in"})
+    s3.requests.clear()
+    assert (project.run()["built_units"], touched(s3, "GET", "a.jsonl")) == (0, 0)
+    s3.put("in/a.jsonl", [row("b")])
+    assert project.run()["built_units"] == 1
+
+    s3.put("in/a.jsonl", [row("c")])
+    s3.meddle = lambda method, path: s3.put("in/a.jsonl", [row("d")]) and None if path.endswith("a.jsonl") else None
+    with pytest.raises(chunker.DataError, match=r"a\.jsonl changed during the run"):
+        project.run()
+
+
+def test_an_output_has_the_files_of_a_local_run_and_only_new_shards_are_uploaded(either, s3, monkeypatch):
+    either.write("data/a.jsonl", [row(NUMBERS, ("10", 18))])
+    url = f"{s3.url}/out"
+    assert either.run(input={"path": "data"}, output={"path": url})["output"] == url
+    assert s3.objects("out") == local_run(either)
+
+    monkeypatch.setenv("CHUNKER_CACHE", str(either.folder / "another machine"))
+    s3.requests.clear()
+    assert (either.run()["built_units"], either.ask("status", either.config)["current"]) == (0, True)
+    assert (touched(s3, "PUT", ""), touched(s3, "GET", ".arrow")) == (0, 0)
+    either.write("data/b.jsonl", [row("a")])
+    either.run()
+    assert touched(s3, "PUT", ".arrow") == 2
+    either.run(labels={"misaligned": "reject"})
+    assert s3.objects("out") == local_run(either)
+
+
+def test_reading_through_the_cache(either, s3):
+    url = either.run([row(NUMBERS, ("10", 18))], output={"path": f"{s3.url}/out"}, splits=SPLITS)["output"]
+    code = f"import chunker; print(len(chunker.open({url!r}, split='y')))"
+    s3.requests.clear()
+    ranks = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) for _ in range(3)]
+    assert [rank.communicate()[0] for rank in ranks] == [b"10\n"] * 3
+    assert touched(s3, "GET", "/x/samples") == 0
+    assert touched(s3, "GET", "/y/samples") == 1
+
+    for cached in (either.folder.parent / "cache/outputs").rglob("*.arrow"):
+        cached.write_bytes(bytes(cached.stat().st_size))
+    assert decode_labels(pickle.loads(pickle.dumps(chunker.open(url, split="y"))))[0].text == "10"
+    assert list(chunker.load(url)) == ["x", "y"]
+    assert either.ask("stats", f"{url}/x")["output"] == f"{url}/x"
+    assert "⟦10⟧" in either.cli("show", url).stdout
+
+    assert either.ask("verify", url)["ok"]
+    name, data = next(each for each in s3.objects("out").items() if each[0].endswith(".arrow"))
+    s3.put(f"out/{name}", bytes(len(data)))
+    assert "wrong checksum" in either.ask("verify", url, code=1)["error"]
+    chunker.run(either.config, force=True)
+    assert either.ask("verify", url)["ok"]
+
+
+def lengths(url):
+    loaded = chunker.load(url)
+    return {len(each) for each in loaded.values()} if isinstance(loaded, dict) else {len(loaded)}
+
+
+@pytest.mark.parametrize("splits", [{}, {"splits": SPLITS}], ids=["plain", "splits"])
+@pytest.mark.filterwarnings("ignore:.*unknown token")
+def test_after_a_failure_at_any_write_readers_get_the_old_output_or_the_new(project, s3, splits):
+    project.configure([row(), row(" ")], input={"on_bad_row": "skip"}, output={"path": f"{s3.url}/out"}, **splits)
+    project.configure(tokenizer={"name": SMALL_TOKENIZER})
+    clean, seen = local_run(project.configure(windows=NEW)), []
+    for step in itertools.count():
+        url = project.run(windows=OLD)["output"]
+        writes = itertools.count()
+        s3.meddle = lambda method, _: method in ("PUT", "DELETE") and next(writes) >= step and "AccessDenied"  # noqa: B023
+        try:
+            project.run(windows=NEW)
+            break
+        except chunker.ChunkerError:
+            s3.meddle = lambda *_: None
+        seen.append([{10}, {8}].index(lengths(url)))
+        project.run()
+        assert s3.objects("out") == clean, step
+    assert (seen == sorted(seen), set(seen)) == (True, {0, 1})
+
+
+@pytest.mark.parametrize("part", ["data-", "tokenizer.json", "out/state.json"])
+def test_a_kill_during_the_upload(project, s3, part):
+    url = project.run([row()], output={"path": f"{s3.url}/out"})["output"]
+    process = project.configure(windows=NEW).start("run", project.config)
+    s3.meddle = lambda method, path: method == "PUT" and part in path and (process.kill() or "drop")
+    process.communicate()
+    s3.meddle = lambda *_: None
+    assert (process.returncode, lengths(url)) == (-signal.SIGKILL, {10})
+    project.run()
+    assert s3.objects("out") == local_run(project)
+
+
+def test_the_server_goes_away_and_comes_back(project, s3):
+    url = project.run([row()], output={"path": f"{s3.url}/out"})["output"]
+    s3.requests.clear()
+    s3.meddle = lambda *_: touched(s3, "PUT", "") > 1 and "drop"
+    error = project.configure(windows=NEW).ask("run", project.config, code=1)["error"]
+    assert (error.startswith(f"cannot write {url}"), "the same command then resumes" in error) == (True, True)
+    s3.meddle = lambda *_: None
+    assert lengths(url) == {10}
+    assert (project.run()["built_units"], lengths(url)) == (0, {8})
+
+
+def test_two_machines_at_once_never_leave_a_silent_mixture(project, s3, tmp_path):
+    settings = {"output": {"path": f"{s3.url}/out"}, "splits": SPLITS}
+    other = Project(tmp_path / "other").configure([row()], windows=NEW, run={"work_dir": "work"}, **settings)
+
+    def overtake(method, path):
+        if method == "PUT" and path.endswith("y/manifest.json"):
+            s3.meddle = lambda *_: None
+            other.cli("run", other.config)
+
+    s3.meddle = overtake
+    with pytest.raises(chunker.BusyError, match="another machine"):
+        project.run([row()], **settings)
+    with pytest.raises(chunker.OutputError, match="Publish the output again"):
+        chunker.load(f"{s3.url}/out")
+    assert lengths(project.run()["output"]) == {10}
+
+
+def test_others_objects_are_refused_and_a_dropped_split_is_deleted(project, s3):
+    project.run([row()], output={"path": f"{s3.url}/out"}, splits=SPLITS)
+    del project.settings["splits"]["y"]
+    project.run()
+    assert s3.objects("out") == local_run(project)
+    for name in ("notes.txt", "state.json"):
+        s3.put(f"{name}-beside/{name}", b"{}")
+        with pytest.raises(chunker.ConfigError, match=f"not part of this output: {name}"):
+            project.run(output={"path": f"{s3.url}/{name}-beside"})
+
+
+@pytest.mark.parametrize(
+    ("bucket", "env", "message"),
+    [(None, {"AWS_SECRET_ACCESS_KEY": "s3cr3t"}, "Check the credentials"), ("s3://no-such-bucket", {}, "bucket")],
+)
+def test_a_wrong_key_or_bucket(project, s3, bucket, env, message):
+    project.configure([row()], output={"path": f"{bucket or s3.url}/out"})
+    errors = project.cli("run", project.config, env=env, code=1).stderr
+    assert (message in errors, "s3cr3t" in errors, "tokenizing" in errors) == (True, False, False)
+
+
+def test_a_full_cache(project, s3):
+    import resource
+
+    url = project.run(random_rows(20, 2000), output={"path": f"{s3.url}/out"})["output"]
+    done = project.cli(
+        "stats", url, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20,) * 2)
+    )
+    assert "has no room for a download" in done.stderr
+    assert project.ask("stats", url)["samples"] == 20
+
+
+def test_tasks_need_a_shared_folder(project, s3):
+    for name in "ab":
+        s3.put(f"in/{name}.jsonl", [row(name)])
+    project.configure(input={"path": f"{s3.url}/in"}, output={"path": f"{s3.url}/out"})
+    for arguments in (["run", "--task=0/2"], ["submit"]):
+        assert "run.work_dir" in project.cli(*arguments, project.config, code=2).stderr
+    project.configure(run={"work_dir": "work"})
+    assert [project.ask("run", project.config, f"--task={n}/2")["complete"] for n in (0, 1)] == [False, True]
+    assert s3.objects("out") == local_run(project)
+
+
+@needs_slurm
+def test_slurm_from_and_to_the_store(project, s3):
+    s3.put("in/a.jsonl", [row()])
+    project.configure(input={"path": f"{s3.url}/in"}, output={"path": f"{s3.url}/out"}, run={"work_dir": "work"})
+    assert project.ask("submit", project.config, "--wait")["complete"]
+    assert s3.objects("out") == local_run(project)
+
+
+def test_the_manuals_config(project, s3):
+    s3.put("qa/train-1.jsonl", [row()])
+    project.write("chunker.yaml", code_blocks("docs/urls.md", "yaml")[0].replace("s3://my-bucket", s3.url))
+    assert json.loads(project.cli("run", project.config, "--json").stdout)["windows"] == 1

@@ -1,0 +1,116 @@
+"""Scores, worked out by hand from the definitions of SQuAD 2.0 and CUAD, and `chunker score`."""
+
+import json
+from dataclasses import replace
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import pytest
+
+import chunker
+from chunker.answering.answer_files import as_line
+from tests.support import FERRY, NUMBERS, decode_labels, label_logits, row
+
+ROWS = [
+    row(FERRY, ("Bergen at noon", 15), ("at night", 54), id="a", question="When?", part="x"),
+    row(FERRY, ("ferry", 4), id="b", question="What?", part="x"),
+    row(FERRY, id="c", question="When?", part="y"),
+    row(FERRY, id="d", question="What?", part="y"),
+]
+
+
+@pytest.fixture
+def output(project):
+    project.run(ROWS, input={"keep": "part"}, windows={"max_length": 64})
+    return project.output
+
+
+def answer(index, margin, *found):
+    """`found` are texts with their probabilities. The null's score is above the first's by `margin`."""
+    candidates = [chunker.Candidate(text, 0, 1, 0.0, probability) for text, probability in found]
+    return chunker.Answer(index, "abcd"[index], found[0][0], 0, 1, 0.0, margin, candidates, spans=candidates)
+
+
+ANSWERS = [
+    answer(0, -3, ("Bergen at", 0.905), ("came back", 0.305)),
+    answer(1, 1, ("ferry", 0.505)),
+    answer(2, -1, ("noon", 0.705)),
+    answer(3, 2, ("night", 0.105)),
+]
+
+
+def test_the_best_threshold(output):
+    # Answering nothing scores 2. By rising margin: a adds an F1 of 0.8, c takes 1, b adds 1, and d takes 1.
+    figures = chunker.score(output, ANSWERS)
+    assert (figures["best_f1"], figures["best_null_threshold"]) == (pytest.approx(100 * 2.8 / 4), -3)
+    assert (figures["best_exact_match"], figures["f1"]) == (50, pytest.approx(100 * 1.8 / 4))
+
+
+def test_span_figures(output):
+    # By falling probability: right, wrong, right, wrong, wrong, of three gold spans. So the precision is 1 up to
+    # a recall of 1/3, and 2/3 from there up to 2/3.
+    figures = chunker.score(output, ANSWERS, spans=True)
+    expected = {"span_precision": 40, "span_recall": 200 / 3, "span_f1": 50, "aupr": 100 * (1 / 3 + 2 / 9)}
+    assert {name: figures[name] for name in expected} == pytest.approx(expected)
+
+
+def test_groups_samples_and_plain_texts(output):
+    texts = {"a": "at night", "b": "boat", "c": "", "d": ""}
+    figures = chunker.score(output, texts, by="question", per_sample=True)
+    assert {name: group["f1"] for name, group in figures["groups"].items()} == {"When?": 100, "What?": 50}
+    assert [(each["example_id"], each["f1"]) for each in figures["per_sample"]] == [
+        ("a", 100),
+        ("b", 0),
+        ("c", 100),
+        ("d", 100),
+    ]
+    assert list(chunker.score(output, texts, by="part")["groups"]) == ["x", "y"]
+    with pytest.raises(ValueError, match="cannot group by 'title'"):
+        chunker.score(output, texts, by="title")
+
+
+def test_a_limit_below_many_gold_answers_is_a_warning(output):
+    with pytest.warns(chunker.ChunkerWarning, match="max_answer_tokens is 1, but 67% of gold answers are longer"):
+        chunker.score(output, [replace(each, max_answer_tokens=1) for each in ANSWERS])
+
+
+def test_compute_metrics_on_a_selection(either):
+    either.run([row(NUMBERS, ("10", 18)), row(NUMBERS), row(NUMBERS, ("40", 108))])
+    windows = chunker.open(either.output)
+    chosen = windows.select(windows.column("sample_index") > 0)
+    (batch,) = chunker.batches(chosen, 100, return_tensors="np")
+    prediction = SimpleNamespace(predictions=label_logits(batch), label_ids=None)
+    figures = chunker.compute_metrics(chosen)(prediction)
+    assert (figures["f1"], figures["samples"]) == (100, 2)
+
+
+def test_the_command_reads_both_kinds_of_file(project, output):
+    project.write("a.jsonl", b"\xef\xbb\xbf" + b"".join(map(as_line, ANSWERS[:3])))
+    project.write("b.jsonl", b"\r\n" + as_line(ANSWERS[3]))
+    options = ("--spans", "--by", "question")
+    assert project.ask("score", "out", "a.jsonl", "b.jsonl", *options) == (
+        chunker.score(output, ANSWERS, spans=True, by="question") | {"warnings": []}
+    )
+    assert "When?" in project.cli("score", "out", "a.jsonl", "b.jsonl", *options).stdout
+    project.write("a.json", json.dumps({each.example_id: each.text for each in decode_labels(output)[:3]}))
+    figures = project.ask("score", "out", "a.json")
+    assert (figures["f1"], figures["warnings"]) == (75, ["no answer was given for 1 sample; they count as wrong"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", '{"id": "a"}', "line 1: not an answer"),
+        ("a.jsonl", as_line(ANSWERS[0])[:-9], "line 1: not an answer"),
+        ("a.json", "[]", "one JSON object"),
+        ("a.json", '{"a": 1}', "must be a text"),
+        ("a.json", '{"z": ""}', "another output's"),
+    ],
+)
+def test_a_wrong_file_of_answers(project, output, name, content, message):
+    assert message in project.cli("score", "out", project.write(name, content), code=1).stderr
+
+
+@pytest.mark.skipif(bool(find_spec("torch")), reason="PyTorch is installed")
+def test_without_pytorch_predict_names_the_extra(project, output):
+    assert "qa-chunker[predict]" in project.cli("predict", "out", "any", "--to", "a.json", code=1).stderr

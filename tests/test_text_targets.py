@@ -1,0 +1,83 @@
+"""Templates, a limit on windows, and answers that a model writes."""
+
+import numpy as np
+import pytest
+
+import chunker
+from tests.obvious import plain_tokenizer
+from tests.support import FERRY, FLAN, NUMBERS, ROBERTA, labels, row, sample_rows, spans, tokenizer_folder
+
+PROMPT = "question: {question} context: {context}"
+TEXT = {"target": "text"}
+
+
+def test_a_one_window_row_has_the_ids_of_the_filled_in_prompt(project):
+    oracle = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(tokenizer_folder(FLAN))
+    rows = [each for each in sample_rows() if each["language"] != "zh"]
+    rows.append(row("Of {question} and {0}", ("{0}", 18), question="Is {context} here? "))
+    windows = project.chunk(rows, FLAN, windows={"template": PROMPT, "max_length": 4096}, labels=TEXT)
+    for window, each in zip(windows, rows, strict=True):
+        assert window["input_ids"] == oracle(f"question: {each['question']} context: {each['context']}")["input_ids"]
+        assert window["labels"] == oracle(text_target=[*each["answers"]["text"], ""][0])["input_ids"]
+        assert "start_positions" not in window
+
+
+def test_where_tokens_carry_their_space_each_part_is_tokenized_alone(project):
+    (window,) = project.chunk(
+        [row("It rained", question="Why")], ROBERTA, windows={"template": PROMPT, "max_length": 32}
+    )
+    tokens = list(map(plain_tokenizer(ROBERTA).id_to_token, window["input_ids"]))
+    assert " ".join(tokens) == "<s> question : Ġ Why Ġcontext : Ġ It Ġr ained </s>"
+
+
+def targets(project):
+    decode = plain_tokenizer(FLAN).decode
+    return [decode(window["labels"]) for window in chunker.open(project.output)]
+
+
+def test_which_windows_get_the_answer(either):
+    rows = [row(FERRY, ("at night", 54)), row(FERRY, ("Yes indeed it did", None)), row("No.")]
+    settings = TEXT | {"no_answer_text": "none", "max_target_tokens": 3}
+    summary = either.run(rows, FLAN, windows={"template": "{question} in {context}", "max_length": 18}, labels=settings)
+    assert targets(either) == ["none", "at night", "Yes indeed", "Yes indeed", "none"]
+    assert [summary[name] for name in ("free_answers", "cut_targets", "dropped_answers")] == [1, 1, 0]
+    assert "answer 'at night'" in either.cli("show", "out").stdout
+    for arguments in (["check", either.config], ["stats", "out"]):
+        assert "1 answer without a place" in either.cli(*arguments).stdout
+
+
+def test_a_template_serves_spans_and_its_words_are_text(either):
+    either.run([row(NUMBERS, ("2", 2))], windows={"template": "[SEP] {context} so {question}", "max_length": 20})
+    (first, *_) = chunker.open(either.output).to_dataset()
+    assert (first["input_ids"].count(102), first["context_start"], first["length"]) == (1, 4, 20)
+    assert spans(either.output) == [(2, 3)]
+
+
+@pytest.mark.parametrize("template", ["{question}", "{question} {context} {context}", "{question} {context} {title}"])
+def test_a_wrong_template(project, template):
+    with pytest.raises(chunker.ConfigError, match=r"windows\.template: it must hold"):
+        project.run([row()], windows={"template": template})
+
+
+def test_answers_beyond_the_last_window_are_lost(either):
+    summary = either.run([row(NUMBERS, ("2", 2), ("40", 108))], windows={"max_windows": 2})
+    assert (summary["windows"], summary["lost_answers"], labels(chunker.open(either.output))) == (2, 1, [(0, 6, 6)])
+    assert [cell["lost_answers"] for cell in either.ask("check", either.config)["grid"] if cell["configured"]] == [1]
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_labels_and_the_global_mask_are_padded_together(either, side):
+    either.run([row("a", ("a", 0)), row("b c", ("b c", 0))], windows={"global_attention": "cls"}, labels=TEXT)
+    options = {"padding_side": side, "return_tensors": "np"}
+    collator, windows = chunker.Collator.from_output(either.output, **options), list(chunker.open(either.output))
+    as_arrays = [{name: np.array(value) for name, value in window.items()} for window in windows]
+    for batch in (collator(windows), collator(as_arrays), *chunker.batches(either.output, **options)):
+        assert batch["labels"].tolist() == [[101, 1037, 102, -100], [101, 1038, 1039, 102]]
+        assert batch["global_attention_mask"][0, 0 if side == "left" else -1] == -1
+
+
+def test_there_are_no_logits_to_decode(project):
+    project.run([row("a", ("a", 0))], labels=TEXT)
+    with pytest.raises(chunker.OutputError, match="Use predict"):
+        chunker.decode(project.output, [[0]], [[0]])
+    assert chunker.score(project.output, {"0": "a"})["samples"] == 1

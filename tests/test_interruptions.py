@@ -21,7 +21,7 @@ import datasets
 import pytest
 
 import chunker
-from tests.support import COMMAND, LAYOUTS, USUAL_WINDOWS, Project, jsonl, random_rows, row, snapshot
+from tests.support import COMMAND, LAYOUTS, SMALL_TOKENIZER, USUAL_WINDOWS, Project, jsonl, random_rows, row, snapshot
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="processes are watched through /proc")
 

@@ -27,7 +27,7 @@ from chunker.store.writing import sync, write_file
 from chunker.text import listing
 
 _PLAN = "plan.json"
-_SMALLEST_UNIT, _LARGEST_UNIT = 1 << 20, 16 << 20
+_SMALLEST_UNIT, _LARGEST_UNIT = 1 << 20, 8 << 20
 _ROW_BYTES = 200  # what a row costs beyond its texts
 
 

@@ -10,7 +10,7 @@ from chunker.arrays import column_to_numpy, list_array, to_arrow, to_numpy
 from chunker.inputs.blocks import KEPT
 
 
-class _Stored(BaseModel, frozen=True, extra="forbid"):
+class _Stored(BaseModel, frozen=True, extra="forbid", defer_build=True):
     pass
 
 

@@ -5,8 +5,8 @@ MODELS_VENV ?= .venv-models
 OLDEST_VENV ?= .venv-oldest
 TORCH ?= torch
 CONFIG ?= configs/bert.yaml
-DATA ?= sample_data
-SLOW_TESTS = $(addprefix tests/test_,$(addsuffix .py,interruptions s3 slurm public_data limits packaging))
+DATA ?= $(or $(CHUNKER_TEST_DATA),../shared/data)
+SLOW_TESTS = $(addprefix tests/test_,$(addsuffix .py,interruptions s3 slurm public_data limits urls packaging))
 QUICK_TESTS = --ignore tests/models $(addprefix --ignore ,$(SLOW_TESTS))
 
 .PHONY: run test test-slow test-models test-oldest lint bench picture clean

@@ -22,7 +22,8 @@ def epoch(batches: Iterable[Any]) -> tuple[int, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", help="an output of chunker run, without splits or global attention")
+    parser.add_argument("output", help="an output in the windows layout, without splits or global attention")
+    parser.add_argument("compact", help="the same in the compact layout")
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
@@ -38,7 +39,10 @@ def main() -> None:
         "DataLoader, DataCollatorWithPadding": lambda: DataLoader(dataset, size, shuffle=True, collate_fn=stock),
         "DataLoader, chunker.Collator": lambda: DataLoader(dataset, size, shuffle=True, collate_fn=ours),
         "chunker.batches": lambda: chunker.batches(output, size, shuffle=True),
-        "chunker.batches, grouped by length": lambda: chunker.batches(output, size, shuffle=True, group_by_length=True),
+        "chunker.batches, compact": lambda: chunker.batches(options.compact, size, shuffle=True),
+        "chunker.batches, compact, grouped by length": lambda: chunker.batches(
+            options.compact, size, shuffle=True, group_by_length=True
+        ),
     }
     rates: dict[str, list[float]] = {name: [] for name in loaders}
     padding = {}

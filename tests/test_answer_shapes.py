@@ -36,6 +36,7 @@ SHAPES = {
     "doccano.jsonlines": [ASKED | {"id": 1, "text": FERRY, "label": [[47, 53, "ANSWER"]]}],
     "haystack.csv": f"answer_id,document_id,question_id,text,{OFFSETS},{HEAD}\n1,2,3,Bergen,47,53,{LINE}\n",
     "offsets.csv": f"{HEAD},rating,answer_start,answer_end\n{LINE},4,47,53\n",
+    "headings.csv": f"Question,Context,Answer Start,Answer End\n{LINE},47,53\n",
     "sheet.csv": f"{HEAD},answer,start,end\n{LINE},Bergen,47,53\n",
     "cell.csv": f'{HEAD},answer\n{LINE},"(47, 53)"\n',
     "annotators.jsonl": [PAIR | {"labels": [[SPAN | {"string": "Bergen"}], []], "answer_rating": 4}],
@@ -176,3 +177,41 @@ def test_the_shortcut_for_plain_answers_agrees_with_the_grammar(places):
 def test_any_path_can_be_looked_up(record, steps):
     path = ".".join(steps)
     assert has_column(record, path) or lookup(record, path) is None or set(lookup(record, path)) == {None}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (PAIR | {"answer_start": 47, "answer_end": 47}, "is empty"),
+        (PAIR | {"answer_start": None, "answer_end": 53}, "has no start"),
+    ],
+)
+def test_half_a_span_is_not_taken_for_no_answer(project, row, message):
+    with pytest.raises(chunker.DataError, match=message):
+        project.run([row])
+
+
+def test_a_skipped_task_is_not_taken_for_no_answer(project):
+    skipped = PAIR | {"annotations": [{"was_cancelled": True, "result": []}]}
+    with pytest.raises(chunker.DataError, match="it was skipped"):
+        project.run([skipped], input={"columns": {"answers": "annotations.*.result.*.value"}})
+
+
+def test_ends_that_are_one_short_are_a_warning(project):
+    with pytest.warns(chunker.ChunkerWarning, match="most answers start or end inside a token"):
+        project.run([PAIR | {"answer_start": 47, "answer_end": 52}])
+
+
+def test_init_takes_no_numbers_for_offsets_or_ids_by_chance(project):
+    project.write("a.csv", f"{HEAD},start_page,end_page\n{LINE},0,3\n")
+    assert init(project, "a.csv")["columns"] == {"question": "question", "context": "context"}
+    project.write("corpus.csv", "doc_id,text\n1,One\n2,Two\n")
+    project.write("a.csv", "id,priority,question\n1,2,Who?\n2,2,Why?\n")
+    assert init(project, "a.csv", "corpus.csv")["documents"]["pairing"] == "all"
+    project.write("a.csv", "id,rating,article,question\n1,2,2,Who?\n2,2,1,Why?\n")
+    assert init(project, "a.csv", "corpus.csv")["columns"]["document_id"] == "article"
+
+
+def test_what_lies_beside_a_text_and_its_start_does_no_harm(project):
+    rows = [PAIR | {"answers": {"text": "Bergen", "answer_start": 47, "answer_end": "n/a", "blob": b"\xff"}}]
+    assert spans(chunker.run(project.config, overrides={"windows.max_length": 64}, data=rows)["output"]) == [(47, 53)]

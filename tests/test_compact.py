@@ -216,3 +216,13 @@ def test_a_cut_shard_and_a_newer_format(either):
     either.write("out/manifest.json", json.dumps(either.read_json("manifest.json") | {"format_version": 99}))
     with pytest.raises(chunker.OutputError, match=r"format version 99.*Upgrade chunker"):
         chunker.open(either.output)
+
+
+def test_negatives_are_thinned_alike_in_both_layouts(project):
+    thinner, results = {"labels.negatives": 0.3, "labels.seed": 2}, []
+    for layout in ("windows", "compact"):
+        project.run([row(NUMBERS, ("10", 18)), row("a"), row()], output={"layout": layout})
+        windows = pickle.loads(pickle.dumps(chunker.open(project.output, overrides=thinner)))
+        with pytest.warns(chunker.ChunkerWarning, match="skewed"):
+            results.append((windows.to_dataset().to_list(), chunker.score(windows, decode_labels(windows))))
+    assert (results[0] == results[1], len(results[0][0]) < 21) == (True, True)

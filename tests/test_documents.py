@@ -147,3 +147,28 @@ def test_a_class_label_keeps_its_names(either):
     rows.to_parquet(either.folder / "in.parquet")
     either.run(input={"path": "in.parquet", "keep": "kind"})
     assert chunker.open(either.output).to_dataset().features["kind"].names == ["x", "y"]
+
+
+def test_documents_that_get_other_ids_are_built_anew(project):
+    project.write("corpus/2023/a.txt", FERRY)
+    project.write("questions.txt", "Who?")
+    project.run(input=ASKING_ALL)
+    (project.folder / "corpus/2023").rename(project.folder / "corpus/2024")
+    assert project.chunk()[0]["document_id"] == "2024/a"
+
+
+def test_an_iterator_cannot_be_read_in_two_ways(project):
+    project.configure(splits={"a": {"share": 0.5}, "b": {"share": 0.5, "input": {"keep": "id"}}})
+    with pytest.raises(chunker.ConfigError, match="can be read once"):
+        chunker.run(project.config, data=iter(random_rows(40, 5)))
+
+
+def test_kept_values_stay_exact(project):
+    for moment in (1, 2):
+        table = pa.Table.from_pylist([row("a", n=2**60 + 1), row("b", n=None)])
+        pq.write_table(
+            table.append_column("at", pa.array([moment] * 2, pa.timestamp("ns"))), project.folder / "in.parquet"
+        )
+        project.run(input={"path": "in.parquet", "keep": ["n", "at"]})
+        windows = chunker.open(project.output)
+        assert (windows.column("n").tolist(), windows.column("at").tolist()) == ([2**60 + 1, None], [moment] * 2)

@@ -10,6 +10,7 @@ from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import fsspec
 import pytest
 
 import chunker
@@ -170,6 +171,8 @@ def test_a_url_is_never_taken_for_a_folder(project, tmp_path, monkeypatch):
     monkeypatch.setenv("CHUNKER_CACHE", str(tmp_path / "cache"))
     project.configure([row()], input={"path": (project.folder / "in.jsonl").as_uri()})
     assert len(chunker.load(project.run(output={"path": "memory://bucket/out"})["output"])) == 10
+    fsspec.filesystem("memory").rm("/bucket", recursive=True)
+    assert list(chunker.run(project.config, overrides={"splits.a": {}})["splits"]) == ["a"]
     assert len(chunker.load(f"file://{project.run(output={'path': project.output.as_uri()})['output']}")) == 10
     with pytest.raises(chunker.ConfigError, match="no URL that fsspec knows"):
         project.run(output={"path": "nothing://bucket/out"})

@@ -15,6 +15,7 @@ from chunker.loading.collator import Side
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, Windows, selection_of
 from chunker.text import count
+from chunker.windows.source import WindowSource
 
 _BLOCK_WINDOWS = 4096
 _MANY_ANSWERS = 0.05
@@ -68,11 +69,17 @@ def _check_not_of_other_settings(selection: Selection, logits: int) -> None:
     """Logits carry no mark of their windows, so a folder will not do while they could be another cut's."""
     own = selection.output and selection.output.manifest.fingerprint
     for other in list(windows.overridden):
-        if other.output and other.output.manifest.fingerprint == own and len(other.rows) == logits:
+        is_rival = other.output and other.output.manifest.fingerprint == own and len(other.rows) == logits
+        if is_rival and not _has_same_cuts(selection.source, other.source):
             raise ValueError(
                 f"{selection} is also open with the overrides {other.overrides}, and these logits would fit that too. "
                 "In place of the folder, pass the Windows that the logits were made from."
             )
+
+
+def _has_same_cuts(ours: WindowSource, theirs: WindowSource) -> bool:
+    columns = (np.array_equal(ours.numbers(name), theirs.numbers(name)) for name in ("sample_index", "window_index"))
+    return ours.config.windows == theirs.config.windows and all(columns)
 
 
 def check_has_spans(selection: Selection) -> None:

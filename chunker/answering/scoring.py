@@ -132,6 +132,8 @@ def _check_scorable(selection: Selection, by: str | None = None) -> None:
 
 
 def _hashable(value: Any) -> Any:
+    if isinstance(value, float) and math.isnan(value):
+        return None
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
@@ -143,10 +145,7 @@ def _paired(selection: Selection, answers: Any, judged: Array) -> Iterator[tuple
             raise ValueError(f"answers must be Answers or a dict of example_id and text, but one is {quote(answer)}")
         index, text = answer.sample_index, hash(answer.text) | 1
         samples, row = source.samples.find(index if 0 <= index < len(judged) else 0)
-        if (index, answer.example_id) != (
-            samples.sample_index[row],
-            samples.value("example_id", row),
-        ) or not source.good[index]:
+        if (index, answer.example_id) != (samples.sample_index[row], samples.value("example_id", row)):
             raise ValueError(
                 f"{selection} has no sample {index} with id {answer.example_id!r}; these answers are another output's"
             )
@@ -164,15 +163,20 @@ def _paired(selection: Selection, answers: Any, judged: Array) -> Iterator[tuple
 
 def _from_texts(selection: Selection, texts: Mapping[Any, Any]) -> Iterator[Answer]:
     by_id = {str(id): text for id, text in texts.items()}
-    unknown = set(by_id)
+    unknown, repeated = set(by_id), False
     for samples in selection.source.samples.units:
         for index, id in zip(samples.sample_index.tolist(), samples.values("example_id"), strict=True):
+            repeated |= id in by_id and id not in unknown
             unknown.discard(id)
             if id in by_id and selection.source.good[index]:
                 if not isinstance(text := by_id[id], str):
                     raise ValueError(f'the answer for {id!r} must be a text, or "" for none, but is {quote(text)}')
                 spans = [Candidate(text, None, None, math.nan, 1.0)] if text else []
                 yield Answer(index, id, text, None, None, math.nan, math.nan, spans, spans=spans)
+    if repeated:
+        warnings.warn(
+            "some ids repeat, so their samples are judged by one text; Answers tell them apart", ChunkerWarning, 4
+        )
     if unknown:
         raise ValueError(f"{selection} has no sample with the id {min(unknown)!r}; these answers are another output's")
 

@@ -50,6 +50,13 @@ def parse_answers(value: Any, starts: Any, ends: Any, context: str) -> list[Give
     return _answers(value, starts, ends, context)
 
 
+def without_other_keys(value: Any) -> Any:
+    """The same answers, less the fields that the grammar does not look at."""
+    if isinstance(value, dict):
+        return {key: value[key] for key in (*TEXT_KEYS, *OFFSET_KEYS, *OFFSET_KEYS.values()) if key in value}
+    return list(map(without_other_keys, value)) if isinstance(value, list) else value
+
+
 def as_text(value: Any) -> str | None:
     """An id or an answer as text. Tables turn whole numbers into floats, and empty cells into NaN."""
     if value is None or isinstance(value, str):
@@ -124,15 +131,27 @@ def _side_by_side(texts: Any, starts: Any, ends: Any, context: str) -> list[Give
         raise UnreadableError(f"its answers' texts and offsets differ in number: {len(texts)} and {len(starts)}")
     if not texts and starts and ends and len(starts) != len(ends):
         raise UnreadableError(f"its answers' starts and ends differ in number: {len(starts)} and {len(ends)}")
+    if not texts and ends:
+        starts = starts or [None] * len(ends)
     answers = []
     for at in range(len(texts) or min(len(starts), len(ends))):
         text = _text(texts[at], context) if texts else ""
         start = _offset(starts[at], "start") if starts else None
-        end = _offset(ends[at], "end") if ends and len(ends) == len(starts) else None
+        try:
+            end = _offset(ends[at], "end") if ends and len(ends) == len(starts) else None
+        except UnreadableError:
+            if not texts:
+                raise
+            end = None  # a text needs none
         if text and not text.isspace():
             answers.append(GivenAnswer(text, start, end))
         elif start is not None and end is not None and start != end and not text:
             answers.append(GivenAnswer("", start, end))
+        elif end and not texts:
+            fault = (
+                "has no start" if start is None else "is empty; an end is the place after the last character or word"
+            )
+            raise UnreadableError(f"its span that ends at {end} {fault}")
     return answers
 
 

@@ -12,6 +12,7 @@ from chunker import digests
 from chunker.arrays import Array, bytes_array, to_arrow
 from chunker.config.schema import Input
 from chunker.errors import DataError
+from chunker.inputs.answers import without_other_keys
 from chunker.inputs.columns import FoundColumns, SchemaScanner, required_columns
 from chunker.inputs.fields import Record, lookup
 from chunker.inputs.files import MAX_ROW_BYTES
@@ -44,6 +45,13 @@ class Block:
 
     table: pa.Table  # input, line, row (as JSON), text, and the kept columns
     facts: Array
+
+
+def _encode_row(row: Row) -> bytes:
+    try:
+        return to_json(tuple(row))  # a plain tuple is written faster
+    except ValueError:  # the fault may lie in a field that does not matter
+        return to_json(row._replace(answers=without_other_keys(row.answers)))
 
 
 def decode_rows(cells: list[bytes]) -> list[Row]:
@@ -94,9 +102,10 @@ class BlockReader:
         else:
             row, text = self.roles.read(record)
         try:
-            cells = to_json(tuple(row))  # a plain tuple is written faster
+            cells = _encode_row(row)
             kept = [lookup(record, name) for name in self.roles.kept] if self.roles.kept else []
-            content = cells + to_json(kept, bytes_mode="hex", fallback=repr) if kept else cells
+            # JSON refuses what is not text, and `repr` keeps what JSON rounds, such as nanoseconds.
+            content = cells + to_json([kept, repr(kept)], bytes_mode="hex", fallback=repr) if kept else cells
             document_id = digests.raw(row.document_id.encode()) if row.document_id else _NO_DIGEST
             new_text = self._meet(text)
         except ValueError as error:  # such as half of a surrogate pair

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from chunker.config.schema import Config, Input
 from chunker.inputs import kept
+from chunker.inputs.answers import OFFSET_KEYS
 from chunker.inputs.columnar import schema_paths
 from chunker.inputs.fields import Record, field_paths, has_column
 from chunker.inputs.files import InputFile
-from chunker.inputs.names import guess_column
+from chunker.inputs.names import guess_column, last_name
 from chunker.inputs.rows import Roles
 from chunker.text import listing
 
@@ -93,7 +94,11 @@ def column_warnings(settings: Input, questions: FoundColumns) -> Iterator[str]:
     answers = settings.columns.answers
     if questions.labelled and (without := [name for name, has in questions.has_answers.items() if not has]):
         yield f"some files lack the column {answers}, so their rows count as unanswerable: {listing(without)}"
-    if not questions.labelled and answers and (guess := guess_column("answers", list(questions.names))):
+    offsets = (name for name in questions.names if last_name(name) in OFFSET_KEYS)
+    guess = guess_column("answers", list(questions.names))
+    if not questions.labelled and answers and not guess and (start := next(offsets, None)):
+        yield f"no labels are made, but {start} looks like an answer's offset. `chunker init` finds out if it is"
+    if not questions.labelled and answers and guess:
         yield (
             f"the input has no {answers} column, so no labels are made. If {guess} holds the answers, write under "
             f"input: columns: {{answers: {guess}}}, or let `chunker init` find them; if not, columns: {{answers: null}}"

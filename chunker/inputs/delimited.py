@@ -83,13 +83,17 @@ def records(file: InputFile, wanted: list[str], options: Csv) -> Iterator[Number
 
 
 def _header(file: InputFile, cells: list[str], wanted: list[str]) -> list[str]:
-    """Column names, spelled as the config spells them where only case and spaces differ."""
+    """Column names, spelled as the config spells them where only case, spaces and underscores differ."""
     names = [cell.strip() for cell in cells]
-    spelling = {name.strip().casefold(): name for name in wanted if name not in names}
-    names = [spelling.get(name.casefold(), name) for name in names]
+    spelling = {_loosely(name): name for name in wanted if name not in names}
+    names = [spelling.get(_loosely(name), name) for name in names]
     if twice := [name for name in wanted if names.count(name) > 1]:
         raise DataError(f"{file} has two columns named {twice[0]}. Rename one of them.")
     return names
+
+
+def _loosely(name: str) -> str:
+    return "_".join(name.casefold().split())
 
 
 def _fault(cells: list[str], columns: int, needed: int, lines: list[str], ends_in_cr: bool) -> str | None:

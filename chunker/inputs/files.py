@@ -56,6 +56,13 @@ class InputFile:
         return self.path.stat().st_size
 
     @property
+    def role(self) -> str:
+        """What the file is to the output, beyond its name and its bytes."""
+        if not self.holds_documents:
+            return "questions"
+        return f"the document {self.document_id}" if self.format == "text" else "documents"
+
+    @property
     def version(self) -> str | None:
         """What a store calls this state of the file. A local file has none, and is told by its checksum."""
         return None

@@ -12,6 +12,8 @@ from chunker.inputs.fields import Record, lookup
 from chunker.inputs.nested import ALIASES
 from chunker.text import quote
 
+_SKIPPED = "annotations.*.was_cancelled"  # Label Studio's verdict
+
 
 class Problem(NamedTuple):
     """Why a row is bad. Rows are counted by `kind`."""
@@ -110,10 +112,16 @@ class Roles:
             return ()
         if self.answers == ("spans",) and record.get("answer") in ("reject", "ignore"):  # Prodigy's verdict
             raise UnreadableError(f"its spans were not accepted: its answer is {record['answer']!r}")
+        if self.answers[0].startswith("annotations.") and _all_true(lookup(record, _SKIPPED)):
+            raise UnreadableError("it was skipped, not annotated: was_cancelled is true")
         answers = _first_value(record, self.answers)
         if isinstance(answers, dict):  # it has its own offsets
             return answers, None, None, record.get(ALIASES)
         return answers, _first_value(record, self.starts), _first_value(record, self.ends), record.get(ALIASES)
+
+
+def _all_true(values: Any) -> bool:
+    return isinstance(values, list) and bool(values) and all(each is True for each in values)
 
 
 def _getter(name: str | None) -> Callable[[Record], Any]:

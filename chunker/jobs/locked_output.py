@@ -20,9 +20,9 @@ from chunker.jobs.status import current_manifest, current_published, reasons
 from chunker.jobs.tally import Tally, repeated_ids
 from chunker.remote.location import Location
 from chunker.store.commit import announce_splits, commit, commit_splits, settle
-from chunker.store.folder import REJECTED, REPAIRED, SPOOL, WORK, check_free, samples_name
-from chunker.store.lock import OutputLock, hold
-from chunker.store.manifest import OUTPUT_VERSION, Manifest, TokenizerFacts, UnitFacts
+from chunker.store.folder import MANIFEST, REJECTED, REPAIRED, SPOOL, WORK, check_free, samples_name
+from chunker.store.lock import OutputLock, hold, is_held
+from chunker.store.manifest import OUTPUT_VERSION, Manifest, SplitsManifest, TokenizerFacts, UnitFacts, read_manifest
 from chunker.store.output import committed_fingerprint
 from chunker.store.publishing import publish
 from chunker.store.shards import map_file, read_stream
@@ -45,14 +45,12 @@ class LockedOutput:
     manifests: dict[str, Manifest] = field(default_factory=dict)  # of those that are complete
     stamps: dict[str, list[str]] = field(default_factory=dict)  # of each split's input, before it was looked at
     is_published: bool = False  # whether the output's URL was current already
-    force: bool = False
 
     @property
     def complete(self) -> bool:
         return len(self.manifests) == len(self.jobs)
 
     def plan(self, force: bool) -> None:
-        self.force = force
         if (published := current_published(self.resolved, self.jobs)) and not force:
             self.manifests, self.is_published = published, True
             return
@@ -87,7 +85,7 @@ class LockedOutput:
                 found += [(n, job, unit) for n, unit in enumerate(plan.units, position) if unit.key not in done]
         return found
 
-    def commit(self) -> None:
+    def commit(self, upload_all: bool = False) -> None:
         """Commit if every unit of every split is done. Otherwise that falls to a later task."""
         if self.is_published:
             return
@@ -107,7 +105,7 @@ class LockedOutput:
                 settle(job.folder, self.manifests[job.name])
             if self.resolved.url:
                 self.reporter.note(f"uploading to {self.resolved.place()}")
-                publish(Location(self.resolved.url), self.resolved.output, self.manifests, self.force)
+                publish(Location(self.resolved.url), self.resolved.output, self.manifests, upload_all)
 
     def _check_undisturbed(self, job: SplitJob) -> None:
         plans.check_unchanged(job, self.stamps[job.name])
@@ -146,6 +144,9 @@ def lock_output(
 ) -> Iterator[LockedOutput]:
     if shared:
         check_shared_folder(resolved)
+    built = read_manifest(resolved.output / MANIFEST) if resolved.url else None
+    if built and isinstance(built, SplitsManifest) != resolved.has_splits and not is_held(resolved.output):
+        shutil.rmtree(resolved.output)  # this folder is chunker's own, and only the store's content counts
     check_free(resolved.output, list(resolved.splits) if resolved.has_splits else ())
     splits = [job.folder for job in jobs if job.name]
     for folder in splits:

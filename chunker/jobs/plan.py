@@ -200,10 +200,10 @@ def saved_plan(job: SplitJob) -> Plan | None:
 
 def still_holds(job: SplitJob, plan: Plan) -> bool:
     """Whether a plan made by another process serves this one, judged without reading the input."""
-    files = [(file.name, file.stamp) for file in job.files]
     return (
         plan.build_settings == job.build_settings
-        and files == [(facts.name, stamp) for facts, stamp in zip(plan.inputs, plan.stamps, strict=True)]
+        and job.has_files(plan.inputs)
+        and [file.stamp for file in job.files] == plan.stamps
         and all((plan.spool.folder / name).exists() for name in plan.spool.blocks)
     )
 

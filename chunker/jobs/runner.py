@@ -42,7 +42,7 @@ def run_config(
         units = [(job, unit) for n, job, unit in output.pending(force) if not task or n % task.total == task.number]
         if units:
             _build(output, units)
-        output.commit()
+        output.commit(upload_all=force)
         for message in _warnings(output) if output.complete else ():
             reporter.warn(message)
     summary = summarize(resolved, output.manifests if output.complete else None)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from chunker import digests
 from chunker.arrays import Array
 from chunker.config.schema import Input
+from chunker.errors import ConfigError
 from chunker.inputs.blocks import ROW_FACTS, BlockReader
 from chunker.inputs.columns import FoundColumns
 from chunker.inputs.files import InputFile
@@ -55,11 +56,18 @@ class Scanner:
     workers: int
     reporter: Reporter
     _scans: dict[object, Scan] = field(default_factory=dict)
+    _has_read_iterator: bool = False
 
     def scan(self, job: SplitJob) -> Scan:
         settings = job.config.input
         key = (*map(str, job.files), settings.model_dump_json(exclude={"on_bad_row", "offset_unit", "no_answer"}))
         if key not in self._scans:
+            if any(isinstance(getattr(file, "data", None), Iterator) for file in job.files):
+                if self._has_read_iterator:
+                    raise ConfigError(
+                        job.about("an iterator can be read once, so its splits cannot differ in `input`. Pass a list.")
+                    )
+                self._has_read_iterator = True
             self.reporter.begin(job.about("reading"))
             if self.folder:
                 self.folder.mkdir(parents=True, exist_ok=True)
@@ -93,7 +101,11 @@ class Scanner:
         facts = np.concatenate([np.empty(0, ROW_FACTS), *(facts for _, facts in blocks)])
         inputs = [
             InputFacts(
-                name=file.name, size=file.size, checksum=checksums.get(at) or _checksum(facts, at), version=file.version
+                name=file.name,
+                role=file.role,
+                size=file.size,
+                checksum=checksums.get(at) or _checksum(facts, at),
+                version=file.version,
             )
             for at, file in enumerate(files)
         ]

@@ -16,7 +16,7 @@ from chunker.inputs.files import InputFile
 from chunker.inputs.finding import find_files
 from chunker.inputs.python_rows import PythonRows
 from chunker.jobs.reporter import Reporter
-from chunker.store.manifest import BuildSettings, shaping_settings
+from chunker.store.manifest import BuildSettings, InputFacts, shaping_settings
 from chunker.store.workspace import Workspace
 from chunker.version import __version__
 
@@ -64,6 +64,10 @@ class SplitJob:
         """In a stored window."""
         has_global = self.config.windows.global_attention != "none"
         return 4 + self.load_tokenizer().spec.token_type_ids + has_global + 8.125 * self.config.output.offsets
+
+    def has_files(self, inputs: list[InputFacts]) -> bool:
+        """Whether these are its files, whatever they hold."""
+        return [(facts.name, facts.role) for facts in inputs] == [(file.name, file.role) for file in self.files]
 
     def about(self, message: str) -> str:
         return f"{self.name}: {message}" if self.name else message

@@ -32,12 +32,14 @@ def is_current(job: SplitJob, manifest: Manifest) -> bool:
     return (
         manifest.build_settings == job.build_settings
         and manifest.tokenizer.model_dump(include=set(job.tokenizer_origin)) == job.tokenizer_origin
-        and [(facts.name, facts.size) for facts in manifest.inputs] == [(file.name, file.size) for file in job.files]
+        and job.has_files(manifest.inputs)
         and all(map(_is_unchanged, job.files, manifest.inputs))
     )
 
 
 def _is_unchanged(file: InputFile, facts: InputFacts) -> bool:
+    if file.size != facts.size:
+        return False
     if isinstance(file, RemoteFile):
         return file.version is not None and file.version == facts.version
     return file.format != "python" and digests.of_file(file.path) == facts.checksum
@@ -79,6 +81,9 @@ def _input_changes(old: list[InputFacts], new: list[InputFacts]) -> list[str]:
         "added": [name for name in now if name not in before],
         "removed": [name for name in before if name not in now],
         "changed": [name for name in now if before.get(name, now[name]).checksum != now[name].checksum],
+        "in another role or under another id": [
+            name for name in now if before.get(name, now[name]).role != now[name].role
+        ],
     }
     found = [f"input {change}: {listing(names, 3)}" for change, names in changes.items() if names]
     return ["the input's order changed"] if list(before) != list(now) and not found else found

@@ -84,6 +84,11 @@ def count_warnings(config: Config, counts: Counts, repeated_ids: int) -> Iterato
             f"most answers needed repair ({counts.repaired:,} of {counts.answers:,}), so some may be misplaced. "
             "If they have offsets, check input.columns.answer_start, and what these count: input.offset_unit"
         )
+    if 2 * counts.widened_answers > counts.answers:
+        yield (
+            f"most answers start or end inside a token ({counts.widened_answers:,} of {counts.answers:,}). If they "
+            "have no text, check input.offset_unit, and that each end is the place after the last character"
+        )
     yield from unknown_tokens_warning(counts.unknown_tokens, counts.document_tokens)
     if counts.windows > 2 * counts.samples and counts.tokens > _MANY_COPIES * counts.context_tokens:
         yield (

@@ -113,7 +113,9 @@ def _take_rows(plan: Plan, numbers: Array, kept: list[str]) -> tuple[pa.Table, l
 def _with_document(question: Row, document: Row | None, number: int | None) -> Row:
     """`number` is the question's, if it is asked of every document."""
     if document is None:
-        reason = f"no document has the id {quote(question.document_id, 120)}; check input.documents"
+        reason = (
+            f"no document has the id {quote(question.document_id, 120)}; a text file's id has no ending such as .txt"
+        )
         return question._replace(problem=question.problem or Problem("unknown document", reason))
     id = question.id if number is None else f"{document.document_id}/{question.id or number}"
     return question._replace(id=id, document_id=document.document_id, problem=question.problem or document.problem)

@@ -27,7 +27,8 @@ def assembled_dataset(selection: Selection) -> Any:
     from datasets import Dataset, table
 
     output, source = selection.output, selection.source
-    if output and output.manifest.layout == "windows" and selection.chosen is None and not output.damaged():
+    is_whole = selection.chosen is None and not selection.overrides
+    if output and output.manifest.layout == "windows" and is_whole and not output.damaged():
         return stored_dataset(output)
     with tempfile.NamedTemporaryFile(prefix="chunker-") as file:
         with pa.ipc.new_stream(file.file, source.schema) as writer:

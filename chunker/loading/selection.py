@@ -13,9 +13,8 @@ from chunker.arrays import Array
 from chunker.errors import ChunkerWarning, OutputError
 from chunker.store.opening import open_output
 from chunker.store.output import Output
-from chunker.store.sources import changed_keys, open_source
+from chunker.store.sources import ThinnedWindows, changed_keys, open_source
 from chunker.text import count
-from chunker.windows.layout import is_kept
 from chunker.windows.source import WindowSource
 
 
@@ -31,9 +30,7 @@ class Selection:
         config, changed = changed_keys(output, overrides)
         thins = changed and set(changed) <= {"labels.negatives", "labels.seed"} and output.config.labels.negatives == 1
         if thins and output.manifest.layout == "windows" and output.manifest.labelled:  # this needs no new cuts
-            source = open_source(output)
-            kept = is_kept(config.labels, source.numbers("sample_index"), source.numbers("window_index"))
-            return cls(source, output, None, np.flatnonzero(kept | source.numbers("has_answer")))
+            return cls(ThinnedWindows(output, config), output, dict(overrides or {}))
         source = open_source(output, overrides)
         if changed and (more := int((~source.good).sum()) - output.manifest.counts.rejected) > 0:
             message = f"these settings leave no room in {count(more, 'more row')} of {output}, which get no windows"
@@ -61,4 +58,5 @@ def _reopen(folder: Path, fingerprint: str, overrides: Mapping[str, Any] | None,
     output = open_output(folder)
     if output.manifest.fingerprint != fingerprint:
         raise OutputError(f"{folder} was built anew since these windows were opened. Open it again.")
-    return Selection(open_source(output, overrides), output, overrides, None if chosen is None else chosen.astype(int))
+    selection = Selection.open(output, overrides)
+    return selection if chosen is None else selection.with_rows(chosen.astype(int))

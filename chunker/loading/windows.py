@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from chunker.arrays import Array
 from chunker.config.resolved import UNSPLIT
@@ -79,7 +80,10 @@ class Windows(Sequence[dict[str, Any]]):
         if name not in names:
             raise ValueError(f"there is no scalar column {name!r}; there are {', '.join(names)}")
         samples, of_window = np.unique(source.numbers("sample_index")[rows], return_inverse=True)
-        return np.asarray(source.of_samples(name, samples).to_numpy(zero_copy_only=False))[of_window]
+        column = source.of_samples(name, samples)
+        if column.null_count and pa.types.is_integer(column.type):  # floats would round them
+            return np.array(column.to_pylist(), object)[of_window]
+        return np.asarray(column.to_numpy(zero_copy_only=False))[of_window]
 
     def select(self, rows: Any) -> "Windows":
         """The windows with these row numbers, in this order, or those where a mask is true."""

@@ -16,11 +16,11 @@ from chunker.inputs.rows import Roles
 _TRIED_CONTEXTS = 3
 # Spans of the context that tools keep beside the answers.
 _NOT_ANSWERS = re.compile(r"(^|[._])(tokens|candidates|predictions?|plausible|drafts|aliases)([._]|$)")
+_NAMES_A_SPAN = re.compile("|".join([*OFFSET_KEYS, ".*(ans|span|char|word|token|byte).*"]))
 # What a row is worth as evidence: its text is at its offset, its bare span is whole words, or its text is somewhere.
 _EXACT, _WHOLE_WORDS, _SOMEWHERE = 1.0, 0.9, 0.6
-_NAME_BONUS, _BARE_OFFSETS_BONUS = 0.45, 0.15
+_NAME_BONUS, _BARE_OFFSETS_BONUS = 0.45, 0.05
 _LONG_PENALTY = 0.1  # beside a long answer there is a short one
-_WORDS_PENALTY = 0.2  # any two numbers give whole words, if they count words
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Trial:
 
     @property
     def score(self) -> float:
-        return sum(self.evidence) / max(len(self.evidence), 1) - _WORDS_PENALTY * (self.offset_unit == "words")
+        return sum(self.evidence) / max(len(self.evidence), 1)
 
 
 def columns_of(records: list[Record]) -> list[str]:
@@ -75,7 +75,15 @@ def answer_trials(records: list[Record], question: str, contexts: list[str]) -> 
         if answers in (context, question) or _NOT_ANSWERS.search(answers or ""):
             continue
         roles = {"question": question, "context": context} | ({"answers": answers} if answers else {})
-        best = _best_trial(records, roles, offsets)
+        # Offsets without a text prove little, so their names must say what they are: `start_page` does not.
+        tried = (
+            [{}, *offsets]
+            if answers
+            else [own for own in offsets if _NAMES_A_SPAN.fullmatch(last_name(own["answer_start"]))]
+        )
+        if not tried:
+            continue
+        best = _best_trial(records, roles, tried)
         if answers in named:
             ranked.append((best.score + _NAME_BONUS - _LONG_PENALTY * ("long" in (answers or "")), best))
         elif best.has_offsets and best.share > 0.5 and best.score > _SOMEWHERE:  # a title lies in its context too
@@ -94,9 +102,9 @@ def _offset_columns(columns: list[str]) -> Iterator[dict[str, str]]:
 
 
 def _best_trial(records: list[Record], roles: dict[str, str], offsets: list[dict[str, str]]) -> Trial:
-    best = _try(records, roles, "characters")
+    best = _try(records, roles | offsets[0], "characters")
     has_own_offsets = best.has_offsets and "answers" in roles and best.score >= _EXACT
-    for own in [{}] if has_own_offsets or ("answers" in roles and not best.evidence) else [{}, *offsets]:
+    for own in offsets[:1] if has_own_offsets or ("answers" in roles and not best.evidence) else offsets:
         for unit in get_args(OffsetUnit):
             trial = _try(records, roles | own, unit)
             best = trial if trial.score > best.score else best
@@ -119,13 +127,13 @@ def _try(records: list[Record], columns: dict[str, str], unit: str) -> Trial:
             evidence.append(0.0)
             continue
         if given:
-            evidence.append(_evidence(given[0], context, unit, row.answers))
+            evidence.append(_evidence(given[0], context, unit, row.answers, columns))
             answers.append((text, given[0].text or text[given[0].start : given[0].end]))
             has_offsets |= given[0].start is not None
     return Trial(columns, unit, evidence, answers, has_offsets)
 
 
-def _evidence(answer: GivenAnswer, context: Context, unit: str, cell: Any) -> float:
+def _evidence(answer: GivenAnswer, context: Context, unit: str, cell: Any, columns: dict[str, str]) -> float:
     text, _, start, end, _ = place(answer, context, unit, repair=False)
     if start is None or end is None:
         # A rating or a class occurs in many a text.
@@ -133,4 +141,8 @@ def _evidence(answer: GivenAnswer, context: Context, unit: str, cell: Any) -> fl
         return _SOMEWHERE * (bool(answer.text) and not is_code and answer.text.strip() in context.text)
     if answer.text:
         return _EXACT
+    # Any two numbers give whole words if they count words, so that is for their names to say.
+    names = f"{cell} {columns.get('answer_start', '')}".lower()
+    if (unit == "words") != bool(re.search("token|word", names)):
+        return 0.0
     return _WHOLE_WORDS * (text == text.strip() and not any(is_inside_word(context.text, at) for at in (start, end)))

@@ -44,6 +44,7 @@ _LAYOUTS = {
     False: "windows  # or compact, which stores each document once",
     True: "compact  # stores each document once; or windows, which `datasets` opens",
 }
+_SHORTEST_PROSE = 100  # characters that make a column the context, whatever its name
 _TOKENIZED_CHARACTERS = 2000  # of each context
 
 
@@ -102,6 +103,11 @@ def write_config(data: str, documents: str | None, tokenizer: str, config: Path,
     with config.open("x", encoding="utf-8") as file:
         file.write(text)
     labels = f"answers in {guess.answers}" if guess.answers else "no answers"
+    if documents:
+        link = guess.columns.get("document_id")
+        labels += (
+            f". Questions name their document in {link}" if link else ". Every question is asked of every document"
+        )
     steps = f"chunker check {config}, then chunker run {config}"
     return f"Wrote {config} for {guess.format} input with {labels}.\nNext: {steps}"
 
@@ -142,14 +148,19 @@ def _guess_from(files: list[InputFile], settings: Input, reporter: Reporter) -> 
         own, link, guess.contexts = join_documents(records, [each for each in files if each.holds_documents], settings)
         guess.documents = {"columns": own, "pairing": "by_id" if link else "all"}
         guess.columns |= {"document_id": link} if link else {}
-        if link and question:
+        if link and not any(record[JOINED_TEXT] for record in records):
+            reporter.warn(
+                f"{link} seems to name the documents, but holds none of their ids; `chunker check` shows some"
+            )
+        elif link and question:
             _guess_answers(guess, records, question, [JOINED_TEXT], reporter)
         guess.columns.pop("context", None)
     else:
         named = [column for column in guessing.text_columns("context", records) if column != question]
-        guess.columns["context"] = next(iter(named), None)
+        longest = [column for column in guessing.longest_texts(records) if column != question][:1]
+        is_prose = longest and max(len(str(lookup(record, longest[0]))) for record in records) >= _SHORTEST_PROSE
+        guess.columns["context"] = next(iter(named), longest[0] if is_prose else None)
         if question:
-            longest = [column for column in guessing.longest_texts(records) if column != question][:1]
             _guess_answers(guess, records, question, list(dict.fromkeys([*named[:2], *longest])), reporter)
         texts = (lookup(record, guess.columns["context"] or "") for record in records)
         guess.contexts = list(dict.fromkeys(text for text in texts if isinstance(text, str)))
@@ -168,7 +179,9 @@ def _guess_answers(
         return
     best = trials[0]
     if best.share <= 0.5 and any(trial.evidence for trial in trials):
-        shares = {trial.columns["answers"]: trial.share for trial in reversed(trials) if trial.evidence}
+        shares = {
+            t.columns.get("answers") or t.columns["answer_start"]: t.share for t in reversed(trials) if t.evidence
+        }
         reporter.warn(
             "no column's answers lie in most of their contexts: "
             f"{listing([f'{name} in {share:.0%}' for name, share in reversed(shares.items())], 8)}. "

@@ -1,6 +1,8 @@
 """The first records of an input whose columns are not known yet."""
 
+import re
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from chunker.config.schema import Csv, Input
@@ -8,11 +10,14 @@ from chunker.errors import DataError
 from chunker.inputs.answers import as_text
 from chunker.inputs.fields import Record, lookup
 from chunker.inputs.files import InputFile
+from chunker.inputs.names import last_name
 from chunker.inputs.parts import Part, read_records
 from chunker.reports.guessing import columns_of, id_column, longest_texts, text_columns
 
 _READ_RECORDS, _READ_CHARACTERS, _TRIED_RECORDS = 2000, 32 << 20, 200
 _CSV_STYLES = (Csv(), Csv(escape="\\"), Csv(quote=None))
+_SURELY_NAMES_A_DOCUMENT = re.compile("(doc|document|context|passage)_?id|file(_?name)?")
+_NAMES_A_DOCUMENT = re.compile(".*(doc|context|passage|article|paper|contract|source|story|file|text).*")
 JOINED_TEXT = "the document"  # the field in which a question gets its document's text
 
 
@@ -76,13 +81,17 @@ def join_documents(
             if (id := _id(record, column)) in wanted:
                 texts[column][id] = lookup(record, text)
 
-    def hits(link: tuple[str, str]) -> tuple[int, bool]:
-        """Where both tables count their rows, ids match by chance, so a name such as `doc_id` settles a tie."""
-        return sum(cell in texts[link[0]] for cell in cells[link[1]]), link[1] != id_column(questions)
+    def evidence(ours: str, theirs: str) -> tuple[bool, int]:
+        """Numbers match by chance, so they count only in a column whose name says that it names documents."""
+        is_named = bool(_NAMES_A_DOCUMENT.fullmatch(last_name(theirs))) or theirs == ours != "id"
+        found = [cell for cell in cells[theirs] if cell in texts[ours] and (is_named or not str(cell).isdigit())]
+        return (2 * len(found) > len(questions) or bool(_SURELY_NAMES_A_DOCUMENT.fullmatch(last_name(theirs)))), len(
+            found
+        )
 
     some = [each for record in first if isinstance(each := lookup(record, text), str)]
-    link = max(((ours, theirs) for ours in texts for theirs in cells), key=hits, default=None)
-    if not link or 2 * hits(link)[0] <= len(questions):
+    link = max(product(texts, cells), key=lambda link: evidence(*link), default=None)
+    if not link or not evidence(*link)[0]:
         return {"id": ids[0] if ids else "id", "text": text}, None, some
     for question, cell in zip(questions, cells[link[1]], strict=True):
         question[JOINED_TEXT] = texts[link[0]].get(cell)

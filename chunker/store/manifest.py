@@ -31,6 +31,7 @@ class FileFacts(BaseModel, frozen=True):
 
 class InputFacts(FileFacts, frozen=True):
     name: str
+    role: str = "questions"
     version: str | None = None  # the store's own, for a URL
 
 

@@ -18,6 +18,7 @@ from chunker.store.shards import unpack_tokens
 from chunker.text import count, listing, quote
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.counts import Counts
+from chunker.windows.layout import is_kept
 from chunker.windows.samples import SampleIndex
 from chunker.windows.source import WindowSource
 
@@ -77,6 +78,25 @@ class StoredWindows(WindowSource):
         chunk = np.searchsorted(self._chunk_bounds, rows, "right") - 1
         places = zip(chunk.tolist(), starts[rows].tolist(), stops[rows].tolist(), strict=True)
         return [values[at][start:stop] for at, start, stop in places]
+
+
+class ThinnedWindows(StoredWindows):
+    """Stored windows with all their negatives, less those that a lower `labels.negatives` drops."""
+
+    def __init__(self, output: Output, config: Config) -> None:
+        super().__init__(output)
+        every = super().numbers
+        kept = is_kept(config.labels, every("sample_index"), every("window_index")) | every("has_answer")
+        self.config, self._kept = config, np.flatnonzero(kept)
+        self._thinned = {name: every(name)[kept] for name in self.number_columns}
+        dropped = self._counts.dropped_windows + len(kept) - len(self._kept)
+        self._counts = self._counts.model_copy(update={"windows": len(self._kept), "dropped_windows": dropped})
+
+    def numbers(self, name: str) -> Array:
+        return self._thinned[name]
+
+    def _values(self, name: str, rows: Array) -> list[Array]:
+        return super()._values(name, self._kept[rows])
 
 
 def changed_keys(output: Output, overrides: Mapping[str, Any] | None) -> tuple[Config, list[str]]:

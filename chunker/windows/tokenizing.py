@@ -128,7 +128,7 @@ def _place_answers(
     answers: list[AnswerFields] = []
     per_row, context = [0] * len(problems), Context("")
     for at, (row, number) in enumerate(zip(rows.rows, rows.document.tolist(), strict=True)):
-        if row.problem or (row.answers is None and row.starts is None):
+        if row.problem or (row.answers is None and row.starts is None and row.ends is None):
             continue
         placed = place_plain(row.answers, documents[number]) if unit == "characters" else None
         if placed is None:
@@ -233,5 +233,5 @@ def _unplaced(first: PlacedAnswer) -> Problem:
     return Problem(
         "answer cannot be placed",
         f"its answer {quote(first.text)}{where} cannot be placed ({first.note}); correct its text or offset, "
-        "or set labels.target: text if answers need not be spans",
+        'list it in input.no_answer if it means "none", or set labels.target: text if answers need not be spans',
     )

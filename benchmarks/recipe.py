@@ -1,10 +1,5 @@
-"""What chunker is measured against. chunking.py starts each as a process of its own.
+"""What chunker is measured against: the usual script. usage: recipe.py INPUT TOKENIZER OUTPUT"""
 
-usage: baselines.py recipe|encode_batch INPUT TOKENIZER OUTPUT
-       baselines.py floor INPUT BYTES OUTPUT
-"""
-
-import json
 import os
 import sys
 import tempfile
@@ -63,37 +58,5 @@ def _label(offsets: list[Any], begin: int, size: int, answers: dict[str, list[An
     return 0, 0
 
 
-def encode_batch(source: str, tokenizer_folder: str, _output: str) -> None:
-    """Only the tokenizing that a careful script needs: each distinct context once, with offsets, on all cores."""
-    from tokenizers import Tokenizer
-
-    if source.endswith(".parquet"):
-        from pyarrow.parquet import ParquetFile
-
-        batches = ParquetFile(source).iter_batches(64, columns=["context"])
-        contexts = list({context: None for batch in batches for context in batch["context"].to_pylist()})
-    else:
-        with open(source, "rb") as lines:
-            contexts = list({json.loads(line)["context"]: None for line in lines})
-    tokenizer = Tokenizer.from_file(f"{tokenizer_folder}/tokenizer.json")
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    for at in range(0, len(contexts), 64):
-        tokenizer.encode_batch(contexts[at : at + 64], add_special_tokens=False)
-
-
-def floor(source: str, size: str, output: str) -> None:
-    """Read the input, and write and sync as many bytes as chunker does."""
-    block = bytearray(1 << 20)
-    with open(source, "rb", buffering=0) as file:
-        while file.readinto(block):
-            pass
-    with open(output, "wb") as file:
-        for written in range(0, int(size), len(block)):
-            file.write(block[: int(size) - written])
-        file.flush()
-        os.fsync(file.fileno())
-
-
 if __name__ == "__main__":
-    {"recipe": recipe, "encode_batch": encode_batch, "floor": floor}[sys.argv[1]](*sys.argv[2:])
+    recipe(*sys.argv[1:])

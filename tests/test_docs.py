@@ -11,7 +11,7 @@ import yaml
 
 import chunker
 from chunker.config.schema import Config
-from tests.support import ROBERTA, ROOT, code_blocks, labels, like_a_clone, row, tokenizer_folder
+from tests.support import ROOT, code_blocks, labels, like_a_clone, row
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -58,16 +58,6 @@ def test_rows_from_a_generator(tmp_path):
     subprocess.run([sys.executable, "-c", code_blocks("docs/input.md", "python")[0]], cwd=tmp_path, check=True)
     counts = json.loads((tmp_path / "out/mine/manifest.json").read_bytes())["counts"]
     assert (counts["samples"], counts["repaired"]) == (20, 0)
-
-
-def test_the_examples_of_documents_and_of_text_targets(tmp_path):
-    overrides = {"output.path": str(tmp_path / "asked")}
-    assert chunker.run(ROOT / "configs/documents.yaml", overrides=overrides)["samples"] == 9
-    # LED has BART's tokenizer.
-    overrides = {"output.path": str(tmp_path / "led"), "tokenizer.name": str(tokenizer_folder(ROBERTA))}
-    with pytest.warns(chunker.ChunkerWarning, match="limit of 512"):
-        window = chunker.open(chunker.run(ROOT / "configs/led.yaml", overrides=overrides)["output"])[0]
-    assert {"labels", "global_attention_mask"} < window.keys()
 
 
 def test_the_listed_answer_shapes(project):

@@ -92,7 +92,7 @@ def unsplit_bpe(normalizer, pre_tokenizer=None, added=(), across=(), **options):
     )
     tokenizer = Tokenizer(model)
     for stage, part in (("normalizer", normalizer), ("pre_tokenizer", pre_tokenizer)):
-        if part:
+        if part is not None:
             setattr(tokenizer, stage, part)
     tokenizer.add_tokens(list(added))
     return Backend(tokenizer.to_str().encode(), match_special_text=False)

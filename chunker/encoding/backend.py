@@ -43,7 +43,7 @@ class Backend:
     def change(self, stage: str, kind: str, **settings: Any) -> None:
         """Some settings of a stage, if it is of this kind."""
         component = getattr(self._inner, stage)
-        state = json.loads(component.__getstate__()) if component else {}
+        state = {} if component is None else json.loads(component.__getstate__())
         if state.get("type") == kind and state | settings != state:
             component.__setstate__(json.dumps(state | settings).encode())
             setattr(self._inner, stage, component)
@@ -112,7 +112,8 @@ class Backend:
         return str(self._inner.decode(ids, skip_special_tokens=True))
 
     def normalize(self, text: str) -> str:
-        return str(self._inner.normalizer.normalize_str(text)) if self._inner.normalizer else text
+        normalizer = self._inner.normalizer
+        return text if normalizer is None else str(normalizer.normalize_str(text))
 
     def steps(self, stage: str) -> list[dict[str, Any]]:
         """The `normalizer` or the `pre_tokenizer`, as a flat list of its steps' settings."""
@@ -123,7 +124,8 @@ class Backend:
             return [leaf for inner in step.get("normalizers", step.get("pretokenizers", [])) for leaf in flat(inner)]
 
         component = getattr(self._inner, stage)
-        return flat(json.loads(component.__getstate__())) if component else []
+        # Not `if component`: in 0.20, every Sequence has the length 0.
+        return [] if component is None else flat(json.loads(component.__getstate__()))
 
     def added_tokens(self) -> list[AddedToken]:
         return [

@@ -67,10 +67,17 @@ def _values(column: Any) -> list[Any]:
 def _numbered(batches: Iterable[Any], number: int, wanted: list[str] | None) -> Iterator[Numbered]:
     for batch in batches:
         shares = any(map(pa.types.is_dictionary, batch.schema.types))
-        one_by_one = not shares and batch.nbytes > _BATCH_BYTES
+        one_by_one = not shares and _size(batch) > _BATCH_BYTES
         for rows in (batch.slice(at, 1) for at in range(len(batch))) if one_by_one else [batch]:
             yield from enumerate(as_records(rows, wanted), number)
             number += len(rows)
+
+
+def _size(batch: pa.RecordBatch) -> int:
+    try:
+        return int(batch.nbytes)
+    except pa.ArrowException:  # older releases cannot measure a slice of string views
+        return int(batch.get_total_buffer_size())
 
 
 def _check_uncompressed(file: InputFile) -> None:

@@ -32,6 +32,7 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/mypy
 
 bench: $(VENV)/.dev
+	$(VENV)/bin/python -m compileall -q chunker  # as an installed copy is, and the recipe's libraries are
 	$(VENV)/bin/python benchmarks/chunking.py $(DATA) $(ARGS)
 
 picture: $(VENV)/.run

@@ -69,7 +69,7 @@ def _update_split(split: PublishedSplit, folder: Path) -> None:
     if (
         cached
         and cached.manifest == manifest
-        and checked > 10**9
+        and checked > 10**9  # until it is settled, a manifest is dated one second into 1970
         and not unsound
         and not any(workspace.path.glob("*.arrow"))
     ):

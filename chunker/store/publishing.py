@@ -78,7 +78,7 @@ def publish(location: Location, folder: Path, manifests: dict[str, Manifest], fo
     objects = own_objects(location, list(manifests))
     if read_pointer(location) != fingerprints or _missing(manifests, objects):
         raise BusyError(f"another machine published to {location} at the same time. Run again once it has ended.")
-    # Manifests go last, since they mark the rest as ours.
+    # A split's old manifest goes first, so that none names deleted files; the top one last, as it marks splits as ours.
     leftovers = _leftovers(manifests, objects)
     transfer_all(location.delete, [key for key in leftovers if key.endswith(_OLD_TOP) and key != _OLD_TOP])
     transfer_all(location.delete, [key for key in leftovers if not key.endswith(_OLD_TOP)])

@@ -103,7 +103,8 @@ def test_a_task_that_is_requeued_while_it_runs_resumes(either, tmp_path):
     while slurm("squeue", "--noheader", "--format=%T", "--jobs", job).strip() != "PENDING":
         assert time.monotonic() < deadline
         time.sleep(0.2)
-    slurm("scontrol", "update", f"jobid={job}_0", "starttime=now")
+    # A node drops a job that starts again within the second in which it was stopped.
+    slurm("scontrol", "update", f"jobid={job}_0", "starttime=now+3")
     wait_until_gone(job)
     assert (project.folder / "out.logs" / f"task-{job}_0.log").read_text().count("of 600 units on") == 2
     assert snapshot(project.output) == clean_run(project, tmp_path / "clean")

@@ -11,6 +11,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 
 from chunker.encoding import encoder
 from chunker.encoding.backend import Backend
+from chunker.encoding.cache import KEY_BYTES
 from chunker.encoding.cut_rules import _WORD_EXPRESSIONS, cut_rule
 from chunker.encoding.encoder import Encoder
 from tests.obvious import obvious_output
@@ -184,6 +185,15 @@ def test_both_paths_give_what_the_library_gives(kind):
 def test_rare_neighbours_of_a_cut(kind):
     backend, batch = CUTTABLE[kind](), ["a \u3000\u05c2", "a the", "\ufffd\u0347  the", "a   [NEW]", "[NEW]  a"]
     assert as_lists(Encoder(backend, cut_rule(backend)).encode(batch)) == list(map(backend.encode, batch))
+
+
+def test_pieces_that_begin_alike_are_told_apart():
+    backend = stock(GPT2)
+    fast = Encoder(backend, cut_rule(backend))
+    words = ["x" * length + last for length in range(KEY_BYTES + 3) for last in ("", "y", "\0", "ÿ")]
+    batch = [*words, " ".join(words)]
+    for _ in ("learnt", "recognised"):
+        assert as_lists(fast.encode(batch)) == list(map(backend.encode, batch))
 
 
 def test_known_pieces_are_not_tokenized_again(monkeypatch):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from chunker.arrays import Array, bounds_of
 
@@ -10,47 +11,41 @@ KEY_BYTES = 16
 
 _BYTES_PER_PIECE = 150
 _SLOT_BITS = 21
-_LOW_BYTES = np.array([(1 << (8 * count)) - 1 for count in range(9)], np.uint64)
-_FIRST_MASK = _LOW_BYTES[np.minimum(np.arange(KEY_BYTES + 1), 8)]
-_SECOND_MASK = _LOW_BYTES[np.clip(np.arange(KEY_BYTES + 1) - 8, 0, 7)]
-_LENGTH_TAG = np.arange(KEY_BYTES + 1, dtype=np.uint64) << np.uint64(56)
+# By a piece's length, the bits to set in its key: those past its end, or all if it is too long to have one.
+_FILLER = np.array([[0] * size + [0xFF] * (KEY_BYTES - size) for size in (*range(KEY_BYTES + 1), 0)], np.uint8)
+_NO_KEY = np.uint64((1 << 64) - 1)
 
 
 class Keys(NamedTuple):
-    """Pieces of up to 15 bytes, whole and with their length, in two words each. Longer ones have no key."""
+    """Short pieces, each as two words. They are filled up with a byte that UTF-8 never has."""
 
-    first: Array
-    second: Array
+    words: Array
     slot: Array
 
     @classmethod
-    def of(cls, data: Array, starts: Array, lengths: Array) -> "Keys":
-        """`data` must go on for `KEY_BYTES` after the last start."""
-        # complex128 is only NumPy's way to load 16 bytes at once.
-        heads: Array = np.ndarray(len(data) - KEY_BYTES + 1, np.complex128, data, strides=(1,))
-        words = heads[starts].view(np.uint64).reshape(-1, 2)
-        lengths = np.minimum(lengths, KEY_BYTES)
-        first = words[:, 0] & _FIRST_MASK.take(lengths)
-        second = words[:, 1] & _SECOND_MASK.take(lengths)
-        second |= _LENGTH_TAG.take(lengths)
-        slot = second * np.uint64(0x9E3779B97F4A7C15)
-        slot ^= first
+    def of(cls, data: Array, cuts: Array) -> "Keys":
+        """`data` must go on for `KEY_BYTES` after the last piece's start."""
+        heads: Array = np.ndarray(len(data) - KEY_BYTES + 1, f"V{KEY_BYTES}", data, strides=(1,))
+        words = heads[cuts[:-1]].view(np.uint64).reshape(-1, 2)
+        words |= _FILLER.view(np.uint64).take(np.diff(cuts), axis=0, mode="clip")
+        slot = words[:, 1] * np.uint64(0x9E3779B97F4A7C15)
+        slot ^= words[:, 0]
         slot *= np.uint64(0xBF58476D1CE4E5B9)
         slot >>= np.uint64(64 - _SLOT_BITS)
-        return cls(first, second, slot.view(np.int64))
+        return cls(words, slot.view(np.int64))
 
 
 class _Growing:
     """An array with cheap appends."""
 
-    def __init__(self, dtype: type) -> None:
+    def __init__(self, dtype: DTypeLike) -> None:
         self.values: Array = np.zeros(1 << 12, dtype)
         self.size = 0
 
     def extend(self, more: Array) -> None:
         size = self.size + len(more)
         if size > len(self.values):
-            self.values = np.concatenate([self.values[: self.size], np.zeros(size + len(more), self.values.dtype)])
+            self.values = np.concatenate([self.values, np.zeros((size, *more.shape[1:]), self.values.dtype)])
         self.values[self.size : size] = more
         self.size = size
 
@@ -63,7 +58,7 @@ class PieceCache:
         self.nbytes = 0
         # One entry a piece:
         self.first_token, self.tokens, self.characters = _Growing(np.int32), _Growing(np.int32), _Growing(np.int32)
-        self._first_word, self._second_word = _Growing(np.uint64), _Growing(np.uint64)
+        self._keys = _Growing((np.uint64, 2))
         # One entry a token. Its two offsets, counted from the start of its piece, move as one 64-bit value.
         self.ids, self.offsets = _Growing(np.int32), _Growing(np.int64)
         self._slots = np.zeros(1 << _SLOT_BITS, np.int32)
@@ -73,8 +68,7 @@ class PieceCache:
         self.first_token.extend(bounds_of(tokens)[:-1] + self.ids.size)
         self.tokens.extend(tokens)
         self.characters.extend(characters)
-        for words in (self._first_word, self._second_word):
-            words.extend(np.zeros(len(pieces), np.uint64))
+        self._keys.extend(np.zeros((len(pieces), 2), np.uint64))  # no piece starts with a zero byte
         self.ids.extend(ids)
         self.offsets.extend(offsets.view(np.int64).ravel())
         self.nbytes += sum(map(len, pieces)) + _BYTES_PER_PIECE * len(pieces) + 12 * len(ids)
@@ -82,14 +76,12 @@ class PieceCache:
     def recognise(self, keys: Keys) -> tuple[Array, Array]:
         """A number for each key, and the positions at which it is not the right one. Keys are compared in full."""
         numbers = self._slots.take(keys.slot).astype(np.int64)
-        wrong = self._first_word.values.take(numbers) != keys.first
-        wrong |= self._second_word.values.take(numbers) != keys.second
-        return numbers, np.flatnonzero(wrong)
+        differs = self._keys.values.take(numbers, axis=0) != keys.words
+        return numbers, np.flatnonzero(differs.view(np.uint16) != 0)  # in either word
 
     def remember(self, keys: Keys, positions: Array, numbers: Array) -> None:
         """A piece takes over its slot. The one that it displaces is found in `numbers` next time."""
-        short = keys.second[positions] < _LENGTH_TAG[KEY_BYTES]
-        positions, numbers = positions[short], numbers[short]
-        self._first_word.values[numbers] = keys.first[positions]
-        self._second_word.values[numbers] = keys.second[positions]
+        has_key = keys.words[positions, 0] != _NO_KEY
+        positions, numbers = positions[has_key], numbers[has_key]
+        self._keys.values[numbers] = keys.words[positions]
         self._slots[keys.slot[positions]] = numbers

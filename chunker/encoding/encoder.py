@@ -11,7 +11,7 @@ from itertools import chain, repeat
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, bounds_of, ranges, slices, to_arrow, to_numpy
+from chunker.arrays import Array, bounds_of, run_numbers, slices, to_arrow, to_numpy
 from chunker.encoding.backend import Backend
 from chunker.encoding.cache import KEY_BYTES, Keys, PieceCache
 from chunker.encoding.cuts import CutRule
@@ -93,7 +93,7 @@ class Encoder:
 
     def _numbers(self, data: Array, cuts: Array) -> Array:
         """Each piece's number in the cache. Only distinct pieces that no key settles become Python objects."""
-        cache, keys = self._cache, Keys.of(data, cuts[:-1], np.diff(cuts))
+        cache, keys = self._cache, Keys.of(data, cuts)
         numbers, missed = cache.recognise(keys)
         pieces = pa.Array.from_buffers(pa.large_binary(), len(numbers), [None, pa.py_buffer(cuts), pa.py_buffer(data)])
         encoded = pieces.take(to_arrow(missed)).dictionary_encode()
@@ -138,15 +138,17 @@ class Encoder:
     def _assemble(self, numbers: Array, text_bounds: Array) -> tuple[Array, Array, Array, int]:
         """Ids, offsets, the number of tokens of each text, and the number of characters in all."""
         cache = self._cache
-        tokens = cache.tokens.values.take(numbers)
-        index = ranges(cache.first_token.values.take(numbers), tokens)
+        token_bounds = bounds_of(cache.tokens.values.take(numbers))
+        piece = run_numbers(token_bounds)
+        index = (cache.first_token.values.take(numbers) - token_bounds[:-1]).take(piece)
+        index += np.arange(len(index))
         edges = bounds_of(cache.characters.values.take(numbers))
         shifts = edges[:-1]
         shifts -= np.repeat(shifts[text_bounds[:-1]], np.diff(text_bounds))
         shifts *= _BOTH_OFFSETS
         offsets = cache.offsets.values.take(index)
-        offsets += np.repeat(shifts, tokens)
-        return cache.ids.values.take(index), offsets, np.add.reduceat(tokens, text_bounds[:-1]), int(edges[-1])
+        offsets += shifts.take(piece)
+        return cache.ids.values.take(index), offsets, np.diff(token_bounds[text_bounds]), int(edges[-1])
 
 
 def _calls(pieces: list[bytes], rule: CutRule) -> Iterator[tuple[str, list[bytes], list[str]]]:

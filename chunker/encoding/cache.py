@@ -35,6 +35,16 @@ class Keys(NamedTuple):
         return cls(words, slot.view(np.int64))
 
 
+class Lesson(NamedTuple):
+    """Pieces with their tokens."""
+
+    pieces: list[bytes]
+    characters: Array  # of each piece, like the next
+    tokens: Array
+    ids: Array  # of each token, like the next
+    offsets: Array
+
+
 class _Growing:
     """An array with cheap appends."""
 
@@ -63,7 +73,8 @@ class PieceCache:
         self.ids, self.offsets = _Growing(np.int32), _Growing(np.int64)
         self._slots = np.zeros(1 << _SLOT_BITS, np.int32)
 
-    def add(self, pieces: list[bytes], characters: Array, tokens: Array, ids: Array, offsets: Array) -> None:
+    def add(self, lesson: Lesson) -> None:
+        pieces, characters, tokens, ids, offsets = lesson
         self.numbers.update(zip(pieces, range(self.tokens.size, self.tokens.size + len(pieces)), strict=True))
         self.first_token.extend(bounds_of(tokens)[:-1] + self.ids.size)
         self.tokens.extend(tokens)

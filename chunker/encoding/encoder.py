@@ -5,6 +5,7 @@ Where cutting is not exact, a text is one piece, and is still tokenized only onc
 
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain, repeat
 
@@ -13,7 +14,8 @@ import pyarrow as pa
 
 from chunker.arrays import Array, bounds_of, run_numbers, slices, to_arrow, to_numpy
 from chunker.encoding.backend import Backend
-from chunker.encoding.cache import KEY_BYTES, Keys, PieceCache
+from chunker.encoding.board import Board
+from chunker.encoding.cache import KEY_BYTES, Keys, Lesson, PieceCache
 from chunker.encoding.cuts import CutRule
 
 # Never part of UTF-8. It sets a text's first piece apart, which some tokenizers treat differently.
@@ -47,6 +49,16 @@ class Encoder:
         self.backend, self.rule = backend, rule
         self._cache = PieceCache()
         self._lock = threading.Lock()
+        self._board: Board | None = None
+
+    @contextmanager
+    def learning_together(self) -> Iterator[None]:
+        """Processes that are forked within this share the pieces that they tokenize."""
+        with closing(Board()) as self._board:
+            try:
+                yield
+            finally:
+                self._board = None
 
     def encode(self, texts: Sequence[str | bytes]) -> Tokens:
         """Bytes are UTF-8."""
@@ -80,6 +92,7 @@ class Encoder:
         with self._lock:
             if self._cache.nbytes > _CACHE_BYTES:
                 self._cache = PieceCache()
+            self._swap_lessons()
             return self._assemble(self._numbers(data, cuts), text_bounds)
 
     def _cuts(self, data: Array, starts: Array) -> Array:
@@ -133,7 +146,13 @@ class Encoder:
         piece = np.minimum(piece, first_piece[call + 1] - 1)
         offsets -= (piece_starts[piece] - call_start).astype(np.int32)[:, None]
         tokens = np.bincount(piece, minlength=len(ordered))
-        self._cache.add(ordered, np.array(characters), tokens, np.array(ids, np.int32)[real], offsets)
+        lesson = Lesson(ordered, np.array(characters), tokens, np.array(ids, np.int32)[real], offsets)
+        self._cache.add(lesson)
+        self._swap_lessons(lesson)
+
+    def _swap_lessons(self, *own: Lesson) -> None:
+        for lesson in self._board.swap(*own) if self._board else ():
+            self._cache.add(lesson)
 
     def _assemble(self, numbers: Array, text_bounds: Array) -> tuple[Array, Array, Array, int]:
         """Ids, offsets, the number of tokens of each text, and the number of characters in all."""

@@ -21,7 +21,8 @@ class Tokenizer:
 
     def __init__(self, backend: Backend, spec: TokenizerSpec) -> None:
         self.backend, self.spec, self.rule = backend, spec, cut_rule(backend)
-        self.encode = Encoder(backend, self.rule).encode
+        encoder = Encoder(backend, self.rule)
+        self.encode, self.learning_together = encoder.encode, encoder.learning_together
         added = backend.added_tokens()
         matched = [token for token in added if backend.matches(token)]
         unmatched = {token.id for token in added} - {token.id for token in matched}

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
 from chunker.config.resolved import ResolvedConfig
@@ -62,32 +62,38 @@ def _warnings(output: LockedOutput) -> Iterator[str]:
         )
 
 
-def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
-    reporter = output.reporter
-    workers = min(output.resolved.run.workers or usable_cpus(), len(units))
-    # Tokenizers are loaded here, so that workers inherit them.
-    for job in {job.name: job for job, _ in units}.values():
-        tokenizer = job.load_tokenizer()
-        for message in tokenizer_warnings(job.source, tokenizer.spec, job.config):
-            reporter.warn(message)
-        obstacle = tokenizer.rule.obstacle
-        path = f"whole texts, which is slower, because {obstacle}" if obstacle else "piece by piece"
-        todo, planned = sum(owner is job for owner, _ in units), len(output.plans[job.name].units)
-        reporter.note(
-            job.about(f"{todo:,} of {count(planned, 'unit')} on {count(workers, 'worker')}; tokenizing {path}")
-        )
+def _announce(output: LockedOutput, job: SplitJob, units: int, workers: int) -> None:
+    tokenizer, planned = job.load_tokenizer(), len(output.plans[job.name].units)
+    for message in tokenizer_warnings(job.source, tokenizer.spec, job.config):
+        output.reporter.warn(message)
+    obstacle = tokenizer.rule.obstacle
+    path = f"whole texts, which is slower, because {obstacle}" if obstacle else "piece by piece"
+    output.reporter.note(
+        job.about(f"{units:,} of {count(planned, 'unit')} on {count(workers, 'worker')}; tokenizing {path}")
+    )
 
+
+def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
     def build(number: int) -> BuiltUnit:
         job, unit = units[number]
         return build_unit(job, output.plans[job.name], unit)
 
+    workers = min(output.resolved.run.workers or usable_cpus(), len(units))
+    with ExitStack() as stack:
+        for job in {job.name: job for job, _ in units}.values():
+            _announce(output, job, sum(owner is job for owner, _ in units), workers)
+            if workers > 1:  # they inherit the loaded tokenizer
+                stack.enter_context(job.load_tokenizer().learning_together())
+        results = stack.enter_context(closing(map_unordered(build, range(len(units)), workers)))
+        _accept(units, results, output.reporter)
+
+
+def _accept(units: list[tuple[SplitJob, Unit]], results: Iterator[tuple[int, BuiltUnit]], reporter: Reporter) -> None:
+    """Make each unit durable as it comes, without holding up the workers."""
     total, done, written = sum(unit.size for _, unit in units), 0, 0
     reporter.begin("chunking", total)
     syncing: list[Future[None]] = []
-    with (
-        ThreadPoolExecutor(_SYNCING_THREADS) as disk,
-        closing(map_unordered(build, range(len(units)), workers)) as results,
-    ):
+    with ThreadPoolExecutor(_SYNCING_THREADS) as disk:
         for number, built in results:
             job, unit = units[number]
             syncing.append(disk.submit(job.workspace.accept, *built))

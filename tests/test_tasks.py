@@ -8,6 +8,7 @@ import pytest
 
 import chunker
 from chunker.config.resolved import resolve_config
+from chunker.jobs import describing
 from chunker.jobs.reporter import Reporter
 from chunker.jobs.runner import Task, run_config
 from tests.support import USUAL_WINDOWS, jsonl, random_rows, row, snapshot
@@ -34,7 +35,8 @@ def small(project):
     return project.configure(input={"path": "data"})
 
 
-def test_workers_and_concurrent_tasks_give_identical_folders(project):
+def test_workers_and_concurrent_tasks_give_identical_folders(project, monkeypatch):
+    monkeypatch.setattr(describing, "_SAMPLES_WORTH_A_WORKER", 1)
     project.write("data/a.jsonl", [*random_rows(250, 4000), row(" "), row("a b", ("b", 1))])
     project.write("data/b.json", json.dumps(random_rows(100, 4000, seed=1)))
     project.configure(input={"path": "data", "on_bad_row": "skip"}, windows=USUAL_WINDOWS, labels={"negatives": 0.5})

@@ -4,32 +4,24 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
-
-from pydantic_core import to_json
 
 from chunker.config.resolved import ResolvedConfig
-from chunker.errors import BusyError, ConfigError, DataError
+from chunker.errors import BusyError, ConfigError
 from chunker.jobs import plan as plans
 from chunker.jobs.cpus import usable_cpus
+from chunker.jobs.describing import describe
 from chunker.jobs.plan import Plan, Unit
 from chunker.jobs.reporter import Reporter
 from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob
 from chunker.jobs.status import current_manifest, current_published, reasons
-from chunker.jobs.tally import Tally, repeated_ids
 from chunker.remote.location import Location
 from chunker.store.commit import announce_splits, commit, commit_splits, settle
-from chunker.store.folder import MANIFEST, REJECTED, REPAIRED, SPOOL, WORK, check_free, samples_name
+from chunker.store.folder import MANIFEST, SPOOL, WORK, check_free
 from chunker.store.lock import OutputLock, hold, is_held
-from chunker.store.manifest import OUTPUT_VERSION, Manifest, SplitsManifest, TokenizerFacts, UnitFacts, read_manifest
+from chunker.store.manifest import Manifest, SplitsManifest, read_manifest
 from chunker.store.output import committed_fingerprint
 from chunker.store.publishing import publish
-from chunker.store.shards import map_file, read_stream
-from chunker.store.workspace import UnitResult
-from chunker.text import count
-from chunker.windows.counts import Counts
-from chunker.windows.samples import Samples
 
 
 @dataclass
@@ -50,11 +42,15 @@ class LockedOutput:
     def complete(self) -> bool:
         return len(self.manifests) == len(self.jobs)
 
+    @property
+    def workers(self) -> int:
+        return self.resolved.run.workers or usable_cpus()
+
     def plan(self, force: bool) -> None:
         if (published := current_published(self.resolved, self.jobs)) and not force:
             self.manifests, self.is_published = published, True
             return
-        scanner = Scanner(self.resolved.output / SPOOL, self.resolved.run.workers or usable_cpus(), self.reporter)
+        scanner = Scanner(self.resolved.output / SPOOL, self.workers, self.reporter)
         with self.lock.turn():
             for job in self.jobs:
                 self.stamps[job.name] = [file.stamp for file in job.files]
@@ -94,7 +90,9 @@ class LockedOutput:
                 self._check_undisturbed(job)
             if self.pending(force=False):
                 return
-            ready = [(job, *_describe(job, self.plans[job.name])) for job in self.jobs if job.name in self.plans]
+            ready = [
+                (job, *describe(job, self.plans[job.name], self.workers)) for job in self.jobs if job.name in self.plans
+            ]
             announce_splits(self.resolved.output, [job.name for job, _, _ in ready])
             for job, draft, small_files in ready:
                 self.manifests[job.name] = commit(job.workspace, draft, small_files)
@@ -162,43 +160,3 @@ def lock_output(
             with lock.leaving():
                 pass
         output.leave()
-
-
-def _describe(job: SplitJob, plan: Plan) -> tuple[Manifest, dict[str, bytes]]:
-    """The manifest and the small files of a split whose units are all done."""
-    results: dict[str, UnitResult] = plans.finished(job, plan)
-    tally = Tally(job)
-    for unit in plan.units:
-        path = job.workspace.locate(samples_name(unit.key))
-        tally.add(Samples(read_stream(map_file(path), path).to_batches()[0], unit.first_sample, unit.input))
-    counts = sum(tally.counts, Counts())
-    if not counts.samples:
-        first = to_json(tally.rejected[0]).decode()
-        raise DataError(job.about(f"every row is bad ({count(counts.rows, 'row')} read). The first: {first}"))
-    tokenizer = job.load_tokenizer()
-    lists = {REJECTED: tally.rejected, REPAIRED: tally.repaired}
-    small_files = {name: _as_lines(entries) for name, entries in lists.items() if entries}
-    small_files |= {f"tokenizer/{name}": data for name, data in tokenizer.files(job.source.length_limit).items()}
-    draft = Manifest(
-        format_version=OUTPUT_VERSION,
-        fingerprint="",
-        settings=job.build_settings.settings,
-        share=job.share,
-        versions=job.build_settings.versions,
-        tokenizer=TokenizerFacts(**job.tokenizer_origin, fingerprint=job.source.fingerprint, **dict(tokenizer.spec)),
-        labelled=plan.labelled,
-        counts=counts,
-        repeated_ids=repeated_ids(tally.identities),
-        unasked_documents=plan.unasked_documents,
-        inputs=plan.inputs,
-        units=[
-            UnitFacts(key=unit.key, input=unit.input, first_sample=unit.first_sample, counts=own)
-            for unit, own in zip(plan.units, tally.counts, strict=True)
-        ],
-        files={name: facts for unit in plan.units for name, facts in results[unit.key].files.items()},
-    )
-    return draft, small_files
-
-
-def _as_lines(entries: list[dict[str, Any]]) -> bytes:
-    return b"".join(to_json(entry) + b"\n" for entry in sorted(entries, key=lambda entry: entry["sample_index"]))

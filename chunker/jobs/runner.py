@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from chunker.config.resolved import ResolvedConfig
 from chunker.encoding.tokenizer import tokenizer_warnings
-from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.locked_output import LockedOutput, lock_output
 from chunker.jobs.plan import Unit
 from chunker.jobs.pool import map_unordered
@@ -78,7 +77,7 @@ def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
         job, unit = units[number]
         return build_unit(job, output.plans[job.name], unit)
 
-    workers = min(output.resolved.run.workers or usable_cpus(), len(units))
+    workers = min(output.workers, len(units))
     with ExitStack() as stack:
         for job in {job.name: job for job, _ in units}.values():
             _announce(output, job, sum(owner is job for owner, _ in units), workers)

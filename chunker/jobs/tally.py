@@ -1,51 +1,58 @@
 """What a split's units add up to: counts, the lists of bad rows and repairs, and who its samples are."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import to_arrow
+from chunker.arrays import Array, to_arrow
 from chunker.errors import DataError
 from chunker.jobs.split_job import SplitJob
 from chunker.text import count, listing, quote
-from chunker.windows.counts import Counts, DocumentCounter, count_unit, documents_of
+from chunker.windows.counts import Counts, count_unit, documents_of
 from chunker.windows.layout import Layout, lay_out, problem_of
 from chunker.windows.samples import Samples
 
 _EXAMPLES = 3
 
 
-@dataclass
-class Tally:
-    job: SplitJob
-    counts: list[Counts] = field(default_factory=list)  # one a unit
-    rejected: list[dict[str, Any]] = field(default_factory=list)
-    repaired: list[dict[str, Any]] = field(default_factory=list)
-    identities: list[pa.Table] = field(default_factory=list)
-    _documents: DocumentCounter = field(default_factory=DocumentCounter)
+class Tally(NamedTuple):
+    """Of one unit."""
 
-    def add(self, samples: Samples) -> None:
-        config, fixed_tokens = self.job.config, self.job.load_tokenizer().spec.fixed_tokens
-        layout = lay_out(samples, fixed_tokens, config.windows, config.labels)
-        stop_at_bad_row(self.job, samples, layout)
-        self.counts.append(
-            count_unit(samples, layout, fixed_tokens) + self._documents.count(*documents_of(samples, layout))
-        )
-        self.identities.append(identities(samples, layout.good))
-        for row in np.flatnonzero(~layout.good).tolist():
-            reason = problem_of(samples, layout, row, config.windows).reason
-            self.rejected.append(place_of(self.job, samples, row) | {"reason": reason})
-        noted = samples.answer_rows[samples.answers_have("note")]
-        for row in dict.fromkeys(noted[layout.good[noted]].tolist()):
-            place = place_of(self.job, samples, row)
-            for text, offset, start, _, note in samples.answers(row):
-                if note:
-                    outcome = {"start": start, "action": "dropped" if start is None else "repaired", "reason": note}
-                    self.repaired.append(place | {"text": text, "answer_start": offset} | outcome)
+    counts: Counts
+    documents: tuple[Array, Array, Array]  # for a `DocumentCounter`
+    identities: pa.Table
+    rejected: list[dict[str, Any]]
+    repaired: list[dict[str, Any]]
+
+
+def tally_unit(job: SplitJob, samples: Samples) -> Tally:
+    config, fixed_tokens = job.config, job.load_tokenizer().spec.fixed_tokens
+    layout = lay_out(samples, fixed_tokens, config.windows, config.labels)
+    stop_at_bad_row(job, samples, layout)
+    rejected = [
+        place_of(job, samples, row) | {"reason": problem_of(samples, layout, row, config.windows).reason}
+        for row in np.flatnonzero(~layout.good).tolist()
+    ]
+    return Tally(
+        count_unit(samples, layout, fixed_tokens),
+        documents_of(samples, layout),
+        identities(samples, layout.good),
+        rejected,
+        list(_repairs(job, samples, layout)),
+    )
+
+
+def _repairs(job: SplitJob, samples: Samples, layout: Layout) -> Iterator[dict[str, Any]]:
+    noted = samples.answer_rows[samples.answers_have("note")]
+    for row in dict.fromkeys(noted[layout.good[noted]].tolist()):
+        place = place_of(job, samples, row)
+        for text, offset, start, _, note in samples.answers(row):
+            if note:
+                outcome = {"start": start, "action": "dropped" if start is None else "repaired", "reason": note}
+                yield place | {"text": text, "answer_start": offset} | outcome
 
 
 def place_of(job: SplitJob, samples: Samples, row: int) -> dict[str, Any]:

@@ -1,0 +1,70 @@
+"""The manifest and the small files of a split whose units are all done."""
+
+from typing import Any
+
+from pydantic_core import to_json
+
+from chunker.errors import DataError
+from chunker.jobs.plan import Plan, finished
+from chunker.jobs.pool import map_unordered
+from chunker.jobs.split_job import SplitJob
+from chunker.jobs.tally import Tally, repeated_ids, tally_unit
+from chunker.store.folder import REJECTED, REPAIRED, samples_name
+from chunker.store.manifest import OUTPUT_VERSION, Manifest, TokenizerFacts, UnitFacts
+from chunker.store.shards import map_file, read_stream
+from chunker.text import count
+from chunker.windows.counts import Counts, DocumentCounter
+from chunker.windows.samples import Samples
+
+_SAMPLES_WORTH_A_WORKER = 10_000
+
+
+def describe(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, dict[str, bytes]]:
+    results, tokenizer = finished(job, plan), job.load_tokenizer()
+    tallies, documents = _tallies(job, plan, workers), DocumentCounter()
+    unit_counts = [tally.counts + documents.count(*tally.documents) for tally in tallies]
+    counts = sum(unit_counts, Counts())
+    lists = {
+        REJECTED: [entry for tally in tallies for entry in tally.rejected],
+        REPAIRED: [entry for tally in tallies for entry in tally.repaired],
+    }
+    if not counts.samples:
+        first = to_json(lists[REJECTED][0]).decode()
+        raise DataError(job.about(f"every row is bad ({count(counts.rows, 'row')} read). The first: {first}"))
+    small_files = {name: _as_lines(entries) for name, entries in lists.items() if entries}
+    small_files |= {f"tokenizer/{name}": data for name, data in tokenizer.files(job.source.length_limit).items()}
+    draft = Manifest(
+        format_version=OUTPUT_VERSION,
+        fingerprint="",
+        settings=job.build_settings.settings,
+        share=job.share,
+        versions=job.build_settings.versions,
+        tokenizer=TokenizerFacts(**job.tokenizer_origin, fingerprint=job.source.fingerprint, **dict(tokenizer.spec)),
+        labelled=plan.labelled,
+        counts=counts,
+        repeated_ids=repeated_ids([tally.identities for tally in tallies]),
+        unasked_documents=plan.unasked_documents,
+        inputs=plan.inputs,
+        units=[
+            UnitFacts(key=unit.key, input=unit.input, first_sample=unit.first_sample, counts=own)
+            for unit, own in zip(plan.units, unit_counts, strict=True)
+        ],
+        files={name: facts for unit in plan.units for name, facts in results[unit.key].files.items()},
+    )
+    return draft, small_files
+
+
+def _tallies(job: SplitJob, plan: Plan, workers: int) -> list[Tally]:
+    def tally(number: int) -> Tally:
+        unit = plan.units[number]
+        path = job.workspace.locate(samples_name(unit.key))
+        batch = read_stream(map_file(path), path).to_batches()[0]
+        return tally_unit(job, Samples(batch, unit.first_sample, unit.input))
+
+    numbers, samples = range(len(plan.units)), len(plan.pairs) * (plan.asked_of_each or 1)
+    found = dict(map_unordered(tally, numbers, min(workers, 1 + samples // _SAMPLES_WORTH_A_WORKER)))
+    return [found[number] for number in numbers]
+
+
+def _as_lines(entries: list[dict[str, Any]]) -> bytes:
+    return b"".join(to_json(entry) + b"\n" for entry in sorted(entries, key=lambda entry: entry["sample_index"]))

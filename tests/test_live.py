@@ -33,7 +33,7 @@ def live(built):
 
 def test_windows_and_answers_equal_those_of_a_run(built, live):
     windows = live.chunk(QUESTIONS, CONTEXTS)
-    assert list(windows) == built.windows()
+    assert list(windows) == built.windows() == list(pickle.loads(pickle.dumps(windows)))
     assert (windows[-1], windows[2:4]) == (built.windows()[-1], built.windows()[2:4])
     batch = live.collator(return_tensors="np")(windows)
     start, end = np.random.default_rng(0).normal(size=(2, *batch["input_ids"].shape))

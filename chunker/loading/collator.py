@@ -146,8 +146,9 @@ def pad(collator: Collator, tokens: dict[str, Ragged], labels: dict[str, Array])
         batch["attention_mask"] = real.astype(np.int64)
     if target := tokens.get("labels"):
         batch["labels"] = _filled(target.values, _real_places(target.lengths, target.lengths.max()), IGNORED_LABEL)
+    shift = width - lengths if is_left else 0
     for name, values in labels.items():
-        batch[name] = values.astype(np.int64) + (width - lengths) * is_left if name in LABEL_COLUMNS else values
+        batch[name] = values.astype(np.int64) + shift if name in LABEL_COLUMNS else values
     return as_tensors(batch) if collator.return_tensors == "pt" else batch
 
 

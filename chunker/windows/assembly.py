@@ -6,6 +6,7 @@ This serves the compact layout and `Chunker`, and fills the shards of the window
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,6 @@ class AssembledWindows(WindowSource):
     ) -> None:
         super().__init__(config, spec, tokenizer, labelled, SampleIndex(units))
         self._pools = pools
-        self._ids = [pool.ids for pool in pools]
         self._good: list[Array] = []
         parts = []
         for number, samples in enumerate(units):
@@ -100,9 +100,8 @@ class AssembledWindows(WindowSource):
 
     def tokens(self, name: str, rows: Array) -> Ragged:
         if name == "labels":
-            targets = self._slices(
-                self._ids, rows, *(self._numbers[key][rows] for key in ("target_at", "target_length"))
-            )
+            at, size = self._numbers["target_at"][rows], self._numbers["target_length"][rows]
+            targets = self._slices([pool.ids for pool in self._pools], rows, at, size)
             no_answer = np.array(self.spec.no_answer_ids, np.int32)
             has_answer = self._numbers["has_answer"][rows].tolist()
             return Ragged.of([ids if has else no_answer for ids, has in zip(targets, has_answer, strict=True)])
@@ -125,7 +124,7 @@ class AssembledWindows(WindowSource):
         sizes: Array = self._numbers["context_end"][rows] - self._numbers["context_start"][rows]
         return sizes
 
-    def _slices(self, pools: Sequence[Array], rows: Array, at: Array, size: Array) -> list[Array]:
+    def _slices(self, pools: Sequence[Any], rows: Array, at: Array, size: Array) -> list[Any]:
         places = zip(self._numbers["unit"][rows].tolist(), at.tolist(), (at + size).tolist(), strict=True)
         return [pools[unit][start:stop] for unit, start, stop in places]
 
@@ -133,15 +132,24 @@ class AssembledWindows(WindowSource):
         pieces = self._template_pieces * len(rows)
         for at, piece in enumerate(self._template_pieces):
             if isinstance(piece, str):
-                texts = self._slices(self._ids, rows, self._numbers[f"{piece}_at"][rows], sizes[piece])
+                texts = self._slices(self._id_views, rows, self._numbers[f"{piece}_at"][rows], sizes[piece])
                 pieces[at :: len(self._template_pieces)] = texts
-        return np.concatenate(pieces)
+        return np.frombuffer(bytearray().join(pieces), self._pools[0].ids.dtype)
 
     @cached_property
-    def _template_pieces(self) -> list[Array | str]:
+    def _id_views(self) -> list[memoryview]:
+        """These are sliced and joined three times as fast as arrays."""
+        return [pool.ids.data for pool in self._pools]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_id_views"}
+
+    @cached_property
+    def _template_pieces(self) -> list[Any]:
         """Runs of fixed tokens, and the names of the texts between them."""
         runs = groupby(self.spec.template, lambda slot: slot.holds if slot.token_id is None else None)
-        return [text or np.array([slot.token_id for slot in slots], self._ids[0].dtype) for text, slots in runs]
+        kind = self._pools[0].ids.dtype
+        return [text or np.array([slot.token_id for slot in slots], kind).tobytes() for text, slots in runs]
 
     def _global_slots(self) -> list[int]:
         template, question = self.spec.template, self.spec.slot("question") or 0

@@ -147,9 +147,11 @@ def _usable_answers(samples: Samples, good: Array) -> _Answers:
     (number,) = (good[samples.answer_rows] & ((first >= 0) | free)).nonzero()
     row, first, last, free = samples.answer_rows[number], first[number], last[number], free[number]
     # Equal texts share their target's tokens.
-    label = first.astype(np.int64) << 32 | np.where(free, samples.answer_array("target_at")[number], last)
-    order, distinct = np.lexsort((label, row)), np.zeros(len(number), bool)
-    distinct[order] = run_starts(label[order]) | run_starts(row[order])
+    end = np.where(free, samples.answer_array("target_at")[number], last)
+    # With the row in both keys, they are nearly in order already, which sorts several times as fast.
+    keys = [(row.astype(np.int64) << 32) + each for each in (end, first)]
+    order, distinct = np.lexsort(keys), np.zeros(len(number), bool)
+    distinct[order] = run_starts(keys[0][order]) | run_starts(keys[1][order])
     return _Answers(number, row, first, last, free, distinct)
 
 

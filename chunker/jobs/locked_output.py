@@ -47,7 +47,8 @@ class LockedOutput:
         return self.resolved.run.workers or usable_cpus()
 
     def plan(self, force: bool) -> None:
-        if (published := current_published(self.resolved, self.jobs)) and not force:
+        published = current_published(self.resolved, self.jobs)  # also refuses a prefix that is not ours
+        if published and not force:
             self.manifests, self.is_published = published, True
             return
         scanner = Scanner(self.resolved.output / SPOOL, self.workers, self.reporter)

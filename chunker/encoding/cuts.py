@@ -50,7 +50,7 @@ class CutRule:
             for code in self.token_starts:
                 ends_run &= data[2:] != code
             marks[1:-1] |= ends_run
-        if self.cuts_ideographs:  # U+4E00 to U+9FFF
+        if self.cuts_ideographs and (data - np.uint8(0xE4)).min() < 6:  # U+4E00 to U+9FFF
             marks[:-1] |= (data[:-1] - np.uint8(0xE5) < 5) | ((data[:-1] == 0xE4) & (data[1:] >= 0xB8))
         return marks
 

@@ -203,12 +203,12 @@ def _numbers_or_none(values: list[int | None]) -> tuple[Array, Array]:
 
 def _covering_tokens(tokens: Tokens, text: Array, start: Array, end: Array) -> tuple[Array, Array]:
     """The first and last token that overlap each span of characters. Where none does, the last is before the first."""
-    starts, ends = tokens.offsets.T
+    (starts, ends), flat = tokens.offsets.T, tokens.offsets.ravel()
     low, high = tokens.bounds[text], tokens.bounds[text + 1]
-    first = _bisect(low, high, lambda at: ends[np.minimum(at, len(ends) - 1)] > start)
-    last = _bisect(low, high, lambda at: starts[np.minimum(at, len(ends) - 1)] >= end) - 1
+    first = _bisect(low, high, lambda at: flat.take(2 * at + 1, mode="clip") > start)
+    last = _bisect(low, high, lambda at: flat.take(2 * at, mode="clip") >= end) - 1
     # Offsets are nearly always sorted. The texts in which they are not are searched token by token.
-    flat, unsorted = tokens.offsets.ravel(), np.zeros(len(tokens.bounds), bool)
+    unsorted = np.zeros(len(tokens.bounds), bool)
     steps_back = np.flatnonzero(flat[2:] < flat[:-2]) // 2 + 1
     owner = np.searchsorted(tokens.bounds, steps_back, "right") - 1
     unsorted[owner[steps_back > tokens.bounds[owner]]] = True

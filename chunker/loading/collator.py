@@ -153,14 +153,18 @@ def pad(collator: Collator, tokens: dict[str, Ragged], labels: dict[str, Array])
 
 
 def _real_places(lengths: Array, width: int) -> Array:
-    return np.arange(width, dtype=np.int32) < lengths.astype(np.int32)[:, None]
+    kind = np.min_scalar_type(width)  # narrow types are compared, and below copied, faster
+    return np.arange(width, dtype=kind) < lengths.astype(kind)[:, None]
 
 
 def _filled(values: Array, real: Array, fill: int) -> Array:
     if len(values) == real.size:
         return values.astype(np.int64).reshape(real.shape)
-    padded = np.full(real.shape, fill, np.int64)
-    padded[real] = values
+    narrow = np.zeros(real.shape, values.dtype)
+    narrow[real] = values
+    padded = narrow.astype(np.int64)
+    if fill:
+        padded[~real] = fill
     return padded
 
 

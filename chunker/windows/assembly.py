@@ -20,6 +20,8 @@ from chunker.windows.samples import SampleIndex, Samples
 from chunker.windows.source import WindowSource, cls_positions
 from chunker.windows.tokenizing import TokenPool
 
+_TEXTS = ("question", "context")
+
 
 class AssembledWindows(WindowSource):
     def __init__(
@@ -64,6 +66,8 @@ class AssembledWindows(WindowSource):
             # Where the window's tokens lie:
             "unit": np.full(len(length), unit),
             "question_at": samples.array("question_at")[layout.row],
+            "question_size": question,
+            "context_size": layout.size,
             "context_at": samples.array("context_at")[layout.row] + layout.first,
         }
         columns = {name: each if each.dtype == bool else each.astype(np.int32) for name, each in small.items()}
@@ -95,7 +99,7 @@ class AssembledWindows(WindowSource):
         return self._numbers[name]
 
     def context_offsets(self, rows: Array) -> list[Array]:
-        at, size = self._numbers["context_at"][rows], self._context_sizes(rows)
+        at, size = self._numbers["context_at"][rows], self._numbers["context_size"][rows]
         return self._slices([pool.offsets for pool in self._pools], rows, at, size)
 
     def tokens(self, name: str, rows: Array) -> Ragged:
@@ -105,8 +109,7 @@ class AssembledWindows(WindowSource):
             no_answer = np.array(self.spec.no_answer_ids, np.int32)
             has_answer = self._numbers["has_answer"][rows].tolist()
             return Ragged.of([ids if has else no_answer for ids, has in zip(targets, has_answer, strict=True)])
-        length, context = self._numbers["length"][rows], self._context_sizes(rows)
-        sizes = {"question": length - context - self.spec.fixed_tokens, "context": context}
+        length, sizes = self._numbers["length"][rows], {text: self._numbers[f"{text}_size"][rows] for text in _TEXTS}
         if name == "input_ids":
             return Ragged(self._input_ids(rows, sizes), length)
         # These have one value for each slot of the template.
@@ -115,14 +118,10 @@ class AssembledWindows(WindowSource):
         runs = np.ones((len(rows), len(template)), np.int64)
         for text, size in sizes.items():
             runs[:, self.spec.slot(text)] = size
-        flat = np.repeat(np.array(values * len(rows), np.int8), runs.ravel())
+        flat = np.frombuffer(bytes(values) * len(rows), np.int8).repeat(runs.ravel())
         if name != "token_type_ids" and self.config.windows.global_attention == "cls" and self.spec.slot("cls") is None:
             flat[np.cumsum(length) - length] = 1
         return Ragged(flat, length)
-
-    def _context_sizes(self, rows: Array) -> Array:
-        sizes: Array = self._numbers["context_end"][rows] - self._numbers["context_start"][rows]
-        return sizes
 
     def _slices(self, pools: Sequence[Any], rows: Array, at: Array, size: Array) -> list[Any]:
         places = zip(self._numbers["unit"][rows].tolist(), at.tolist(), (at + size).tolist(), strict=True)

@@ -107,6 +107,12 @@ def test_a_window_is_never_cut_and_options_are_checked(two, options, message):
         collate(two, **options)
 
 
+@pytest.mark.parametrize("name", ["pad_token_id", "pad_token_type_id"])
+def test_a_missing_padding_value_is_refused(name):
+    with pytest.raises(ValueError, match=f"{name} is None"):
+        chunker.Collator(**{"pad_token_id": 1, name: None})
+
+
 @pytest.mark.parametrize("convert", [np.array, lambda value: [value], lambda value: np.array([value])])
 def test_arrays_and_a_stray_batch_axis(two, convert):
     expected = collate(two)

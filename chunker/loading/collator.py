@@ -45,6 +45,9 @@ class Collator:
     return_tensors: TensorKind = "pt"
 
     def __post_init__(self) -> None:
+        for name in ("pad_token_id", "pad_token_type_id"):
+            if getattr(self, name) is None:  # as GPT-2's is
+                raise ValueError(f"{name} is None. Give a number, or use Collator.from_output, which knows it.")
         check_choice("padding", self.padding, "longest", "max_length")
         check_choice("padding_side", self.padding_side, "right", "left")
         check_choice("return_tensors", self.return_tensors, "pt", "np")
@@ -163,7 +166,7 @@ def _filled(values: Array, real: Array, fill: int) -> Array:
     narrow = np.zeros(real.shape, values.dtype)
     narrow[real] = values
     padded = narrow.astype(np.int64)
-    if fill:
+    if fill != 0:
         padded[~real] = fill
     return padded
 

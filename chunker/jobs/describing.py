@@ -61,8 +61,8 @@ def _tallies(job: SplitJob, plan: Plan, workers: int) -> list[Tally]:
         batch = read_stream(map_file(path), path).to_batches()[0]
         return tally_unit(job, Samples(batch, unit.first_sample, unit.input))
 
-    numbers, samples = range(len(plan.units)), len(plan.pairs) * (plan.asked_of_each or 1)
-    found = dict(map_unordered(tally, numbers, min(workers, 1 + samples // _SAMPLES_WORTH_A_WORKER)))
+    numbers = range(len(plan.units))
+    found = dict(map_unordered(tally, numbers, min(workers, 1 + plan.samples // _SAMPLES_WORTH_A_WORKER)))
     return [found[number] for number in numbers]
 
 

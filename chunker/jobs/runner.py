@@ -79,9 +79,10 @@ def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
 
     workers = min(output.workers, len(units))
     with ExitStack() as stack:
+        # Tokenizers are loaded here, so that workers inherit them.
         for job in {job.name: job for job, _ in units}.values():
             _announce(output, job, sum(owner is job for owner, _ in units), workers)
-            if workers > 1:  # they inherit the loaded tokenizer
+            if workers > 1:
                 stack.enter_context(job.load_tokenizer().learning_together())
         results = stack.enter_context(closing(map_unordered(build, range(len(units)), workers)))
         _accept(units, results, output.reporter)

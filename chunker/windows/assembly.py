@@ -35,6 +35,7 @@ class AssembledWindows(WindowSource):
     ) -> None:
         super().__init__(config, spec, tokenizer, labelled, SampleIndex(units))
         self._pools = pools
+        self._ids = [pool.ids for pool in pools]
         self._good: list[Array] = []
         parts = []
         for number, samples in enumerate(units):
@@ -67,8 +68,8 @@ class AssembledWindows(WindowSource):
             "unit": np.full(len(length), unit),
             "question_at": samples.array("question_at")[layout.row],
             "question_size": question,
-            "context_size": layout.size,
             "context_at": samples.array("context_at")[layout.row] + layout.first,
+            "context_size": layout.size,
         }
         columns = {name: each if each.dtype == bool else each.astype(np.int32) for name, each in small.items()}
         return columns | {"sample_index": samples.sample_index[layout.row]}
@@ -105,7 +106,7 @@ class AssembledWindows(WindowSource):
     def tokens(self, name: str, rows: Array) -> Ragged:
         if name == "labels":
             at, size = self._numbers["target_at"][rows], self._numbers["target_length"][rows]
-            targets = self._slices([pool.ids for pool in self._pools], rows, at, size)
+            targets = self._slices(self._ids, rows, at, size)
             no_answer = np.array(self.spec.no_answer_ids, np.int32)
             has_answer = self._numbers["has_answer"][rows].tolist()
             return Ragged.of([ids if has else no_answer for ids, has in zip(targets, has_answer, strict=True)])
@@ -133,12 +134,12 @@ class AssembledWindows(WindowSource):
             if isinstance(piece, str):
                 texts = self._slices(self._id_views, rows, self._numbers[f"{piece}_at"][rows], sizes[piece])
                 pieces[at :: len(self._template_pieces)] = texts
-        return np.frombuffer(bytearray().join(pieces), self._pools[0].ids.dtype)
+        return np.frombuffer(bytearray().join(pieces), self._ids[0].dtype)
 
     @cached_property
     def _id_views(self) -> list[memoryview]:
         """These are sliced and joined three times as fast as arrays."""
-        return [pool.ids.data for pool in self._pools]
+        return [ids.data for ids in self._ids]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_id_views"}
@@ -147,7 +148,7 @@ class AssembledWindows(WindowSource):
     def _template_pieces(self) -> list[Any]:
         """Runs of fixed tokens, and the names of the texts between them."""
         runs = groupby(self.spec.template, lambda slot: slot.holds if slot.token_id is None else None)
-        kind = self._pools[0].ids.dtype
+        kind = self._ids[0].dtype
         return [text or np.array([slot.token_id for slot in slots], kind).tobytes() for text, slots in runs]
 
     def _global_slots(self) -> list[int]:

@@ -8,7 +8,7 @@ import pytest
 from tests.support import ROOT
 
 LAYERS = [
-    {"errors", "text", "digests", "arrays", "version"},
+    {"errors", "text", "digests", "arrays", "freshness", "version"},
     {"config"},
     {"remote"},
     {"inputs", "encoding"},

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from chunker.config import paths
 from chunker.config.schema import Input
 from chunker.errors import ConfigError, DataError
+from chunker.freshness import fresh_entries
 from chunker.inputs.files import COMPRESSIONS, FORMATS, InputFile, uncompressed_name
 from chunker.inputs.remote_files import RemoteFile, RemoteObject, find_objects
 from chunker.text import count, listing
@@ -43,6 +44,8 @@ class _Finder:
     seen: set[Path] = field(default_factory=set)  # files and folders, with links resolved
 
     def find(self, patterns: list[str]) -> list[InputFile]:
+        for folder in {Path(pattern).parent for pattern in patterns if not paths.is_url(pattern)}:
+            fresh_entries(folder)  # another node may have edited a file that is named
         found = [each for one in patterns for each in (self._remote if paths.is_url(one) else self._below)(one)]
         if not found:
             endings = " ".join(ending for ending in FORMATS if self._format_by_name(PurePath(f"a{ending}")))

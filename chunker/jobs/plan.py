@@ -14,6 +14,7 @@ from chunker import digests
 from chunker.arrays import Array, chance, run_starts
 from chunker.config.paths import public_url
 from chunker.errors import DataError, raise_mistakes
+from chunker.freshness import is_there
 from chunker.inputs.columns import column_mistakes, column_warnings
 from chunker.inputs.kept import kept_schema
 from chunker.inputs.remote_files import changed_error, changed_objects
@@ -204,7 +205,7 @@ def still_holds(job: SplitJob, plan: Plan) -> bool:
         plan.build_settings == job.build_settings
         and job.has_files(plan.inputs)
         and [file.stamp for file in job.files] == plan.stamps
-        and all((plan.spool.folder / name).exists() for name in plan.spool.blocks)
+        and all(is_there(plan.spool.folder / name) for name in plan.spool.blocks)
     )
 
 

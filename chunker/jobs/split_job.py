@@ -16,6 +16,7 @@ from chunker.inputs.files import InputFile
 from chunker.inputs.finding import find_files
 from chunker.inputs.python_rows import PythonRows
 from chunker.jobs.reporter import Reporter
+from chunker.store.folder import refresh
 from chunker.store.manifest import BuildSettings, InputFacts, shaping_settings
 from chunker.store.workspace import Workspace
 from chunker.version import __version__
@@ -75,6 +76,7 @@ class SplitJob:
 
 def open_jobs(resolved: ResolvedConfig, reporter: Reporter, data: Any = None) -> list[SplitJob]:
     """Splits that use the same tokenizer share one copy of it. `data` stands in for the top-level `input.path`."""
+    refresh(resolved.output)
     rows = PythonRows(data=data)
     sources: dict[tuple[str, str | None], TokenizerSource] = {}
     loaders: dict[str, Callable[[], Tokenizer]] = {}

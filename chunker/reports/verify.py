@@ -10,6 +10,7 @@ from typing import Any
 from chunker import digests
 from chunker.config.paths import cache_folder, is_url
 from chunker.config.resolved import UNSPLIT
+from chunker.freshness import size_if_there
 from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.pool import map_unordered
 from chunker.jobs.reporter import Reporter
@@ -18,7 +19,7 @@ from chunker.reports.rules import broken_rule
 from chunker.store.folder import shard_name
 from chunker.store.mirror import mirror
 from chunker.store.opening import OutputPath, open_splits
-from chunker.store.output import Output, has_size
+from chunker.store.output import Output
 from chunker.store.sources import open_source
 from chunker.windows.counts import Counts
 
@@ -76,8 +77,8 @@ def _broken_rules(output: Output, reporter: Reporter, workers: int) -> list[str]
 
 def _file_fault(output: Output, name: str) -> str | None:
     path, facts = output.path(name), output.manifest.files[name]
-    if not has_size(path, facts):
-        state = f"has {path.stat().st_size:,} bytes, not {facts.size:,}" if path.exists() else "is missing"
+    if (size := size_if_there(path)) != facts.size:
+        state = "is missing" if size is None else f"has {size:,} bytes, not {facts.size:,}"
         return f"{name} {state}. The next `chunker run` rebuilds it."
     if digests.of_file(path) != facts.checksum:
         return f"{name} is corrupt: its checksum is wrong. Delete it, and the next `chunker run` rebuilds it."

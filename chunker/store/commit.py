@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from chunker import digests
+from chunker.freshness import is_there
 from chunker.store import folder as names
 from chunker.store.manifest import (
     OUTPUT_VERSION,
@@ -92,7 +93,7 @@ def _set_previous_aside(workspace: Workspace) -> None:
     (previous / "tokenizer").mkdir(parents=True)
     # The manifest comes last, because it is what makes readers use this folder.
     for name in sorted(names.FIXED_NAMES, key=lambda name: name == names.MANIFEST):
-        if (workspace.folder / name).exists():
+        if is_there(workspace.folder / name):
             write_file(previous / name, (workspace.folder / name).read_bytes(), workspace.path)
 
 
@@ -112,7 +113,7 @@ def settle(folder: Path, manifest: Manifest) -> None:
 
 def announce_splits(folder: Path, changing: Sequence[str]) -> None:
     """Splits are committed one by one. This lets readers refuse a mixture of old and new ones."""
-    if len(changing) > 1 and not (folder / names.REPLACING).exists():
+    if len(changing) > 1 and not is_there(folder / names.REPLACING):
         before = {name: committed_fingerprint(folder / name) for name in changing}
         write_file(folder / names.REPLACING, as_json({"splits": before}), folder / names.WORK)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from chunker.errors import ConfigError
+from chunker.freshness import fresh_entries
 from chunker.store.manifest import Manifest, SplitsManifest, read_manifest
 from chunker.text import listing
 
@@ -26,6 +27,7 @@ SUBFOLDERS = ("samples", "tokenizer")
 # Every output has its own version of these, under the same names.
 FIXED_NAMES = (MANIFEST, STATE, INFO, REJECTED, REPAIRED, TOKENIZER, "tokenizer/tokenizer_config.json")
 
+_DEEPEST = 4  # as in SPLIT/.chunker.work/previous/tokenizer
 _UNIT_NAME = re.compile(r"(data-|tokens-|samples/)[0-9a-f]{32}\.arrow")
 # Hidden files, and what `Dataset.map` leaves, also when it is interrupted.
 _HARMLESS = re.compile(r"(.*/)?\.[^/]*|cache-.*\.arrow|tmp\w{8}")
@@ -45,6 +47,17 @@ def is_unit_file(name: str) -> bool:
 
 def is_hidden(name: str) -> bool:
     return any(part.startswith(".") for part in name.split("/"))
+
+
+def refresh(folder: Path) -> set[Path]:
+    """Make this node see an output, with its splits and work, as the others have left it. Returns all that is in it."""
+    fresh_entries(folder.parent)  # the folder itself may have been replaced
+    entries, found = fresh_entries(folder), set[Path]()
+    is_output = any(entry.name in (LOCK, MANIFEST) for entry in entries)  # any other folder may be huge
+    for _ in range(_DEEPEST if is_output else 0):
+        found.update(map(Path, entries))
+        entries = [inner for entry in entries if entry.is_dir() for inner in fresh_entries(Path(entry))]
+    return found
 
 
 def _names(folder: Path) -> Iterator[str]:

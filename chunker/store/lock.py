@@ -1,12 +1,14 @@
 """Who may write to an output: one run alone, or any number of tasks.
 
 These are POSIX record locks. They end with their process, forked workers do not inherit them, and NFS keeps them.
+Whoever gets one also gets a fresh view of the folder, since the holder before it may have been on another node.
 """
 
 import errno
 import fcntl
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -14,7 +16,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from chunker.errors import BusyError, ChunkerError
-from chunker.store.folder import LOCK
+from chunker.store.folder import LOCK, refresh
 
 # Each lock is one byte of the file.
 _USE = 0  # held throughout: shared by tasks, exclusive for a run
@@ -29,13 +31,14 @@ _held_guard = threading.Lock()
 class OutputLock:
     """The open lock file of an output."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, folder: Path, descriptor: int) -> None:
+        self._folder, self._descriptor = folder, descriptor
 
     @contextmanager
     def _exclusively(self, byte: int) -> Iterator[None]:
         fcntl.lockf(self._descriptor, fcntl.LOCK_EX, 1, byte)
         try:
+            refresh(self._folder)
             yield
         finally:
             fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, byte)
@@ -62,13 +65,18 @@ class OutputLock:
                 os.ftruncate(self._descriptor, 0)
             fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, _USE)
 
-    def enter(self, folder: Path, shared: bool) -> None:
+    def _holder(self) -> str:
+        if sys.platform == "linux":  # this node may remember an earlier holder's line of the same length
+            os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        return os.pread(self._descriptor, 500, 0).decode(errors="replace").strip() or "another run"
+
+    def enter(self, shared: bool) -> None:
         with self._exclusively(_DOOR):
             if not self._try_use(fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
-                holder = os.pread(self._descriptor, 500, 0).decode(errors="replace").strip() or "another run"
-                raise BusyError(f"{folder} is held by {holder}. Wait for it to end, or write elsewhere.")
+                raise BusyError(f"{self._folder} is held by {self._holder()}. Wait for it to end, or write elsewhere.")
             os.ftruncate(self._descriptor, 0)
             os.pwrite(self._descriptor, _describe_self(shared).encode(), 0)
+            os.fsync(self._descriptor)  # or another node would not know whom to name
 
 
 def _describe_self(shared: bool) -> str:
@@ -79,6 +87,7 @@ def _describe_self(shared: bool) -> str:
 
 @contextmanager
 def hold(folder: Path, shared: bool) -> Iterator[OutputLock]:
+    refresh(folder)
     folder.mkdir(parents=True, exist_ok=True)
     path = folder.resolve() / LOCK
     with _held_guard:
@@ -87,9 +96,9 @@ def hold(folder: Path, shared: bool) -> Iterator[OutputLock]:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         _held[path] = os.getpid()
     try:
-        lock = OutputLock(descriptor)
+        lock = OutputLock(folder, descriptor)
         try:
-            lock.enter(folder, shared)
+            lock.enter(shared)
         except OSError as error:
             if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
                 raise OSError(error.errno, error.strerror, str(path)) from None

@@ -34,17 +34,21 @@ def between_commits(folder: Path, read: Callable[[], T]) -> T:
     """Read again if a commit got in the way, so that the result is of the old output or of the new one."""
 
     def marks() -> list[object]:
+        present = names.refresh(folder)
         splits = [folder / name for name in split_names(folder) or [UNSPLIT]]
-        previous = [os.path.exists(split / names.PREVIOUS / names.MANIFEST) for split in splits]
-        return [*map(committed_fingerprint, splits), *previous, os.path.exists(folder / names.REPLACING)]
+        previous = [split / names.PREVIOUS / names.MANIFEST in present for split in splits]
+        return [*map(committed_fingerprint, splits), *previous, folder / names.REPLACING in present]
 
+    failed_at = None
     while True:
         before = marks()
         try:
             result = read()
-        except (OutputError, FileNotFoundError):
-            if marks() == before and not (before[-1] and is_held(folder)):
+        except (OutputError, OSError):
+            # A commit on another node can slip between a listing and a read, so a failure counts the second time.
+            if failed_at == before == marks() and not (before[-1] and is_held(folder)):
                 raise
+            failed_at = before
             time.sleep(0.02)
         else:
             if marks() == before:
@@ -86,7 +90,7 @@ def _open_splits(folder: Path, whole: bool) -> dict[str, Output]:
 def open_output(path: OutputPath, split: str | None = None) -> Output:
     """The one split that is meant."""
     folder = local_folder(path, split)
-    splits = split_names(folder) or []
+    splits = between_commits(folder, lambda: split_names(folder)) or []
     if split is None and len(splits) <= 1:
         return _known_as(next(iter(open_splits(folder).values())), path, next(iter(splits), None))
     if split not in splits:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from chunker.config.schema import Config
 from chunker.encoding.backend import Backend
 from chunker.encoding.tokenizer import Tokenizer
+from chunker.freshness import size_if_there
 from chunker.store import folder as names
 from chunker.store import format1
 from chunker.store.manifest import FileFacts, Manifest, UnitFacts, read_manifest
@@ -67,10 +68,7 @@ class Output:
 
 
 def has_size(path: Path, facts: FileFacts) -> bool:
-    try:
-        return path.stat().st_size == facts.size
-    except FileNotFoundError:
-        return False
+    return size_if_there(path) == facts.size
 
 
 def read_key(path: Path, key: str) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from chunker.freshness import fresh_entries, is_there
 from chunker.store import folder as names
 from chunker.store.manifest import FileFacts, Manifest, as_json, read_manifest
 from chunker.store.output import committed, has_size
@@ -60,11 +61,11 @@ class Workspace:
         return all(has_size(self.locate(name), facts) for name, facts in result.files.items())
 
     def locate(self, name: str) -> Path:
-        return self.waiting(name) if self.waiting(name).exists() else self.folder / name
+        return self.waiting(name) if is_there(self.waiting(name)) else self.folder / name
 
     def discard_except(self, wanted: set[str]) -> None:
         """Free the disk of temporary files, and of units that no plan wants. Only for a run that is alone."""
-        for path in self.path.iterdir() if self.path.is_dir() else ():
+        for path in map(Path, fresh_entries(self.path)):
             if path.is_file() and path.stem.rpartition("-")[2] not in wanted:
                 path.unlink()
 

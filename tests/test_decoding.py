@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chunker
-from chunker.answering.spans import Pairs
+from chunker.answering.spans import best_spans
 from tests.support import (
     FAMILIES,
     MULTILINGUAL_BERT,
@@ -122,7 +122,7 @@ def test_the_best_spans_are_those_of_a_search_through_all(seed, width, count, lo
     start, end = np.random.default_rng(seed).integers(-4, 5, (2, 1, width)).astype(float)
     pairs = [(i, j) for i in range(width) for j in range(i, min(i + (longest or width), width))]
     expected = sorted((start[0, i] + end[0, j] for i, j in pairs), reverse=True)[:count]
-    scores, first, last = (values[0, : len(expected)] for values in Pairs(start, end, count, longest).best())
+    scores, first, last = (values[0, : len(expected)] for values in best_spans(start, end, count, longest))
     assert scores.tolist() == expected == (start[0, first] + end[0, last]).tolist()
     assert set(zip(first, last, strict=True)) <= set(pairs)
 

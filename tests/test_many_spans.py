@@ -77,6 +77,26 @@ def test_a_span_never_starts_in_one_answer_and_ends_in_another(project):
     assert (answer.question, answer.document_id, answer.kept) == ("Which one?", None, {"n": 7})
 
 
+@pytest.mark.parametrize("n_best", [1, 20, 100])
+@pytest.mark.parametrize("edges", [7, 40])
+def test_an_answer_with_many_strong_edges_hides_no_other(project, n_best, edges):
+    words = [str(number) for number in range(100)]
+    project.run([row(" ".join(words))], windows={"max_length": 128})
+    starts = {0: 2, 100: 6} | {5 + n: 10 - n / 100 for n in range(edges)}
+    ends = {0: 2, 101: 6} | {4 + 2 * edges - n: 10 - n / 100 for n in range(edges)}
+    (answer,) = chunker.decode(
+        project.output, *(each - 5 * (each == 0) for each in peaks(starts, ends, 128)), n_best=n_best
+    )
+    assert [(span.text, span.score) for span in answer.spans] == [(" ".join(words[: 2 * edges]), 20), ("95 96", 12)]
+
+
+def test_a_window_may_hold_any_number_of_answers(project):
+    project.run([row(" ".join(map(str, range(100))))], windows={"max_length": 128})
+    logits = {0: 6} | dict.fromkeys(range(5, 105, 2), 10)
+    (answer,) = chunker.decode(project.output, *peaks(logits, logits, 128), n_best=1)
+    assert sorted(int(span.text) for span in answer.spans) == list(range(0, 100, 2))
+
+
 def test_probabilities_are_over_the_context_and_cls(project):
     project.run([row("1 2")])
     start, end = peaks({0: 0, 1: 50, 5: np.log(6), 6: 0}, {0: np.log(2), 5: 0, 6: np.log(5)}, width=8)

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chunker.answering.answers import Answer, Candidate
-from chunker.answering.spans import Pairs, Spans
-from chunker.arrays import Array, bounds_of, run_starts, slices
+from chunker.answering.spans import best_spans, separate_spans
+from chunker.arrays import Array, run_starts, slices
 from chunker.loading.collator import check_positive
 from chunker.windows.source import WindowSource, cls_positions
 
@@ -121,22 +121,28 @@ class SpanDecoder(Decoder):
         total = _log_sum(start, cls_start, cls_is_apart) + _log_sum(end, cls_end, cls_is_apart)
         usual = sum(np.mean(each, axis=1, where=np.isfinite(each)) for each in (start, end))
 
-        pairs = Pairs(start, end, self.n_best + _SPARE_SPANS, self.max_answer_tokens)
-        best, apart = pairs.best(), pairs.best_apart(null - (self.null_threshold or 0), np.maximum(null, usual))
+        best = best_spans(start, end, self.n_best + _SPARE_SPANS, self.max_answer_tokens)
+        least, floor = null - (self.null_threshold or 0), np.maximum(null, usual)
         # Without a CLS token, a context that comes first starts at the place of "no answer".
-        is_null = [(each.first == each.last) & (each.first == (cls - begin)[:, None]) for each in (best, apart)]
-        apart.scores[is_null[1]] = -np.inf
+        null_token = cls - begin
         if self.null_threshold is not None:
-            best.scores[is_null[0] & np.isfinite(best.scores)] = -2 * _LIMIT
-        offsets, origin = np.concatenate(self.source.context_offsets(rows)), bounds_of(stop - begin)[:-1, None]
+            is_null = (best.first == best.last) & (best.first == null_token[:, None])
+            best.scores[is_null & np.isfinite(best.scores)] = -2 * _LIMIT
 
-        def in_characters(spans: Spans) -> list[Array]:
-            first, last = (offsets.take(origin + at, 0, mode="clip") for at in (spans.first, spans.last))
-            table = np.stack([spans.scores, first[..., 0], last[..., 1], np.exp(spans.scores - total[:, None])], axis=2)
-            return [row[real] for row, real in zip(table, np.isfinite(spans.scores), strict=True)]
-
-        nulls = zip(null.tolist(), np.exp(null - total).tolist(), strict=True)
-        return map(_WindowSpans, in_characters(best), in_characters(apart), nulls)
+        for at, offsets in enumerate(self.source.context_offsets(rows)):
+            leading = np.column_stack([each[at] for each in best])[np.isfinite(best.scores[at])]
+            separate = [
+                (score, first, last)
+                for score, first, last in separate_spans(
+                    start[at], end[at], self.max_answer_tokens, least[at], floor[at]
+                )
+                if not first == last == null_token[at]
+            ]
+            yield _WindowSpans(
+                _in_characters(leading, offsets, total[at]),
+                _in_characters(np.array(separate).reshape(-1, 3), offsets, total[at]),
+                (float(null[at]), math.exp(null[at] - total[at])),
+            )
 
     def _judge(self, found: list[_WindowSpans], context: str) -> _Verdict:
         ranked = _ranked(window.best for window in found)
@@ -150,6 +156,14 @@ class SpanDecoder(Decoder):
             distinct[None, None] = Candidate(context[int(start) : int(end)], int(start), int(end), score, probability)
         spans = _without_overlap(_candidates(_ranked(window.apart for window in found), context))
         return _Verdict(list(distinct.values()), spans, Candidate("", None, None, *min(each.null for each in found)))
+
+
+def _in_characters(spans: Array, offsets: Array, total: float) -> Array:
+    """Each row has a score, a first and a last token. `total` is the logarithm of the softmax's denominator."""
+    scores, first, last = spans.T
+    return np.column_stack(
+        [scores, offsets[first.astype(int), 0], offsets[last.astype(int), 1], np.exp(scores - total)]
+    )
 
 
 def _context_logits(rows: list[Array], begin: Array, stop: Array, cls: Array) -> tuple[Array, Array]:
@@ -211,5 +225,5 @@ class TextDecoder(Decoder):
         distinct.pop("", None)
         # A window that wrote an answer tells nothing of the null's probability but that it is lower.
         null = min(found, key=lambda each: each.score) if not distinct else Candidate("", None, None, -math.inf)
-        candidates = list(distinct.values())[: self.n_best]
-        return _Verdict(candidates, candidates, null)
+        written = list(distinct.values())
+        return _Verdict(written[: self.n_best], written, null)

@@ -12,9 +12,10 @@ from chunker.version import __version__
 if TYPE_CHECKING:
     from chunker.answering.answers import Answer, Candidate
     from chunker.answering.decoding import decode
+    from chunker.answering.evaluating import compute_metrics
     from chunker.answering.live import Chunker
     from chunker.answering.predicting import predict
-    from chunker.answering.scoring import compute_metrics, score
+    from chunker.answering.scoring import score
     from chunker.api import run
     from chunker.config.schema import Config
     from chunker.loading.batching import batches
@@ -53,7 +54,7 @@ _HOMES = {
     "Config": "config.schema",
     "Windows": "loading.windows",
     "batches": "loading.batching",
-    "compute_metrics": "answering.scoring",
+    "compute_metrics": "answering.evaluating",
     "decode": "answering.decoding",
     "load": "loading.windows",
     "open": "loading.windows",

@@ -1,25 +1,21 @@
-"""`chunker.score` and `chunker.compute_metrics`."""
+"""`chunker.score`."""
 
 import math
-import warnings
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chunker.answering import metrics
-from chunker.answering.answers import Answer, Candidate
-from chunker.answering.decoder import TextDecoder
-from chunker.answering.decoding import check_has_spans, decode, warn_if_answers_are_longer, warn_if_windows_dropped
-from chunker.answering.predicting import written_answers
+from chunker.answering.answers import Answer
+from chunker.answering.decoding import warn_if_answers_are_longer, warn_if_windows_dropped
+from chunker.answering.matching import paired
 from chunker.arrays import Array
-from chunker.errors import ChunkerWarning, OutputError
-from chunker.loading.collator import Side
+from chunker.errors import OutputError
 from chunker.loading.selection import Selection
-from chunker.loading.windows import OutputOrWindows, as_windows, selection_of
-from chunker.text import count, quote
+from chunker.loading.windows import OutputOrWindows, selection_of
 
 
 class _Result(NamedTuple):
@@ -83,7 +79,7 @@ def score(
     """
     selection = selection_of(output, split)
     source = selection.source
-    _check_scorable(selection, by)
+    check_scorable(selection, by)
     warn_if_windows_dropped(selection)
     judged = source.good
     if selection.chosen is not None:
@@ -93,7 +89,7 @@ def score(
     version_2 = bool((source.good & (source.samples.answer_counts == 0)).any())
 
     total, groups, listed, limits = _Figures(), defaultdict[Any, _Figures](_Figures), [], set()
-    for index, answer in _paired(selection, answers, judged):
+    for index, answer in paired(selection, answers, judged):
         samples, row = source.samples.find(index)
         gold = [each.text for each in samples.answers(row)]
         result = _judge(answer, gold + samples.value("aliases", row) if gold else gold, version_2)
@@ -122,7 +118,7 @@ def score(
     return report
 
 
-def _check_scorable(selection: Selection, by: str | None = None) -> None:
+def check_scorable(selection: Selection, by: str | None = None) -> None:
     source = selection.source
     if not source.labelled:
         raise OutputError(f"{selection} was made from input without answers, so there is nothing to score against.")
@@ -135,50 +131,6 @@ def _hashable(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         return None
     return value if value is None or isinstance(value, str | int | float) else str(value)
-
-
-def _paired(selection: Selection, answers: Any, judged: Array) -> Iterator[tuple[int, Answer | None]]:
-    """Each judged sample once, with its answer if it has one."""
-    source, texts = selection.source, np.zeros(len(judged), np.int64)  # hashes of those seen
-    for answer in _from_texts(selection, answers) if isinstance(answers, Mapping) else answers:
-        if not isinstance(answer, Answer):
-            raise ValueError(f"answers must be Answers or a dict of example_id and text, but one is {quote(answer)}")
-        index, text = answer.sample_index, hash(answer.text) | 1
-        samples, row = source.samples.find(index if 0 <= index < len(judged) else 0)
-        if (index, answer.example_id) != (samples.sample_index[row], samples.value("example_id", row)):
-            raise ValueError(
-                f"{selection} has no sample {index} with id {answer.example_id!r}; these answers are another output's"
-            )
-        if texts[index] not in (0, text):
-            raise ValueError(f"sample {index} has two different answers; decode all its windows at once")
-        if judged[index] and not texts[index]:
-            yield index, answer
-        texts[index] = text
-    if missing := np.flatnonzero(judged & (texts == 0)).tolist():
-        warnings.warn(
-            f"no answer was given for {count(len(missing), 'sample')}; they count as wrong", ChunkerWarning, 3
-        )
-    yield from ((index, None) for index in missing)
-
-
-def _from_texts(selection: Selection, texts: Mapping[Any, Any]) -> Iterator[Answer]:
-    by_id = {str(id): text for id, text in texts.items()}
-    unknown, repeated = set(by_id), False
-    for samples in selection.source.samples.units:
-        for index, id in zip(samples.sample_index.tolist(), samples.values("example_id"), strict=True):
-            repeated |= id in by_id and id not in unknown
-            unknown.discard(id)
-            if id in by_id and selection.source.good[index]:
-                if not isinstance(text := by_id[id], str):
-                    raise ValueError(f'the answer for {id!r} must be a text, or "" for none, but is {quote(text)}')
-                spans = [Candidate(text, None, None, math.nan, 1.0)] if text else []
-                yield Answer(index, id, text, None, None, math.nan, math.nan, spans, spans=spans)
-    if repeated:
-        warnings.warn(
-            "some ids repeat, so their samples are judged by one text; Answers tell them apart", ChunkerWarning, 4
-        )
-    if unknown:
-        raise ValueError(f"{selection} has no sample with the id {min(unknown)!r}; these answers are another output's")
 
 
 def _judge(answer: Answer | None, gold: list[str], version_2: bool) -> _Result:
@@ -202,44 +154,3 @@ def _span_matches(answer: Answer | None, gold: list[str]) -> tuple[metrics.Match
 def _means(results: Array) -> dict[str, Any]:
     exact_match, f1 = (100 * results.mean(axis=0)).tolist()
     return {"exact_match": exact_match, "f1": f1, "samples": len(results)}
-
-
-def compute_metrics(
-    output: OutputOrWindows,
-    *,
-    padding_side: Side = "right",
-    n_best: int = 20,
-    max_answer_tokens: int | None = None,
-    null_threshold: float | None = None,
-    spans: bool = False,
-    split: str | None = None,
-) -> Callable[[Any], dict[str, Any]]:
-    """Trainer's `compute_metrics`, for an `eval_dataset` of these same windows. It gives the figures of `score`.
-
-    If some rows are unanswerable, `null_threshold` is 0 unless given.
-    """
-    windows = as_windows(output, split)
-    _check_scorable(selection_of(windows))
-    source = selection_of(windows).source
-    writes = source.config.labels.target == "text"
-    if not writes:
-        check_has_spans(selection_of(windows))
-    if null_threshold is None and source.counts.unanswerable:
-        null_threshold = 0
-
-    def metrics_of(predictions: Any) -> dict[str, Any]:
-        if writes:
-            return score(windows, _written(selection_of(windows), predictions.predictions), spans=spans)
-        answers = decode(windows, predictions, None, None, padding_side, n_best, max_answer_tokens, null_threshold)
-        return score(windows, answers, spans=spans)
-
-    return metrics_of
-
-
-def _written(selection: Selection, ids: Any) -> Iterator[Answer]:
-    """Trainer gives no probabilities with what it generates, so a sample's first answer wins."""
-    if not isinstance(ids, np.ndarray) or ids.ndim != 2 or len(ids) != len(selection.rows):
-        raise ValueError("text targets need generated ids for each window: use Seq2SeqTrainer, predict_with_generate")
-    rows, given = np.unique(selection.rows, return_index=True)
-    decoder = TextDecoder(selection.source)
-    return decoder.answers(rows, decoder.search(rows, written_answers(selection, ids[given].tolist()), [0] * len(rows)))

@@ -131,13 +131,8 @@ class SpanDecoder(Decoder):
 
         for at, offsets in enumerate(self.source.context_offsets(rows)):
             leading = np.column_stack([each[at] for each in best])[np.isfinite(best.scores[at])]
-            separate = [
-                (score, first, last)
-                for score, first, last in separate_spans(
-                    start[at], end[at], self.max_answer_tokens, least[at], floor[at]
-                )
-                if not first == last == null_token[at]
-            ]
+            found = separate_spans(start[at], end[at], self.max_answer_tokens, least[at], floor[at])
+            separate = [(score, first, last) for score, first, last in found if not first == last == null_token[at]]
             yield _WindowSpans(
                 _in_characters(leading, offsets, total[at]),
                 _in_characters(np.array(separate).reshape(-1, 3), offsets, total[at]),
@@ -160,10 +155,8 @@ class SpanDecoder(Decoder):
 
 def _in_characters(spans: Array, offsets: Array, total: float) -> Array:
     """Each row has a score, a first and a last token. `total` is the logarithm of the softmax's denominator."""
-    scores, first, last = spans.T
-    return np.column_stack(
-        [scores, offsets[first.astype(int), 0], offsets[last.astype(int), 1], np.exp(scores - total)]
-    )
+    scores, (first, last) = spans[:, 0], spans[:, 1:].astype(int).T
+    return np.column_stack([scores, offsets[first, 0], offsets[last, 1], np.exp(scores - total)])
 
 
 def _context_logits(rows: list[Array], begin: Array, stop: Array, cls: Array) -> tuple[Array, Array]:

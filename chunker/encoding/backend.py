@@ -56,7 +56,7 @@ class Backend:
         (self._inner.add_special_tokens if token.special else self._inner.add_tokens)(
             [tokenizers.AddedToken(**options)]
         )
-        vars(self).pop("_before_false_spaces", None)
+        vars(self).pop("_trimmed_tokens", None)
 
     def add_matched(self, contents: Sequence[str]) -> None:
         """As tokens that are not special, because special ones are split when they are written in the data."""
@@ -69,7 +69,7 @@ class Backend:
     def _rebuild(self) -> None:
         self._inner = tokenizers.Tokenizer.from_str(self._inner.to_str())
         self._inner.encode_special_tokens = not self.match_special_text
-        vars(self).pop("_before_false_spaces", None)
+        vars(self).pop("_trimmed_tokens", None)
 
     def encode(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         try:
@@ -77,19 +77,29 @@ class Backend:
         except Exception as error:
             raise ConfigError(f"tokenizer.name: this tokenizer cannot encode the data ({error}). Mend it.") from None
         ids, offsets = encoding.ids, encoding.offsets
-        if (added := self._before_false_spaces) is not None:
-            for at in (at for at in range(len(ids)) if at == 0 or ids[at - 1] in added):
+        if spaced := self._trimmed_tokens:
+            for at in (at for at, id in enumerate(ids) if id in spaced):
                 start, end = offsets[at]
-                token = self.token_of(ids[at]) or ""
-                if start and token.startswith("Ġ") and not text[start - 1].isspace():
-                    offsets[at] = start - 1, end - (token == "Ġ")
+                if start and not text[start - 1].isspace():
+                    offsets[at] = start - 1, end - (spaced[ids[at]] == "Ġ")
         return ids, offsets
 
     @cached_property
-    def _before_false_spaces(self) -> set[int] | None:
-        """The added tokens, if a space is put before the text after each. Trimming that takes off a real character."""
+    def _trimmed_tokens(self) -> dict[int, str]:
+        """Those that start with a space, if the tokenizer both makes up spaces and trims spaces off its offsets.
+
+        It makes one up before a text, after an added token, and before each word that an earlier step has split off.
+        Trimming that takes off a real character.
+        """
         adds = any(step["type"] == "ByteLevel" and step["add_prefix_space"] for step in self.steps("pre_tokenizer"))
-        return {token.id for token in self.added_tokens()} if adds else None
+        if not (adds and any(step.get("trim_offsets") for step in self.steps("post_processor"))):
+            return {}
+        return {id: token for token, id in self.vocabulary().items() if token.startswith("Ġ")}
+
+    def encode_with_specials(self, text: str) -> list[int]:
+        """For the user's own words, in which a special token's text means that token."""
+        has_special = any(token.content in text and not self.matches(token) for token in self.added_tokens())
+        return (Backend(self.definition(), True) if has_special else self).encode(text)[0]
 
     def model_type(self) -> str:
         return type(self._inner.model).__name__
@@ -108,20 +118,21 @@ class Backend:
         encoding = self._inner.encode(*texts)
         return list(zip(encoding.ids, encoding.type_ids, map(bool, encoding.special_tokens_mask), strict=True))
 
-    def decode(self, ids: list[int]) -> str:
-        return str(self._inner.decode(ids, skip_special_tokens=True))
+    def decode(self, ids: list[int], with_special: bool = False) -> str:
+        return str(self._inner.decode(ids, skip_special_tokens=not with_special))
 
     def normalize(self, text: str) -> str:
         normalizer = self._inner.normalizer
         return text if normalizer is None else str(normalizer.normalize_str(text))
 
     def steps(self, stage: str) -> list[dict[str, Any]]:
-        """The `normalizer` or the `pre_tokenizer`, as a flat list of its steps' settings."""
+        """The `normalizer`, `pre_tokenizer` or `post_processor`, as a flat list of its steps' settings."""
 
         def flat(step: dict[str, Any]) -> list[dict[str, Any]]:
             if step["type"] != "Sequence":
                 return [step]
-            return [leaf for inner in step.get("normalizers", step.get("pretokenizers", [])) for leaf in flat(inner)]
+            inner = step.get("normalizers") or step.get("pretokenizers") or step.get("processors") or []
+            return [leaf for each in inner for leaf in flat(each)]
 
         component = getattr(self._inner, stage)
         # Not `if component`: in 0.20, every Sequence has the length 0.

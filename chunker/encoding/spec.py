@@ -126,7 +126,7 @@ def make_template(backend: Backend, roles: dict[str, str], windows: WindowSettin
         if number % 2:
             inner.append(Slot.model_validate({"holds": part, "type_id": type_id}))
         else:
-            ids, _ = backend.encode(part.removesuffix(" ") if adds_space else part)
+            ids = backend.encode_with_specials(part.removesuffix(" ") if adds_space else part)
             inner += [Slot(holds="word", type_id=type_id, token_id=id) for id in ids]
     return (*slots[:at], *inner, *slots[at + 1 :])
 

@@ -42,6 +42,8 @@ FAMILIES = [BERT, ROBERTA, XLMR]
 COMMAND = [sys.executable, "-m", "chunker"]
 NUMBERS = " ".join(map(str, range(1, 61)))
 FERRY = "The ferry left Bergen at noon. It came back to Bergen at night."
+SAILING = "On Monday the ferry sails to Bergen."
+MONDAY, BERGEN = {"text": "Monday", "answer_start": 3}, {"text": "Bergen", "answer_start": 29}
 LAYOUTS = ["windows", "compact"]
 USUAL_WINDOWS = {"max_length": 384, "stride": 128}
 

@@ -11,7 +11,7 @@ import yaml
 
 import chunker
 from chunker.config.schema import Config
-from tests.support import ROOT, code_blocks, labels, like_a_clone, row
+from tests.support import BERT, ROOT, code_blocks, labels, like_a_clone, row
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -43,6 +43,14 @@ def test_the_listed_config_has_every_key_at_its_default():
         listed[section][required] = defaults[section][required]
     assert Config(**listed).model_dump() == defaults
     assert all(listed[name].keys() == keys.keys() for name, keys in defaults.items() if name not in ("splits", "slurm"))
+
+
+def test_the_listed_config_runs_and_means_what_one_without_the_defaults_does(project):
+    like_a_clone(project.folder)
+    listed = code_blocks("docs/config.md", "yaml")[0].replace("data/train-*.jsonl", "sample_data/train.jsonl")
+    assert project.ask("run", project.write("listed.yaml", listed))["rows"] == 20
+    short = {"input": {"path": "sample_data/train.jsonl"}, "tokenizer": {"name": BERT}, "output": {"path": "out/train"}}
+    assert project.ask("status", project.write("short.yaml", yaml.safe_dump(short)))["current"]
 
 
 def test_the_config_with_splits_and_the_slurm_section(project):

@@ -172,3 +172,11 @@ def test_kept_values_stay_exact(project):
         project.run(input={"path": "in.parquet", "keep": ["n", "at"]})
         windows = chunker.open(project.output)
         assert (windows.column("n").tolist(), windows.column("at").tolist()) == ([2**60 + 1, None], [moment] * 2)
+
+
+@pytest.mark.parametrize("header", ["id,document_id,question", "id, document_id, question"])
+def test_a_table_that_was_typed_with_spaces(project, header):
+    project.write("corpus/a.txt", "To Bergen.")
+    project.write("asked.csv", f"{header}\n1, a, Where to?\n")
+    (window,) = project.chunk(input={"path": "asked.csv", "documents": {"path": "corpus"}})
+    assert (window["example_id"], window["document_id"]) == ("1", "a")

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import chunker
-from tests.support import NUMBERS, Project, jsonl, random_rows, read_jsonl, read_table, row
+from tests.support import NUMBERS, Project, jsonl, random_rows, read_jsonl, read_table, row, spans
 
 TRICKY = 'He said "no";\r\nthen,\tleft\u2028for Köln.\x85 Yes'
 ROWS = [
@@ -274,3 +274,9 @@ def test_a_title_above_a_header_is_explained(project, title):
     project.write("a.csv", title + b"\r\n" + sheet())
     with pytest.raises(chunker.ChunkerError, match="delete any rows above the header"):
         project.run(input={"path": "a.csv"})
+
+
+def test_a_csv_file_that_was_typed_with_spaces(project):
+    project.write("in.csv", 'question, context, answer_start, answer_end\n"Where, then?", "Well, to Bergen", 9, 15\n')
+    project.run(input={"path": "in.csv"})
+    assert spans(project.output) == [(9, 15)]

@@ -23,7 +23,7 @@ Names = Annotated[list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str
 Character = Annotated[str, Field(min_length=1, max_length=1)]
 Count = Annotated[int, Field(gt=0, lt=2**31)]
 Seed = Annotated[int, Field(ge=0, lt=2**64)]
-OffsetUnit = Literal["characters", "utf16", "bytes", "words"]
+OffsetUnit = Literal["characters", "utf16", "bytes", "crlf", "utf16_crlf", "words"]
 PLACEHOLDER = re.compile(r"\{(question|context)\}")
 AUTO_IS_NONE = BeforeValidator(lambda value: None if value == "auto" else value)
 
@@ -86,6 +86,7 @@ class Input(Section):
     path: Names = []
     format: Literal["auto", Format] = "auto"
     columns: Columns = Columns()
+    explode: Names = []
     documents: Documents | None = None
     keep: Names = []
     on_bad_row: Literal["fail", "skip"] = "fail"
@@ -112,6 +113,13 @@ class Input(Section):
     def kept(self) -> list[str]:
         """`keep`, less a column that windows have anyway."""
         return [name for name in self.keep if not (name == "document_id" and self.has_document_ids)]
+
+    @field_validator("explode")
+    @classmethod
+    def _each_path_is_one_list(cls, paths: list[str]) -> list[str]:
+        if any("*" in path.split(".") for path in paths):
+            raise ValueError("a path here has no *; for a list in the items of another, name both, as in [a, a.b]")
+        return list(dict.fromkeys(paths))
 
     @field_validator("keep")
     @classmethod

@@ -14,6 +14,7 @@ from chunker.config.schema import Input
 from chunker.errors import DataError
 from chunker.inputs.answers import without_other_keys
 from chunker.inputs.columns import FoundColumns, SchemaScanner, required_columns
+from chunker.inputs.exploding import ListWatcher
 from chunker.inputs.fields import Record, lookup
 from chunker.inputs.files import MAX_ROW_BYTES
 from chunker.inputs.json_files import json_problem
@@ -82,7 +83,11 @@ class BlockReader:
             required = set() if part.file.holds_documents else set(required_columns(self.settings).values())
             required -= set(self.roles.answers)
             looking = True
-            for line, record in read_records(part, self.settings, self.roles):
+            lists = ListWatcher(list(self.roles.explode), self.roles.named, self.roles.answers)
+            records = read_records(part, self.settings, self.roles)
+            if lists.is_needed:
+                records = ((line, row) for line, record in records for row in lists.rows(record))
+            for line, record in records:
                 if looking and isinstance(record, dict):
                     looking = scanner.look(record, required)
                 self._add(part, line, record)
@@ -91,6 +96,7 @@ class BlockReader:
             # Small files share a block, unless each may have types of its own.
             if self._rows and self.roles.kept and part.file.format != "text":
                 yield self._block(part, scanner)
+            scanner.found.doubts = lists.doubts
             self.found.add(scanner.found, part.file)
         if self._rows:
             yield self._block(part, scanner)

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import warnings
+from contextlib import suppress
 from typing import Any
 
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?|,\s*dtype=[^()]*|[\w.+-]+|\S""")
@@ -24,6 +25,14 @@ def decode(cell: str) -> Any:
     except (SyntaxError, TypeError, RecursionError, MemoryError) as error:
         raise ValueError(error) from None
     return value
+
+
+def container_in(cell: Any) -> Any:
+    """The list or object that a cell has written out. Any other value stays as it is."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with suppress(ValueError):
+            return decode(cell.strip())
+    return cell
 
 
 def _as_python(cell: str) -> str:

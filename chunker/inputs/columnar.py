@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from chunker.inputs.fields import Numbered, Record
+from chunker.inputs.fields import Numbered, Record, is_within
 from chunker.inputs.files import MAX_ROW_BYTES, InputFile
 
 # Metadata hides how long rows are, so few are decoded at a time, unless they share their texts.
@@ -117,7 +117,7 @@ def parquet_records(
     """`text` is the column of contexts. Where Parquet holds each of them once, each is decoded once."""
     plain = _open_parquet(file)
     metadata, names = plain.metadata, plain.schema_arrow.names
-    columns = [name for name in names if wanted is None or any(f"{path}.".startswith(f"{name}.") for path in wanted)]
+    columns = [name for name in names if wanted is None or any(is_within(path, name) for path in wanted)]
     leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
     sharing = (
         _open_parquet(file, metadata=metadata, read_dictionary=[text]) if text in names and text in leaves else None

@@ -1,6 +1,7 @@
 """What must be known about the whole input before a shard is written: its columns, and whether it has answers."""
 
 import difflib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,11 +12,11 @@ from chunker.config.schema import Config, Input
 from chunker.inputs import kept
 from chunker.inputs.answers import OFFSET_KEYS
 from chunker.inputs.columnar import schema_paths
-from chunker.inputs.fields import Record, field_paths, has_column
+from chunker.inputs.fields import Record, field_paths, has_column, is_within
 from chunker.inputs.files import InputFile
 from chunker.inputs.names import guess_column, last_name
 from chunker.inputs.rows import Roles
-from chunker.text import listing
+from chunker.text import count, listing
 
 _MOST_COLUMNS, _LISTED_RECORDS = 200, 50
 
@@ -30,6 +31,7 @@ class FoundColumns:
     kept_types: dict[str, pa.DataType] = field(default_factory=dict)
     class_labels: dict[str, Any] = field(default_factory=dict)
     has_header: bool = False
+    doubts: Counter[str] = field(default_factory=Counter)  # those of a ListWatcher
 
     @property
     def labelled(self) -> bool:
@@ -40,6 +42,7 @@ class FoundColumns:
             self.names |= other.names
         self.present |= other.present
         self.has_header |= other.has_header
+        self.doubts += other.doubts
         for name, has in other.has_answers.items():
             self.has_answers[name] = has or self.has_answers.get(name, False)
         for name, kind in other.kept_types.items():
@@ -57,12 +60,14 @@ class SchemaScanner:
         self.declared_types = {}
         self._file, self._roles, self._records = file, roles, 0
         self._sought = set(roles.wanted)
-        self._needed = {roles.question, roles.text, roles.document_id, *roles.kept} - {None}
+        self._needed = {roles.question, roles.text, roles.document_id, *roles.kept, *roles.explode} - {None}
         if schema:
             types = dict(schema_paths(schema))
             self.found.names = dict.fromkeys(types)
-            self.declared_types = {n: kept.plain_type(types[n]) for n in roles.kept if n in types and "*" not in n}
-            self.found.class_labels = {n: each for n, each in kept.class_labels(schema).items() if n in roles.kept}
+            # What is exploded no longer has the type that the file declares.
+            intact = [n for n in roles.kept if not any(is_within(n, e) or is_within(e, n) for e in roles.explode)]
+            self.declared_types = {n: kept.plain_type(types[n]) for n in intact if n in types and "*" not in n}
+            self.found.class_labels = {n: each for n, each in kept.class_labels(schema).items() if n in intact}
 
     def look(self, record: Record, required: set[str]) -> bool:
         """Returns whether later records can tell more."""
@@ -79,18 +84,18 @@ class SchemaScanner:
 
 
 def required_columns(settings: Input) -> dict[str, str]:
-    """The columns that the questions must have, by role: those that every row needs, and those that are named."""
+    """The columns that the questions must have, by role: those that every row needs, and those named otherwise."""
     columns = settings.columns
-    named = {"question", "context", *columns.model_fields_set} - {"document_id"}
+    named = {"question", "context", *columns.model_dump(exclude_defaults=True)} - {"document_id"}
     if settings.documents:
         named.remove("context")
-    if columns.answer_end == "answer_end":
-        named.discard("answer_end")
     required = {role: name for role, name in columns if role in named}
     return {role: name for role, name in (required | {"document_id": settings.document_id_column}).items() if name}
 
 
-def column_warnings(settings: Input, questions: FoundColumns) -> Iterator[str]:
+def column_warnings(settings: Input, questions: FoundColumns, documents: FoundColumns) -> Iterator[str]:
+    for message, records in (questions.doubts + documents.doubts).items():
+        yield message.replace("{}", count(records, "record"), 1)
     answers = settings.columns.answers
     if questions.labelled and (without := [name for name, has in questions.has_answers.items() if not has]):
         yield f"some files lack the column {answers}, so their rows count as unanswerable: {listing(without)}"
@@ -113,6 +118,11 @@ def column_mistakes(config: Config, questions: FoundColumns, documents: FoundCol
     for role, name in required_columns(settings).items():
         if not (questions.labelled if role == "answers" else name in questions.present):
             yield _missing("input", role, name, questions)
+    # A split without answers may lack their list.
+    if questions.labelled or questions.present.isdisjoint(settings.explode):
+        for name in (name for name in settings.explode if name not in questions.present):
+            columns = listing(list(questions.names), 30)
+            yield f"input.explode: the input has no column {name}. Its columns are {columns}."
     if settings.pairing == "by_id" and settings.document_id_column not in questions.present:
         yield "input.documents.pairing: to ask every question of every document, set it to all"
     for role, name in settings.documents.columns if settings.documents else ():
@@ -130,7 +140,10 @@ def _missing(section: str, role: str, name: str, found: FoundColumns) -> str:
     columns = list(found.names)
     source = ", going by the first row; delete any rows above the header" if found.has_header else ""
     guess = guess_column(role, columns) or next(iter(difflib.get_close_matches(name, columns, 1)), "NAME")
+    remedy = f"columns: {{{role}: {guess}}}"
+    if role == "question" and ".*." in guess:
+        remedy = f"explode: [{guess.partition('.*.')[0]}], and {remedy.replace('.*.', '.')}; or run `chunker init`"
     return (
         f"{section}.columns.{role}: the input has no column {name}. Its columns are {listing(columns, 30)}{source}. "
-        f"Write under {section}: columns: {{{role}: {guess}}}"
+        f"Write under {section}: {remedy}"
     )

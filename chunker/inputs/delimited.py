@@ -10,6 +10,8 @@ from chunker.config.schema import Csv
 from chunker.errors import DataError
 from chunker.inputs.fields import Numbered
 from chunker.inputs.files import MAX_ROW_BYTES, InputFile
+from chunker.inputs.nested import ALIASES
+from chunker.inputs.rows import Roles
 
 _RAW_HINT = "if quotes are plain text in this file, set input.csv.quote: null"
 
@@ -35,7 +37,8 @@ class _Lines:
         return match[0] if match[0][1:] in (self.escape, self.quote) or not self.quote else match[0][0] + match[0]
 
 
-def records(file: InputFile, wanted: list[str], options: Csv) -> Iterator[Numbered]:
+def records(file: InputFile, roles: Roles | None, options: Csv) -> Iterator[Numbered]:
+    wanted, document_id = (roles.wanted, roles.document_id) if roles else ([], None)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     escape = None if options.escape == options.quote else options.escape
     with io.TextIOWrapper(file.open(), "utf-8-sig", newline="") as stream:
@@ -56,6 +59,7 @@ def records(file: InputFile, wanted: list[str], options: Csv) -> Iterator[Number
             quotechar=options.quote,
             quoting=csv.QUOTE_MINIMAL if options.quote else csv.QUOTE_NONE,
             escapechar=escape,
+            skipinitialspace=first.count(f"{delimiter} ") == first.count(delimiter) > 0,  # typed as `a, b, c`
             strict=True,
         )
         header: list[str] = []
@@ -66,11 +70,13 @@ def records(file: InputFile, wanted: list[str], options: Csv) -> Iterator[Number
                     # What follows a row that broke off is the rest of it, unless it is whole.
                     fault = _fault(cells, len(header), len(header) if broken else needed, lines.of_row, ends_in_cr)
                     broken = fault is not None
-                    row = zip(header, chain(cells, [""] * len(header)), strict=False)
-                    yield number, fault or {name: cell or None for name, cell in row if name}
+                    row = dict(zip(header, chain(cells, [""] * len(header)), strict=False))
+                    if document_id in row:
+                        row[document_id] = row[document_id].strip()
+                    yield number, fault or {name: cell or None for name, cell in row.items() if name}
                 elif any(cell.strip() for cell in cells):
                     header = _header(file, cells, wanted)
-                    needed = max((at for at, name in enumerate(header, 1) if name in wanted), default=0)
+                    needed = max((at for at, name in enumerate(header, 1) if name in {*wanted} - {ALIASES}), default=0)
                 number, lines.of_row = lines.number + 1, []
         except csv.Error as error:
             if "field limit" in str(error):

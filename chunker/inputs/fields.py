@@ -29,6 +29,21 @@ def lookup(value: Any, path: str, default: Any = None) -> Any:
     return default
 
 
+def replaced(value: Any, path: str, new: Any) -> Any:
+    """A copy with `new` in the place of what `lookup` finds. The path must lead somewhere, and have no `*`."""
+    if isinstance(value, list):
+        step, _, rest = path.partition(".")
+        at = int(step)
+        return [*value[:at], replaced(value[at], rest, new) if rest else new, *value[at + 1 :]]
+    key = max((key for key in value if isinstance(key, str) and is_within(path, key)), key=len)
+    return value | {key: new if key == path else replaced(value[key], path[len(key) + 1 :], new)}
+
+
+def is_within(path: str, outer: str) -> bool:
+    """Whether a path is another, or goes on from it."""
+    return f"{path}.".startswith(f"{outer}.")
+
+
 def has_column(record: Record, path: str) -> bool:
     """A list with nothing in it has every path, but one whose items all lack the rest of the path does not."""
     found = lookup(record, path, ABSENT)

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from chunker.config.schema import Columns
+from chunker.config.schema import Input
 from chunker.errors import DataError
 from chunker.inputs import nested
 from chunker.inputs.fields import Numbered, Record
@@ -23,22 +23,22 @@ def is_blank(line: bytes) -> bool:
     return not (bare := line.removeprefix(BOM_UTF8)) or bare.isspace()
 
 
-def records(file: InputFile, span: range | None, first: int, columns: Columns) -> Iterator[Numbered]:
+def records(file: InputFile, span: range | None, first: int, settings: Input) -> Iterator[Numbered]:
     """Of the whole file, or of the lines in a span of its bytes."""
-    layout = _layout(file, columns)
+    layout = _layout(file, settings)
     if layout == "document":
-        yield from _document_records(file, columns)
+        yield from _document_records(file, settings)
         return
     for number, line in _lines(file, span, first):
         record = parse_line(file, number, line)
         if layout == "lines" or isinstance(record, str):
             yield number, record
         elif not nested.is_header(record):
-            yield from ((number, row) for row in nested.flatten(record, columns))
+            yield from ((number, row) for row in nested.flatten(record, settings))
 
 
-def has_plain_lines(file: InputFile, columns: Columns) -> bool:
-    return file.format in ("json", "jsonl") and not file.compression and _layout(file, columns) != "document"
+def has_plain_lines(file: InputFile, settings: Input) -> bool:
+    return file.format in ("json", "jsonl") and not file.compression and _layout(file, settings) != "document"
 
 
 def _lines(file: InputFile, span: range | None, number: int) -> Iterator[tuple[int, bytes]]:
@@ -87,7 +87,7 @@ def _first_lines(file: InputFile) -> list[bytes]:
         return list(islice((line for line in lines if not is_blank(line)), 2))
 
 
-def _layout(file: InputFile, columns: Columns) -> str:
+def _layout(file: InputFile, settings: Input) -> str:
     """`document`, `lines` of one row each, or `nested lines` of a context and its questions."""
     lines = _first_lines(file)
     if not lines:
@@ -98,10 +98,10 @@ def _layout(file: InputFile, columns: Columns) -> str:
         first = from_json(lines[0].removeprefix(BOM_UTF8))
     except ValueError:
         return "document" if file.format == "json" else "lines"
-    return "nested lines" if nested.is_header(first) or nested.is_nested(first, columns) else "lines"
+    return "nested lines" if nested.is_header(first) or nested.is_nested(first, settings) else "lines"
 
 
-def _document_records(file: InputFile, columns: Columns) -> Iterator[Numbered]:
+def _document_records(file: InputFile, settings: Input) -> Iterator[Numbered]:
     document = _load_document(file)
     if _is_keyed_table(document):
         raise DataError(
@@ -109,7 +109,7 @@ def _document_records(file: InputFile, columns: Columns) -> Iterator[Numbered]:
             'with to_json(orient="records").'
         )
     items = document if isinstance(document, list) else [document]
-    yield from enumerate((row for item in items for row in nested.flatten(item, columns)), 1)
+    yield from enumerate((row for item in items for row in nested.flatten(item, settings)), 1)
 
 
 def _is_keyed_table(document: Any) -> bool:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from chunker.config.schema import Columns
+from chunker.config.schema import Input
 from chunker.inputs.fields import ABSENT, Record, lookup
 
 NOT_AN_OBJECT = "it is not a JSON object (a file that is one JSON value needs input.format: json)"
 
-ALIASES = "answer_aliases"  # the field in which a question keeps the texts that MRQA scores against
+ALIASES = "answer_aliases"  # the field in which a question keeps the texts that also score as right
+ONLY_ALIASES = "only_answer_aliases"  # true if no others do: MRQA scores against its answers, not against their spans
 
 _LEVELS = ("data", "paragraphs", "qas")
 _BULK = ("context_tokens", "question_tokens")
@@ -18,33 +19,35 @@ def is_header(record: Any) -> bool:
     return isinstance(record, dict) and list(record) == ["header"]
 
 
-def is_nested(record: Any, columns: Columns) -> bool:
-    return isinstance(record, dict) and _level(record, columns) is not None
+def is_nested(record: Any, settings: Input) -> bool:
+    return isinstance(record, dict) and _level(record, settings) is not None
 
 
-def _level(record: Record, columns: Columns) -> str | None:
+def _level(record: Record, settings: Input) -> str | None:
     """The field that holds the next level. In a row, a field of such a name is just a column."""
-    if "question" in record or lookup(record, columns.question, ABSENT) is not ABSENT:
+    if "question" in record or lookup(record, settings.columns.question, ABSENT) is not ABSENT:
         return None
-    for name in _LEVELS if lookup(record, columns.context) is None else ["qas"]:
+    for name in _LEVELS if lookup(record, settings.columns.context) is None else ["qas"]:
+        if name in settings.explode and name in record:
+            return None
         if isinstance(items := record.get(name), list) and (not items or any(isinstance(i, dict) for i in items)):
             return name
     return None
 
 
-def flatten(item: Any, columns: Columns, inherited: Record | None = None) -> Iterator[Record | str]:
+def flatten(item: Any, settings: Input, inherited: Record | None = None) -> Iterator[Record | str]:
     """A question takes the fields of its paragraph and article, except their ids, which are not its own."""
     if not isinstance(item, dict):
         yield NOT_AN_OBJECT
         return
-    level = _level(item, columns)
+    level = _level(item, settings)
     record = (inherited or {}) | {name: value for name, value in item.items() if name != level and name not in _BULK}
     if level is None:
         yield record
         return
     record.pop("id", None)
     for inner in item[level]:
-        for row in flatten(inner, columns, record):
+        for row in flatten(inner, settings, record):
             yield _question(row) if level == "qas" and isinstance(row, dict) else row
 
 
@@ -52,7 +55,7 @@ def _question(row: Record) -> Record | str:
     if "qid" in row:
         row["id"] = row["qid"]
     if "detected_answers" in row:
-        row[ALIASES] = row.get("answers")
+        row[ALIASES], row[ONLY_ALIASES] = row.get("answers"), True
         try:
             row["answers"] = [
                 _mrqa_answer(row["context"], answer["text"], start, end)

@@ -34,7 +34,7 @@ def parts_of(number: int, file: InputFile, settings: Input) -> Iterator[Part]:
     with file.named_errors():
         if file.format == "parquet":
             yield from (Part(number, file, *each) for each in columnar.row_group_runs(file, wanted))
-        elif file.size > wanted and json_files.has_plain_lines(file, settings.columns):
+        elif file.size > wanted and json_files.has_plain_lines(file, settings):
             yield from (Part(number, file, *each) for each in _line_runs(file, wanted))
         else:
             yield Part(number, file, file.size)
@@ -74,16 +74,16 @@ def declared_schema(part: Part) -> pa.Schema | None:
 def _records(part: Part, settings: Input, roles: Roles | None) -> Iterator[Numbered]:
     file, wanted = part.file, roles.wanted if roles else None
     if isinstance(file, PythonRows):
-        return python_rows.records(file.data, wanted, settings.columns)
+        return python_rows.records(file.data, wanted, settings)
     if file.format == "parquet":
         return columnar.parquet_records(file, part.span, part.first, wanted, roles.text if roles else None)
     if file.format == "arrow":
         return columnar.arrow_records(file, wanted)
     if file.format in ("csv", "tsv"):
-        return delimited.records(file, wanted or [], settings.csv)
+        return delimited.records(file, roles, settings.csv)
     if file.format == "text":
         return _document(file, settings) if file.holds_documents else _question_lines(file, settings)
-    return json_files.records(file, part.span, part.first, settings.columns)
+    return json_files.records(file, part.span, part.first, settings)
 
 
 def _document(file: InputFile, settings: Input) -> Iterator[Numbered]:

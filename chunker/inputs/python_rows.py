@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from chunker.config.schema import Columns
+from chunker.config.schema import Input
 from chunker.inputs import columnar, nested
 from chunker.inputs.fields import Numbered, Record
 from chunker.inputs.files import InputFile
@@ -39,14 +39,14 @@ def schema_of(data: Any) -> pa.Schema | None:
     return data.schema if isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader) else None
 
 
-def records(data: Any, wanted: list[str] | None, columns: Columns) -> Iterator[Numbered]:
+def records(data: Any, wanted: list[str] | None, settings: Input) -> Iterator[Numbered]:
     if isinstance(data, pa.Table | pa.RecordBatch):
         batches: Iterable[Any] = (data.slice(at, _BATCH_ROWS) for at in range(0, len(data), _BATCH_ROWS))
     elif isinstance(data, pa.RecordBatchReader):
         batches = data
     else:
         items = _frame_rows(data) if hasattr(data, "itertuples") else data
-        return enumerate((row for item in items for row in _flat(item, columns)), 1)
+        return enumerate((row for item in items for row in _flat(item, settings)), 1)
     return enumerate((record for batch in batches for record in columnar.as_records(batch, wanted)), 1)
 
 
@@ -56,10 +56,10 @@ def _frame_rows(frame: Any) -> Iterator[Record]:
         yield from part.where(part.notna(), None).to_dict("records")
 
 
-def _flat(item: Any, columns: Columns) -> Iterable[Record | str]:
+def _flat(item: Any, settings: Input) -> Iterable[Record | str]:
     if not isinstance(item, Mapping):
         return [f"it is a {type(item).__name__}, not a dict"]
-    return nested.flatten(_plain(item), columns)
+    return nested.flatten(_plain(item), settings)
 
 
 def _plain(value: Any) -> Any:

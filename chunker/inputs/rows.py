@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from chunker.config.schema import Input
 from chunker.inputs.answers import UnreadableError, as_text
-from chunker.inputs.fields import Record, lookup
-from chunker.inputs.nested import ALIASES
+from chunker.inputs.exploding import Item
+from chunker.inputs.fields import Record, is_within, lookup
+from chunker.inputs.nested import ALIASES, ONLY_ALIASES
+from chunker.inputs.verdicts import accepted, verdict_columns
 from chunker.text import quote
-
-_SKIPPED = "annotations.*.was_cancelled"  # Label Studio's verdict
 
 
 class Problem(NamedTuple):
@@ -32,6 +32,7 @@ class Row(NamedTuple):
     starts: Any = None
     ends: Any = None
     aliases: Any = None  # further texts that score as right
+    only_aliases: bool = False  # whether the answers' own texts do not
     problem: Problem | None = None
 
 
@@ -48,6 +49,7 @@ class Roles:
     answers: tuple[str, ...] = ()  # in order of preference, like the next two
     starts: tuple[str, ...] = ()
     ends: tuple[str, ...] = ()
+    explode: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, settings: Input, holds_documents: bool) -> "Roles":
@@ -73,17 +75,41 @@ class Roles:
             answers=usual_answers if columns.answers == "answers" else tuple(filter(None, [columns.answers])),
             starts=offsets(columns.answer_start, "answer_start"),
             ends=offsets(columns.answer_end, "answer_end"),
+            explode=tuple(settings.explode),
         )
 
     @cached_property
-    def wanted(self) -> list[str]:
-        marks = ["is_impossible", *(["answer"] if self.answers == ("spans",) else [])] if self.answers else []
+    def named(self) -> list[str]:
         names = [self.id, self.question, self.text, self.document_id, *self.answers, *self.starts, *self.ends]
-        return list(dict.fromkeys(name for name in (*names, *marks, *self.kept) if name))
+        return list(dict.fromkeys(name for name in (*names, *self.kept) if name))
+
+    @cached_property
+    def wanted(self) -> list[str]:
+        """Also those that may qualify the answers."""
+        marks = [*self._beside_question, *self._verdict_columns] if self.answers else []
+        return list(dict.fromkeys([*self.named, *marks, *self.explode]))
+
+    @cached_property
+    def _verdict_columns(self) -> list[str]:
+        return verdict_columns(self.answers[0])
+
+    @cached_property
+    def _beside_question(self) -> list[str]:
+        """The columns of `is_impossible` and of the aliases. If the question is in an exploded item, they are too."""
+        items = [f"{path}." for path in self.explode if (self.question or "").startswith(f"{path}.")]
+        return [max(items, key=len, default="") + name for name in ("is_impossible", ALIASES)]
+
+    @cached_property
+    def _items_share_id(self) -> bool:
+        return bool(self.explode) and not any(is_within(self.id or "", path) for path in self.explode)
 
     @cached_property
     def _getters(self) -> list[Callable[[Record], Any]]:
         return [_getter(name) for name in (self.id, self.question, self.document_id, self.text)]
+
+    @cached_property
+    def _mark_getters(self) -> list[Callable[[Record], Any]]:
+        return list(map(_getter, self._beside_question))
 
     def read(self, record: Record) -> tuple[Row, str | None]:
         """The row, and its context or document."""
@@ -92,6 +118,8 @@ class Roles:
         question, kind = "", "unreadable id"
         try:
             id = as_text(get_id(record)) or None
+            if self._items_share_id and id and isinstance(record, Item):
+                id = f"{id}/{record.number}"
             document_id = as_text(get_document_id(record)) or None
             kind = "no question"
             question = required_text(get_question(record), "question").lstrip() if self.question else ""
@@ -108,20 +136,15 @@ class Roles:
         return Row(id, question, document_id, problem=Problem(kind, reason)), text
 
     def _answer_cells(self, record: Record) -> tuple[Any, ...]:
-        if not self.answers or str(record.get("is_impossible")).strip().lower() in ("true", "1", "1.0", "yes"):
+        get_is_impossible, get_aliases = self._mark_getters
+        if not self.answers or str(get_is_impossible(record)).strip().lower() in ("true", "1", "1.0", "yes"):
             return ()
-        if self.answers == ("spans",) and record.get("answer") in ("reject", "ignore"):  # Prodigy's verdict
-            raise UnreadableError(f"its spans were not accepted: its answer is {record['answer']!r}")
-        if self.answers[0].startswith("annotations.") and _all_true(lookup(record, _SKIPPED)):
-            raise UnreadableError("it was skipped, not annotated: was_cancelled is true")
-        answers = _first_value(record, self.answers)
+        if self._verdict_columns:
+            record = accepted(record, self.answers[0])
+        answers, aliases = _first_value(record, self.answers), (get_aliases(record), ONLY_ALIASES in record)
         if isinstance(answers, dict):  # it has its own offsets
-            return answers, None, None, record.get(ALIASES)
-        return answers, _first_value(record, self.starts), _first_value(record, self.ends), record.get(ALIASES)
-
-
-def _all_true(values: Any) -> bool:
-    return isinstance(values, list) and bool(values) and all(each is True for each in values)
+            return answers, None, None, *aliases
+        return answers, _first_value(record, self.starts), _first_value(record, self.ends), *aliases
 
 
 def _getter(name: str | None) -> Callable[[Record], Any]:

@@ -15,7 +15,7 @@ from chunker.inputs.fields import has_column, lookup
 from chunker.inputs.placing import Context, place, place_plain
 from chunker.jobs.reporter import Reporter
 from chunker.reports.init import write_config
-from tests.support import BERT, FERRY, SAMPLE_DATA, row, spans, tokenizer_folder
+from tests.support import BERT, FERRY, SAILING, SAMPLE_DATA, row, spans, tokenizer_folder
 
 pytestmark = pytest.mark.filterwarnings("error:(?!.*unknown token):chunker.ChunkerWarning")
 
@@ -144,7 +144,7 @@ def test_any_cell_gives_true_spans_or_a_reason(cell, starts, ends, unit, repair)
         answers = parse_answers(cell, starts, ends, context)
     except UnreadableError:
         return
-    for text, _, start, end, note in (place(answer, Context(context), unit, repair) for answer in answers):
+    for text, _, start, end, note, *_ in (place(answer, Context(context), unit, repair) for answer in answers):
         assert note if start is None else context[start:end] == text.strip() != ""
 
 
@@ -160,7 +160,7 @@ def test_a_span_is_found_in_every_unit(first, count, unit, write):
     size = {"characters": len, "utf16": lambda s: len(s.encode("utf-16-le")) // 2, "bytes": lambda s: len(s.encode())}
     span = (first, first + count) if unit == "words" else (size[unit](before), size[unit](before + text))
     (answer,) = parse_answers([write(span)] if write is list else write(span), None, None, context)
-    assert place(answer, Context(context), unit, True)[2:] == (len(before), len(before + text), None)
+    assert place(answer, Context(context), unit, True)[2:5] == (len(before), len(before + text), None)
 
 
 @settings(max_examples=200)
@@ -215,3 +215,17 @@ def test_init_takes_no_numbers_for_offsets_or_ids_by_chance(project):
 def test_what_lies_beside_a_text_and_its_start_does_no_harm(project):
     rows = [PAIR | {"answers": {"text": "Bergen", "answer_start": 47, "answer_end": "n/a", "blob": b"\xff"}}]
     assert spans(chunker.run(project.config, overrides={"windows.max_length": 64}, data=rows)["output"]) == [(47, 53)]
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [[[29, "Bergen"]], [["Bergen", 29]], [["29", "Bergen"]], [["Bergen", 29, 35]], [29, "Bergen"], '[[29, "Bergen"]]'],
+)
+def test_an_offset_beside_its_text_is_no_answer(project, answers):
+    summary = project.run([ASKED | {"context": f"{SAILING} Pier 29.", "answers": answers}], windows={"max_length": 64})
+    assert (spans(project.output), summary["answers"]) == ([(29, 35)], 1)
+
+
+def test_a_number_beside_a_text_that_is_not_there_is_an_answer(project):
+    with pytest.warns(chunker.ChunkerWarning, match="most answers needed repair"):
+        assert project.run([ASKED | {"context": "Pier 29 in Bergen", "answers": ["29", "Bergen"]}])["answers"] == 2

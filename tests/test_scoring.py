@@ -2,9 +2,11 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 import chunker
@@ -114,3 +116,22 @@ def test_a_wrong_file_of_answers(project, output, name, content, message):
 @pytest.mark.skipif(bool(find_spec("torch")), reason="PyTorch is installed")
 def test_without_pytorch_predict_names_the_extra(project, output):
     assert "qa-chunker[predict]" in project.cli("predict", "out", "any", "--to", "a.json", code=1).stderr
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet", "a.arrow", "a.csv"])
+def test_aliases_score_in_any_format(project, name):
+    frame = pd.DataFrame([row("In NYC.", ("NYC", 3), answer_aliases=["New York City"])])
+    savers = {"a.jsonl": partial(frame.to_json, orient="records", lines=True), "a.csv": frame.to_csv}
+    (savers | {"a.parquet": frame.to_parquet, "a.arrow": frame.to_feather})[name](project.folder / name)
+    project.run(input={"path": name})
+    assert [chunker.score(project.output, {"0": text})["f1"] for text in ("NYC", "New York City")] == [100, 100]
+
+
+def test_mrqa_scores_against_its_answers_and_not_against_their_spans(project):
+    question = {"qid": "a", "question": "What?", "answers": ["rock-and-roll"]}
+    detected = {"detected_answers": [{"text": "rock-and-roll", "char_spans": [[0, 16]]}]}
+    project.run([{"header": {}}, {"context": "rock - and - roll", "qas": [question | detected]}])
+    assert [chunker.score(project.output, {"a": text})["f1"] for text in ("rock - and - roll", "rock-and-roll")] == [
+        0,
+        100,
+    ]

@@ -47,10 +47,12 @@ def test_its_windows_load(stored):
         }
 
 
-def test_its_compact_output_opens_at_any_setting():
-    windows = chunker.load(ROOT / "tests/stored/format-2/compact")["train"]
-    assert windows.to_dataset().to_list() == chunker.load(ROOT / "tests/stored/format-2/out/train").to_list()
-    wider = chunker.open(ROOT / "tests/stored/format-2/compact/train", overrides={"windows.max_length": 20})
+@pytest.mark.parametrize("stored", range(2, OUTPUT_VERSION + 1), indirect=True)
+def test_its_compact_output_opens_at_any_setting(stored, project):
+    windows = chunker.load(stored / "compact")["train"]
+    assert windows.to_dataset().to_list() == chunker.load(stored / "out/train").to_list()
+    assert project.ask("verify", stored / "compact")["ok"]
+    wider = chunker.open(stored / "compact/train", overrides={"windows.max_length": 20})
     assert [window["length"] for window in wider] == [15, 7]
 
 

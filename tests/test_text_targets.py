@@ -5,7 +5,7 @@ import pytest
 
 import chunker
 from tests.obvious import plain_tokenizer
-from tests.support import FERRY, FLAN, NUMBERS, ROBERTA, labels, row, sample_rows, spans, tokenizer_folder
+from tests.support import BERT, FERRY, FLAN, NUMBERS, ROBERTA, labels, row, sample_rows, spans, tokenizer_folder
 
 PROMPT = "question: {question} context: {context}"
 TEXT = {"target": "text"}
@@ -46,11 +46,49 @@ def test_which_windows_get_the_answer(either):
         assert "1 answer without a place" in either.cli(*arguments).stdout
 
 
-def test_a_template_serves_spans_and_its_words_are_text(either):
-    either.run([row(NUMBERS, ("2", 2))], windows={"template": "[SEP] {context} so {question}", "max_length": 20})
-    (first, *_) = chunker.open(either.output).to_dataset()
-    assert (first["input_ids"].count(102), first["context_start"], first["length"]) == (1, 4, 20)
-    assert spans(either.output) == [(2, 3)]
+OSLO = f"Oslo and Oslo {NUMBERS} OSLO"
+
+
+@pytest.mark.parametrize("labels", [{}, {"misaligned": "reject"}, {"answers": "each"}])
+def test_a_target_without_an_offset_goes_to_the_windows_that_hold_it(either, labels):
+    summary = either.run([row(OSLO, ("Oslo", None))], FLAN, labels=TEXT | labels)
+    assert targets(either) == ["Oslo", *[""] * (summary["windows"] - 2), "Oslo"]
+    counts = {"answers": 1, "free_answers": 0, "lost_answers": 0, "unused_answers": 0}
+    assert {name: summary[name] for name in counts} == counts
+    assert chunker.score(either.output, {"0": "Oslo"}, spans=True, per_sample=True)["per_sample"][0]["gold"] == ["Oslo"]
+    assert either.ask("verify", "out")["ok"]
+    assert either.run(windows={"max_windows": 1})["lost_answers"] == 0
+
+
+@pytest.mark.parametrize("text", ["no", "No"])
+@pytest.mark.parametrize(("context", "free"), [(f"There is no {NUMBERS}", 0), (f"Head north {NUMBERS}", 1)])
+def test_only_a_text_that_is_nowhere_is_free_whatever_its_case(project, text, context, free):
+    summary = project.run([row(context, (text, None))], FLAN, labels=TEXT)
+    assert summary["free_answers"] == free
+    assert targets(project) == [text, *[text * free] * (summary["windows"] - 1)]
+
+
+def test_a_target_at_a_wrong_offset(project):
+    summary = project.run([row(OSLO, ("Oslo", 90))], FLAN, labels=TEXT)
+    assert (summary["free_answers"], summary["answer_windows"]) == (0, 2)
+    with pytest.raises(chunker.DataError, match=r"not at its offset, and labels\.misaligned is reject"):
+        project.run(labels={"misaligned": "reject"})
+
+
+def test_targets_that_the_tokenizer_cannot_write_are_counted_and_shown(either):
+    rows = [row("It is so", (text, None)) for text in ("<5 ppm", "Tromsø", "Yes")]
+    with pytest.warns(chunker.ChunkerWarning, match="cannot write 2 text targets"):
+        assert either.run(rows, FLAN, labels=TEXT)["unknown_targets"] == 2
+    assert "answer '<unk>5 ppm'" in either.cli("show", "out").stdout
+    assert "'Tromsø' becomes 'Troms<unk>'" in either.cli("check", either.config).stdout
+
+
+def test_special_tokens_count_in_a_templates_own_words_alone(either):
+    rows = [row("[SEP] 2", ("2", 6), question="[SEP]")]
+    either.run(rows, windows={"template": "{question} [SEP] {context}"})
+    tokens = map(plain_tokenizer(BERT).id_to_token, chunker.open(either.output)[0]["input_ids"])
+    assert " ".join(tokens) == "[CLS] [ sep ] [SEP] [ sep ] 2 [SEP]"
+    assert spans(either.output) == [(6, 7)]
 
 
 @pytest.mark.parametrize("template", ["{question}", "{question} {context} {context}", "{question} {context} {title}"])

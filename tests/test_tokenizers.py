@@ -14,7 +14,20 @@ from tokenizers import Tokenizer
 
 import chunker
 from tests.obvious import plain_tokenizer
-from tests.support import BERT, DISTILBERT, GPT2, ROBERTA, T5, XLMR, row, sample_rows, serving, tokenizer_folder
+from tests.support import (
+    BERT,
+    DISTILBERT,
+    GPT2,
+    ROBERTA,
+    SAILING,
+    T5,
+    XLMR,
+    decode_labels,
+    row,
+    sample_rows,
+    serving,
+    tokenizer_folder,
+)
 
 SEPARATOR_IN_TEXT = "Was <s>ten</s> now six."
 WIDE = {"max_length": 64}
@@ -219,3 +232,23 @@ def test_a_cached_vocabulary_is_converted_while_the_hub_keeps_silent(project, hu
             for attempt in itertools.count():
                 silent.accept()
                 assert attempt < 2  # a download would try many times for each file
+
+
+def test_offsets_when_each_word_gets_a_space_that_is_trimmed_again(project):
+    """As RobBERT's tokenizer is made."""
+    definition = json.loads((tokenizer_folder(ROBERTA) / "tokenizer.json").read_bytes())
+    byte_level = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}
+    definition["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [{"type": "Whitespace"}, byte_level]}
+    definition["post_processor"] |= {"add_prefix_space": True, "trim_offsets": True}
+    folder = project.write("robbert/tokenizer.json", json.dumps(definition)).parent
+    context = f"{SAILING} (Één ⛴)"
+    (window,) = project.chunk([row(context, ("Bergen", 29))], folder, windows={"max_length": 64})
+    assert [answer.text for answer in decode_labels(project.output)] == ["Bergen"]
+    covered = {at for pair in window["offset_mapping"] if pair for at in range(*pair)}
+    assert covered == {at for at, character in enumerate(context) if character != " "}
+
+
+def test_only_tokens_that_are_new_call_for_resizing(project):
+    for token, is_new in (("[MASK]", False), ("[ROW]", True)):
+        project.configure([row()], tokenizer={"special_tokens": {"additional_special_tokens": [token]}})
+        assert ("resize" in project.cli("run", project.config).stdout) == is_new

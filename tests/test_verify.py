@@ -2,14 +2,19 @@
 
 import json
 import os
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
 
+import chunker
+from chunker.encoding.backend import Backend
+from chunker.encoding.cuts import CutRule
 from chunker.jobs.reporter import Reporter
+from chunker.reports import whole_texts
 from chunker.reports.verify import verify_output
 from chunker.store.manifest import FileFacts
-from tests.support import NUMBERS, ROBERTA, row, sample_rows, snapshot
+from tests.support import FAMILIES, FERRY, NUMBERS, ROBERTA, row, sample_rows, snapshot, tokenizer_folder
 
 
 def faults(project):
@@ -136,3 +141,22 @@ def test_other_commands_name_a_corrupt_file(project, pattern):
     (path,) = project.output.glob(pattern)
     path.write_bytes(bytes(path.stat().st_size))
     assert f"{path.name} is corrupt" in project.cli("show", "out", code=1).stderr
+
+
+def test_a_wrong_cut_rule_is_found(either, monkeypatch):
+    monkeypatch.setattr(CutRule, "marks", lambda _, data: data == ord("r"))
+    either.run([row(FERRY)])
+    assert faults(either)
+    monkeypatch.undo()
+    chunker.run(either.config, force=True)
+    assert not faults(either)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_long_text_in_stretches_has_the_tokens_of_the_whole(monkeypatch, name):
+    monkeypatch.setattr(whole_texts, "_STRETCH", 300)
+    monkeypatch.setattr(whole_texts, "_OVERLAP", 120)
+    backend = Backend((tokenizer_folder(name) / "tokenizer.json").read_bytes(), False)
+    text = f"{'x' * 500}{' ' * 900}".join(each["context"] for each in sample_rows()[::4])
+    tokens = whole_texts.encode_whole(SimpleNamespace(backend=backend), [text.encode()])
+    assert (tokens.ids.tolist(), list(map(tuple, tokens.offsets.tolist()))) == backend.encode(text)

@@ -91,8 +91,8 @@ def score(
     total, groups, listed, limits = _Figures(), defaultdict[Any, _Figures](_Figures), [], set()
     for index, answer in paired(selection, answers, judged):
         samples, row = source.samples.find(index)
-        gold = [each.text for each in samples.answers(row)]
-        result = _judge(answer, gold + samples.value("aliases", row) if gold else gold, version_2)
+        gold = samples.gold_texts(row)
+        result = _judge(answer, samples.right_texts(row), version_2)
         limits.add(answer.max_answer_tokens if answer else None)
         group = [groups[_hashable(samples.value(source.stored_name(by), row))]] if by else []
         matches = _span_matches(answer, gold) if spans else None

@@ -12,6 +12,7 @@ _ANSWER_COUNTS = (
     ("widened", "widened_answers", "that start or end inside a token"),
     ("free", "free_answers", "without a place, given to every window"),
     ("cut", "cut_targets", "longer than max_target_tokens"),
+    ("unknown", "unknown_targets", "that the tokenizer cannot write"),
 )
 
 
@@ -69,7 +70,7 @@ def print_run(result: dict[str, Any]) -> None:
     for split in each_split(result):
         say(split["output"])
         lines = [*count_lines(split), *size_lines(split)]
-        if split["added_tokens"]:
+        if split["new_tokens"]:
             lines.append(("vocabulary", f"{split['vocab_size']:,} tokens; resize the model's embeddings to match"))
         for name, text in lines:
             say(f"  {name:<11}{text}")

@@ -19,8 +19,8 @@ from chunker.encoding.spec import TokenizerSpec, make_spec, single_text_ids, tar
 class Tokenizer:
     """Turns texts into tokens, quickly, and knows what is odd about the result."""
 
-    def __init__(self, backend: Backend, spec: TokenizerSpec) -> None:
-        self.backend, self.spec, self.rule = backend, spec, cut_rule(backend)
+    def __init__(self, backend: Backend, spec: TokenizerSpec, new_tokens: int = 0) -> None:
+        self.backend, self.spec, self.rule, self.new_tokens = backend, spec, cut_rule(backend), new_tokens
         encoder = Encoder(backend, self.rule)
         self.encode, self.learning_together = encoder.encode, encoder.learning_together
         added = backend.added_tokens()
@@ -36,8 +36,13 @@ class Tokenizer:
     @classmethod
     def from_source(cls, source: TokenizerSource, config: Config) -> "Tokenizer":
         backend = source.backend(config.tokenizer.match_special_text)
+        size = backend.vocab_size()
         backend.add_matched(config.tokenizer.special_tokens.tokens())
-        return cls(backend, make_spec(backend, source.hints, config))
+        return cls(backend, make_spec(backend, source.hints, config), backend.vocab_size() - size)
+
+    def target_text(self, ids: list[int]) -> str:
+        """Without the special tokens round it, but with any unknown token, which a model would learn too."""
+        return self.backend.decode([id for id in ids if not self._is_stray[id]], with_special=True)
 
     def encode_targets(self, texts: list[str], limit: int | None) -> tuple[Ragged, Array]:
         """Each text alone with its special tokens, in at most `limit` tokens, and whether that cut it."""
@@ -48,9 +53,9 @@ class Tokenizer:
         targets = Ragged(np.array([id for row in rows for id in row], np.int32), np.array(list(map(len, rows)), int))
         return targets, lengths > (room or lengths)
 
-    def count_unknown(self, tokens: Tokens) -> Array:
+    def count_unknown(self, ids: Array, bounds: Array) -> Array:
         """Per text, how many of its tokens are the unknown token."""
-        return np.diff(np.searchsorted(np.flatnonzero(tokens.ids == self.unknown_id), tokens.bounds))
+        return np.diff(np.searchsorted(np.flatnonzero(ids == self.unknown_id), bounds))
 
     def yields_specials(self, tokens: Tokens) -> Array:
         """Per text, whether the vocabulary made a special token of it although special text is not matched."""

@@ -1,7 +1,7 @@
 """The many ways to write answers, as one small grammar.
 
 answers = null | text | span | object | a list of answers | any of these, written out in a cell
-span    = [start, end] | [start, end, label]
+span    = [start, end] | [start, end, label] | [start, text] | [text, start] | [text, start, end]
 object  = keys for a text, a start and an end, each with one value or with lists that run side by side
 """
 
@@ -23,6 +23,7 @@ OFFSET_KEYS = {
     **{f"start_{what}": f"end_{what}" for what in ("offset", "char", "index", "idx", "position", "token", "byte")},
     **{f"{what}_start": f"{what}_end" for what in ("span", "char", "token")},
 }
+_OFFSET = re.compile(r"-1|[0-9]{1,10}")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0")
 
 
@@ -48,6 +49,13 @@ def parse_answers(value: Any, starts: Any, ends: Any, context: str) -> list[Give
     if isinstance(value, list) and _is_span(value) and (starts is not None or _are_numbers_in(value, context)):
         return _side_by_side(value, starts, ends, context)
     return _answers(value, starts, ends, context)
+
+
+def alias_texts(cell: Any) -> list[str]:
+    """The further texts that score as right: a list of them, perhaps written out in a cell, or a single one."""
+    with suppress(UnreadableError):
+        cell = _decode_cell(cell, "")
+    return [text for each in _flat(cell) if isinstance(each, str | int | float) and (text := as_text(each))]
 
 
 def without_other_keys(value: Any) -> Any:
@@ -95,16 +103,33 @@ def _are_numbers_in(items: list[Any], context: str) -> bool:
     return not fits or all(re.search(rf"(?<!\d){number}(?!\d)", context) for number in items[:2])
 
 
-def _answers(value: Any, starts: Any, ends: Any, context: str) -> list[GivenAnswer]:
+def _answers(value: Any, starts: Any, ends: Any, context: str, is_inner: bool = False) -> list[GivenAnswer]:
     if isinstance(value, dict):
         return _object(value, context)
     if isinstance(value, list | tuple):
         if _is_span(value):
             return _side_by_side(None, value[0], value[1], context)
+        if starts is None and (answer := _text_with_offsets(value, context, is_inner)):
+            return [answer]
         holds_lists = any(isinstance(item, list | tuple) for item in value)
         if any(isinstance(item, dict) for item in _flat(value)) or (holds_lists and starts is None):
-            return [answer for item in value for answer in _answers(item, None, None, context)]
+            return [answer for item in value for answer in _answers(item, None, None, context, is_inner=True)]
     return _side_by_side(value, starts, ends, context)
+
+
+def _text_with_offsets(items: Any, context: str, is_inner: bool) -> GivenAnswer | None:
+    """A list such as [29, "Bergen"]. It could also be two answers, so its text must be at that offset.
+
+    That is not asked of a true number in a list within a list, since a wrong offset is the likelier there.
+    """
+    orders = {2: [items, items[::-1]], 3: [items]}.get(len(items), [])
+    for text, *offsets in orders:
+        if isinstance(text, str) and all(_OFFSET.fullmatch(str(each)) for each in offsets):
+            answers = _side_by_side(text, offsets[0], offsets[1:], context)
+            is_there = answers and context.startswith(text, int(offsets[0]))
+            if answers and (is_there or (is_inner and isinstance(offsets[0], int))):
+                return answers[0]
+    return None
 
 
 def _object(value: dict[str, Any], context: str) -> list[GivenAnswer]:

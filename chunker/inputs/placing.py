@@ -11,19 +11,27 @@ from chunker.arrays import Array, bounds_of
 from chunker.inputs.answers import GivenAnswer
 
 NEAR = 16
-_INSIDE_WORD = re.compile("[A-Za-z0-9]{2}")
+_INSIDE_ASCII_WORD = re.compile("[A-Za-z0-9]{2}")
 _MISCOUNTS = {"utf16": "offset in UTF-16 units", "bytes": "offset in UTF-8 bytes", "crlf": "offset with CRLF as one"}
+_ONLY_OCCURRENCE = "only occurrence"
+# From each of these code points on, a character counts one more.
+_WIDER_FROM = {"utf16": [0x10000], "utf16_crlf": [0x10000], "bytes": [0x80, 0x800, 0x10000], "crlf": []}
+_SPACING = re.compile(r"\\[nrt]|\s")  # Label Studio writes a line break as a backslash and an n
 
 
 class PlacedAnswer(NamedTuple):
+    """One without a place and without a note is a free text target."""
+
     text: str  # as it was given, like the offset
     answer_start: int | None
     start: int | None = None  # characters, without white space at the edges; None if the answer has no place
     end: int | None = None
     note: str | None = None  # how it was repaired, or why it has no place
+    again: bool = False  # whether this is only a further place of the answer before it
+    cuts_word: bool = False  # whether it came without a text, and starts or ends inside a word
 
 
-AnswerFields: TypeAlias = tuple[str, int | None, int | None, int | None, str | None]  # those of a PlacedAnswer
+AnswerFields: TypeAlias = tuple[str, int | None, int | None, int | None, str | None, bool, bool]  # of a PlacedAnswer
 
 
 class Context:
@@ -54,9 +62,9 @@ class Context:
                 table = np.concatenate([[0], np.flatnonzero(codes == ord(" ")) + 1, [len(codes) + 1]])
             else:
                 widths = np.ones(len(codes), np.int8)
-                for limit in {"utf16": [0x10000], "bytes": [0x80, 0x800, 0x10000], "crlf": []}[unit]:
+                for limit in _WIDER_FROM[unit]:
                     widths += codes >= limit
-                if unit == "crlf":
+                if unit.endswith("crlf"):
                     widths[1:] -= (codes[:-1] == ord("\r")) & (codes[1:] == ord("\n"))
                 table = bounds_of(widths)
             self._tables[unit] = table
@@ -75,7 +83,7 @@ def place_plain(cell: Any, context: str) -> list[AnswerFields] | None:
         is_plain = type(text) is str and type(start) is int and start >= 0 and text and text == text.strip()
         if not (is_plain and context.startswith(text, start)):
             return None
-        placed.append((text, start, start, start + len(text), None))
+        placed.append((text, start, start, start + len(text), None, False, False))
     return placed
 
 
@@ -93,6 +101,8 @@ def place(answer: GivenAnswer, context: Context, unit: str, repair: bool) -> Pla
         # An end may be the last character's place or the next one's, and may take in the text's white space.
         agrees = answer.end is None or (end is not None and stop - 1 <= end <= start + len(given)) or unit == "words"
         return PlacedAnswer(given, offset, start + lead, stop, None if agrees or not repair else "end taken from text")
+    if start is not None and end is not None and _differ_in_spacing(text, context.text[start:end]):
+        return _place_span(answer, context.text, start, end)
     if not repair:
         cause = "no offset" if offset is None else "not at its offset"
         return PlacedAnswer(given, offset, note=f"{cause}, and labels.misaligned is reject")
@@ -103,6 +113,26 @@ def place(answer: GivenAnswer, context: Context, unit: str, repair: bool) -> Pla
     return PlacedAnswer(given, offset, note="only part of a word" if not starts and text in context.text else cause)
 
 
+def place_text_target(answer: GivenAnswer, context: Context, unit: str, repair: bool) -> list[PlacedAnswer]:
+    """Unless its offset tells its place, it is wherever the context has its words. If that is nowhere, it is free."""
+    if answer.start is not None:
+        placed = place(answer, context, unit, repair)
+        if not (answer.text and repair) or (placed.start is not None and placed.note != _ONLY_OCCURRENCE):
+            return [placed]
+    if not (spans := list(_mentions(context.text, answer.text))):
+        return [PlacedAnswer(answer.text, answer.start)]
+    first, *others = spans
+    return [
+        PlacedAnswer(answer.text, answer.start, *first, "every occurrence" if others else _ONLY_OCCURRENCE),
+        *(PlacedAnswer(answer.text, answer.start, *span, again=True) for span in others),
+    ]
+
+
+def _differ_in_spacing(text: str, span: str) -> bool:
+    """Whether that is all they differ in. A span that is merely shifted on to a space is for the repairs."""
+    return text != span.strip() and _SPACING.sub("", text) == _SPACING.sub("", span) != ""
+
+
 def _place_span(answer: GivenAnswer, context: str, start: int | None, end: int | None) -> PlacedAnswer:
     """An answer without a text has nothing to be repaired by."""
     if start is None or end is None or not start < end <= len(context):
@@ -111,7 +141,9 @@ def _place_span(answer: GivenAnswer, context: str, start: int | None, end: int |
     if span.isspace():
         return PlacedAnswer(span, answer.start, note="its span is only white space")
     start += len(span) - len(span.lstrip())
-    return PlacedAnswer(span, answer.start, start, start + len(span.strip()))
+    end = start + len(span.strip())
+    cuts_word = not answer.text and (is_inside_word(context, start) or is_inside_word(context, end))
+    return PlacedAnswer(span, answer.start, start, end, cuts_word=cuts_word)
 
 
 def _readings(
@@ -127,7 +159,7 @@ def _readings(
         near = [at for at in range(max(meant - NEAR, 0), meant + NEAR + 1) if context.text.startswith(text, at)]
         gap = min((abs(at - meant) for at in near), default=0)
         yield "nearest occurrence", [at for at in near if abs(at - meant) == gap]
-    yield "only occurrence", list(islice(_occurrences(context.text, text), 2))
+    yield _ONLY_OCCURRENCE, list(islice(_occurrences(context.text, text), 2))
 
 
 def _occurrences(context: str, text: str) -> Iterator[int]:
@@ -135,10 +167,20 @@ def _occurrences(context: str, text: str) -> Iterator[int]:
     is_word = len(text.split()) == 1
     at = context.find(text)
     while at >= 0:
-        if not (is_word and any(is_inside_word(context, edge) for edge in (at, at + len(text)))):
+        if not (is_word and any(edge and _INSIDE_ASCII_WORD.match(context, edge - 1) for edge in (at, at + len(text)))):
             yield at
         at = context.find(text, at + 1)
 
 
+def _mentions(context: str, text: str) -> Iterator[tuple[int, int]]:
+    """Where the context has these words, in any case and with any white space between them."""
+    words = text.split()
+    for match in re.finditer(r"\s+".join(map(re.escape, words)), context, re.IGNORECASE):
+        if len(words) > 1 or not any(is_inside_word(context, edge) for edge in match.span()):
+            yield match.span()
+
+
 def is_inside_word(context: str, at: int) -> bool:
-    return at > 0 and _INSIDE_WORD.match(context, at - 1) is not None
+    """Only scripts with capitals count. Others put no space between words, or none before a particle."""
+    pair = context[at - 1 : at + 1] if at else ""
+    return len(pair) == 2 and all(each.isdigit() or each.isupper() or each.islower() for each in pair)

@@ -39,7 +39,12 @@ def describe(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, dict[st
         settings=job.build_settings.settings,
         share=job.share,
         versions=job.build_settings.versions,
-        tokenizer=TokenizerFacts(**job.tokenizer_origin, fingerprint=job.source.fingerprint, **dict(tokenizer.spec)),
+        tokenizer=TokenizerFacts(
+            **job.tokenizer_origin,
+            **dict(tokenizer.spec),
+            fingerprint=job.source.fingerprint,
+            new_tokens=tokenizer.new_tokens,
+        ),
         labelled=plan.labelled,
         counts=counts,
         repeated_ids=repeated_ids([tally.identities for tally in tallies]),

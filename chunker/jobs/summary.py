@@ -5,7 +5,7 @@ from typing import Any
 
 from chunker.config.resolved import UNSPLIT, ResolvedConfig
 from chunker.config.schema import Config
-from chunker.store import format1
+from chunker.store import format1, format2
 from chunker.store.folder import shard_name
 from chunker.store.manifest import Manifest
 from chunker.text import count
@@ -39,19 +39,26 @@ def describe(place: str, manifest: Manifest) -> dict[str, Any]:
         "complete": True,
         "layout": manifest.layout,
         "labelled": manifest.labelled,
-        **counts.model_dump(include=set(format1.Counts.model_fields) if manifest.format_version == 1 else None),
+        **counts.model_dump(include=_known_counts(manifest.format_version)),
         "repeated_ids": manifest.repeated_ids,
         "unasked_documents": manifest.unasked_documents,
         "bytes": manifest.size,
         "units": len(manifest.units),
         "vocab_size": manifest.tokenizer.vocab_size,
         "added_tokens": config.tokenizer.special_tokens.tokens(),
+        "new_tokens": manifest.tokenizer.new_tokens,
     }
     if manifest.layout == "windows" and counts.documents:
         shards = sum(manifest.files[shard_name(unit.key, "windows")].size for unit in manifest.units)
         tokens = counts.document_tokens + counts.samples * _QUESTION_TOKENS
         facts["compact_bytes"] = manifest.size - shards + compact_bytes(config, manifest.tokenizer.vocab_size, tokens)
     return facts
+
+
+def _known_counts(format_version: int) -> set[str]:
+    if format_version == 1:
+        return set(format1.Counts.model_fields)
+    return set(Counts.model_fields) - (format2.LATER_COUNTS if format_version == 2 else set())
 
 
 def compact_bytes(config: Config, vocab_size: int, tokens: int) -> int:
@@ -88,6 +95,17 @@ def count_warnings(config: Config, counts: Counts, repeated_ids: int) -> Iterato
         yield (
             f"most answers start or end inside a token ({counts.widened_answers:,} of {counts.answers:,}). If they "
             "have no text, check input.offset_unit, and that each end is the place after the last character"
+        )
+    elif counts.word_cutting_spans:
+        yield (
+            f"a word is cut through by {count(counts.word_cutting_spans, 'span')} without a text, so the offsets may "
+            "count something else; `chunker check` shows some. Look at input.offset_unit, which is utf16_crlf for "
+            "doccano, and check that each end is the place after the last character"
+        )
+    if counts.unknown_targets:
+        yield (
+            f"the tokenizer cannot write {count(counts.unknown_targets, 'text target')}, so a model would learn its "
+            "unknown token there; `chunker check` shows them. Choose another tokenizer, or add the characters"
         )
     yield from unknown_tokens_warning(counts.unknown_tokens, counts.document_tokens)
     if counts.windows > 2 * counts.samples and counts.tokens > _MANY_COPIES * counts.context_tokens:

@@ -49,7 +49,7 @@ def _repairs(job: SplitJob, samples: Samples, layout: Layout) -> Iterator[dict[s
     noted = samples.answer_rows[samples.answers_have("note")]
     for row in dict.fromkeys(noted[layout.good[noted]].tolist()):
         place = place_of(job, samples, row)
-        for text, offset, start, _, note in samples.answers(row):
+        for text, offset, start, _, note, *_ in samples.answers(row):
             if note:
                 outcome = {"start": start, "action": "dropped" if start is None else "repaired", "reason": note}
                 yield place | {"text": text, "answer_start": offset} | outcome

@@ -93,16 +93,23 @@ def _note_rows(
         note(("bad_rows", problem.kind), row, problem.reason)
 
     document, context_at = to_numpy(samples.batch["context"].indices), samples.array("context_at")
-    is_notable = (samples.answers_have("note") | samples.answer_array("widened")) & layout.good[samples.answer_rows]
+    flags = [samples.answers_have("note"), *map(samples.answer_array, ("widened", "cuts_word", "target_unknown"))]
+    is_notable = np.any(flags, axis=0) & ~samples.answer_array("again") & layout.good[samples.answer_rows]
     for at in np.flatnonzero(is_notable).tolist():
         row, answer = int(samples.answer_rows[at]), samples.batch["answers"].values[at].as_py()
         text, offset = answer["text"], answer["answer_start"]
         given = quote(text, 32) + ("" if offset is None else f" at {offset}")
-        if answer["start"] is None:
+        if answer["note"] and answer["start"] is None:
             note(("dropped_answers", answer["note"]), row, given)
         elif answer["note"]:
             start = answer["start"] - (len(text) - len(text.lstrip()))
             note(("repairs", answer["note"]), row, f"{given}, found at {start}")
+        if answer["target_unknown"] and (answer["free"] or answer["start"] is not None):
+            target = pool.ids[answer["target_at"] :][: answer["target_length"]].tolist()
+            written = quote(job.load_tokenizer().target_text(target), 32)
+            note(("unknown_tokens", "text targets that hold one"), row, f"{given} becomes {written}")
+        if answer["cuts_word"] and not answer["widened"]:
+            note(("widened_answers", "has no text, and starts or ends inside a word"), row, given)
         if answer["widened"]:
             tokens = pool.offsets[context_at[row] + answer["first_token"] : context_at[row] + answer["last_token"] + 1]
             covered = documents[document[row]][tokens[0, 0] : tokens[-1, 1]].strip()

@@ -134,7 +134,7 @@ def _try(records: list[Record], columns: dict[str, str], unit: str) -> Trial:
 
 
 def _evidence(answer: GivenAnswer, context: Context, unit: str, cell: Any, columns: dict[str, str]) -> float:
-    text, _, start, end, _ = place(answer, context, unit, repair=False)
+    text, _, start, end, *_ = place(answer, context, unit, repair=False)
     if start is None or end is None:
         # A rating or a class occurs in many a text.
         is_code = len(answer.text) < 3 and (answer.text.isdigit() or isinstance(cell, int | float))

@@ -209,7 +209,7 @@ def _try_tokenizer(name: str, contexts: list[str], reporter: Reporter) -> None:
         reporter.warn(str(error))
         return
     tokens = tokenizer.encode([text[:_TOKENIZED_CHARACTERS].encode(errors="ignore") for text in contexts])
-    for message in unknown_tokens_warning(int(tokenizer.count_unknown(tokens).sum()), len(tokens.ids)):
+    for message in unknown_tokens_warning(int((tokens.ids == tokenizer.unknown_id).sum()), len(tokens.ids)):
         reporter.warn(message)
 
 

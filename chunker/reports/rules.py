@@ -3,24 +3,27 @@
 The rules are written out a second time here, plainly, so that a fault in the fast code cannot hide.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import groupby
+from functools import cache, lru_cache
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from chunker.arrays import Array, column_to_numpy, ranges, to_arrow, to_numpy
+from chunker.encoding.spec import single_text_ids, target_room
 from chunker.inputs.blocks import KEPT
+from chunker.reports.whole_texts import encode_whole
 from chunker.store.folder import samples_name
 from chunker.store.manifest import UnitFacts
 from chunker.store.output import Output
 from chunker.store.shards import unpack_tokens
 from chunker.windows.layout import first_tokens
 from chunker.windows.source import cls_positions
-from chunker.windows.tokenizing import encode_texts
+from chunker.windows.tokenizing import to_encode
 
 _LIST_COLUMNS = ("input_ids", "token_type_ids", "global_attention_mask", "offset_mapping")
 
@@ -28,7 +31,7 @@ _LIST_COLUMNS = ("input_ids", "token_type_ids", "global_attention_mask", "offset
 class _Gold(NamedTuple):
     first: int  # tokens of the context; -1 for an answer without a place
     last: int
-    number: int  # among the answers of its row
+    number: int  # among the answers of its row; the same for all places of a text target
     target: list[int]
 
 
@@ -37,12 +40,12 @@ class _Expected:
 
     def __init__(self, output: Output, unit: UnitFacts) -> None:
         self.samples, self.config, self.spec = output.samples(unit), output.config, output.manifest.tokenizer
-        self._tokenizer = output.tokenizer
+        self._backend, self._target = output.tokenizer.backend, cache(self._encode_target)
         contexts, questions = self.samples.batch["context"], self.samples.batch["question"]
         if not pa.types.is_dictionary(questions.type):  # as in format 1
             questions = questions.dictionary_encode(null_encoding="encode")
         texts = [text or "" for text in (*contexts.dictionary.to_pylist(), *questions.dictionary.to_pylist())]
-        self.tokens = encode_texts(self._tokenizer, list(map(str.encode, texts)), self.config.labels)
+        self.tokens = encode_whole(output.tokenizer, to_encode(list(map(str.encode, texts)), self.config.labels))
         self.context, self.question = to_numpy(contexts.indices), to_numpy(questions.indices) + len(contexts.dictionary)
         self._edges = lru_cache(1)(self._token_edges)
         self.misplaced: int | None = None  # a row with an answer that is not at its place
@@ -58,20 +61,35 @@ class _Expected:
 
     def _gold(self, row: int, answers: list[dict[str, Any]], context: str) -> Iterator[_Gold]:
         labels = self.config.labels
-        for number, answer in enumerate(answers):
-            text, start, end, target = answer["text"].strip(), answer["start"], answer["end"], []
-            if labels.target == "text":
-                (target,) = self._tokenizer.encode_targets([text], labels.max_target_tokens)[0].to_lists()
+        for number, answer in _numbered(answers):
+            text, start, end = answer["text"].strip(), answer["start"], answer["end"]
+            target = self._target(text) if labels.target == "text" else []
             if start is not None:
-                self.misplaced = row if context[start:end] != text else self.misplaced
+                self.misplaced = self.misplaced if _is_at(context[start:end], text, labels.target) else row
                 ends, starts = self._edges(self.context[row])
                 yield _Gold(int(ends.searchsorted(start, "right")), int(starts.searchsorted(end)) - 1, number, target)
-            elif text and labels.target == "text":
+            elif not answer["note"] and labels.target == "text":
                 yield _Gold(-1, -1, number, target)
+
+    def _encode_target(self, text: str) -> list[int]:
+        before, after = single_text_ids(self._backend)
+        room = target_room(self._backend, self.config.labels.max_target_tokens)
+        return [*before, *self._backend.encode(text)[0][:room], *after]
 
     def lengths(self, texts: Array) -> Array:
         lengths: Array = self.tokens.bounds[texts + 1] - self.tokens.bounds[texts]
         return lengths
+
+
+def _numbered(answers: list[dict[str, Any]]) -> Iterator[tuple[int, dict[str, Any]]]:
+    return zip(accumulate(int(not answer["again"]) for answer in answers), answers, strict=True)
+
+
+def _is_at(span: str, text: str, target: str) -> bool:
+    """A text target may differ from its place in case and white space."""
+    if span == text or target != "text":
+        return span == text
+    return bool(re.fullmatch(r"\s+".join(map(re.escape, text.split())), span, re.IGNORECASE))
 
 
 def broken_rule(output: Output, unit: UnitFacts) -> str | None:
@@ -98,7 +116,7 @@ def _check_tokens(expected: _Expected, table: pa.Table, unit: UnitFacts) -> Iter
     for row, answers in enumerate(samples.values("answers")):
         stored = [
             _Gold(a["first_token"], a["last_token"], number, pool.ids[a["target_at"] :][: a["target_length"]].tolist())
-            for number, a in enumerate(answers)
+            for number, a in _numbered(answers)
             if a["first_token"] >= 0 or a["free"]
         ]
         if samples.readable[row] and stored != expected.gold[row]:
@@ -231,4 +249,4 @@ def _whole_answers(gold: list[_Gold], low: int, high: int) -> list[_Gold]:
     for each in sorted((*free, *starting), key=lambda each: each.number):
         if each.last < high:
             distinct.setdefault(each[:2] if each.first >= 0 else tuple(each.target), each)
-    return list(distinct.values())
+    return [next(places) for _, places in groupby(distinct.values(), lambda each: each.number)]

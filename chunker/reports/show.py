@@ -108,7 +108,7 @@ def _label(source: WindowSource, row: int, offsets: Array) -> dict[str, Any] | N
     if not (source.labelled and source.numbers("has_answer")[row]):
         return None
     if "labels" in source.token_columns:
-        return {"text": source.tokenizer().backend.decode(source.tokens("labels", np.array([row])).values.tolist())}
+        return {"text": source.tokenizer().target_text(source.tokens("labels", np.array([row])).values.tolist())}
     begin, first, last = (int(source.numbers(n)[row]) for n in ("context_start", "start_positions", "end_positions"))
     characters = {"start": int(offsets[first - begin, 0]), "end": int(offsets[last - begin, 1])}
     return {"start_position": first, "end_position": last, **characters}

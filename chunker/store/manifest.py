@@ -15,7 +15,7 @@ from chunker.store import format1
 from chunker.windows.counts import Counts
 
 # Any change to the types here, to the settings that they hold or to a unit's files needs a new version.
-OUTPUT_VERSION = 2
+OUTPUT_VERSION = 3
 # Nothing in a compact shard depends on these, so they may be overridden when it is opened.
 READ_TIME_KEYS = ("windows.", "labels.negatives", "labels.partial", "labels.seed", "labels.answers", "input.on_bad_row")
 
@@ -39,6 +39,7 @@ class TokenizerFacts(TokenizerSpec, frozen=True):
     name: str | None  # the Hub id; a local tokenizer is known by its fingerprint alone
     revision: str | None
     fingerprint: str
+    new_tokens: int = 0  # those of `special_tokens` that the vocabulary did not have
 
 
 class UnitFacts(BaseModel, frozen=True):

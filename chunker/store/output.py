@@ -14,7 +14,7 @@ from chunker.encoding.backend import Backend
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.freshness import size_if_there
 from chunker.store import folder as names
-from chunker.store import format1
+from chunker.store import format1, format2
 from chunker.store.manifest import FileFacts, Manifest, UnitFacts, read_manifest
 from chunker.store.shards import map_file, read_stream
 from chunker.windows.samples import Samples
@@ -61,6 +61,8 @@ class Output:
         (batch,) = self._table(names.samples_name(unit.key)).to_batches()
         if self.manifest.format_version == 1:
             batch = format1.upgrade_samples(batch, self.shard(unit), self.config.input.keep)
+        if self.manifest.format_version <= 2:
+            batch = format2.upgrade_samples(batch)
         return Samples(batch, unit.first_sample, unit.input)
 
     def _table(self, name: str) -> pa.Table:

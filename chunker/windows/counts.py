@@ -30,8 +30,10 @@ class Counts(BaseModel, frozen=True):
     lost_answers: int = 0
     unused_answers: int = 0
     widened_answers: int = 0
+    word_cutting_spans: int = 0
     free_answers: int = 0
     cut_targets: int = 0
+    unknown_targets: int = 0
 
     windows: int = 0
     answer_windows: int = 0
@@ -46,8 +48,8 @@ class Counts(BaseModel, frozen=True):
 def count_unit(samples: Samples, layout: Layout, fixed_tokens: int) -> Counts:
     """All but the counts of documents, which no unit can know alone."""
     good, owner = layout.good, samples.answer_rows
-    counted, placed, noted = good[owner], samples.answers_have("start"), samples.answers_have("note")
-    free = samples.answer_array("free")
+    counted = good[owner] & ~samples.answer_array("again")
+    placed, noted, free = samples.answers_have("start"), samples.answers_have("note"), samples.answer_array("free")
     return Counts(
         rows=len(good),
         samples=good.sum(),
@@ -63,8 +65,10 @@ def count_unit(samples: Samples, layout: Layout, fixed_tokens: int) -> Counts:
         lost_answers=layout.lost_answers,
         unused_answers=layout.unused_answers,
         widened_answers=(counted & samples.answer_array("widened")).sum(),
+        word_cutting_spans=(counted & samples.answer_array("cuts_word")).sum(),
         free_answers=(counted & free).sum(),
         cut_targets=(counted & (placed | free) & samples.answer_array("target_cut")).sum(),
+        unknown_targets=(counted & (placed | free) & samples.answer_array("target_unknown")).sum(),
         windows=len(layout.row),
         answer_windows=layout.has_answer.sum(),
         partial_windows=layout.partial.sum(),

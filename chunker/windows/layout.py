@@ -55,11 +55,12 @@ def lay_out(samples: Samples, fixed_tokens: int, windows: WindowSettings, labels
     partial = np.zeros(len(row), bool)
     partial[window] = True
     partial[window[whole]] = False
-    lost = len(answers.number) - count_distinct(answer[whole])
+    lost = count_distinct(answers.given) - count_distinct(answers.given[answer[whole]])
     (fits,) = (whole & answers.distinct[answer]).nonzero()
     fits = fits[np.argsort(window[fits], kind="stable")]
+    fits = fits[run_starts(window[fits]) | run_starts(answers.given[answer[fits]])]
     answer, window = answer[fits], window[fits]
-    fitting = count_distinct(answer)
+    fitting = count_distinct(answers.given[answer])
     if labels.answers == "first":
         answer, window = answer[run_starts(window)], window[run_starts(window)]
 
@@ -81,7 +82,7 @@ def lay_out(samples: Samples, fixed_tokens: int, windows: WindowSettings, labels
         partial=partial[taken],
         dropped_windows=int((empty & ~keep).sum()),
         lost_answers=lost,
-        unused_answers=fitting - count_distinct(answer),
+        unused_answers=fitting - count_distinct(answers.given[answer]),
     )
 
 
@@ -135,6 +136,7 @@ def _overlap(windows: WindowSettings) -> int:
 @dataclass(frozen=True)
 class _Answers:
     number: Array  # among all answers of the unit
+    given: Array  # the same for all places of one text target
     row: Array
     first: Array  # tokens of the context
     last: Array
@@ -152,7 +154,8 @@ def _usable_answers(samples: Samples, good: Array) -> _Answers:
     keys = [(row.astype(np.int64) << 32) + each for each in (end, first)]
     order, distinct = np.lexsort(keys), np.zeros(len(number), bool)
     distinct[order] = run_starts(keys[0][order]) | run_starts(keys[1][order])
-    return _Answers(number, row, first, last, free, distinct)
+    given = np.cumsum(~samples.answer_array("again"))[number]
+    return _Answers(number, given, row, first, last, free, distinct)
 
 
 def _meetings(

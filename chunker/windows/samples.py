@@ -83,6 +83,16 @@ class Samples:
         found = self.batch["answers"][row].as_py()
         return [PlacedAnswer._make(answer[name] for name in PlacedAnswer._fields) for answer in found]
 
+    def gold_texts(self, row: int) -> list[str]:
+        return [answer.text for answer in self.answers(row) if not answer.again]
+
+    def right_texts(self, row: int) -> list[str]:
+        """Those that an answer is scored against."""
+        gold, aliases = self.gold_texts(row), self.value("aliases", row)
+        if gold and aliases:
+            return list(aliases) if self.value("only_aliases", row) else [*gold, *aliases]
+        return gold
+
     def value(self, name: str, row: int) -> Any:
         return int(self.sample_index[row]) if name == "sample_index" else self.column(name)[row].as_py()
 

@@ -8,6 +8,8 @@ import pyarrow as pa
 from chunker.arrays import Array, bounds_of
 from chunker.config.schema import Labels
 from chunker.encoding.tokenizer import Tokenizer
+from chunker.inputs.answers import GivenAnswer
+from chunker.inputs.placing import Context, PlacedAnswer, place, place_text_target
 from chunker.windows.layout import Layout
 from chunker.windows.samples import Samples
 
@@ -19,7 +21,7 @@ class TargetTokens(NamedTuple):
     at: Array
     length: Array
     cut: Array
-    free: Array  # whether it serves although it has no place in the context
+    unknown: Array  # whether it holds the unknown token
 
 
 class Target:
@@ -27,7 +29,10 @@ class Target:
 
     columns: ClassVar[dict[str, pa.DataType]] = {}
 
-    def encode(self, answers: list[str], placed: Array, tokenizer: Tokenizer, labels: Labels) -> TargetTokens:
+    def place(self, answer: GivenAnswer, context: Context, unit: str, repair: bool) -> list[PlacedAnswer]:
+        return [place(answer, context, unit, repair)]
+
+    def encode(self, answers: list[str], tokenizer: Tokenizer, labels: Labels) -> TargetTokens:
         nothing, never = np.zeros(len(answers), np.int64), np.zeros(len(answers), bool)
         return TargetTokens(np.empty(0, np.int32), nothing, nothing, never, never)
 
@@ -51,12 +56,16 @@ class SpanTarget(Target):
 class TextTarget(Target):
     columns: ClassVar = {"labels": pa.list_(pa.int32()), "has_answer": pa.bool_()}
 
-    def encode(self, answers: list[str], placed: Array, tokenizer: Tokenizer, labels: Labels) -> TargetTokens:
+    def place(self, answer: GivenAnswer, context: Context, unit: str, repair: bool) -> list[PlacedAnswer]:
+        return place_text_target(answer, context, unit, repair)
+
+    def encode(self, answers: list[str], tokenizer: Tokenizer, labels: Labels) -> TargetTokens:
         distinct: dict[str, int] = {}
         number = np.array([distinct.setdefault(text.strip(), len(distinct)) for text in answers], np.int64)
         (ids, lengths), cut = tokenizer.encode_targets(list(distinct), labels.max_target_tokens)
-        free = ~placed & (number != distinct.get("", -1))
-        return TargetTokens(ids, bounds_of(lengths)[number], lengths[number], cut[number], free)
+        bounds = bounds_of(lengths)
+        unknown = tokenizer.count_unknown(ids, bounds) > 0
+        return TargetTokens(ids, bounds[number], lengths[number], cut[number], unknown[number])
 
     def label(self, samples: Samples, layout: Layout, context_start: Array, cls: Array) -> dict[str, Array]:
         places = {name: _of_answer(samples, layout, name) for name in ("target_at", "target_length")}

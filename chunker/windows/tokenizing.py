@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from chunker import digests
-from chunker.arrays import Array, bounds_of, list_array, text_array, text_bytes, to_arrow
+from chunker.arrays import Array, bounds_of, list_array, text_array, text_bytes, to_arrow, to_numpy
 from chunker.config.schema import Config, Labels
 from chunker.encoding.encoder import MAX_PIECE_BYTES, Tokens
 from chunker.encoding.tokenizer import Tokenizer
-from chunker.inputs.answers import UnreadableError, parse_answers
+from chunker.inputs.answers import UnreadableError, alias_texts, parse_answers
 from chunker.inputs.blocks import KEPT
-from chunker.inputs.placing import AnswerFields, Context, PlacedAnswer, place, place_plain
+from chunker.inputs.placing import AnswerFields, Context, PlacedAnswer, place_plain
 from chunker.inputs.rows import Problem, Row
 from chunker.text import quote
 from chunker.windows.samples import dictionary_array
@@ -56,10 +56,10 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, config: Config, target: Target) -
     problems = [row.problem for row in rows.rows]
     documents = text_bytes(rows.documents)
     texts = list(map(bytes.decode, documents))
-    answers, per_row = _place_answers(rows, texts, config, problems)
+    answers, per_row = _place_answers(rows, texts, config, target, problems)
     numbers: dict[str, int] = {}
     question = np.array([numbers.setdefault(row.question, len(numbers)) for row in rows.rows], np.int64)
-    tokens = encode_texts(tokenizer, [*documents, *map(str.encode, numbers)], config.labels)
+    tokens = tokenizer.encode(to_encode([*documents, *map(str.encode, numbers)], config.labels))
     context, asked, lengths = rows.document, question + len(rows.documents), np.diff(tokens.bounds)
 
     owner = np.repeat(np.arange(len(per_row)), per_row)
@@ -72,7 +72,7 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, config: Config, target: Target) -
             no_token = _TOO_LONG if too_long[at] else None if lengths[context[at]] else _NO_TOKEN
             problems[at] = no_token or _unplaced(PlacedAnswer._make(answers[first_answer[at]]))
 
-    unknown, special = tokenizer.count_unknown(tokens), tokenizer.yields_specials(tokens)
+    unknown, special = tokenizer.count_unknown(tokens.ids, tokens.bounds), tokenizer.yields_specials(tokens)
     numeric = {
         "sample_offset": rows.sample_offset.astype(np.int64),
         "file_offset": rows.file_offset.astype(np.int32),
@@ -86,7 +86,7 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, config: Config, target: Target) -
         "special_text": special[context] | special[asked],
         "offset_drift": np.array(list(map(tokenizer.drifts, texts)), bool)[context],
     }
-    aliases = [_texts_in(row.aliases) if row.aliases else () for row in rows.rows]
+    aliases = [alias_texts(row.aliases) if row.aliases else () for row in rows.rows]
     columns = {
         **{name: to_arrow(values) for name, values in numeric.items()},
         "example_id": text_array([row.id for row in rows.rows]),
@@ -95,6 +95,7 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, config: Config, target: Target) -
         "context": dictionary_array(context, rows.documents),
         "answers": list_array(per_row, pa.StructArray.from_arrays(answer_columns.values(), list(answer_columns))),
         "aliases": list_array(list(map(len, aliases)), text_array([each for row in aliases for each in row])),
+        "only_aliases": to_arrow(np.array([row.only_aliases for row in rows.rows], bool)),
         **problem_columns(problems),
         **{KEPT + name: column for name, column in rows.kept.items()},
     }
@@ -102,9 +103,9 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, config: Config, target: Target) -
     return pa.RecordBatch.from_pydict(columns, metadata=rows.metadata), TokenPool(ids, tokens.offsets)
 
 
-def encode_texts(tokenizer: Tokenizer, texts: list[bytes], labels: Labels) -> Tokens:
+def to_encode(texts: list[bytes], labels: Labels) -> list[bytes]:
     """A model that writes its answers learnt from whole prompts, in which spaces after a text make no token."""
-    return tokenizer.encode([text.rstrip() for text in texts] if labels.target == "text" else texts)
+    return [text.rstrip() for text in texts] if labels.target == "text" else texts
 
 
 def problem_columns(problems: list[Problem | None]) -> dict[str, pa.Array]:
@@ -116,12 +117,8 @@ def problem_columns(problems: list[Problem | None]) -> dict[str, pa.Array]:
     }
 
 
-def _texts_in(cell: Any) -> list[str]:
-    return [each for each in cell if isinstance(each, str)] if isinstance(cell, list) else []
-
-
 def _place_answers(
-    rows: Rows, documents: list[str], config: Config, problems: list[Problem | None]
+    rows: Rows, documents: list[str], config: Config, target: Target, problems: list[Problem | None]
 ) -> tuple[list[AnswerFields], Array]:
     """The answers of all rows, and how many each has. A row whose answers cannot be read gets its problem."""
     unit, repair, no_answer = config.input.offset_unit, config.labels.misaligned == "repair", config.input.no_answer
@@ -138,7 +135,7 @@ def _place_answers(
             except UnreadableError as error:
                 problems[at] = Problem("unreadable answers", str(error))
                 continue
-            placed = [place(answer, context, unit, repair) for answer in given]
+            placed = [each for answer in given for each in target.place(answer, context, unit, repair)]
         if no_answer:
             placed = [answer for answer in placed if answer[0].strip() not in no_answer]
         answers += placed
@@ -156,16 +153,15 @@ def _answer_columns(
     target: Target,
 ) -> tuple[dict[str, Any], Array]:
     """The fields of the answers, and the tokens of their targets. An answer that gives no token loses its place."""
-    texts, offsets, starts, ends, notes = (list(map(itemgetter(at), answers)) for at in range(5))
+    texts, offsets, starts, ends, notes, again, cuts_word = (list(map(itemgetter(at), answers)) for at in range(7))
     (offset, has_offset), (start, has_place), (end, _) = map(_numbers_or_none, (offsets, starts, ends))
     first, last = _covering_tokens(tokens, document, start, end)
     placed = has_place & (first <= last)
     for at in np.flatnonzero(has_place & ~placed).tolist():
-        answers[at] = texts[at], offsets[at], None, None, "it gives no token"
+        answers[at] = PlacedAnswer(texts[at], offsets[at], note="it gives no token")
         notes[at] = "it gives no token"
-    targets = target.encode(texts, placed, tokenizer, config.labels)
-    for at in np.flatnonzero(targets.free).tolist():
-        notes[at] = None
+    targets, note = target.encode(texts, tokenizer, config.labels), text_array(notes)
+    free = ~placed & to_numpy(note.is_null())
 
     widened = np.zeros(len(answers), bool)
     (held,) = placed.nonzero()
@@ -186,12 +182,15 @@ def _answer_columns(
         "answer_start": to_arrow(offset, has_offset),
         "start": to_arrow(start.astype(np.int32), placed),
         "end": to_arrow(end.astype(np.int32), placed),
-        "note": text_array(notes),
+        "note": note,
         **{name: to_arrow(values.astype(np.int32)) for name, values in numeric.items()},
-        "free": to_arrow(targets.free),
+        "free": to_arrow(free),
         "widened": to_arrow(widened),
         "target_cut": to_arrow(targets.cut),
-        "usable": placed | targets.free,
+        "again": to_arrow(np.array(again, bool)),
+        "cuts_word": to_arrow(np.array(cuts_word, bool)),
+        "target_unknown": to_arrow(targets.unknown),
+        "usable": placed | free,
     }, targets.ids
 
 

@@ -1,0 +1,96 @@
+"""The exports of Label Studio, Argilla and doccano, with all that they hold beside the answers."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import chunker
+from tests.support import SAILING, spans
+
+pytestmark = pytest.mark.filterwarnings("error:(?!.*(unknown token|needed repair)):chunker.ChunkerWarning")
+
+PAIR = {"question": "Where to?", "context": SAILING}
+BERGEN, FERRY = {"start": 29, "end": 35}, {"start": 14, "end": 19}
+RESULTS = {"answers": "annotations.*.result.*.value"}
+
+
+def result(kind, name="answer", **value):
+    return {"type": kind, "from_name": name, "value": value}
+
+
+def task(*results, cancelled=()):
+    skipped = [{"was_cancelled": True, "result": [each]} for each in cancelled]
+    return PAIR | {"annotations": [*skipped, {"was_cancelled": False, "result": list(results)}]}
+
+
+SPAN, CHOICE = result("labels", text="Bergen", **BERGEN), result("choices", "kind", choices=["easy"])
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        (task(CHOICE, SPAN), [(29, 35)]),
+        (task(result("textarea", text=["ferry"]), SPAN), [(29, 35)]),
+        (task(result("textarea", text=["ferry"], **FERRY), SPAN), [(29, 35)]),
+        (task(result("rating", rating=4), {"type": "relation", "from_id": "a", "to_id": "b"}, SPAN), [(29, 35)]),
+        (task(SPAN, cancelled=[result("labels", text="ferry", **FERRY)]), [(29, 35)]),
+        (task(CHOICE, result("textarea", "notes", text=["ferry"])), []),
+        (task(CHOICE, result("textarea", text=["Bergen"])), [(29, 35)]),
+    ],
+)
+def test_label_studios_spans_of_good_annotations_alone_count(project, row, expected):
+    summary = project.run([row], input={"columns": RESULTS}, windows={"max_length": 64})
+    assert (spans(project.output), summary["answers"], summary["dropped_answers"]) == (expected, len(expected), 0)
+
+
+@pytest.mark.parametrize("misaligned", ["repair", "reject"])
+@pytest.mark.parametrize(("between", "written"), [("\n", "\\n"), ("  ", " "), ("\r\n", "\\n")])
+def test_a_text_that_differs_from_its_span_in_white_space_alone(project, between, written, misaligned):
+    context = f"to Bergen or to{between}Bergen"
+    answer = {"text": f"to{written}Bergen", "start": 13, "end": len(context)}
+    project.run([PAIR | {"context": context, "answers": [answer]}], labels={"misaligned": misaligned})
+    assert spans(project.output) == [(13, len(context))]
+    assert chunker.score(project.output, {"0": "to Bergen"})["exact_match"] == 100
+    assert project.ask("verify", "out")["ok"]
+
+
+def responses(*pairs):
+    values, statuses = zip(*pairs, strict=True)
+    return PAIR | {"answer.responses": [[each] for each in values], "answer.responses.status": statuses}
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.parquet"])
+def test_argillas_discarded_and_pending_responses_do_not_count(project, name):
+    rows = [responses((FERRY, "discarded"), (BERGEN, "submitted")), responses((FERRY, "discarded")), PAIR]
+    rows = [each | {"status": "pending" if at else "completed"} for at, each in enumerate(rows)]
+    pq.write_table(pa.Table.from_pylist(rows), project.folder / "in.parquet")
+    settings = {"path": name, "columns": {"answers": "answer.responses"}, "on_bad_row": "skip"}
+    with pytest.warns(chunker.ChunkerWarning, match="most rows are bad"):
+        summary = project.run(rows, input=settings, windows={"max_length": 64})
+    assert (spans(project.output), summary["answers"], summary["rejected"]) == ([(29, 35)], 1, 2)
+
+
+def test_argillas_nested_responses(project):
+    given = [{"value": [FERRY], "status": "draft"}, {"value": [BERGEN], "status": "submitted"}]
+    settings = {"columns": {"answers": "responses.answer.*.value"}}
+    project.run([PAIR | {"responses": {"answer": given}}], input=settings, windows={"max_length": 64})
+    assert spans(project.output) == [(29, 35)]
+
+
+@pytest.mark.parametrize(
+    ("before", "counted", "unit"),
+    [("a\r\n\r\n", 3, "crlf"), ("\U0001f6a2\U0001f6a2\r\n", 3, "crlf"), ("\U0001f6a2\U0001f6a2\r\n", 5, "utf16_crlf")],
+)
+def test_offsets_that_count_crlf_as_one(project, before, counted, unit):
+    row = PAIR | {"context": before + SAILING, "answers": [[29 + counted, 35 + counted, "A"]]}
+    project.run([row], input={"offset_unit": unit}, windows={"max_length": 64})
+    assert spans(project.output) == [(29 + len(before), 35 + len(before))]
+
+
+@pytest.mark.parametrize("context", [SAILING, "В понедельник паром плывёт в Берген."])
+def test_one_span_without_a_text_that_cuts_a_word_is_a_warning(project, context):
+    rows = [PAIR | {"context": context, "answers": [[start, 35, "A"]]} for start in [29] * 20 + [31]]
+    with pytest.warns(chunker.ChunkerWarning, match="a word is cut through by 1 span without a text"):
+        assert project.run(rows, windows={"max_length": 64})["word_cutting_spans"] == 1
+    (kind,) = project.ask("check", project.config)["findings"]["widened_answers"]
+    assert kind["examples"][0]["line"] == 21

@@ -20,7 +20,7 @@ from chunker.inputs.finding import find_files
 from chunker.inputs.remote_files import RemoteFile, downloaded
 from chunker.jobs.reporter import Reporter
 from chunker.jobs.summary import unknown_tokens_warning
-from chunker.reports import guessing
+from chunker.reports import trials as guessing
 from chunker.reports.markers import EndMarkers
 from chunker.reports.peeking import JOINED_TEXT, join_documents, peek
 from chunker.store.output import split_names

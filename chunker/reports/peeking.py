@@ -12,7 +12,7 @@ from chunker.inputs.fields import Record, lookup
 from chunker.inputs.files import InputFile
 from chunker.inputs.names import last_name
 from chunker.inputs.parts import Part, read_records
-from chunker.reports.guessing import columns_of, id_column, longest_texts, text_columns
+from chunker.reports.trials import columns_of, id_column, longest_texts, text_columns
 
 _READ_RECORDS, _READ_CHARACTERS, _TRIED_RECORDS = 2000, 32 << 20, 200
 _CSV_STYLES = (Csv(), Csv(escape="\\"), Csv(quote=None))

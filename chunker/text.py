@@ -1,6 +1,13 @@
-"""Wording that messages share."""
+"""Wording that messages share, and a fact about scripts."""
 
+import re
 from collections.abc import Sequence
+
+# Scripts that put no space between words: Thai and Lao, Tibetan, Burmese, Khmer, kana, and Chinese characters.
+UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u0f00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\uff66-\uff9f"
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f]"
+)
 
 
 def count(number: int, noun: str) -> str:

@@ -1,6 +1,7 @@
 """Answers as tools and people write them, and `init` finding its way to them."""
 
 import json
+from contextlib import nullcontext
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -76,7 +77,8 @@ def init(project, data, documents=None):
 @pytest.mark.parametrize("name", SHAPES)
 def test_init_and_run_give_the_right_span(project, name):
     project.write(name, SHAPES[name])
-    init(project, name)
+    with pytest.warns(chunker.ChunkerWarning, match="long_answer would fit") if "natural" in name else nullcontext():
+        init(project, name)
     summary = chunker.run(project.config)
     assert (spans(summary["output"]), summary["repaired"]) == ([(47, 53)], 0)
 

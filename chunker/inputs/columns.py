@@ -12,7 +12,7 @@ from chunker.config.schema import Config, Input
 from chunker.inputs import kept
 from chunker.inputs.answers import OFFSET_KEYS
 from chunker.inputs.columnar import schema_paths
-from chunker.inputs.fields import Record, field_paths, has_column, is_within
+from chunker.inputs.fields import Record, field_paths, has_column, overlap
 from chunker.inputs.files import InputFile
 from chunker.inputs.names import guess_column, last_name
 from chunker.inputs.rows import Roles
@@ -65,7 +65,7 @@ class SchemaScanner:
             types = dict(schema_paths(schema))
             self.found.names = dict.fromkeys(types)
             # What is exploded no longer has the type that the file declares.
-            intact = [n for n in roles.kept if not any(is_within(n, e) or is_within(e, n) for e in roles.explode)]
+            intact = [n for n in roles.kept if not any(overlap(n, each) for each in roles.explode)]
             self.declared_types = {n: kept.plain_type(types[n]) for n in intact if n in types and "*" not in n}
             self.found.class_labels = {n: each for n, each in kept.class_labels(schema).items() if n in intact}
 

@@ -1,11 +1,11 @@
 """`input.explode`: a row for each item of some lists. And noticing a list that is read only in part."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from chunker.inputs import cells
-from chunker.inputs.fields import Record, is_within, lookup, replaced
+from chunker.inputs.fields import Record, is_within, lookup, overlap, replaced
 from chunker.text import count
 
 
@@ -51,15 +51,14 @@ def items_of(value: Any) -> list[Any]:
 class ListWatcher:
     """Makes rows of records, and counts the records whose lists may not be read as the user means them."""
 
-    def __init__(self, exploded: list[str], wanted: Iterable[str], answers: Iterable[str]) -> None:
+    def __init__(self, exploded: list[str], wanted: Iterable[str], answers: Sequence[str]) -> None:
         self.doubts = Counter[str]()  # by a message, in which {} stands for how many records
         self._exploded = exploded
         self._read: dict[str, set[str]] = defaultdict(set)  # the items of each list that paths name by their number
         for steps in (path.split(".") for path in wanted):
             for at in (at for at, step in enumerate(steps) if step.isdecimal()):
                 self._read[".".join(steps[:at])].add(steps[at])
-        is_apart = [not any(is_within(a, b) or is_within(b, a) for b in exploded) for a in answers]
-        self._shared_answers = list(answers) if exploded and all(is_apart) else []
+        self._shared_answers = [] if any(overlap(a, b) for a in answers for b in exploded) else answers
         self.is_needed = bool(exploded or self._read)
 
     def rows(self, record: Record | str) -> list[Record | str]:

@@ -1,5 +1,6 @@
 """Finding a configured column in a record."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -42,6 +43,12 @@ def replaced(value: Any, path: str, new: Any) -> Any:
 def is_within(path: str, outer: str) -> bool:
     """Whether a path is another, or goes on from it."""
     return f"{path}.".startswith(f"{outer}.")
+
+
+def overlap(one: str, other: str) -> bool:
+    """Whether two paths reach any of the same values, whichever items of lists they name."""
+    one, other = (re.sub(r"\.(\*|\d+)(?=\.|$)", "", path) for path in (one, other))
+    return is_within(one, other) or is_within(other, one)
 
 
 def has_column(record: Record, path: str) -> bool:

@@ -4,15 +4,38 @@ import re
 
 from chunker.inputs.answers import OFFSET_KEYS
 
-_CONTEXT = ("context", "passage", "document", "document_text", "paragraph", "article", "story", "doc", "content")
+_CONTEXT = (
+    "context",
+    "passage",
+    "document",
+    "document_text",
+    "paragraph",
+    "article",
+    "story",
+    "plot",
+    "doc",
+    "content",
+)
 # The likeliest come first.
 USUAL_NAMES = {
     "id": ("id", "qid", "question_id", "example_id", "uid", "uuid", "_id"),
-    "question": ("question", "query", "question_text", "q", "prompt"),
-    "context": (*_CONTEXT, "body", "text"),
+    "question": ("question", "query", "question_text", "q", "prompt", "instruction"),
+    "context": (*_CONTEXT, "body", "text", "input"),
     "text": ("text", *_CONTEXT, "body"),
     "document_id": ("document_id", "doc_id", "docid", "context_id", "passage_id", "document", "doc", "file", "title"),
-    "answers": ("answers", "answer_text", "answer", "answer_texts", "gold", "spans", "label", "labels", "target"),
+    "answers": (
+        "answers",
+        "answer_text",
+        "answer",
+        "answer_texts",
+        "gold",
+        "spans",
+        "label",
+        "labels",
+        "target",
+        "output",
+        "outputs",
+    ),
 }
 
 
@@ -30,7 +53,7 @@ def likely_columns(role: str, columns: list[str]) -> list[str]:
     fit.sort(key=lambda column: column.count("."))
     likely = [column for name in names for column in fit if name in (last_name(column), column.rpartition(".")[2])]
     if role == "answers":  # an object with offsets, whatever it is called
-        likely += [c.rpartition(".")[0].removesuffix(".*") for c in fit if c.rpartition(".")[2] in OFFSET_KEYS]
+        likely += [c.rpartition(".")[0].rstrip(".*") for c in fit if c.rpartition(".")[2] in OFFSET_KEYS]
     if names and not role.endswith("id"):
         likely += [c for c in fit if names[0].removesuffix("s") in last_name(c) and "start" not in c]
     return list(dict.fromkeys(filter(None, likely)))

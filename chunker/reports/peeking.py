@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import product
+from itertools import islice, product
 from typing import NamedTuple
 
 from chunker.config.schema import Csv, Input
@@ -12,10 +12,12 @@ from chunker.inputs.fields import Record, lookup
 from chunker.inputs.files import InputFile
 from chunker.inputs.names import last_name
 from chunker.inputs.parts import Part, read_records
-from chunker.reports.trials import columns_of, id_column, longest_texts, text_columns
+from chunker.reports.guessing import context_columns, id_column
+from chunker.reports.text_columns import columns_of
 
 _READ_RECORDS, _READ_CHARACTERS, _TRIED_RECORDS = 2000, 32 << 20, 200
 _CSV_STYLES = (Csv(), Csv(escape="\\"), Csv(quote=None))
+_TELLS_THE_UNIT = re.compile(r"\\r\\n|[\U00010000-\U0010ffff]")  # tools count these in different ways
 _SURELY_NAMES_A_DOCUMENT = re.compile("(doc|document|context|passage)_?id|file(_?name)?")
 _NAMES_A_DOCUMENT = re.compile(".*(doc|context|passage|article|paper|contract|source|story|file|text).*")
 JOINED_TEXT = "the document"  # the field in which a question gets its document's text
@@ -60,7 +62,11 @@ def _peek(files: list[InputFile], settings: Input) -> Peek:
             characters += sum(len(value) for value in record.values() if isinstance(value, str | list))
         if len(records) + faults >= _READ_RECORDS or characters >= _READ_CHARACTERS:
             break
-    return Peek(records[:: -(-len(records) // _TRIED_RECORDS) or 1], settings.csv, faults)
+    spread = range(0, len(records), -(-len(records) // _TRIED_RECORDS) or 1)
+    telling = islice(
+        (at for at, record in enumerate(records) if _TELLS_THE_UNIT.search(repr(record))), _TRIED_RECORDS // 4
+    )
+    return Peek([records[at] for at in sorted({*spread, *telling})], settings.csv, faults)
 
 
 def join_documents(
@@ -71,8 +77,8 @@ def join_documents(
     Each question that names a document gets its text.
     """
     first = peek(files, settings).records
-    text = next(iter([*text_columns("text", first), *longest_texts(first)]), "text")
-    ids = [column for column in (id_column(first), *columns_of(first)) if column and column != text]
+    text = next((column.first_item for column, _ in context_columns(first, None, "text")), "text")
+    ids = [column for column in (id_column(first, []), *columns_of(first)) if column and column != text]
     cells = {column: [_id(question, column) for question in questions] for column in columns_of(questions)}
     wanted = {cell for values in cells.values() for cell in values if cell}
     texts: dict[str, dict[str | None, str]] = {column: {} for column in ids}

@@ -1,95 +1,126 @@
-"""Which columns mean what: guessed from their names, and then tried on some records."""
+"""Which column holds the answers: each is read as a run would read it, and judged by what it finds in the contexts."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from chunker.config.schema import Columns, Input, OffsetUnit
 from chunker.inputs.answers import OFFSET_KEYS, GivenAnswer, UnreadableError, parse_answers
-from chunker.inputs.fields import Record, field_paths, lookup
-from chunker.inputs.names import last_name, likely_columns
-from chunker.inputs.placing import Context, is_inside_word, place
+from chunker.inputs.fields import Record, overlap
+from chunker.inputs.names import USUAL_NAMES, last_name, likely_columns
+from chunker.inputs.placing import Context, PlacedAnswer, place
 from chunker.inputs.rows import Roles
+from chunker.reports.markers import EndMarkers
+from chunker.reports.text_columns import columns_of
 
-_TRIED_CONTEXTS = 3
-# Spans of the context that tools keep beside the answers.
-_NOT_ANSWERS = re.compile(r"(^|[._])(tokens|candidates|predictions?|plausible|drafts|aliases)([._]|$)")
+_JUDGED_ANSWERS = 5  # of each row
+# Spans of the context that tools keep beside the answers, and what a model answered.
+_NOT_ANSWERS = re.compile(r"(^|[._ -])(tokens|candidates|plausible|aliases|title)([._ -]|$)", re.IGNORECASE)
+_OF_A_MODEL = re.compile(
+    r"(^|[._ -])(pred|predict(ion|ed)|suggest(ion|ed)|draft|model|generated|llm)s?([._ -]|$)", re.IGNORECASE
+)
+_NAMES_ANSWERS = re.compile("answer|annotation|span|label|gold|target|output|response|entities")
 _NAMES_A_SPAN = re.compile("|".join([*OFFSET_KEYS, ".*(ans|span|char|word|token|byte).*"]))
-# What a row is worth as evidence: its text is at its offset, its bare span is whole words, or its text is somewhere.
-_EXACT, _WHOLE_WORDS, _SOMEWHERE = 1.0, 0.9, 0.6
-_NAME_BONUS, _BARE_OFFSETS_BONUS = 0.45, 0.05
-_LONG_PENALTY = 0.1  # beside a long answer there is a short one
+# What an answer is worth as evidence: its text is at its offset, its bare span is whole words, its text is somewhere,
+# or its bare span is whole words with white space round them.
+_EXACT, _WHOLE_WORDS, _SOMEWHERE, _RAGGED = 1.0, 0.9, 0.6, 0.3
+_NAME_BONUS, _USUAL_NAME_BONUS, _BARE_OFFSETS_BONUS = 0.45, 0.03, 0.05
 
 
 @dataclass(frozen=True)
 class Trial:
-    """How well some settings read the records."""
+    """How well some settings read the rows. Its dicts have an entry for each row with answers, by its number."""
 
     columns: dict[str, str]
     offset_unit: str
-    evidence: list[float]  # of each row that has answers
-    answers: list[tuple[str, str]]  # a context, and an answer's text
+    evidence: dict[int, float]
+    answers: dict[int, tuple[str, PlacedAnswer]]  # the context, and its first answer
     has_offsets: bool
+    is_named: bool = False  # whether its column is called as answers are
+    other_unit: str | None = None  # one that fits as well, but gives other answers
+
+    @property
+    def column(self) -> str:
+        return self.columns.get("answers") or self.columns["answer_start"]
 
     @property
     def share(self) -> float:
         """Of the rows with answers, those in whose context one lies."""
-        return sum(map(bool, self.evidence)) / max(len(self.evidence), 1)
+        return sum(map(bool, self.evidence.values())) / max(len(self.evidence), 1)
+
+    @property
+    def fits(self) -> bool:
+        return self.share > 0.5
 
     @property
     def score(self) -> float:
-        return sum(self.evidence) / max(len(self.evidence), 1)
+        return sum(self.evidence.values()) / max(len(self.evidence), 1)
 
+    @property
+    def has_usual_name(self) -> bool:
+        return last_name(self.column).removesuffix("s") in USUAL_NAMES["answers"]
 
-def columns_of(records: list[Record]) -> list[str]:
-    return list(dict.fromkeys(path for record in records for path in field_paths(record)))
+    @property
+    def is_of_a_model(self) -> bool:
+        return bool(_OF_A_MODEL.search(self.column))
 
-
-def text_columns(role: str, records: list[Record]) -> list[str]:
-    """Those with a name that suits the role, and text in them. Of a list, the first item is meant."""
-    named = (column.replace("*", "0") for column in likely_columns(role, columns_of(records)))
-    paths = (path for column in named for path in (column, f"{column}.0"))
-    return [path for path in paths if any(isinstance(lookup(record, path), str | bytes) for record in records)]
-
-
-def id_column(records: list[Record]) -> str | None:
-    return next((column for column in likely_columns("id", columns_of(records)) if "*" not in column), None)
-
-
-def longest_texts(records: list[Record]) -> list[str]:
-    """The columns of text, the one with most of it first."""
-    paths = (column.replace("*", "0") for column in columns_of(records))
-    sizes = {path: sum(len(v) for r in records if isinstance(v := lookup(r, path), str)) for path in paths}
-    return sorted(filter(sizes.get, sizes), key=lambda path: -sizes[path])
-
-
-def answer_trials(records: list[Record], question: str, contexts: list[str]) -> list[Trial]:
-    """The best way to read each column that may hold answers, the most convincing first."""
-    columns = columns_of(records)
-    likely = likely_columns("answers", columns)
-    named = [column for column in likely if re.search("answer|annotation|span|label|gold|target", column.lower())]
-    offsets, ranked = list(_offset_columns([each for each in columns if not _NOT_ANSWERS.search(each)])), []
-    for context, answers in product(contexts[:_TRIED_CONTEXTS], dict.fromkeys([*likely, *columns, None])):
-        if answers in (context, question) or _NOT_ANSWERS.search(answers or ""):
-            continue
-        roles = {"question": question, "context": context} | ({"answers": answers} if answers else {})
-        # Offsets without a text prove little, so their names must say what they are: `start_page` does not.
-        tried = (
-            [{}, *offsets]
-            if answers
-            else [own for own in offsets if _NAMES_A_SPAN.fullmatch(last_name(own["answer_start"]))]
+    @property
+    def is_credible(self) -> bool:
+        """Without a name that says so it takes offsets, since a heading lies in its context too."""
+        return not self.is_of_a_model and (
+            self.is_named or (self.has_offsets and self.fits and self.score > _SOMEWHERE)
         )
-        if not tried:
+
+    @property
+    def weight(self) -> float:
+        bonus = _NAME_BONUS * self.is_named + _USUAL_NAME_BONUS * self.has_usual_name
+        return self.score + bonus + _BARE_OFFSETS_BONUS * ("answers" not in self.columns)
+
+    def agrees_with(self, other: "Trial") -> bool:
+        return self._share_with(other, str.__eq__) > 0.8
+
+    def lies_inside(self, other: "Trial") -> bool:
+        """As an answer does in its sentence."""
+        return self._share_with(other, lambda ours, theirs: ours in theirs and ours != theirs) > 0.5
+
+    def _share_with(self, other: "Trial", relation: Callable[[str, str], bool]) -> float:
+        both = self.answers.keys() & other.answers.keys()
+        texts = ([each.answers[row][1].text.strip() for each in (self, other)] for row in both)
+        return sum(relation(*pair) for pair in texts) / max(len(both), 1)
+
+    def no_answer_marker(self) -> str | None:
+        """A word that ends every context, or the one text that comes without an offset where all others have one."""
+        markers = EndMarkers()
+        pairs = [(context, answer.text) for context, answer in self.answers.values()]
+        markers.add({context for context, _ in pairs}, pairs)
+        loose = Counter(answer.text for _, answer in self.answers.values() if answer.answer_start is None)
+        is_nowhere = any(each.answer_start is None and not self.evidence[at] for at, (_, each) in self.answers.items())
+        return markers.marker() or (min(loose) if self.has_offsets and len(loose) == 1 and is_nowhere else None)
+
+
+def answer_trials(rows: list[Record], question: str, context: str, exploded: list[str]) -> Iterator[Trial]:
+    """The best way to read each column as answers. One that is the question or the context, or holds them, is not."""
+    columns = [each for each in columns_of(rows) if not (overlap(each, question) or overlap(each, context))]
+    columns = [each for each in columns if not _NOT_ANSWERS.search(each)]
+    likely, offsets = likely_columns("answers", columns), list(_offset_columns(columns))
+    for answers in dict.fromkeys([*likely, *columns]):
+        if overlap(answers, question) or overlap(answers, context):
             continue
-        best = _best_trial(records, roles, tried)
-        if answers in named:
-            ranked.append((best.score + _NAME_BONUS - _LONG_PENALTY * ("long" in (answers or "")), best))
-        elif best.has_offsets and best.share > 0.5 and best.score > _SOMEWHERE:  # a title lies in its context too
-            ranked.append((best.score + (0 if answers else _BARE_OFFSETS_BONUS), best))
-    ranked.sort(key=lambda each: (each[1].share <= 0.5, -round(each[0], 2)))
-    return [trial for _, trial in ranked]
+        # A model's offsets go only with a model's answers.
+        own = [each for each in offsets if _OF_A_MODEL.search(answers) or not _OF_A_MODEL.search(each["answer_start"])]
+        best = _best_trial(rows, {"question": question, "context": context, "answers": answers}, [{}, *own], exploded)
+        is_named = (answers in likely and _NAMES_ANSWERS.search(answers.lower())) or "answer" in answers.lower()
+        yield replace(best, is_named=bool(is_named) and not _is_offset(answers))
+    # Offsets without a text prove little, so their names must say what they are: `start_page` does not.
+    for each in offsets:
+        if _NAMES_A_SPAN.fullmatch(last_name(each["answer_start"])):
+            yield _best_trial(rows, {"question": question, "context": context}, [each], exploded)
+
+
+def _is_offset(column: str) -> bool:
+    return bool(re.search(r"(^|_)(start|begin|end)s?(_|$)", last_name(column)))
 
 
 def _offset_columns(columns: list[str]) -> Iterator[dict[str, str]]:
@@ -101,48 +132,63 @@ def _offset_columns(columns: list[str]) -> Iterator[dict[str, str]]:
             yield {"answer_start": column} | ({"answer_end": end} if end else {})
 
 
-def _best_trial(records: list[Record], roles: dict[str, str], offsets: list[dict[str, str]]) -> Trial:
-    best = _try(records, roles | offsets[0], "characters")
-    has_own_offsets = best.has_offsets and "answers" in roles and best.score >= _EXACT
-    for own in offsets[:1] if has_own_offsets or ("answers" in roles and not best.evidence) else offsets:
-        for unit in get_args(OffsetUnit):
-            trial = _try(records, roles | own, unit)
-            best = trial if trial.score > best.score else best
-            if not trial.has_offsets or best.score >= _EXACT:
+def _best_trial(rows: list[Record], roles: dict[str, str], offsets: list[dict[str, str]], exploded: list[str]) -> Trial:
+    trials: list[Trial] = []
+    for own in offsets:
+        settings = Input(columns=Columns(**roles, **own), explode=exploded)
+        for unit in _units(rows, roles.get("answers", "")):
+            trials.append(_try(rows, roles | own, Roles.of(settings, False), unit))
+            if not trials[-1].has_offsets or trials[-1].score >= _EXACT:
                 break
-    return best
+        if "answers" in roles and (not trials[0].evidence or trials[-1].score >= _EXACT):
+            break
+    best = max(trials, key=lambda trial: trial.score)
+    rivals = (each for each in trials if each.columns == best.columns and each.score == best.score)
+    return replace(best, other_unit=next((each.offset_unit for each in rivals if each.answers != best.answers), None))
 
 
-def _try(records: list[Record], columns: dict[str, str], unit: str) -> Trial:
-    roles = Roles.of(Input(columns=Columns(**columns)), False)
-    evidence, answers, has_offsets, context = [], [], False, Context("")
-    for record in records:
+def _units(rows: list[Record], answers: str) -> list[str]:
+    """The likeliest first. Rows may not show how doccano counts until an emoji comes, so its shapes must."""
+    firsts = [cell[0] for row in rows if isinstance(cell := row.get(answers), list) and cell]
+    is_doccano = any(
+        (answers in ("label", "labels") and isinstance(first, list) and list(map(type, first)) == [int, int, str])
+        or (answers == "entities" and isinstance(first, dict) and "start_offset" in first)
+        for first in firsts
+    )
+    return sorted(get_args(OffsetUnit), key=lambda unit: not (is_doccano and unit == "utf16_crlf"))
+
+
+def _try(rows: list[Record], columns: dict[str, str], roles: Roles, unit: str) -> Trial:
+    evidence, answers, has_offsets, context = {}, {}, False, Context("")
+    for number, record in enumerate(rows):
         row, text = roles.read(record)
         if row.problem or not text:
             continue
         context = context if context.text == text else Context(text)
         try:
-            given = parse_answers(row.answers, row.starts, row.ends, text)
+            given = parse_answers(row.answers, row.starts, row.ends, text)[:_JUDGED_ANSWERS]
         except UnreadableError:
-            evidence.append(0.0)
+            evidence[number] = 0.0
             continue
-        if given:
-            evidence.append(_evidence(given[0], context, unit, row.answers, columns))
-            answers.append((text, given[0].text or text[given[0].start : given[0].end]))
+        if placed := [place(each, context, unit, repair=False) for each in given]:
+            worths = [_worth(*pair, text, unit, row.answers, columns) for pair in zip(given, placed, strict=True)]
+            evidence[number], answers[number] = sum(worths) / len(worths), (text, placed[0])
             has_offsets |= given[0].start is not None
     return Trial(columns, unit, evidence, answers, has_offsets)
 
 
-def _evidence(answer: GivenAnswer, context: Context, unit: str, cell: Any, columns: dict[str, str]) -> float:
-    text, _, start, end, *_ = place(answer, context, unit, repair=False)
-    if start is None or end is None:
-        # A rating or a class occurs in many a text.
-        is_code = len(answer.text) < 3 and (answer.text.isdigit() or isinstance(cell, int | float))
-        return _SOMEWHERE * (bool(answer.text) and not is_code and answer.text.strip() in context.text)
-    if answer.text:
+def _worth(
+    given: GivenAnswer, placed: PlacedAnswer, context: str, unit: str, cell: Any, columns: dict[str, str]
+) -> float:
+    if placed.start is None:
+        # A rating or a class occurs in many a text, and a copy of the context in its own.
+        is_code = len(given.text) < 3 and (given.text.isdigit() or isinstance(cell, int | float))
+        text = given.text.strip()
+        return _SOMEWHERE * (bool(text) and not is_code and text in context and text != context.strip())
+    if given.text:
         return _EXACT
     # Any two numbers give whole words if they count words, so that is for their names to say.
     names = f"{cell} {columns.get('answer_start', '')}".lower()
-    if (unit == "words") != bool(re.search("token|word", names)):
+    if placed.cuts_word or (unit == "words") != bool(re.search("token|word", names)):
         return 0.0
-    return _WHOLE_WORDS * (text == text.strip() and not any(is_inside_word(context.text, at) for at in (start, end)))
+    return _WHOLE_WORDS if placed.text == placed.text.strip() else _RAGGED

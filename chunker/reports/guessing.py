@@ -1,0 +1,248 @@
+"""Which columns mean what. Roles share no column, no list is left half read, and a close second is named."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from chunker.errors import DataError
+from chunker.inputs.fields import Record, is_within, lookup, overlap
+from chunker.inputs.names import last_name, likely_columns
+from chunker.inputs.verdicts import verdict_columns
+from chunker.reports.text_columns import (
+    TextColumn,
+    columns_of,
+    likely_contexts,
+    likely_questions,
+    lists_beside,
+    rows_of,
+    text_columns,
+)
+from chunker.reports.trials import Trial, answer_trials
+from chunker.text import listing
+
+_TRIED_CONTEXTS, _TRIED_ROWS, _NAMED_SECONDS = 3, 300, 3
+_SHORTEST_PROSE = 100  # characters that make a column the context, whatever its name
+_CLOSE = 0.8  # of the likeliest column's weight
+_CONTEXT_WEIGHT = 0.15  # beside what the answers show
+
+
+@dataclass
+class Guess:
+    """The `input` section, less its paths, and what is unsure about it."""
+
+    columns: dict[str, str | None] = field(default_factory=dict)  # None for a role that is needed, but was not found
+    options: dict[str, Any] = field(default_factory=dict)
+    seconds: dict[str, list[dict[str, str]]] = field(default_factory=dict)  # by key, other settings that would fit
+    warnings: list[str] = field(default_factory=list)
+    contexts: list[str] = field(default_factory=list)  # some of their texts
+
+    @property
+    def answers(self) -> str | None:
+        return self.columns.get("answers") or self.columns.get("answer_start")
+
+    def doubt(self, key: str, chosen: str, others: list[dict[str, str]]) -> None:
+        if others := others[:_NAMED_SECONDS]:
+            self.seconds[key] = others
+            names = " or ".join(next(iter(each.values())) for each in others)
+            self.warnings.append(f"unsure of the {key}: chose {chosen}, but {names} would fit too. See the config")
+
+
+class _Reading(NamedTuple):
+    """The records with one column as their context."""
+
+    context: str
+    column: TextColumn | None  # None if the contexts come from documents
+    weight: float
+    lists: list[str]  # that the question and the context lie in
+    beside: list[str]  # that run side by side with those
+    rows: list[Record]
+    trials: list[Trial]
+
+    def merit(self, trial: Trial) -> tuple[bool, float]:
+        return trial.fits, round(trial.weight + _CONTEXT_WEIGHT * self.weight, 2)
+
+
+def find_question(records: list[Record], guess: Guess) -> TextColumn | None:
+    columns = text_columns(records)
+    weights = likely_questions(columns)
+    whole = [at for at in weights if not columns[at].is_in_pieces]
+    if weights and not whole:
+        raise _in_pieces("question", columns[next(iter(weights))])
+    guess.columns["question"] = str(columns[whole[0]]) if whole else None
+    if not whole:
+        return None
+    best, *others = (columns[at] for at in whole if weights[at] >= _CLOSE * weights[whole[0]])
+    guess.doubt("question", str(best), [{"question": str(each)} for each in others if each.texts != best.texts])
+    return best
+
+
+def find_context_and_answers(records: list[Record], question: TextColumn | None, guess: Guess) -> None:
+    readings = [_reading(records, question, column, weight) for column, weight in context_columns(records, question)]
+    readings = [each for each in readings if each.rows]
+    fitting = [(each, trial) for each in readings for trial in each.trials if trial.is_credible and trial.fits]
+    if fitting:
+        best, trial = max(fitting, key=lambda pair: pair[0].merit(pair[1]))
+        seconds = [each for each, own in fitting if own.column == trial.column and own.score >= trial.score]
+    elif seconds := [each for each in readings if each.column and _looks_like_context(each.column, each.weight)]:
+        best, seconds = seconds[0], [each for each in seconds if each.weight >= _CLOSE * min(seconds[0].weight, 2)]
+    else:
+        guess.columns["context"] = None
+        _conclude(_Reading("", None, 0, question.lists if question else [], [], records, []), guess)
+        return
+    guess.columns["context"] = best.context
+    _conclude(best, guess)
+    named = {each.get("answers") for each in guess.seconds.get("answers", ())}
+    others = [each.context for each in seconds if _contexts(each) != guess.contexts and each.context not in named]
+    guess.doubt("context", best.context, [{"context": each} for each in dict.fromkeys(others)])
+    if question and not question.lists and best.lists:
+        guess.warnings.append(
+            f"{best.lists[-1]} is a list, so each of its items is the context of a row of its own. If they are parts "
+            "of one document, join them first"
+        )
+
+
+def find_answers(rows: list[Record], question: TextColumn, context: str, beside: list[str], guess: Guess) -> None:
+    """For exploded rows that have been given their documents' texts, as `context`."""
+    trials = list(answer_trials(rows, str(question), context, question.lists)) if context else []
+    _conclude(_Reading(context, None, 0, question.lists, beside, rows, trials), guess)
+
+
+def context_columns(
+    records: list[Record], question: TextColumn | None, role: str = "context"
+) -> list[tuple[TextColumn, float]]:
+    """The likeliest ones, with their weights."""
+    columns = [each for each in text_columns(records) if not question or each.steps != question.steps]
+    ranked = [(columns[at], weight) for at, weight in likely_contexts(columns, role).items()]
+    # A table of documents cannot be exploded.
+    whole = [(each, weight) for each, weight in ranked if (each.is_single if role == "text" else not each.is_in_pieces)]
+    if ranked and ranked[0] not in whole and not any(weight > ranked[0][1] / 2 for _, weight in whole):
+        raise _in_pieces("context", ranked[0][0])
+    return whole[:_TRIED_CONTEXTS]
+
+
+def id_column(rows: list[Record], lists: list[str]) -> str | None:
+    """An exploded item's own, if that tells the rows apart, and otherwise that of its record."""
+    columns = [column for column in likely_columns("id", columns_of(rows)) if "*" not in column]
+    inner = [column for column in columns if any(is_within(column, each) for each in lists)]
+    distinct = [column for column in inner if len({str(lookup(row, column)) for row in rows}) == len(rows)]
+    return next(iter([*distinct, *(column for column in columns if column not in inner)]), None)
+
+
+def some_rows(records: list[Record], lists: list[str]) -> list[Record]:
+    rows = rows_of(records, lists)
+    return rows[:: -(-len(rows) // _TRIED_ROWS) or 1]
+
+
+def _reading(records: list[Record], question: TextColumn | None, column: TextColumn, weight: float) -> _Reading:
+    asked = question.lists if question else []
+    takes_first = column.is_single and not set(column.lists) & set(asked)  # a run warns if a later list has more
+    context = column.first_item if takes_first else str(column)
+    lists = list(dict.fromkeys([*asked, *([] if takes_first else column.lists)]))
+    beside = [each for each in lists_beside(records, asked or lists) if not overlap(each, context) or each in lists]
+    rows = some_rows(records, list(dict.fromkeys([*lists, *beside])))
+    trials = list(answer_trials(rows, str(question), context, lists)) if question else []
+    return _Reading(context, column, weight, lists, beside, rows, trials)
+
+
+def _looks_like_context(column: TextColumn, weight: float) -> bool:
+    """A weight above 1 takes a name that suits."""
+    is_of_answers = "answer" in ".".join(column.steps[:-1]).lower()
+    return not is_of_answers and (weight > 1 or max(map(len, column.texts)) >= _SHORTEST_PROSE)
+
+
+def _contexts(reading: _Reading) -> list[str]:
+    return list(dict.fromkeys(text for row in reading.rows if isinstance(text := lookup(row, reading.context), str)))
+
+
+def _conclude(reading: _Reading, guess: Guess) -> None:
+    """Settles the answers, and with them the lists to explode and the id."""
+    guess.contexts = guess.contexts or _contexts(reading)
+    used = [*_choose_answers(reading, guess).values(), guess.columns.get("document_id") or ""]
+    lists = [*reading.lists, *(each for each in reading.beside if any(overlap(each, column) for column in used))]
+    if lists:
+        guess.options["explode"] = list(dict.fromkeys(lists))
+    if id := id_column(reading.rows, reading.lists + reading.beside):
+        own = not any(is_within(id, each) for each in reading.beside if each not in lists)
+        guess.columns = {"id": id} | guess.columns if own else guess.columns
+    if reading.lists and guess.answers and not any(overlap(guess.answers, each) for each in lists):
+        guess.warnings.append(f"{guess.answers} has no item for each of {lists[-1]}, so each of those gets all of it")
+
+
+def _choose_answers(reading: _Reading, guess: Guess) -> dict[str, str]:
+    """Returns the columns of the answers that it takes or proposes."""
+    ranked = sorted(reading.trials, key=reading.merit, reverse=True)
+    credible = [each for each in ranked if each.is_credible]
+    if not any(trial.fits for trial in credible) and (doubtful := _doubt_answers(ranked, guess)):
+        guess.seconds["answers"] = [_answer_columns(doubtful)]
+        return _answer_columns(doubtful)
+    if not credible:
+        return {}
+    best = credible[0]
+    for other in credible[1:]:  # of an answer and the sentence that holds it, the shorter is meant
+        if other.lies_inside(best) and other.share >= best.share - 0.1 and other.is_named >= best.is_named:
+            best = other
+    _take(best, guess)
+    guess.doubt("answers", best.column, list(map(_answer_columns, _rivals(best, reading.trials))))
+    return _answer_columns(best)
+
+
+def _doubt_answers(ranked: list[Trial], guess: Guess) -> Trial | None:
+    """Where no column is both credible and fitting, one that is either is proposed, but not taken."""
+    if named := [each for each in ranked if each.is_credible and each.evidence]:
+        named.sort(key=lambda each: not each.has_usual_name)
+        guess.warnings.append(
+            "no column's answers lie in most of their contexts: "
+            f"{listing([f'{each.column} in {each.share:.0%}' for each in named], 8)}. "
+            "Name the right one in input.columns.answers; if its answers are not spans, also set labels.target: text"
+        )
+        return named[0]
+    if fitting := [each for each in ranked if each.fits and "answers" in each.columns]:
+        guess.warnings.append(
+            f"no answers are taken, but {fitting[0].column} lies in the contexts. "
+            "If it holds the right answers, and not a model's, name it in input.columns.answers"
+        )
+        return fitting[0]
+    return None
+
+
+def _rivals(best: Trial, trials: list[Trial]) -> list[Trial]:
+    """Those that give other answers, and could be meant as well."""
+    rivals: list[Trial] = []
+    for trial in sorted(trials, key=lambda each: -each.weight):
+        is_related = trial.fits and (trial.lies_inside(best) or best.lies_inside(trial))
+        is_written = "answer" in last_name(trial.column) and trial.has_usual_name and trial.answers  # in free words
+        is_likely = trial.is_credible and (
+            trial.fits or (is_written and trial.column not in verdict_columns(best.column))
+        )
+        is_part = "answers" not in trial.columns and overlap(trial.column, best.column)
+        is_new = not any(trial.agrees_with(each) for each in (best, *rivals))
+        if (is_related or is_likely) and is_new and not (is_part or trial.is_of_a_model):
+            rivals.append(trial)
+    return rivals
+
+
+def _answer_columns(trial: Trial) -> dict[str, str]:
+    return {role: name for role, name in trial.columns.items() if role.startswith("answer")}
+
+
+def _take(trial: Trial, guess: Guess) -> None:
+    guess.columns |= _answer_columns(trial)
+    if trial.offset_unit != "characters" or trial.other_unit:
+        guess.options["offset_unit"] = trial.offset_unit
+    guess.doubt("offset_unit", trial.offset_unit, [{"offset_unit": trial.other_unit}] if trial.other_unit else [])
+    if marker := trial.no_answer_marker():
+        guess.options["no_answer"] = [marker]
+    misplaced = [at for at, worth in trial.evidence.items() if not worth]
+    if misplaced := [at for at in misplaced if at not in trial.answers or trial.answers[at][1].text != marker]:
+        guess.warnings.append(
+            f"the answers of {len(misplaced):,} of {len(trial.evidence):,} rows tried seem out of place; "
+            "`chunker check` shows them. If they are not meant as spans, set labels.target: text"
+        )
+
+
+def _in_pieces(role: str, column: TextColumn) -> DataError:
+    pieces = "words" if column.phrase_share <= 0.5 else "texts"
+    return DataError(
+        f"{column} seems to be the {role}, but it is a list of {pieces}, and chunker needs one text. Join them with "
+        "spaces, and save the file again or pass the rows to chunker.run(data=...). If the answers' offsets count "
+        "words, set input.offset_unit: words."
+    )

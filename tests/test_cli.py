@@ -12,6 +12,7 @@ from contextlib import suppress
 import pytest
 
 import chunker
+from chunker.cli.terminal import progress_line
 from tests.support import COMMAND, NUMBERS, SAMPLE_DATA, row
 
 COMMANDS = ["init", "check", "run", "submit", "status", "verify", "stats", "show", "predict", "score"]
@@ -142,3 +143,13 @@ def test_a_long_window_is_shown_shortened(project):
     project.run([row(context, ("here", 20_000), ("word", 0))], windows={"max_length": 8192})
     text = project.cli("show", "out").stdout
     assert ("⟦here⟧" in text, "⟦word⟧" in text, len(text.splitlines()) < 40) == (True, True, True)
+
+
+def test_a_rate_below_one_a_second():
+    assert progress_line(3, 12, "window", 12.0) == "3 windows at 0.25 windows/s, 25% done, 36 s left"
+
+
+def test_stats_of_one_split(project):
+    project.run([row()], splits={"x": {}, "y": {"windows": {"stride": 2}}})
+    assert project.ask("stats", "out", "--split", "y")["windows"] == 8
+    assert "has the splits x, y" in project.cli("stats", "out", "--split", "z", code=1).stderr

@@ -8,11 +8,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from chunker.answering.answers import Answer
+from chunker.answering.answers import UNNUMBERED, Answer, plain_answer
 from chunker.errors import ConfigError, DataError
+from chunker.inputs.answers import as_text
 from chunker.store.writing import HashingFile
 
 _ANSWER = TypeAdapter(Answer)
@@ -64,14 +65,44 @@ def _read_lines(path: Path) -> Iterator[Answer]:
             if not (line := line.removeprefix(BOM_UTF8).strip()):
                 continue
             try:
-                fields = from_json(line)
-                fields |= {name: -math.inf for name in ("score", "null_score") if fields.get(name, 0) is None}
-                yield _ANSWER.validate_python(fields)
-            except (ValueError, AttributeError, TypeError):
+                yield _as_answer(from_json(line))
+            except ValueError as error:
+                cause = f"{error.errors()[0]['loc'][0]} cannot be read" if isinstance(error, ValidationError) else error
                 raise DataError(
-                    f"{path}, line {number}: not an answer as `chunker predict` writes it. Copy the file again, or "
-                    "give other answers as a .json file of {id: text}."
+                    f"{path}, line {number}: not an answer: {cause}. Each line must be a JSON object in UTF-8, with at "
+                    "least example_id and text."
                 ) from None
+
+
+def _as_answer(fields: Any) -> Answer:
+    """A line as `chunker predict` writes it, or one with little more than an id and a text."""
+    if not isinstance(fields, dict):
+        raise ValueError("it is no object")
+    if missing := [name for name in ("example_id", "text") if name not in fields]:
+        raise ValueError(f"it lacks {' and '.join(missing)}")
+    if (id := as_text(fields["example_id"])) is None:
+        raise ValueError("its example_id is null")
+    fields |= {"example_id": id, "text": as_text(fields["text"]) or ""}
+    if fields.keys() >= {"sample_index", "start", "end", "score", "null_score", "candidates"}:
+        return _ANSWER.validate_python(fields | {n: -math.inf for n in ("score", "null_score") if fields[n] is None})
+    question, index = fields.get("question"), fields.get("sample_index")
+    question, index = question if isinstance(question, str) else "", index if type(index) is int else UNNUMBERED
+    return plain_answer(id, fields["text"], question, index)
+
+
+def holds_other_json(path: Path) -> bool:
+    """Whether a file that is there is JSON, but not answers."""
+    with path.open("rb") as file:
+        data = file.read() if holds_texts(path) else file.readline()
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        return data.lstrip().startswith(b"{")  # such as JSON lines under the other ending
+    if not isinstance(value, dict):
+        return True
+    if holds_texts(path):
+        return not all(isinstance(text, str) for text in value.values())
+    return not {"example_id", "text"} <= value.keys() <= set(Answer.__dataclass_fields__)
 
 
 def _read_texts(path: Path) -> dict[str, Any]:

@@ -1,7 +1,12 @@
 """What decoding returns."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
+
+from chunker.text import quote
+
+UNNUMBERED = -1  # the `sample_index` of an answer that is known by its id alone
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +44,11 @@ class Answer:
     probability: float = 0.0
     spans: list[Candidate] = field(default_factory=list, repr=False)  # all that seem to be answers, best first
     max_answer_tokens: int | None = field(default=None, repr=False)  # as it was decoded with
+
+
+def plain_answer(example_id: str, text: Any, question: str = "", sample_index: int = UNNUMBERED) -> Answer:
+    """One of which little more than the text is known."""
+    if not isinstance(text, str):
+        raise ValueError(f'the answer for {example_id!r} must be a text, or "" for none, but is {quote(text)}')
+    spans = [Candidate(text, None, None, math.nan, 1.0)] if text else []
+    return Answer(sample_index, example_id, text, None, None, math.nan, math.nan, spans, question, spans=spans)

@@ -9,12 +9,14 @@ import numpy as np
 from chunker.answering.answers import Answer
 from chunker.answering.decoder import SpanDecoder, sample_blocks
 from chunker.answering.logits import Logits, line_up
+from chunker.arrays import to_numpy
 from chunker.errors import ChunkerWarning, OutputError
 from chunker.loading import windows
 from chunker.loading.collator import Side
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, Windows, selection_of
 from chunker.text import count
+from chunker.windows.layout import first_tokens
 from chunker.windows.source import WindowSource
 
 _BLOCK_WINDOWS = 4096
@@ -91,6 +93,7 @@ def check_has_spans(selection: Selection) -> None:
 
 
 def warn_if_windows_dropped(selection: Selection) -> None:
+    _warn_if_contexts_are_cut(selection)
     labels = selection.source.config.labels
     if (labels.negatives < 1 or labels.partial == "drop") and (dropped := selection.source.counts.dropped_windows):
         warnings.warn(
@@ -98,6 +101,24 @@ def warn_if_windows_dropped(selection: Selection) -> None:
             "Evaluate on an output with labels.negatives: 1 and labels.partial: negative.",
             ChunkerWarning,
             stacklevel=3,
+        )
+
+
+def _warn_if_contexts_are_cut(selection: Selection) -> None:
+    source, settings = selection.source, selection.source.config.windows
+    if not settings.max_windows or (source.labelled and not source.counts.lost_answers):
+        return
+    (last,) = (source.numbers("window_index") == settings.max_windows - 1).nonzero()
+    size = source.numbers("context_end")[last] - source.numbers("context_start")[last]
+    reach = size + first_tokens(source.numbers("window_index")[last], source.numbers("length")[last] - size, settings)
+    owners = source.numbers("sample_index")[last]
+    if cut := len(np.unique(owners[reach < to_numpy(source.samples.take("context_length", owners))])):
+        lost = f", and no window holds {count(source.counts.lost_answers, 'gold answer')}" if source.labelled else ""
+        warnings.warn(
+            f"windows.max_windows is {settings.max_windows}, so in {count(cut, 'sample')} of {selection} the end of "
+            f"the context is not read{lost}. Remove that key to read it all.",
+            ChunkerWarning,
+            stacklevel=4,
         )
 
 

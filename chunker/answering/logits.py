@@ -27,7 +27,7 @@ def line_up(selection: Selection, start_logits: Any, end_logits: Any, rows: Any,
     check_choice("padding_side", padding_side, "right", "left")
     labels = None
     if hasattr(start_logits, "predictions"):
-        labels, (start_logits, end_logits, *_) = start_logits.label_ids, start_logits.predictions
+        labels, (start_logits, end_logits, *_) = map(joined, (start_logits.label_ids, start_logits.predictions))
     if end_logits is None:
         raise ValueError("decode needs start and end logits, or the PredictionOutput of Trainer.predict")
     start, end = _rows_of(start_logits), _rows_of(end_logits)
@@ -50,6 +50,13 @@ def line_up(selection: Selection, start_logits: Any, end_logits: Any, rows: Any,
         )
     start, end = ([row[shift:] for row, shift in zip(side, shifts.tolist(), strict=True)] for side in (start, end))
     return Logits(chosen, start, end)
+
+
+def joined(outputs: Any) -> Any:
+    """With `eval_do_concat_batches=False`, Trainer lists a tuple of outputs for each batch. This lists their rows."""
+    if isinstance(outputs, list) and outputs and isinstance(outputs[0], tuple):
+        return [[row for batch in outputs for row in batch[at]] for at in range(2)]
+    return outputs
 
 
 def _rows_of(logits: Any) -> list[Array]:

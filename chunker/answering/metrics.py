@@ -1,29 +1,22 @@
 """The arithmetic of SQuAD's and CUAD's evaluations, on texts alone."""
 
 import math
-import re
-import string
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
+from chunker.answering.languages import Language
 from chunker.arrays import Array, run_starts
 
-_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _CUAD_MARKS = str.maketrans("/", " ", ".,;:")
 # The probabilities at which CUAD's curve of precision and recall has its points.
 _CONFIDENCES = np.append(np.arange(0.99, 0, -0.01), [0.001, 0])
 
 
-def _words(text: str) -> list[str]:
-    return _ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split()
-
-
-def compare(text: str, gold: list[str], version_2: bool) -> tuple[float, float]:
+def compare(text: str, gold: list[str], version_2: bool, language: Language) -> tuple[float, float]:
     """Exact match and F1, from 0 to 1, against the gold text that gives most."""
-    words, truths = _words(text), list(map(_words, gold))
+    words, truths = language.words(text), list(map(language.words, gold))
     if version_2:
         truths = [truth for truth in truths if truth]
         if not truths:
@@ -54,12 +47,12 @@ class Matches(NamedTuple):
     false: list[float]  # the probability of each predicted text that matches none
 
 
-def match(predicted: dict[str, float], gold: list[str]) -> Matches:
+def match(predicted: dict[str, float], gold: list[str], language: Language) -> Matches:
     """Two texts match if at least half of all their distinct words are in both."""
-    truths = list(map(_word_set, gold))
+    truths = [_word_set(text, language) for text in gold]
     found, false = [-1.0] * len(gold), []
     for text, probability in predicted.items():
-        words = _word_set(text) if gold else set()
+        words = _word_set(text, language) if gold else set()
         hits = [at for at, truth in enumerate(truths) if 2 * len(words & truth) >= len(words | truth)]
         for at in hits:
             found[at] = max(found[at], probability)
@@ -68,7 +61,9 @@ def match(predicted: dict[str, float], gold: list[str]) -> Matches:
     return Matches(found, false)
 
 
-def _word_set(text: str) -> set[str]:
+def _word_set(text: str, language: Language) -> set[str]:
+    if language.splits_without_spaces:
+        return set(language.words(text))
     return set(text.translate(_CUAD_MARKS).lower().split(" "))
 
 

@@ -1,8 +1,9 @@
 """`chunker.score`."""
 
 import math
+import warnings
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -11,22 +12,28 @@ import numpy as np
 from chunker.answering import metrics
 from chunker.answering.answers import Answer
 from chunker.answering.decoding import warn_if_answers_are_longer, warn_if_windows_dropped
+from chunker.answering.languages import Language
 from chunker.answering.matching import paired
 from chunker.arrays import Array
-from chunker.errors import OutputError
+from chunker.errors import ChunkerWarning, OutputError
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, selection_of
+from chunker.text import UNSPACED
+
+_MANY_UNSPACED = 0.05  # of the answerable samples
 
 
 class _Result(NamedTuple):
-    """Of one sample. Scores come as exact match, then F1."""
+    """Of one sample. Scores run from 0 to 1."""
 
     answerable: bool
     exact_match: float
     f1: float
     margin: float  # of the null over the best candidate; NaN if unknown
-    if_answered: tuple[float, float]
+    exact_match_if_answered: float
+    f1_if_answered: float
     if_unanswered: float
+    baseline: float  # of an empty text
 
 
 class _Figures:
@@ -37,20 +44,21 @@ class _Figures:
         self.spans, self.candidates = metrics.Curve(), metrics.Curve()
 
     def add(self, result: _Result) -> None:
-        self._results.extend((*result[:4], *result.if_answered, result.if_unanswered))
+        self._results.extend(result)
 
     def report(self, version_2: bool, with_spans: bool) -> dict[str, Any]:
-        table = np.array(self._results).reshape(-1, 7)
-        answerable, margins = table[:, 0] > 0, table[:, 3]
-        figures = _means(table[:, 1:3])
+        table = np.frombuffer(self._results, [(name, float) for name in _Result._fields])
+        answerable, margins, unanswered = table["answerable"] > 0, table["margin"], table["if_unanswered"]
+        figures = _means(table)
+        if version_2:
+            figures["baseline_f1"] = 100 * float(table["baseline"].mean())
         for name, chosen in (("answerable", answerable), ("unanswerable", ~answerable)) if version_2 else ():
             if chosen.any():
-                figures |= {f"{name}_{key}": value for key, value in _means(table[chosen, 1:3]).items()}
+                figures |= {f"{name}_{key}": value for key, value in _means(table[chosen]).items()}
         if version_2 and np.isfinite(margins).any() and not np.isnan(margins).any():
-            figures["best_exact_match"], _ = metrics.best_threshold(margins, table[:, 4], table[:, 6])
-            figures["best_f1"], figures["best_null_threshold"] = metrics.best_threshold(
-                margins, table[:, 5], table[:, 6]
-            )
+            best_match, _ = metrics.best_threshold(margins, table["exact_match_if_answered"], unanswered)
+            best_f1, threshold = metrics.best_threshold(margins, table["f1_if_answered"], unanswered)
+            figures |= {"best_exact_match": best_match, "best_f1": best_f1, "best_null_threshold": threshold}
         if with_spans:
             precision, recall = (float(values[-1]) for values in self.spans.points())
             f1 = 2 * precision * recall / (precision + recall) if recall else 0.0
@@ -71,14 +79,16 @@ def score(
     spans: bool = False,
     by: str | None = None,
     per_sample: bool = False,
+    language: str | None = None,
 ) -> dict[str, Any]:
     """`exact_match` and `f1` from 0 to 100, over the `samples` that were chunked. `rejected` counts the other rows.
 
     With unanswerable rows, SQuAD 2.0's rules hold. `spans` adds CUAD's figures, `by` those of each question, document
     or value of a kept column, and `per_sample` those of each sample. `answers` may also be `{example_id: text}`.
+    With a `language`, such as "zh", words are counted as MLQA's script counts them.
     """
     selection = selection_of(output, split)
-    source = selection.source
+    source, rules = selection.source, Language.named(language)
     check_scorable(selection, by)
     warn_if_windows_dropped(selection)
     judged = source.good
@@ -89,13 +99,15 @@ def score(
     version_2 = bool((source.good & (source.samples.answer_counts == 0)).any())
 
     total, groups, listed, limits = _Figures(), defaultdict[Any, _Figures](_Figures), [], set()
+    scripts = Counter[bool]()  # of the answerable samples, by whether their answers are written without spaces
     for index, answer in paired(selection, answers, judged):
         samples, row = source.samples.find(index)
         gold = samples.gold_texts(row)
-        result = _judge(answer, samples.right_texts(row), version_2)
+        result = _judge(answer, samples.right_texts(row), version_2, rules)
+        scripts.update(bool(UNSPACED.search(text)) for text in gold[:1])
         limits.add(answer.max_answer_tokens if answer else None)
         group = [groups[_hashable(samples.value(source.stored_name(by), row))]] if by else []
-        matches = _span_matches(answer, gold) if spans else None
+        matches = _span_matches(answer, gold, rules) if spans else None
         for figures in (total, *group):
             figures.add(result)
             if matches:
@@ -107,8 +119,15 @@ def score(
                 "example_id": samples.value("example_id", row),
                 "text": answer and answer.text,
             }
-            listed.append(own | {"gold": gold, "exact_match": 100 * result.exact_match, "f1": 100 * result.f1})
+            listed.append(own | {"gold": gold, "exact_match": 100.0 * result.exact_match, "f1": 100.0 * result.f1})
     warn_if_answers_are_longer(selection, min(filter(None, limits), default=None))
+    if scripts[True] > _MANY_UNSPACED * scripts.total() and not rules.splits_without_spaces:
+        warnings.warn(
+            f"{scripts[True] / scripts.total():.0%} of the gold answers are in a script without spaces, where each "
+            "counts as one word, so F1 means little. Name their language, as in --language zh or language='ja'",
+            ChunkerWarning,
+            stacklevel=2,
+        )
 
     report = total.report(version_2, spans) | {"rejected": int((~source.good).sum()) if selection.chosen is None else 0}
     if by:
@@ -133,24 +152,26 @@ def _hashable(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
-def _judge(answer: Answer | None, gold: list[str], version_2: bool) -> _Result:
+def _judge(answer: Answer | None, gold: list[str], version_2: bool, language: Language) -> _Result:
+    baseline = metrics.compare("", gold, version_2, language)[1] if version_2 else 0
     if answer is None:
-        return _Result(bool(gold), 0, 0, math.inf, (0, 0), 0)
-    scores = metrics.compare(answer.text, gold, version_2)
+        return _Result(bool(gold), 0, 0, math.inf, 0, 0, 0, baseline)
+    scores = metrics.compare(answer.text, gold, version_2, language)
     best = answer.candidates[0] if answer.candidates else answer
     # Only spans are weighed against a null score.
     margin = math.nan if best.start is None else answer.null_score - best.score
-    if_answered = metrics.compare(best.text, gold, version_2) if best.text != answer.text else scores
-    return _Result(bool(gold), *scores, margin, if_answered if gold else (float(not best.text),) * 2, not gold)
+    if_answered = metrics.compare(best.text, gold, version_2, language) if best.text != answer.text else scores
+    if not gold:
+        if_answered = float(not best.text), float(not best.text)
+    return _Result(bool(gold), *scores, margin, *if_answered, not gold, baseline)
 
 
-def _span_matches(answer: Answer | None, gold: list[str]) -> tuple[metrics.Matches, metrics.Matches]:
+def _span_matches(answer: Answer | None, gold: list[str], language: Language) -> list[metrics.Matches]:
     """Those of the spans, all of which count, and those of the candidates, which count by their probability."""
     spans = dict.fromkeys((each.text for each in (answer.spans if answer else ())), 1.0)
     ranked = sorted(answer.candidates if answer else (), key=lambda each: each.probability)
-    return metrics.match(spans, gold), metrics.match({each.text: each.probability for each in ranked}, gold)
+    return [metrics.match(texts, gold, language) for texts in (spans, {each.text: each.probability for each in ranked})]
 
 
 def _means(results: Array) -> dict[str, Any]:
-    exact_match, f1 = (100 * results.mean(axis=0)).tolist()
-    return {"exact_match": exact_match, "f1": f1, "samples": len(results)}
+    return {name: 100 * float(results[name].mean()) for name in ("exact_match", "f1")} | {"samples": len(results)}

@@ -173,6 +173,7 @@ def verify(output: OutputFolder, workers: Workers = None, as_json: Json = False,
 def stats(
     output: OutputFolder,
     batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="For the padding figures.")] = 32,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="Describe this split alone.")] = None,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
@@ -181,7 +182,7 @@ def stats(
         from chunker.cli.stats_view import print_stats
         from chunker.reports.stats import output_stats
 
-        terminal.result(output_stats(output, batch_size, _parse_overrides(overrides)), print_stats)
+        terminal.result(output_stats(output, split, batch_size, _parse_overrides(overrides)), print_stats)
 
 
 @app.command(epilog="Example: chunker show out/train q17 --window 2 --tokens")
@@ -238,12 +239,13 @@ def predict(
 @app.command(epilog="Example: chunker score out/test answers.jsonl --spans --by question")
 def score(
     output: OutputFolder,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Answers, as `predict` writes them.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Lines with example_id and text.")],
     split: Split = None,
     overrides: Overrides = None,
     spans: Annotated[bool, typer.Option("--spans", help="Add CUAD's figures, for many spans.")] = False,
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="question, document_id or a kept one.")] = None,
-    per_sample: Annotated[bool, typer.Option("--per-sample", help="List each sample, with --json.")] = False,
+    per_sample: Annotated[bool, typer.Option("--per-sample", help="List each sample.")] = False,
+    language: Annotated[str | None, typer.Option(metavar="CODE", help="Count words as in zh, ja, de, ...")] = None,
     as_json: Json = False,
 ) -> None:
     """Score answers against an output's own."""
@@ -251,5 +253,5 @@ def score(
         from chunker.cli.score_view import print_score
         from chunker.reports.score import score_files
 
-        options = {"spans": spans, "by": by, "per_sample": per_sample}
+        options = {"spans": spans, "by": by, "per_sample": per_sample, "language": language}
         terminal.result(score_files(output, split, _parse_overrides(overrides), files, options), print_score)

@@ -81,15 +81,8 @@ class Terminal(Reporter):
             self._bar.update(self._bar.task_ids[0], completed=self._done, refresh=now - self._shown > 0.1)
             self._shown = now if now - self._shown > 0.1 else self._shown
         elif now - self._shown > _LOG_EVERY_SECONDS:
-            self._shown, rate = now, self._done / (now - self._began)
-            done, speed = (size(n) if self._unit == "byte" else count(round(n), self._unit) for n in (self._done, rate))
-            line = f"{self._stage}: {done} at {speed}/s"
-            left = (
-                f", {self._done / self._total:.0%} done, {(self._total - self._done) / rate:.0f} s left"
-                if self._total
-                else ""
-            )
-            self.note(line + left)
+            self._shown = now
+            self.note(f"{self._stage}: {progress_line(self._done, self._total, self._unit, now - self._began)}")
 
     def end(self) -> None:
         if self._bar:
@@ -102,6 +95,15 @@ class Terminal(Reporter):
             say(json.dumps(result | {"warnings": self.warnings}))
         elif not self.quiet:
             render(result)
+
+
+def progress_line(done: int, total: int, unit: str, seconds: float) -> str:
+    rate = done / seconds
+    if unit == "byte":
+        line = f"{size(done)} at {size(rate)}/s"
+    else:
+        line = f"{count(done, unit)} at {f'{rate:.2g}' if rate < 10 else f'{rate:,.0f}'} {unit}s/s"
+    return f"{line}, {done / total:.0%} done, {(total - done) / rate:.0f} s left" if total and done else line
 
 
 def _progress_bar(stage: str, total: int | None, unit: str) -> "Progress":

@@ -12,12 +12,14 @@ from chunker.jobs.summary import describe
 from chunker.loading.order import batch_rows
 from chunker.reports.histogram import distribution
 from chunker.store.manifest import shaping_settings
-from chunker.store.opening import open_splits
+from chunker.store.opening import open_output, open_splits
 from chunker.store.output import Output
 from chunker.store.sources import open_source
 
 
-def output_stats(path: str, batch_size: int, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def output_stats(path: str, split: str | None, batch_size: int, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    if split is not None:
+        return _stats(open_output(path, split), batch_size, overrides)
     splits = {name: _stats(output, batch_size, overrides) for name, output in open_splits(path).items()}
     return splits.get(UNSPLIT) or {"output": public_url(path), "splits": splits}
 

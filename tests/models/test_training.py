@@ -141,3 +141,15 @@ def test_the_manuals_snippets(tmp_path, monkeypatch):
     exec("".join([*code_blocks("docs/loading.md", "python"), *code_blocks("docs/answers.md", "python")]), names)
     assert len(names["answers"]) == 9
     assert names["answer"].text in "The boat is in Oslo."
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_batches_that_trainer_does_not_join(project, side):
+    project.run(ROWS, windows={"max_length": 32})
+    figures = []
+    for joins in (True, False):
+        collator = chunker.Collator.from_output(project.output, padding_side=side)
+        trainer = trainer_for(project, tiny("bert"), collator, eval_do_concat_batches=joins)
+        trainer.compute_metrics = chunker.compute_metrics(project.output, padding_side=side)
+        figures.append(trainer.evaluate()["eval_f1"])
+    assert figures[0] == figures[1] > 0

@@ -11,7 +11,7 @@ import pytest
 
 import chunker
 from chunker.answering.answer_files import as_line
-from tests.support import FERRY, NUMBERS, decode_labels, label_logits, row
+from tests.support import FERRY, MULTILINGUAL_BERT, NUMBERS, decode_labels, label_logits, label_model, row, snapshot
 
 ROWS = [
     row(FERRY, ("Bergen at noon", 15), ("at night", 54), id="a", question="When?", part="x"),
@@ -135,3 +135,133 @@ def test_mrqa_scores_against_its_answers_and_not_against_their_spans(project):
         0,
         100,
     ]
+
+
+def scored(project, gold, text, **options):
+    project.run([row(f"{gold} x", (gold, 0))], windows={"max_length": 64})
+    figures = chunker.score(project.output, {"0": text}, **options)
+    return figures["exact_match"], round(figures["f1"], 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*unknown token", "error:.*without spaces")
+@pytest.mark.parametrize(
+    ("language", "gold", "text", "expected"),
+    [
+        ("zh", "北港码头", "从北港码头", (0, 88.9)),
+        ("zh", "北港码头", "北港码头。", (100, 100)),
+        ("zh-TW", "2024年MV Nord號", "2024年mv", (0, 75)),
+        ("ja", "きたみなと", "きたみな", (0, 88.9)),
+        ("th", "ท่าเรือ", "ท่าเรื", (0, 92.3)),
+        ("en", "the “north” pier", "North pier", (100, 100)),
+        ("de", "die Fähre", "eine Fähre", (100, 100)),
+        ("de", "a Fähre", "Fähre", (0, 66.7)),
+        ("es", "¿el puerto?", "un puerto", (100, 100)),
+        ("vi", "chiếc phà", "phà", (100, 100)),
+        ("ar", "الميناء", "ميناء،", (100, 100)),
+        ("hi", "उत्तरी घाट।", "घाट", (0, 66.7)),
+        ("ru", "«северный» причал", "Северный причал", (100, 100)),
+        (None, "the “north” pier", "North pier", (0, 50)),
+    ],
+)
+def test_words_are_counted_as_their_language_has_them(project, language, gold, text, expected):
+    assert scored(project, gold, text, language=language) == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*unknown token")
+@pytest.mark.parametrize("language", [None, "en", "jp"])
+def test_a_script_without_spaces_needs_its_language(project, language):
+    with pytest.warns(chunker.ChunkerWarning, match="100% of the gold answers are in a script without spaces"):
+        assert scored(project, "北港码头", "从北港码头", language=language) == (0, 0)
+
+
+def test_the_language_reaches_the_command_the_spans_and_trainer(project):
+    project.run([row("去北港码头", ("北港码头", 1))], MULTILINGUAL_BERT)
+    project.write("a.jsonl", [{"example_id": 0, "text": "北港码"}])
+    figures = project.ask("score", "out", "a.jsonl", "--language", "zh", "--spans")
+    assert (figures["f1"], figures["span_f1"], figures["warnings"]) == (pytest.approx(600 / 7), 100, [])
+    assert "by its code" in project.cli("score", "out", "a.jsonl", "--language", "chinese", code=2).stderr
+    (batch,) = chunker.batches(project.output, return_tensors="np")
+    batch["end_positions"] -= 1
+    prediction = SimpleNamespace(predictions=label_logits(batch), label_ids=None)
+    assert chunker.compute_metrics(project.output, language="zh")(prediction)["f1"] == figures["f1"]
+
+
+def test_the_baseline_is_what_answering_nothing_scores(output):
+    figures = chunker.score(output, ANSWERS, by="part")
+    assert figures["baseline_f1"] == chunker.score(output, dict.fromkeys("abcd", ""))["f1"] == 50
+    assert [group["baseline_f1"] for group in figures["groups"].values()] == [0, 100]
+
+
+def test_lines_with_only_an_id_and_a_text(project, output):
+    lines = [{"example_id": "d", "text": None}, {"example_id": "c", "text": ""}]
+    lines += [{"example_id": "b", "text": "ferry", "score": 0.3, "model": "m"}, {"example_id": "a", "text": "noon"}]
+    project.write("a.jsonl", lines)
+    assert project.ask("score", "out", "a.jsonl")["f1"] == 100 * 3.5 / 4
+    assert (
+        "a: 'noon', gold 'Bergen at noon', 'at night'" in project.cli("score", "out", "a.jsonl", "--per-sample").stdout
+    )
+
+
+ASKED = [row(FERRY, ("noon", 25), question="When?"), row(FERRY, ("ferry", 4), question="What?")]
+FIRST = row("A boat.", ("boat", 2), question="When?")
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([FIRST | {"question": "Who?"}, *ASKED], r"the question 'Who\?', not 'When\?'"),
+        (ASKED[::-1], r"the question 'What\?', not 'When\?'"),
+        ([FIRST, ASKED[1]], "a context without 'noon' at 25"),
+    ],
+)
+def test_answers_to_rows_without_ids_are_refused_once_those_have_moved(project, rows, message):
+    project.run(ASKED)
+    answers = decode_labels(project.output)
+    project.run(rows)
+    with pytest.raises(ValueError, match=message):
+        chunker.score(project.output, answers)
+
+
+def test_an_id_that_numbers_the_questions_does_not_outweigh_them(project):
+    settings = {"explode": "asked", "columns": {"question": "asked.question", "answers": "asked.answers"}}
+    project.run([{"id": "a", "context": FERRY, "asked": ASKED}], input=settings)
+    answers = decode_labels(project.output)
+    project.run([{"id": "a", "context": FERRY, "asked": ASKED[::-1]}])
+    with pytest.raises(ValueError, match="has at the id 'a/0' the question"):
+        chunker.score(project.output, answers)
+
+
+def test_answers_are_matched_by_id_whatever_moved(either):
+    rows = [each | {"id": each["question"]} for each in ASKED]
+    either.run(rows)
+    answers = decode_labels(either.output)
+    either.run([FIRST | {"id": "new"}, rows[1] | {"question": "What left?"}, rows[0]])
+    with pytest.warns(chunker.ChunkerWarning) as caught:
+        assert chunker.score(either.output, answers)["exact_match"] == pytest.approx(200 / 3)
+    assert [str(each.message)[:32] for each in caught] == [
+        "no answer was given for 1 sample",
+        "1 sample had another question or",
+    ]
+
+
+def test_a_limit_on_windows_that_hides_answers_is_a_warning(either):
+    either.run([row(NUMBERS, ("40", 108)), row("a", ("a", 0))], windows={"max_windows": 1})
+    message = r"max_windows is 1, so in 1 sample .* no window holds 1 gold answer"
+    with pytest.warns(chunker.ChunkerWarning, match=message):
+        answers = list(chunker.predict(either.output, label_model))
+    with pytest.warns(chunker.ChunkerWarning, match=message):
+        chunker.score(either.output, answers)
+    either.run(input={"columns": {"answers": None}})
+    with pytest.warns(chunker.ChunkerWarning, match="the end of the context is not read"):
+        chunker.predict(either.output, label_model)
+
+
+@pytest.mark.parametrize(
+    "target", ["in.jsonl", "other.jsonl", "out/manifest.json", "out/rejected.jsonl", "out/tokenizer/tokenizer.json"]
+)
+def test_predict_writes_over_nothing_but_answers(project, target):
+    project.write("other.jsonl", ROWS)
+    project.run([{"example_id": "a", "question": "Who?", "text": "a"}], input={"columns": {"context": "text"}})
+    before = snapshot(project.folder)
+    assert "does not hold answers" in project.cli("predict", "out", "any", "--to", target, code=2).stderr
+    assert snapshot(project.folder) == before

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from chunker import digests
 from chunker.answering.models import check_model
 from chunker.config.schema import TokenizerSettings
 from chunker.encoding.source import find_tokenizer
@@ -46,13 +47,17 @@ def load_model(name: str, selection: Selection, device: str | None) -> Any:
         raise ConfigError(f"--device {device}: {error}") from None
 
 
-def identity_of(name: str, model: Any) -> list[Any]:
-    """Changes when the model does, so that a resumed run does not mix the answers of two."""
-    files = sorted(
-        path for path in Path(name).glob("*") if path.suffix in (".safetensors", ".bin") or "config" in path.name
-    )
-    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    return [name, getattr(model.config, "_commit_hash", None), stamps]
+def identity_of(model: Any) -> str:
+    """A digest of its weights and settings, whatever its name, folder or dates."""
+    import torch
+
+    hasher = digests.Hasher()
+    for name, weights in sorted(model.state_dict().items()):
+        hasher.update(f"{name} {weights.dtype} {weights.shape}".encode())
+        hasher.update(weights.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+    configs = [each.to_dict() for each in (model.config, getattr(model, "generation_config", None)) if each]
+    settings = [{key: str(value) for key, value in each.items() if not key.startswith("_")} for each in configs]
+    return digests.of_values(hasher.hexdigest(), settings)
 
 
 def _best_device() -> str:

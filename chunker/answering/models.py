@@ -2,19 +2,37 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
+
+from chunker.arrays import Array
 from chunker.errors import OutputError
 from chunker.loading.collator import LABEL_COLUMNS, TensorKind
 from chunker.loading.selection import Selection
 
 _USUAL_NEW_TOKENS = 64
+_GREEDY = {"num_beams": 1, "num_return_sequences": 1, "do_sample": False, "min_length": 0}
+# Settings of a checkpoint that would steer it away from its likeliest token.
+_STEERING = (
+    *("no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "repetition_penalty", "encoder_repetition_penalty"),
+    *("bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias", "min_new_tokens", "max_time"),
+    *("exponential_decay_length_penalty", "guidance_scale", "penalty_alpha", "watermarking_config", "stop_strings"),
+)
+
+
+def _unwrapped(model: Any) -> Any:
+    """The model inside those of torch.compile, DataParallel and PEFT. Its `forward` tells which inputs it takes."""
+    for name in ("_orig_mod", "module"):
+        if (inner := getattr(model, "_modules", {}).get(name)) is not None:
+            return _unwrapped(inner)
+    return _unwrapped(model.get_base_model()) if hasattr(type(model), "get_base_model") else model
 
 
 def is_from_transformers(model: Any) -> bool:
-    return hasattr(model, "get_input_embeddings") and hasattr(model, "config")
+    return hasattr(_unwrapped(model), "get_input_embeddings") and hasattr(_unwrapped(model), "config")
 
 
 def tensors_for(model: Any) -> TensorKind:
@@ -27,27 +45,44 @@ def check_model(model: Any, selection: Selection) -> None:
         raise ValueError(f"model must be a transformers model or a function of a batch, not a {type(model).__name__}")
     if writes and not hasattr(model, "generate"):
         raise ValueError(f"{selection} has text targets, so it needs a model that generates, such as T5, BART or LED")
-    if is_from_transformers(model) and (size := model.get_input_embeddings().weight.shape[0]) < spec.vocab_size:
+    size = _unwrapped(model).get_input_embeddings().weight.shape[0] if is_from_transformers(model) else spec.vocab_size
+    # Some checkpoints lack a special token that no window holds, such as the mask.
+    if size < spec.vocab_size and size < selection.source.tokenizer().needed_embeddings():
         raise OutputError(
             f"the model's vocabulary has {size:,} tokens, but that of {selection} has {spec.vocab_size:,}. "
             "Chunk with the model's tokenizer, or resize its embeddings and train it."
         )
 
 
+def batch_kinds(model: Any, lengths: Array) -> Array:
+    """Only windows of one kind may share a batch. What BigBird attends to depends on how many blocks the batch has."""
+    config = getattr(_unwrapped(model), "config", None)
+    is_sparse = getattr(config, "attention_type", None) == "block_sparse"
+    kinds: Array = -(-lengths // config.block_size) if config and is_sparse else np.zeros_like(lengths)
+    return kinds
+
+
 @contextmanager
 def _inference(model: Any) -> Iterator[None]:
+    """Leaves the model as it was. BigBird would keep the full attention that it turns to for a short batch."""
     import torch
 
     was_training = model.training
+    attention = [(each, each.attention_type) for each in model.modules() if hasattr(type(each), "set_attention_type")]
+    # Batches differ in shape, and torch.compile fails on Longformer's second. This logs that, and goes on without it.
+    lenient = torch._dynamo.config.patch(suppress_errors=True) if hasattr(model, "_orig_mod") else nullcontext()
     try:
-        with torch.inference_mode():
+        with torch.inference_mode(), lenient:
             yield model.eval()
     finally:
+        for module, kind in attention:
+            module.set_attention_type(kind)
         model.train(was_training)
 
 
 def _inputs(model: Any, batch: dict[str, Any]) -> dict[str, Any]:
     """Those that the model takes, on its device."""
+    model = _unwrapped(model)
     names = set(inspect.signature(model.forward).parameters) - {*LABEL_COLUMNS, "labels"}
     if getattr(model.config, "type_vocab_size", 2) < 2:
         names.discard("token_type_ids")
@@ -73,9 +108,8 @@ def generate(model: Any, batch: dict[str, Any], most_tokens: int | None) -> tupl
         result = model.generate(
             **_inputs(model, batch),
             max_new_tokens=most_tokens or _USUAL_NEW_TOKENS,
-            min_length=0,
-            num_beams=1,
-            do_sample=False,
+            **_GREEDY,
+            **{name: None for name in _STEERING if getattr(model.generation_config, name, None) is not None},
             output_logits=True,
             return_dict_in_generate=True,
         )

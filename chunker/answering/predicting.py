@@ -78,9 +78,11 @@ class Predictor:
         """`advance` is told the size of each finished batch."""
         source, tensors = self.selection.source, models.tensors_for(model)
         collator = Collator.from_output(Windows(self.selection), padding_side=self._side, return_tensors=tensors)
-        order, found = np.argsort(-source.numbers("length")[rows], kind="stable"), dict[int, Any]()
-        for at in range(0, len(rows), self._batch_size):
-            places = order[at : at + self._batch_size]
+        lengths = source.numbers("length")[rows]
+        order, found = np.argsort(-lengths, kind="stable"), dict[int, Any]()
+        kinds = np.split(order, np.flatnonzero(run_starts(models.batch_kinds(model, lengths[order])))[1:])
+        size = self._batch_size
+        for places in (kind[at : at + size] for kind in kinds for at in range(0, len(kind), size)):
             outputs = self._call(model, rows[places], padded_batch(source, rows[places], collator))
             found.update(zip(places.tolist(), self._decoder.search(rows[places], *outputs), strict=True))
             if advance:

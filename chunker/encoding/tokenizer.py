@@ -40,6 +40,12 @@ class Tokenizer:
         backend.add_matched(config.tokenizer.special_tokens.tokens())
         return cls(backend, make_spec(backend, source.hints, config), backend.vocab_size() - size)
 
+    def needed_embeddings(self) -> int:
+        """One more than the highest id that a batch can hold."""
+        framing = (slot.token_id or 0 for slot in self.spec.template)
+        plain = int(np.flatnonzero(~self._is_stray).max(initial=0))
+        return 1 + max(plain, self.spec.padding.input_ids, *framing, *self.spec.no_answer_ids)
+
     def target_text(self, ids: list[int]) -> str:
         """Without the special tokens round it, but with any unknown token, which a model would learn too."""
         return self.backend.decode([id for id in ids if not self._is_stray[id]], with_special=True)

@@ -1,5 +1,6 @@
 """`chunker predict`. Answers are saved in parts beside their file, which appears once all parts are there."""
 
+import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping
@@ -8,16 +9,20 @@ from typing import Any
 
 from chunker import digests
 from chunker.answering import checkpoints
-from chunker.answering.answer_files import as_line, holds_texts, write_answers
+from chunker.answering.answer_files import as_line, holds_other_json, holds_texts, write_answers
 from chunker.answering.predicting import Predictor
 from chunker.errors import ChunkerError, ConfigError
+from chunker.freshness import is_there, size_if_there
 from chunker.jobs.reporter import Reporter
 from chunker.jobs.runner import Task
 from chunker.loading.selection import Selection
+from chunker.store.folder import FIXED_NAMES, MANIFEST, SPLITS
 from chunker.store.lock import hold
+from chunker.store.manifest import read_manifest
 from chunker.store.opening import open_output
+from chunker.store.output import Output
 from chunker.store.writing import TempFile, write_file
-from chunker.text import count
+from chunker.text import count, listing
 from chunker.version import __version__
 
 _PART_WINDOWS = 512
@@ -39,8 +44,7 @@ def predict_to_file(
     started, as_texts, output = time.monotonic(), holds_texts(target), open_output(path, split)
     if as_texts and (repeated := output.manifest.repeated_ids):
         raise ConfigError(f"{target} could not tell apart {count(repeated, 'sample')} whose id repeats. Use .jsonl.")
-    if target.is_dir():
-        raise ConfigError(f"--to {target} is a folder. Name a file.")
+    _check_replaceable(target, output)
     checkpoints.check_installed()
     selection = Selection.open(output, overrides)
     predictor = Predictor(selection, batch_size, **options)
@@ -53,12 +57,14 @@ def predict_to_file(
     model = checkpoints.load_model(model_name, selection, device)
 
     work = [__version__, output.manifest.fingerprint, selection.source.config.model_dump(), options]
-    key = digests.of_values(work, checkpoints.identity_of(model_name, model))
+    key = digests.of_values(work, checkpoints.identity_of(model))
     folder, blocks = target.with_name(f".{target.name}.parts"), predictor.blocks(_PART_WINDOWS)
     parts = [folder / f"{key}-{number}.part" for number in range(len(blocks))]
     with hold(folder, shared=task is not None) as lock:
+        write_file(folder / f"{key}.model", os.fsencode(model_name), folder)
+        _warn_of_other_work(folder, key, reporter)
         own = range(len(parts))[task.number :: task.total] if task else range(len(parts))
-        todo = [number for number in own if not parts[number].exists()]
+        todo = [number for number in own if not is_there(parts[number])]
         windows = sum(len(blocks[number]) for number in todo)
         reporter.note(f"{len(todo):,} of {count(len(parts), 'part')} on {model.device}")
         reporter.begin("predicting", windows, "window")
@@ -72,8 +78,10 @@ def predict_to_file(
                 ) from None
             write_file(parts[number], lines, folder)
         with lock.leaving() as alone:
-            if complete := alone and all(part.exists() for part in parts):
+            if complete := alone and all(map(is_there, parts)):
                 _join(parts, folder, target, as_texts)
+            else:  # other tasks may have begun later
+                _warn_of_other_work(folder, key, reporter)
     return {
         "file": str(target),
         "complete": complete,
@@ -81,6 +89,27 @@ def predict_to_file(
         "predicted_windows": windows,
         "seconds": round(time.monotonic() - started, 3),
     }
+
+
+def _check_replaceable(target: Path, output: Output) -> None:
+    """Only earlier answers are written over."""
+    if target.is_dir():
+        raise ConfigError(f"--to {target} is a folder. Name a file.")
+    place, size = target.resolve(), size_if_there(target)
+    is_of_output = place.name in (*FIXED_NAMES, SPLITS) and read_manifest(place.with_name(MANIFEST))
+    inputs = [facts.checksum for facts in output.manifest.inputs if facts.size == size]
+    if is_of_output or (inputs and digests.of_file(target) in inputs) or (size and holds_other_json(target)):
+        raise ConfigError(f"--to {target} would replace a file that does not hold answers. Name another file.")
+
+
+def _warn_of_other_work(folder: Path, key: str, reporter: Reporter) -> None:
+    """Each key has a file with the name that its model was given by."""
+    others = {part.name.partition("-")[0] for part in folder.glob("*.part")} - {key}
+    if names := sorted({os.fsdecode(note.read_bytes()) for note in folder.glob("*.model") if note.stem in others}):
+        reporter.warn(
+            f"{folder} holds work of another model, or of other windows or options: that of {listing(names)}. It is "
+            "not used. If it is another task's, the file is not written until all have the same model and options"
+        )
 
 
 def _join(parts: list[Path], folder: Path, target: Path, as_texts: bool) -> None:

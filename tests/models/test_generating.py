@@ -1,12 +1,14 @@
 """Text targets, with tiny models that learn to write their answers."""
 
+import copy
+
 import pytest
 import transformers
 from transformers import AutoModelForSeq2SeqLM, DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 import chunker
 from tests.models.test_training import MODELS
-from tests.support import ROBERTA, T5, row
+from tests.support import ROBERTA, T5, Project, row
 
 # The answer is no span, and depends on the context.
 ROWS = [
@@ -58,3 +60,56 @@ def test_a_model_learns_from_shards_and_generates(project, kind, layout):
     trainer.save_model()
     project.cli("predict", "out", "model", "--to", "answers.jsonl")
     assert project.ask("score", "out", "answers.jsonl")["exact_match"] == 100
+
+
+REPEATED, LONG = "12 12 12 12 12", " ".join(map(str, range(30)))
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """An output, and a model that has learnt it by heart."""
+    project = Project(tmp_path_factory.mktemp("trained"))
+    rows = [row("sun", (REPEATED, None)), row("rain and wind", (LONG, None)), row("a fog", ("Yes", None))]
+    project.run(rows, T5, windows={"max_length": 32}, labels={"target": "text"})
+    config = KINDS["t5"][2]()
+    config.dropout_rate = 0.0
+    transformers.set_seed(0)
+    model = AutoModelForSeq2SeqLM.from_config(config)
+    trainer_of(project, model, num_train_epochs=300, learning_rate=1e-2).train()
+    return project, model
+
+
+def trainer_of(project, model, **arguments):
+    settings = {"save_strategy": "no", "predict_with_generate": True, "use_cpu": True, "report_to": []}
+    windows, arguments = (
+        chunker.open(project.output),
+        Seq2SeqTrainingArguments(str(project.folder), **settings | arguments),
+    )
+    collator, metrics = chunker.Collator.from_output(windows), chunker.compute_metrics(windows)
+    return Seq2SeqTrainer(model, arguments, collator, windows, windows, compute_metrics=metrics)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"no_repeat_ngram_size": 3}, {"repetition_penalty": 50.0}, {"min_new_tokens": 9}, {"suppress_tokens": [586]}],
+)
+def test_a_checkpoints_own_settings_do_not_steer_the_answer(trained, setting):
+    project, model = trained[0], copy.deepcopy(trained[1])
+    model.generation_config.update(**setting)
+    assert [answer.text for answer in chunker.predict(project.output, model)] == [REPEATED, LONG, "Yes"]
+
+
+@pytest.mark.filterwarnings("error::chunker.ChunkerWarning")
+@pytest.mark.parametrize("joins", [True, False])
+def test_answers_that_trainer_cut_are_a_warning(trained, joins):
+    options = {"eval_do_concat_batches": joins, "per_device_eval_batch_size": 2}
+    with pytest.warns(chunker.ChunkerWarning, match=r"1 generated text reached the limit.*generation_max_length"):
+        assert trainer_of(*trained, **options).evaluate()["eval_f1"] < 100
+    assert trainer_of(*trained, generation_max_length=40, **options).evaluate()["eval_f1"] == 100
+
+
+def test_predictions_of_other_windows_or_in_another_order_are_refused(trained):
+    with pytest.raises(ValueError, match="groups by length"):
+        trainer_of(*trained, train_sampling_strategy="group_by_length").evaluate()
+    with pytest.raises(ValueError, match="Another data set"):
+        trainer_of(*trained).evaluate(chunker.open(trained[0].output).select([2, 2, 0]))

@@ -1,14 +1,18 @@
 """`chunker predict`, and the manual's ways from files to answers."""
 
+import copy
 import json
+import os
 import shutil
 import time
 
+import peft
 import pytest
+import torch
 import transformers
 
 import chunker
-from tests.models.test_training import SMALL, tiny
+from tests.models.test_training import ROWS, SMALL, tiny
 from tests.support import (
     ROBERTA,
     code_blocks,
@@ -20,6 +24,7 @@ from tests.support import (
     tokenizer_folder,
 )
 from tests.test_docs import shell
+from tests.test_nodes import Nodes, needs_nodes
 
 
 def test_a_killed_prediction_resumes_and_tasks_share_the_work(project):
@@ -76,3 +81,76 @@ def test_the_manuals_way_from_a_raw_file_to_scores(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(code_blocks("docs/long-documents.md", "python")[0], {})
     assert "aupr" in shell(after, tmp_path, env)
+
+
+def test_a_model_is_known_by_its_content(project):
+    project.run(random_rows(100, 60))
+    model, command = tiny("bert"), ["--to", "a.jsonl", "--task"]
+    for folder in ("model", "copy"):
+        model.save_pretrained(project.folder / folder)
+    assert not project.ask("predict", "out", "model/", *command, "0/2")["complete"]
+
+    weights = project.folder / "model/model.safetensors"
+    before = weights.stat()
+    model.qa_outputs.weight.data *= -1
+    model.save_pretrained(weights.parent)
+    os.utime(weights, ns=(before.st_atime_ns, before.st_mtime_ns))
+    other = project.ask("predict", "out", "model", *command, "1/2")
+    assert not other["complete"]
+    assert "work of another model, or of other windows or options: that of model/." in other["warnings"][0]
+
+    assert project.ask("predict", "out", "copy", *command, "1/2")["complete"]
+    expected = [answer.text for answer in chunker.predict(project.output, tiny("bert"))]
+    assert [line["text"] for line in read_jsonl(project.folder / "a.jsonl")] == expected
+
+
+@needs_nodes
+def test_four_tasks_on_two_nodes_write_the_answers_of_one():
+    nodes = Nodes()
+    nodes.project.configure(random_rows(300, 60))
+    nodes.ask("a", "run", "chunker.yaml")
+    tiny("bert").save_pretrained(nodes.project.folder / "model")
+    assert sum(task["complete"] for task in nodes.tasks("predict", "out", "model", "--to", "to/a.jsonl")) == 1
+    nodes.ask("b", "predict", "out", "model", "--to", "to/b.jsonl")
+    stored = nodes.stored("to")
+    assert stored == {"a.jsonl": stored["b.jsonl"], "b.jsonl": stored["b.jsonl"]}
+
+
+def scores(windows, model, **options):
+    return [answer.score for answer in chunker.predict(windows, model, **options)]
+
+
+@pytest.mark.parametrize("wrapper", ["peft", "compiled", "compiled peft", "parallel"])
+def test_a_wrapped_model_gets_what_trainer_would_pass(project, wrapper):
+    project.run(ROWS[-3:], ROBERTA, windows={"max_length": 64, "global_attention": "cls"})
+    model = tiny("longformer")
+    expected = scores(project.output, model)
+    if "peft" in wrapper:
+        model = peft.get_peft_model(model, peft.LoraConfig(task_type="QUESTION_ANS", target_modules=["query"]))
+    model = torch.compile(model, backend="eager") if "compiled" in wrapper else model
+    model = torch.nn.DataParallel(model) if wrapper == "parallel" else model
+    assert scores(project.output, model, batch_size=2) == pytest.approx(expected, abs=1e-6)
+    project.run(windows={"global_attention": "none"}, output={"path": "local"})
+    assert scores(project.folder / "local", lambda batch: tiny("longformer").eval()(**batch)) != expected
+
+
+def test_bigbird_answers_the_same_in_any_order_and_stays_as_it_was(project):
+    project.run([row("one " * size) for size in (5, 90, 60, 8, 70)], windows={"max_length": 128})
+    config = transformers.BigBirdConfig(block_size=4, num_random_blocks=1, initializer_range=0.5, **SMALL)
+    transformers.set_seed(0)
+    model, windows = transformers.AutoModelForQuestionAnswering.from_config(config), chunker.open(project.output)
+    alone = [scores(windows.select([at]), copy.deepcopy(model))[0] for at in range(len(windows))]
+    assert [scores(windows.select([at]), model)[0] for at in range(len(windows))] == alone
+    assert scores(windows, model) == pytest.approx(alone, abs=1e-4)
+    assert model.bert.attention_type == "block_sparse"
+
+
+def test_a_checkpoint_may_lack_a_special_token_that_no_window_holds(project):
+    """As facebook/bart-large-cnn lacks the mask."""
+    config = transformers.RobertaConfig(vocab_size=50264, **SMALL)
+    transformers.AutoModelForQuestionAnswering.from_config(config).save_pretrained(project.folder / "model")
+    shutil.copy(tokenizer_folder(ROBERTA) / "tokenizer.json", project.folder / "model")
+    project.run([row("a <mask>")], ROBERTA)
+    assert project.ask("predict", "out", "model", "--to", "a.json")["complete"]
+    project.run(tokenizer={"match_special_text": True})
+    assert "resize its embeddings" in project.cli("predict", "out", "model", "--to", "a.json", code=1).stderr

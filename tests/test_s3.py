@@ -5,11 +5,16 @@ import itertools
 import json
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
+import threading
+import time
 import uuid
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -312,3 +317,66 @@ def test_the_manuals_config(project, s3):
     s3.put("qa/train-1.jsonl", [row()])
     project.write("chunker.yaml", code_blocks("docs/urls.md", "yaml")[0].replace("s3://my-bucket", s3.url))
     assert json.loads(project.cli("run", project.config, "--json").stdout)["windows"] == 1
+
+
+@pytest.fixture
+def stalled(project, s3):
+    """A run whose server stops answering at the first upload."""
+    reached, released = threading.Event(), threading.Event()
+    s3.meddle = lambda method, _: method == "PUT" and (reached.set() or released.wait(120)) and "drop"
+    project.configure([row()], output={"path": f"{s3.url}/out"})
+
+    def start(**env):
+        process = project.start("run", project.config, env=os.environ | env)
+        assert reached.wait(60)
+        return process
+
+    yield start
+    released.set()
+
+
+def test_a_server_that_stops_answering_is_given_up_on(stalled):
+    process = stalled(CHUNKER_PATIENCE="5", AWS_MAX_ATTEMPTS="5")
+    assert "no answer for 5 s" in process.communicate(timeout=60)[1]
+    assert process.returncode == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_does_not_wait_for_such_a_server(stalled, number):
+    process = stalled(CHUNKER_PATIENCE="600", AWS_MAX_ATTEMPTS="5")
+    process.send_signal(number)
+    process.communicate(timeout=60)
+    assert process.returncode == 128 + number
+
+
+def test_large_inputs_are_not_held_in_memory(project, s3):
+    """Blank lines make the files large, and leave nothing else to do."""
+    for name in "ab":
+        s3.put(f"in/{name}.jsonl", jsonl([row()]) + (b" " * (1 << 20) + b"\n") * 300)
+    process = project.configure(input={"path": f"{s3.url}/in"}).start(
+        "run", project.config, env=os.environ | {"AWS_ENDPOINT_URL": ENDPOINT}
+    )
+    peak = 0
+    while process.poll() is None:
+        with suppress(OSError, TypeError):  # it has just ended
+            peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+        time.sleep(0.05)
+    assert process.returncode == 0, process.communicate()
+    assert 0 < peak < 400_000
+
+
+def test_those_who_may_not_list_read_outputs_and_single_objects(project, s3):
+    s3.put("in/a.jsonl", [row()])
+    url = project.run([row()], output={"path": f"{s3.url}/out"})["output"]
+    s3.meddle = lambda _, path: ("list-type" in path or ".chunker.work" in path) and "AccessDenied"
+    assert len(chunker.open(url)) == 10
+    assert project.run(input={"path": f"{s3.url}/in/a.jsonl"}, output={"path": "out"})["rows"] == 1
+    with pytest.raises(chunker.ChunkerError, match=r"cannot list .*Check the credentials"):
+        project.run(input={"path": f"{s3.url}/in"})
+
+
+def test_anonymous_access_as_the_manual_has_it(project, s3):
+    """The server here wants a key, so its refusal shows that none was sent."""
+    s3.put("in/a.jsonl", [row()])
+    project.configure(input={"path": f"{s3.url}/in"})
+    assert "PermissionError" in project.cli("run", project.config, env={"FSSPEC_S3_ANON": "true"}, code=1).stderr

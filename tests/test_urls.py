@@ -1,19 +1,26 @@
 """`https://` and `hf://`, on small servers of our own, and what holds for every URL."""
 
+import gzip
 import json
 import os
 import ssl
 import subprocess
 import sys
-from functools import partial
+import time
+import uuid
+from contextlib import contextmanager
+from email.utils import formatdate
+from functools import partial, reduce
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import fsspec
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 import chunker
+from chunker.config import paths
 from tests.support import jsonl, row, serving, snapshot
 
 SIGNED = "?signature=s3cr3t%2Fs3cr3t"
@@ -185,3 +192,125 @@ def test_a_missing_client_is_named(project):
         [sys.executable, "-c", code, "stats", "s3://a/b"], capture_output=True, text=True, env={"HOME": project.folder}
     )
     assert (done.returncode, "pip install s3fs" in done.stderr) == (2, True)
+
+
+@contextmanager
+def odd_server(project, reply):
+    """`reply` turns a request's path and method, and that file's bytes or None, into a status, headers and a body."""
+    pytest.importorskip("aiohttp")
+
+    class Odd(BaseHTTPRequestHandler):
+        def do_GET(self):
+            file = project.folder / urlsplit(self.path).path[1:]
+            status, headers, body = reply(self.path, self.command, file.read_bytes() if file.is_file() else None)
+            self.send_response(status)
+            for name, value in ({"Content-Length": len(body)} | headers).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body * (self.command == "GET"))
+
+        do_HEAD = do_GET
+
+    with pytest.MonkeyPatch.context() as patch, serving(Odd) as address:
+        patch.setenv("no_proxy", "127.0.0.1")
+        patch.setenv("CHUNKER_CACHE", str(project.folder / "cache"))
+        yield address
+
+
+OLD_DATE = {"Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
+
+
+def test_urls_that_differ_only_in_their_query_are_two_files(project):
+    with odd_server(project, lambda path, *_: (200, OLD_DATE, jsonl([row(path[12])]))) as address:
+        first, second = (f"{address}/export?gid={gid}&key=s3cr3t" for gid in (0, 1))
+        project.configure(input={"path": [first, second, first], "format": "jsonl"})
+        done = project.cli("run", project.config, "--json")
+        assert (json.loads(done.stdout)["rows"], json.loads(done.stdout)["documents"]) == (2, 2)
+        assert not any(b"s3cr3t" in data for data in (done.stderr.encode(), *snapshot(project.output).values()) if data)
+        before = project.chunk(input={"path": first})
+        assert project.chunk(input={"path": second}) != before
+        assert project.configure(input={"path": f"{second}&X-Amz-Signature=new"}).ask("status", project.config)[
+            "current"
+        ]
+
+
+def test_a_container_before_the_host_is_no_secret_but_part_of_the_name():
+    raw, gold = (f"abfs://{container}@account/qa/a.jsonl" for container in ("raw", "gold"))
+    assert [paths.public_url(f"{url}?sig=s3cr3t") for url in (raw, gold)] == [raw, gold]
+    assert paths.public_url("abfs://me:s3cr3t@account/a?.jsonl") == "abfs://account/a?.jsonl"
+    for urls in ((raw, gold), ("sftp://ann@host/qa", "sftp://bo@host/qa")):
+        assert len({paths.cache_folder("outputs", url) for url in urls}) == 2
+
+
+def test_two_containers_of_one_account_are_two_files(project):
+    class Account(MemoryFileSystem):
+        protocol = "oci"
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return "/" + path.removeprefix("oci://").strip("/")
+
+    fsspec.register_implementation("oci", Account, clobber=True)
+    urls = [f"oci://{container}@account/a.jsonl" for container in ("raw", "gold")]
+    for url in urls:
+        Account().pipe_file(url, jsonl([row(url)]))
+    assert project.run(input={"path": urls})["documents"] == 2
+
+
+@pytest.mark.parametrize("busy", [["HEAD", "GET"], ["GET"]])
+def test_a_server_that_is_busy_once(project, busy):
+    left = list(busy)
+
+    def reply(_, method, data):
+        return (left.remove(method) or 503, {}, b"") if method in left else (200, OLD_DATE, data)
+
+    with odd_server(project, reply) as address:
+        assert project.run([row()], input={"path": f"{address}/in.jsonl"})["rows"] == 1
+    assert not left
+
+
+def test_a_server_whose_files_were_always_modified_just_now(project):
+    def reply(_, method, data):
+        time.sleep(1.1 * (method == "GET"))
+        return 200, {"Last-Modified": formatdate(usegmt=True)}, data
+
+    with odd_server(project, reply) as address:
+        project.run([row("a")], input={"path": f"{address}/in.jsonl"})
+        first = snapshot(project.output)
+        assert project.run()["built_units"] == 0
+        assert snapshot(project.output) == first
+        assert project.run([row("b")])["built_units"] == 1
+
+
+@pytest.mark.parametrize(("name", "packings"), [("a.jsonl", 1), ("a.jsonl.gz", 1), ("a.jsonl.gz", 2)])
+@pytest.mark.parametrize("methods", [("GET", "HEAD"), ("GET",)])
+def test_a_server_that_sends_gzip_as_an_encoding(project, name, packings, methods):
+    body = reduce(lambda data, _: gzip.compress(data), range(packings), jsonl([row()]))
+
+    def reply(_, method, data):
+        return 200, OLD_DATE | ({"Content-Encoding": "gzip"} if method in methods else {}), body
+
+    with odd_server(project, reply) as address:
+        assert project.run(input={"path": f"{address}/{name}"})["windows"] == 10
+        assert "HEAD" not in methods or project.ask("status", project.config)["current"]
+
+
+@pytest.mark.parametrize("splits", [{}, {"splits": {"x": {}}}])
+def test_an_output_behind_a_server_that_refuses_missing_files(project, splits):
+    project.run([row()], **splits)
+    with odd_server(project, lambda _, method, data: (200, {}, data) if data else (403, {}, b"")) as address:
+        assert len(chunker.open(f"{address}/out")) == 10
+        with pytest.raises(chunker.ChunkerError, match=r"HTTP 403\. Check the credentials"):
+            chunker.open(f"{address}/none")
+
+
+@pytest.mark.parametrize("name", ["*.arrow", "samples/*.arrow", "tokenizer/tokenizer.json"])
+def test_a_damaged_file_in_the_work_folder_is_built_again(either, name):
+    url, store = f"memory://{uuid.uuid4().hex}/out", fsspec.filesystem("memory")
+    either.run([row()], output={"path": url}, run={"work_dir": "work"})
+    sound = store.cat(url, recursive=True, on_error="omit")
+    (path,) = either.folder.glob(f"work/*/{name}")
+    path.write_bytes(path.read_bytes()[::-1])
+    store.rm(url, recursive=True)
+    assert either.run()["built_units"] == name.endswith("arrow")
+    assert store.cat(url, recursive=True, on_error="omit") == sound

@@ -10,6 +10,14 @@ from urllib.parse import unquote
 from chunker import digests
 from chunker.errors import DataError
 
+_WITH_CONTAINER = ("abfs", "abfss", "az", "wasb", "wasbs", "oci")  # before the @, where others have a user
+# What S3, CloudFront, Google and Azure sign a URL with.
+_SIGNATURE = re.compile(
+    r"(x-amz-[\w-]+|x-goog-[\w-]+|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id"
+    r"|sig|s[eprtv]|spr|sk[ot]id|sk[estv])=",
+    re.IGNORECASE,
+)
+
 
 def expand_variables(text: str) -> str:
     """Replace each `${VAR}`, raising KeyError for an unset one. `$${` stands for a literal `${`."""
@@ -26,10 +34,28 @@ def is_url(path: str) -> bool:
 
 def public_url(url: str) -> str:
     """Without a user, a password or a query, any of which may be a secret. A local path stays as it is."""
+    return _url_parts(url)[0]
+
+
+def hidden_identity(url: str) -> str:
+    """Tells apart URLs whose public forms are equal, and gives nothing away. A password or a signature has no part."""
+    _, user, query = _url_parts(url)
+    hidden = [user.partition(":")[0], *(each for each in query.split("&") if not _SIGNATURE.match(each))]
+    return digests.of_values(hidden)[:8] if any(hidden) else ""
+
+
+def _url_parts(url: str) -> tuple[str, str, str]:
+    """The public form, what stands before the host, and the query."""
     if not is_url(url):
-        return url
-    url = re.sub(r"(?<=://)[^/]*@", "", url, count=1)
-    return url.partition("?")[0] if url.lower().startswith("http") else url
+        return url, "", ""
+    scheme, _, rest = url.partition("://")
+    user = match[1] if (match := re.match("([^/]*)@", rest)) else ""
+    if scheme.lower() in _WITH_CONTAINER and ":" not in user:
+        user = ""
+    rest = rest.removeprefix(f"{user}@")
+    # Outside the web, a question mark is mostly a wildcard.
+    place, *query = re.split(r"\?" if scheme.lower().startswith("http") else r"\?(?=[\w-]+=)", rest, maxsplit=1)
+    return f"{scheme}://{place}", user, "".join(query)
 
 
 def absolute(path: str, base: Path) -> str:
@@ -50,9 +76,9 @@ def fixed_part(pattern: str) -> Path:
 
 
 def matches(pattern: str) -> list[Path]:
-    """As `glob`, but a folder that cannot be read is an error, and `**` enters no folder twice."""
+    """As `glob`, but a folder that cannot be read is an error, and `**` follows no link in a circle."""
     root = fixed_part(pattern)
-    return sorted(_matches(root, Path(pattern).relative_to(root).parts, set()))
+    return sorted(_matches(root, Path(pattern).relative_to(root).parts, frozenset()))
 
 
 def children(folder: Path) -> list[Path]:
@@ -66,20 +92,19 @@ def children(folder: Path) -> list[Path]:
         ) from None
 
 
-def _matches(path: Path, parts: tuple[str, ...], entered: set[Path]) -> Iterator[Path]:
+def _matches(path: Path, parts: tuple[str, ...], above: frozenset[Path]) -> Iterator[Path]:
     if not parts:
         yield path
     elif path.is_dir() and parts[0] != "**":
         for child in children(path):
             hidden = child.name.startswith(".") and not parts[0].startswith(".")
             if fnmatchcase(child.name, parts[0]) and not hidden:
-                yield from _matches(child, parts[1:], entered)
-    elif path.is_dir() and path.resolve() not in entered:
-        entered.add(path.resolve())
-        yield from _matches(path, parts[1:] or ("*",), set())
+                yield from _matches(child, parts[1:], above)
+    elif path.is_dir() and path.resolve() not in above:
+        yield from _matches(path, parts[1:] or ("*",), frozenset())
         for child in children(path):
             if not child.name.startswith("."):
-                yield from _matches(child, parts, entered)
+                yield from _matches(child, parts, above | {path.resolve()})
 
 
 def cache_folder(purpose: str, url: str) -> Path:
@@ -90,4 +115,6 @@ def cache_folder(purpose: str, url: str) -> Path:
 
 def own_folder(parent: Path, url: str) -> Path:
     plain = public_url(url).rstrip("/")
-    return parent / f"{re.sub(r'[^A-Za-z0-9]+', '-', plain)[-60:]}-{digests.of_values(plain)[:16]}"
+    return (
+        parent / f"{re.sub(r'[^A-Za-z0-9]+', '-', plain)[-60:]}-{digests.of_values(plain)[:16]}{hidden_identity(url)}"
+    )

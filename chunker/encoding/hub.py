@@ -1,18 +1,12 @@
 """Files of a model on the Hugging Face Hub, or in its cache when the Hub is out of reach."""
 
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from chunker.errors import ChunkerError, ConfigError
-
-T = TypeVar("T")
+from chunker.remote.patience import status_of, with_retries
 
 _PATIENCE_SECONDS = 5
-_RETRY_SECONDS = (0.5, 1, 2, 4)
-_BUSY = (429, 500, 502, 503, 504)
 # Without these a tokenizer would still load, but as another one.
 _TELLING_FILES = ("config.json", "tokenizer_config.json")
 
@@ -35,15 +29,15 @@ class HubModel:
 
         download = partial(hf_hub_download, self.name, filename, revision=self.revision, local_files_only=self._offline)
         try:
-            return Path(str(_with_retries(download)))
+            return Path(str(with_retries(download)))
         except Exception as error:
             # The library calls any failed request "not in the cache", and mirrors leave out the Hub's error codes.
             if isinstance(error, errors.LocalEntryNotFoundError):
-                if self._offline or _status(error) in (403, 404):
+                if self._offline or status_of(error) in (403, 404):
                     return None
             elif isinstance(error, errors.EntryNotFoundError):
                 return None
-            cause = f"HTTP {status}" if (status := _status(error)) else error
+            cause = f"HTTP {status}" if (status := status_of(error)) else error
             raise ChunkerError(f"could not download {filename} of {self.name}: {cause}. Try again.") from None
 
     def _probe(self) -> ChunkerError | None:
@@ -52,7 +46,7 @@ class HubModel:
 
         try:
             url = hf_hub_url(self.name, "config.json", revision=self.revision)
-            _with_retries(lambda: get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS))
+            with_retries(lambda: get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS))
         except errors.EntryNotFoundError:
             pass
         except errors.HFValidationError:
@@ -65,7 +59,7 @@ class HubModel:
         except errors.RevisionNotFoundError:
             return ConfigError(f"tokenizer.revision: {self.name} has no branch, tag or commit {self.revision}.")
         except Exception as error:  # the HTTP client, and so its errors, differ between versions of the library
-            if (status := _status(error)) in (401, 403, 404):
+            if (status := status_of(error)) in (401, 403, 404):
                 revision = f" at revision {self.revision}" if self.revision else ""
                 return ConfigError(
                     f"tokenizer.name: {self.name} is no path that exists, and the Hub does not offer it{revision} "
@@ -77,19 +71,3 @@ class HubModel:
                 "Run once on a machine with a network and the same HF_HOME, or set tokenizer.name to a folder."
             )
         return None
-
-
-def _with_retries(request: Callable[[], T]) -> T:
-    for pause in _RETRY_SECONDS:
-        try:
-            return request()
-        except Exception as error:
-            if _status(error) not in _BUSY:
-                raise
-        time.sleep(pause)
-    return request()
-
-
-def _status(error: BaseException) -> int | None:
-    responses = (getattr(each, "response", None) for each in (error, error.__cause__))
-    return next((response.status_code for response in responses if response is not None), None)

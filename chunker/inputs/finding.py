@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -41,12 +42,15 @@ class _Finder:
     output: Path | None
     warn: Callable[[str], None]
     holds_documents: bool = False
-    seen: set[Path] = field(default_factory=set)  # files and folders, with links resolved
+    seen: dict[object, Path] = field(default_factory=dict)  # the first path that led to each file
+    left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by the reason
 
     def find(self, patterns: list[str]) -> list[InputFile]:
         for folder in {Path(pattern).parent for pattern in patterns if not paths.is_url(pattern)}:
             fresh_entries(folder)  # another node may have edited a file that is named
         found = [each for one in patterns for each in (self._remote if paths.is_url(one) else self._below)(one)]
+        for reason, names in self.left_out.items():
+            self.warn(f"passed over {count(len(names), 'file')} {reason}: {listing(names)}")
         if not found:
             endings = " ".join(ending for ending in FORMATS if self._format_by_name(PurePath(f"a{ending}")))
             places = listing(list(map(paths.public_url, patterns)))
@@ -55,36 +59,67 @@ class _Finder:
         # Partition folders are data, so they stay in the names.
         common = Path(os.path.commonpath([each.path.parent for each in found]))
         parent = Path(*takewhile(lambda part: "=" not in part, common.parts))
-        files = []
+        files, met = [], Counter[Path]()
         for path, below, origin in found:
             id = _storable(uncompressed_name(below).with_suffix(""))
-            facts = (path, _storable(path.relative_to(parent)), self._format(path), self.holds_documents, id)
-            files.append(RemoteFile(*facts, origin=origin) if origin else InputFile(*facts))
+            name = PurePath(str(met[path] + 1) if met[path] else "", path.relative_to(parent))
+            facts = (path, _storable(name), self._format(path), self.holds_documents, id)
+            files.append(RemoteFile(*facts, origin=origin, namesakes=met[path]) if origin else InputFile(*facts))
+            met[path] += 1
         return files
 
     def _remote(self, url: str) -> Iterator[_Found]:
-        passed_over = []
-        for origin, below, is_named in find_objects(url, self.key):
-            if not (is_named or self.format != "auto" or self._format_by_name(below)):
-                passed_over.append(str(below))
-            elif origin.path not in self.seen:
-                self.seen.add(origin.path)
+        for origin, below, unnamed in find_objects(url, self.key):
+            identity = origin.path, paths.hidden_identity(url)
+            if self._takes(below, unnamed, paths.public_url(url)) and identity not in self.seen:
+                self.seen[identity] = origin.path
                 yield _Found(origin.path, below, origin)
-        self._warn_of(passed_over, paths.public_url(url))
-
-    def _warn_of(self, passed_over: list[str], place: object) -> None:
-        if passed_over:
-            files = count(len(passed_over), "file")
-            self.warn(f"passed over {files} of unknown format in {place}: {listing(passed_over)}")
 
     def _below(self, pattern: str) -> Iterator[_Found]:
         root = paths.fixed_part(pattern)
         if self.output and root.resolve().is_relative_to(self.output.resolve()):
             raise ConfigError(f"output.path: {self.output} holds the input {pattern}. Choose a folder of its own.")
+        folder = root if root.is_dir() else root.parent
         for match in paths.matches(pattern):
-            if not any(map(self._is_output, takewhile(lambda folder: folder != root, (match, *match.parents)))):
-                folder = root if root.is_dir() else root.parent
-                yield from (_Found(path, path.relative_to(folder)) for path in self._files(match))
+            if any(map(self._is_output, takewhile(lambda each: each != root, (match, *match.parents)))):
+                continue
+            above = frozenset(each.resolve() for each in match.parents if each.is_relative_to(root))
+            for path in self._files(match, above):
+                found = _Found(path, path.relative_to(folder))
+                if self._takes(found.below, path.relative_to(match).parts, folder) and self._is_new(found, folder):
+                    yield found
+
+    def _takes(self, below: PurePath, unnamed: tuple[str, ...], place: object) -> bool:
+        """`unnamed` is the part of a file's path that neither the user nor a wildcard named."""
+        is_data = bool(self._format_by_name(below))
+        # Spark and others keep their own tables under names with _, but to a text document that is a name like any.
+        marks = (".",) if self._is_document(below) else (".", "_")
+        if mark := next((name[0] for name in unnamed if name.startswith(marks)), None):
+            if is_data and not any(name.startswith(".") for name in unnamed[:-1]):  # as in .git/, which nobody means
+                self.left_out[f"in {place}, for a name that starts with {mark}"].append(str(below))
+            return False
+        if unnamed and not is_data and self.format == "auto":
+            if not any(name.startswith("_") for name in unnamed):
+                self.left_out[f"of unknown format in {place}"].append(str(below))
+            return False
+        return True
+
+    def _is_new(self, found: _Found, place: Path) -> bool:
+        """A table is read once, whatever links lead to it. A document is known by its name."""
+        if not found.path.is_file():
+            raise ConfigError(
+                f"{self.key}: {found.path} is not a regular file. Input is read twice, so save it to one."
+            )
+        target = (found.path.resolve(), found.below if self._is_document(found.below) else None)
+        if first := self.seen.get(found.path) or self.seen.get(target):
+            if first != found.path:
+                self.left_out[f"in {place}, for being read under another name"].append(str(found.below))
+            return False
+        self.seen[found.path] = self.seen[target] = found.path
+        return True
+
+    def _is_document(self, path: PurePath) -> bool:
+        return self.holds_documents and self._format_by_name(path) == "text"
 
     def _is_output(self, path: Path) -> bool:
         """An output below an input folder must not become input, whichever config made it."""
@@ -95,32 +130,27 @@ class _Finder:
             (self.output and path.resolve() == self.output.resolve()) or has_ours or (path / ".chunker.lock").exists()
         )
 
-    def _files(self, path: Path) -> list[Path]:
-        if (real := path.resolve()) in self.seen:
-            return []
-        self.seen.add(real)
+    def _files(self, path: Path, above: frozenset[Path]) -> list[Path]:
+        """All at or below a path, but for hidden folders, outputs, and links back to a folder `above` it."""
         if not path.is_dir():
-            if not path.is_file():
-                raise ConfigError(f"{self.key}: {path} is not a regular file. Input is read twice, so save it to one.")
             return [path]
+        if (real := path.resolve()) in above:
+            return []
         children = paths.children(path)
         if path / "dataset_dict.json" in children:
             splits = sorted(state.parent.name for state in path.glob("*/state.json"))
             raise ConfigError(f"{self.key}: {path} has the splits {listing(splits)}. Name one, or use `splits`.")
         if path / "dataset_info.json" in children and path / "state.json" in children:
             return _saved_dataset_files(path)
-        files, passed_over = [], []
+        files = []
         for child in children:
-            if child.name.startswith((".", "_")):
-                continue
-            if child.is_dir():
+            if not child.is_dir():
+                files.append(child)
+            elif child.name.startswith("_") and not self.holds_documents:
+                self.left_out[f"in {path}, for a name that starts with _"].append(f"{child.name}/")
+            elif not child.name.startswith("."):
                 paths.children(child)  # so that a folder that cannot be entered is named as such
-                files += [] if self._is_output(child) else self._files(child)
-            elif self.format != "auto" or self._format_by_name(child):
-                files += self._files(child)
-            else:
-                passed_over.append(child.name)
-        self._warn_of(passed_over, path)
+                files += [] if self._is_output(child) else self._files(child, above | {real})
         return files
 
     def _format_by_name(self, path: PurePath) -> str | None:

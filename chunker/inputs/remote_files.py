@@ -1,15 +1,22 @@
 """Input behind a URL. It is listed at first, and downloaded only if it must be read."""
 
 import re
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from email.utils import mktime_tz, parsedate_tz
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from chunker.config.paths import hidden_identity
 from chunker.errors import ConfigError, DataError
 from chunker.inputs.files import InputFile
-from chunker.remote.location import Location, StoredObject, transfer_all
+from chunker.remote.location import Location, StoredObject
+from chunker.remote.patience import transfer_all
+
+_GZIP_START = b"\x1f\x8b"
+_RECENT_SECONDS = 600  # allows for a server whose clock is behind
 
 
 class RemoteObject(NamedTuple):
@@ -31,9 +38,10 @@ class RemoteFile(InputFile):
     """Its `path` holds its bytes once `downloaded` has put them there."""
 
     origin: RemoteObject
+    namesakes: int = 0  # earlier files whose URLs differ from its own only in what is hidden
 
     def __str__(self) -> str:
-        return str(self.origin)
+        return f"{self.origin} (number {self.namesakes + 1} of that name)" if self.namesakes else str(self.origin)
 
     @property
     def size(self) -> int:
@@ -41,20 +49,29 @@ class RemoteFile(InputFile):
 
     @property
     def version(self) -> str | None:
-        return self.origin.listed.version
+        version, hidden = self.origin.listed.version, hidden_identity(self.origin.location.url)
+        return version and f"{version} {hidden}".strip()
+
+    @property
+    def compression(self) -> str | None:
+        """A server may send a .gz file as `Content-Encoding: gzip`, which the client undoes."""
+        if (named := super().compression) != "gzip" or not self.origin.location.is_web:
+            return named
+        with self.path.open("rb") as file:
+            return named if file.read(2) in (_GZIP_START, b"") else None
 
     @property
     def stamp(self) -> str:
         return f"{self.origin.listed.size} {self.version}"
 
 
-def find_objects(url: str, key: str) -> Iterator[tuple[RemoteObject, PurePath, bool]]:
-    """Each object that a URL means, with its path below the URL's fixed part, and whether it was named itself."""
+def find_objects(url: str, key: str) -> Iterator[tuple[RemoteObject, PurePath, tuple[str, ...]]]:
+    """Each object that a URL means, its path below the URL's fixed part, and the names in that which nobody gave."""
     is_web = Location(url).is_web
     wildcard = re.search(r"\*" if is_web else r"[*?]|\[.+\]", url.partition("?")[0] if is_web else url)
     fixed = url.rfind("/", 0, wildcard.start()) + 1 if wildcard else len(url)
     location, pattern = Location(url[:fixed]), PurePath(url[fixed:]).parts
-    listing = location.listing()
+    listing = _listing_with_true_versions(location)
     matched = {name: depth for name in listing if (depth := _match(PurePath(name).parts, pattern)) is not None}
     if not matched:
         raise ConfigError(f"{key}: nothing matches {Location(url)}")
@@ -62,11 +79,22 @@ def find_objects(url: str, key: str) -> Iterator[tuple[RemoteObject, PurePath, b
         path, origin = PurePath(name), RemoteObject(location, name, listing[name])
         if name == "dataset_dict.json" and "manifest.json" not in listing:
             raise ConfigError(f"{key}: {location} has splits. Name one, or use `splits`.")
-        if _is_output(path, listing) or any(part.startswith((".", "_")) for part in path.parts[depth:]):
+        if _is_output(path, listing):
             continue
         is_saved_dataset = all(str(path.parent / each) in listing for each in ("state.json", "dataset_info.json"))
         if not is_saved_dataset or fnmatchcase(path.name, "data-*.arrow"):
-            yield origin, PurePath(location.plain_name(name) or origin.path.name), depth == len(path.parts)
+            yield origin, PurePath(location.plain_name(name) or origin.path.name), path.parts[depth:]
+
+
+def _listing_with_true_versions(location: Location) -> dict[str, StoredObject]:
+    """Some web servers say that all was modified just now. A date that has moved a second later is no version."""
+    listing = location.listing()
+    dates = (parsedate_tz(each.version) for each in listing.values() if each.version and location.is_web)
+    if not any(date and time.time() - mktime_tz(date) < _RECENT_SECONDS for date in dates):
+        return listing
+    time.sleep(1)
+    later = location.listing()
+    return {name: each if later.get(name) == each else each._replace(version=None) for name, each in listing.items()}
 
 
 def _match(parts: tuple[str, ...], pattern: tuple[str, ...]) -> int | None:
@@ -99,13 +127,14 @@ def downloaded(files: Sequence[InputFile], folder: Path) -> list[InputFile]:
 
 def _download(file: RemoteFile) -> None:
     location, key, listed = file.origin
-    if not location.download(key, file.path) or listed.size not in (None, file.size):
+    # A web server may state the size of a file as it is packed. Its client notices a cut download by itself.
+    if not location.download(key, file.path) or not (location.is_web or listed.size in (None, file.size)):
         raise changed_error(file)
 
 
 def changed_objects(files: Sequence[InputFile]) -> list[InputFile]:
-    """Those that are no longer as they were listed."""
-    remote = [file for file in files if isinstance(file, RemoteFile)]
+    """Those that are no longer as they were listed. Of one without a version, that cannot be known."""
+    remote = [file for file in files if isinstance(file, RemoteFile) and file.version]
     listings = {location: location.listing() for location in {file.origin.location for file in remote}}
     return [file for file in remote if listings[file.origin.location].get(file.origin.key) != file.origin.listed]
 

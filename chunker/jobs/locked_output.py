@@ -58,7 +58,10 @@ class LockedOutput:
                 saved = plans.saved_plan(job) if self.shared else None
                 if saved and plans.still_holds(job, saved):
                     self.plans[job.name] = saved
-                elif not force and (manifest := current_manifest(job)):
+                    continue
+                if self.resolved.url:  # nobody looks after a cache, and what is in it would be published
+                    job.workspace.discard_corrupt()
+                if not force and (manifest := current_manifest(job)):
                     self.manifests[job.name] = manifest
                 else:
                     self.plans[job.name] = self._new_plan(job, scanner)

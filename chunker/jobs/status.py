@@ -38,11 +38,10 @@ def is_current(job: SplitJob, manifest: Manifest) -> bool:
 
 
 def _is_unchanged(file: InputFile, facts: InputFacts) -> bool:
-    if file.size != facts.size:
-        return False
     if isinstance(file, RemoteFile):
-        return file.version is not None and file.version == facts.version
-    return file.format != "python" and digests.of_file(file.path) == facts.checksum
+        has_size = file.origin.listed.size in (None, facts.size)
+        return has_size and file.version is not None and file.version == facts.version
+    return file.format != "python" and file.size == facts.size and digests.of_file(file.path) == facts.checksum
 
 
 def current_published(resolved: ResolvedConfig, jobs: list[SplitJob]) -> dict[str, Manifest] | None:

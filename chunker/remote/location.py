@@ -2,25 +2,22 @@
 
 import errno
 import re
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from chunker.config.paths import public_url
 from chunker.errors import ChunkerError, ConfigError
-
-T = TypeVar("T")
+from chunker.remote.patience import status_of, unless_silent, with_retries
 
 _CLIENTS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
 _CLIENTS |= {"http": "aiohttp", "https": "aiohttp"}
 # What stores call an object's version, the most telling first.
 _VERSION_KEYS = ("blob_id", "ETag", "etag", "generation", "Content-MD5", "Digest", "Last-Modified", "mtime", "created")
-_TRANSFERS = 8  # at a time
-_PATIENCE_SECONDS = 60
+_PIECE_BYTES = 5 << 20  # of an upload; S3 takes none that is smaller
 
 
 class StoredObject(NamedTuple):
@@ -33,7 +30,7 @@ class Location:
 
     def __init__(self, url: str) -> None:
         self.url, self.scheme = url, url.partition("://")[0].lower()
-        self.is_web = self.scheme in ("http", "https")
+        self.is_web, self._is_s3 = self.scheme in ("http", "https"), self.scheme in ("s3", "s3a")
 
     def __str__(self) -> str:
         return public_url(self.url).rstrip("/")
@@ -51,13 +48,28 @@ class Location:
             raise ConfigError(f"{self} is no URL that fsspec knows. Use s3, gs, hf, https or file.") from None
 
     def _options(self) -> dict[str, Any]:
+        if self._is_s3:  # by default it holds ten blocks of 50 MB for each file
+            return {"use_listings_cache": False, "max_concurrency": 1}
         if not self.is_web:
             return {} if self.scheme == "hf" else {"use_listings_cache": False}  # the Hub's client needs its own
         import aiohttp
 
         # By default a whole download may take five minutes, and a signed query is quoted anew.
-        patience = aiohttp.ClientTimeout(sock_connect=_PATIENCE_SECONDS, sock_read=_PATIENCE_SECONDS)
-        return {"client_kwargs": {"timeout": patience, "trust_env": True}, "encoded": "?" in self.url}
+        return {"client_kwargs": {"timeout": aiohttp.ClientTimeout(), "trust_env": True}, "encoded": "?" in self.url}
+
+    def _ask(self, method: str, *arguments: Any, **options: Any) -> Any:
+        """One call of the client. Others than those for S3 and the web need not tell how far they are."""
+        from fsspec.callbacks import Callback
+
+        request = partial(getattr(self._store, method), *arguments, **options)
+        if not (self._is_s3 or self.is_web):
+            return request()
+
+        def watched(hear: Callable[[], None]) -> Any:
+            progress = Callback(hooks={"hear": lambda *_, **__: hear()})
+            return with_retries(partial(request, callback=progress) if method in ("get_file", "put_file") else request)
+
+        return unless_silent(watched)
 
     def _path(self, name: str = "") -> str:
         root = self.url if self.is_web else str(self._store._strip_protocol(self.url))
@@ -68,7 +80,7 @@ class Location:
         with self._errors("list"):
             self._store.invalidate_cache()
             root = self._path().rstrip("/")
-            found = dict(self._web_files(self.url)) if self.is_web else self._store.find(root, detail=True)
+            found = dict(self._web_files(self.url)) if self.is_web else self._objects(root)
             if list(found) == [root] and not self.is_web and not _version(found[root]):  # as on the Hub
                 found = {each["name"]: each for each in self._store.ls(root.rpartition("/")[0], detail=True)}
         return {
@@ -77,12 +89,21 @@ class Location:
             if info["type"] == "file" and not path.endswith("/") and f"{path}/".startswith(f"{root}/")
         }
 
+    def _objects(self, root: str) -> dict[str, dict[str, Any]]:
+        try:
+            return dict(self._ask("find", root, detail=True))
+        except PermissionError:  # an object may be read by those who may not list
+            with suppress(FileNotFoundError):
+                if (info := self._ask("info", root))["type"] == "file":
+                    return {root: info}
+            raise
+
     def _web_files(self, url: str) -> Iterator[tuple[str, dict[str, Any]]]:
         """On the web, a folder is a URL that ends in a slash and serves a page of links."""
         if not url.endswith("/"):
-            yield url, self._store.info(url)
+            yield url, self._ask("info", url)
             return
-        for link in self._store.ls(url, detail=False):
+        for link in self._ask("ls", url, detail=False):
             if link.startswith(url) and link != url and not re.search(r"[?#]|(^|/)\.\.?(/|$)", link[len(url) :]):
                 yield from self._web_files(link)
 
@@ -90,35 +111,39 @@ class Location:
         """As a file of this name would be called."""
         return unquote(name) if self.is_web else name
 
-    def read(self, name: str) -> bytes | None:
+    def read(self, name: str, may_be_refused: bool = False) -> bytes | None:
+        """None if it is not there. To those who may not list, S3 and the CDNs before it say that with a refusal."""
         with self._errors("read", name):
             try:
                 self._store.invalidate_cache()
-                return bytes(self._store.cat_file(self._path(name)))
-            except FileNotFoundError:
-                return None
+                return bytes(self._ask("cat_file", self._path(name)))
+            except Exception as error:
+                if isinstance(error, FileNotFoundError) or (may_be_refused and _is_refusal(error)):
+                    return None
+                raise
 
     def download(self, name: str, target: Path) -> bool:
         """Whether the object is there."""
         with self._errors("read", name, target):
             try:
-                self._store.get_file(self._path(name), str(target))
+                self._ask("get_file", self._path(name), str(target))
             except FileNotFoundError:
                 return False
         return True
 
     def write(self, name: str, data: bytes) -> None:
         with self._errors("write", name):
-            self._store.pipe_file(self._path(name), data)
+            self._ask("pipe_file", self._path(name), data)
 
     def upload(self, name: str, source: Path) -> None:
         with self._errors("write", name):
-            self._store.put_file(str(source), self._path(name))
+            pieces = {"chunksize": _PIECE_BYTES} if self._is_s3 else {}
+            self._ask("put_file", str(source), self._path(name), **pieces)
 
     def delete(self, name: str) -> None:
         with self._errors("delete", name):
             try:
-                self._store.rm_file(self._path(name))
+                self._ask("rm_file", self._path(name))
             except FileNotFoundError:
                 return
 
@@ -138,14 +163,15 @@ class Location:
             raise ChunkerError(f"cannot {action} {place}: {self._explain(error)}") from None
 
     def _explain(self, error: BaseException) -> str:
-        if self.is_web and error.__cause__:  # fsspec calls every failed request "not found"
-            error = error.__cause__
-        status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
+        is_missing = isinstance(error, FileNotFoundError)
+        if self.is_web and is_missing and error.__cause__:  # fsspec calls every failed request "not found"
+            return self._explain(error.__cause__)
+        status = None if is_missing else status_of(error)
         cause = f"HTTP {status}" if status else f"{type(error).__name__}: {error}".partition("\n")[0]
         cause = re.sub(r"\?\S+|(?<=://)[^/\s]*@", "", cause).rstrip(". ")
-        if isinstance(error, PermissionError) or status in (401, 403) or "redentials" in cause:
+        if (_is_refusal(error) and not is_missing) or "redentials" in cause:
             return f"{cause}. Check the credentials, and what they allow."
-        if isinstance(error, FileNotFoundError) or status == 404:
+        if is_missing or status == 404:
             return f"{cause}. Check the spelling, and that the bucket or repository exists."
         return f"{cause}. Check the store and the network; the same command then resumes."
 
@@ -154,10 +180,5 @@ def _version(info: dict[str, Any]) -> str | None:
     return next((str(info[key]).strip('"') for key in _VERSION_KEYS if info.get(key)), None)
 
 
-def transfer_all(transfer: Callable[[T], object], items: Iterable[T]) -> None:
-    """Several at a time. After a failure or a signal, no further one starts."""
-    threads = ThreadPoolExecutor(_TRANSFERS)
-    try:
-        list(threads.map(transfer, items))
-    finally:
-        threads.shutdown(cancel_futures=True)
+def _is_refusal(error: BaseException) -> bool:
+    return isinstance(error, PermissionError) or status_of(error) in (401, 403)

@@ -29,7 +29,7 @@ class PublishedSplit:
     def read_fixed(self, name: str) -> bytes | None:
         """A file of fixed name, from wherever it has the right checksum."""
         for place in (name, f"{names.PREVIOUS}/{name}"):
-            data = self.location.read(key_of(self.name, place))
+            data = self.location.read(key_of(self.name, place), may_be_refused=place != name)
             if data is not None and digests.of_bytes(data) == self.manifest.files[name].checksum:
                 return data
         return None
@@ -52,7 +52,7 @@ def _state(location: Location, split: str) -> str | None:
 
 def read_split(location: Location, split: str, fingerprint: str | None) -> PublishedSplit | None:
     for is_set_aside, place in ((True, f"{names.PREVIOUS}/{names.MANIFEST}"), (False, names.MANIFEST)):
-        data = location.read(key_of(split, place)) or b""
+        data = location.read(key_of(split, place), may_be_refused=is_set_aside) or b""
         manifest = parse_manifest(data, location)
         if isinstance(manifest, Manifest) and manifest.fingerprint == fingerprint:
             return PublishedSplit(location, split, manifest, data, is_set_aside)

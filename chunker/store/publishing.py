@@ -3,9 +3,11 @@
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+from chunker import digests
 from chunker.config.resolved import UNSPLIT
-from chunker.errors import BusyError, ConfigError
-from chunker.remote.location import Location, StoredObject, transfer_all
+from chunker.errors import BusyError, ConfigError, OutputError
+from chunker.remote.location import Location, StoredObject
+from chunker.remote.patience import transfer_all
 from chunker.store import folder as names
 from chunker.store.manifest import Manifest, SplitsManifest, parse_manifest
 from chunker.store.published import key_of, read_pointer, read_split
@@ -55,7 +57,15 @@ def publish(location: Location, folder: Path, manifests: dict[str, Manifest], fo
     """With `force`, objects that seem whole are uploaded too."""
     objects, pointer = own_objects(location, list(manifests)), read_pointer(location)
     missing = _missing(manifests, {} if force else objects)
-    transfer_all(lambda key: location.upload(key, folder / key), filter(_is_unit_key, missing))
+    checksums = {key_of(s, name): facts.checksum for s, each in manifests.items() for name, facts in each.files.items()}
+
+    def upload_unit_file(key: str) -> None:
+        if digests.of_file(folder / key) != checksums[key]:
+            (folder / key).unlink()
+            raise OutputError(f"{folder / key} was damaged after it was built. The same command builds it again.")
+        location.upload(key, folder / key)
+
+    transfer_all(upload_unit_file, filter(_is_unit_key, missing))
 
     fingerprints = {name: manifest.fingerprint for name, manifest in manifests.items()}
     for split, manifest in manifests.items():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from chunker import digests
 from chunker.freshness import fresh_entries, is_there
 from chunker.store import folder as names
 from chunker.store.manifest import FileFacts, Manifest, as_json, read_manifest
@@ -62,6 +63,16 @@ class Workspace:
 
     def locate(self, name: str) -> Path:
         return self.waiting(name) if is_there(self.waiting(name)) else self.folder / name
+
+    def discard_corrupt(self) -> None:
+        """Delete the files, committed or waiting, whose checksums are wrong, so that they are built again."""
+        output = committed(self.folder)
+        files = dict(output.manifest.files) if output and output.fixed_folder == self.folder else {}
+        for result in filter(None, (self._result(path.stem) for path in self.path.glob("*.json"))):
+            files |= result.files
+        for name, facts in files.items():
+            if is_there(path := self.locate(name)) and digests.of_file(path) != facts.checksum:
+                path.unlink()
 
     def discard_except(self, wanted: set[str]) -> None:
         """Free the disk of temporary files, and of units that no plan wants. Only for a run that is alone."""

@@ -226,3 +226,13 @@ def test_negatives_are_thinned_alike_in_both_layouts(project):
         with pytest.warns(chunker.ChunkerWarning, match="skewed"):
             results.append((windows.to_dataset().to_list(), chunker.score(windows, decode_labels(windows))))
     assert (results[0] == results[1], len(results[0][0]) < 21) == (True, True)
+
+
+def test_the_models_limit_is_a_warning_also_when_nothing_is_built(project):
+    project.run([row()], output={"layout": "compact"})
+    message = "max_length is 4096, but the model states a limit of 512"
+    with pytest.warns(chunker.ChunkerWarning, match=message):
+        chunker.open(project.output, overrides={"windows.max_length": 4096})
+    assert message in project.cli("stats", "out", "--set", "windows.max_length=4096").stderr
+    with pytest.warns(chunker.ChunkerWarning, match=message):
+        assert project.run(windows={"max_length": 4096})["built_units"] == 0

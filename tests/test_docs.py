@@ -1,7 +1,6 @@
 """The commands and snippets in the docs are run. Those that need PyTorch or Slurm are run beside their tests."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import yaml
 
 import chunker
 from chunker.config.schema import Config
-from tests.support import BERT, ROOT, code_blocks, labels, like_a_clone, row
+from tests.support import BERT, ROOT, code_blocks, jsonl, labels, like_a_clone, row
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -82,14 +81,15 @@ def test_the_crontab_line_is_silent_in_a_bare_environment(project, tmp_path):
     assert len(chunker.load(tmp_path / "qa/out")) == 10
 
 
-def test_the_make_rule_is_satisfied_by_a_run_that_has_nothing_to_do(project):
-    data, env = project.write("data/a.jsonl", [row()]), like_a_clone(project.folder) | {"MAKEFLAGS": ""}
+def test_the_make_rule_sees_any_change_and_is_satisfied_by_a_run_that_has_nothing_to_do(project):
+    data, env = project.write("data/papers/a: b.jsonl", [row()]), like_a_clone(project.folder) | {"MAKEFLAGS": ""}
+    project.write("data/b.jsonl", [row()])
     project.configure(input={"path": "data"}, output={"path": "out/train"})
     project.write("Makefile", code_blocks("docs/batch-jobs.md", "make")[0])
-    for _ in range(2):
+    for change in (lambda: data.write_bytes(jsonl([row("a")])), data.unlink, data.parent.rmdir, lambda: None):
         assert "chunker run" in shell("make", project.folder, env)
         assert "chunker run" not in shell("make", project.folder, env)
-        os.utime(project.output / "train/manifest.json", (data.stat().st_mtime - 1,) * 2)
+        change()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import chunker
-from tests.support import FERRY, NUMBERS, USUAL_WINDOWS, random_rows, row, sample_rows, snapshot
+from tests.support import FERRY, NUMBERS, USUAL_WINDOWS, random_rows, read_jsonl, row, sample_rows, snapshot
 
 ASKING_ALL = {"path": "questions.txt", "documents": {"path": "corpus", "pairing": "all"}}
 BY_ID = {"documents": {"path": "documents.jsonl"}}
@@ -180,3 +180,48 @@ def test_a_table_that_was_typed_with_spaces(project, header):
     project.write("asked.csv", f"{header}\n1, a, Where to?\n")
     (window,) = project.chunk(input={"path": "asked.csv", "documents": {"path": "corpus"}})
     assert (window["example_id"], window["document_id"]) == ("1", "a")
+
+
+def ask_of_all(project, path="corpus"):
+    project.write("questions.txt", "Where to?\n")
+    return project.configure(input={"path": "questions.txt", "documents": {"path": path, "pairing": "all"}})
+
+
+@pytest.mark.filterwarnings("error::chunker.ChunkerWarning")
+@pytest.mark.parametrize("path", ["corpus", "corpus/**/*.txt", "corpus/**", ["corpus", "corpus/v1/z.txt"]])
+def test_a_documents_name_is_its_identity(project, path):
+    for name in ("lease", "_x", "_drafts/y", "v1/z"):
+        project.write(f"corpus/{name}.txt", name)
+    blob = project.write("blobs/123", "Equal")
+    links = {"current.txt": "lease.txt", "a.txt": blob, "b.txt": blob, "latest": "v1", "v1/up": ".."}
+    for name, target in links.items():
+        (project.folder / "corpus" / name).symlink_to(target)
+    ask_of_all(project, path).run()
+    found = sorted(chunker.open(project.output).column("document_id"))
+    assert found == ["_drafts/y", "_x", "a", "b", "current", "latest/z", "lease", "v1/z"]
+
+
+def test_what_is_left_out_is_listed(project):
+    for name in ("a.jsonl", "_b.jsonl", ".c.jsonl", "_temporary/d.jsonl", "_SUCCESS", ".git/e.json", "f.pdf"):
+        project.write(f"data/{name}", [row()])
+    (project.folder / "data/g.jsonl").symlink_to("a.jsonl")
+    summary = project.configure(input={"path": "data"}).ask("run", project.config)
+    listed = {name for warning in summary["warnings"] for name in warning.rpartition(": ")[2].split(", ")}
+    assert (summary["rows"], listed) == (1, {"_b.jsonl", ".c.jsonl", "_temporary/", "f.pdf", "g.jsonl"})
+
+
+@pytest.mark.parametrize("text", ["", "\u200b", "x" * (9 << 20)], ids=["empty", "no token", "overlong"])
+def test_a_bad_document_is_blamed_itself(either, text):
+    either.write("corpus/good.txt", "To Bergen.")
+    either.write("corpus/odd.txt", text)
+    with pytest.raises(chunker.DataError, match=r"corpus/odd\.txt \(id 'odd/0'\)"):
+        ask_of_all(either).run()
+    (kind,) = either.ask("check", either.config, code=1)["findings"]["bad_rows"]
+    either.run(input={"on_bad_row": "skip"})
+    assert kind["examples"][0]["file"] == read_jsonl(either.output / "rejected.jsonl")[0]["file"] == "odd.txt"
+
+
+def test_a_blank_document_in_a_table_is_blamed_by_its_line(project):
+    project.write("corpus.jsonl", [{"id": "a", "text": "One"}, {"id": "b", "text": " "}])
+    with pytest.raises(chunker.DataError, match=r"corpus\.jsonl, line 2"):
+        project.run([{"question": "Who?", "document_id": "b"}], input={"documents": {"path": "corpus.jsonl"}})

@@ -280,3 +280,10 @@ def test_a_csv_file_that_was_typed_with_spaces(project):
     project.write("in.csv", 'question, context, answer_start, answer_end\n"Where, then?", "Well, to Bergen", 9, 15\n')
     project.run(input={"path": "in.csv"})
     assert spans(project.output) == [(9, 15)]
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zstd", "snappy"])
+def test_parquet_that_is_named_for_the_codec_inside_it(project, codec):
+    expected = project.chunk(ROWS)
+    project.write(f"data/df.parquet.{codec}", parquet(compression=codec))
+    assert project.chunk(input={"path": "data"}) == expected

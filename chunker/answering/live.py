@@ -99,7 +99,7 @@ class Chunker:
         config = override(named, overrides)
         source = find_tokenizer(config.tokenizer)
         tokenizer = Tokenizer.from_source(source, config)
-        for message in tokenizer_warnings(source, tokenizer.spec, config):
+        for message in tokenizer_warnings(source.length_limit, tokenizer.spec, config):
             warnings.warn(message, ChunkerWarning, stacklevel=2)
         return cls(_Settings.of(config, tokenizer.spec), tokenizer)
 

@@ -103,8 +103,9 @@ class Tokenizer:
         }
 
 
-def tokenizer_warnings(source: TokenizerSource, spec: TokenizerSpec, config: Config) -> Iterator[str]:
-    max_length, limit = config.windows.max_length, source.length_limit
+def tokenizer_warnings(limit: int | None, spec: TokenizerSpec, config: Config) -> Iterator[str]:
+    """`limit` is the most tokens that the model says it takes."""
+    max_length = config.windows.max_length
     if limit and max_length > limit:
         yield f"windows.max_length is {max_length}, but the model states a limit of {limit} tokens"
     if not spec.separates:

@@ -81,8 +81,11 @@ def _size(batch: pa.RecordBatch) -> int:
 
 
 def _check_uncompressed(file: InputFile) -> None:
+    """Such an ending may also name the codec inside the file."""
     if file.compression:
-        raise OSError("it must be decompressed first")
+        with file.path.open("rb") as stream:
+            if not stream.read(6).startswith((b"PAR1", b"ARROW1")):
+                raise OSError("it must be decompressed first")
 
 
 def _open_parquet(file: InputFile, **options: Any) -> "pa.parquet.ParquetFile":

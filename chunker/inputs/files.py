@@ -32,10 +32,13 @@ FORMATS: dict[str, Format | Literal["text"]] = {
     ".md": "text",
 }
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
+_PARQUET_CODECS = (".snappy", ".lz4", ".br", ".brotli")
 
 
 def uncompressed_name(path: PurePath) -> PurePath:
-    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+    """pandas' own examples call a file `df.parquet.gzip` for the codec inside it."""
+    names_codec = path.stem.lower().endswith(".parquet") and path.suffix.lower() in _PARQUET_CODECS
+    return path.with_suffix("") if names_codec or path.suffix.lower() in COMPRESSIONS else path
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,9 @@ class InputFile:
             if "too much memory" in str(error):
                 remedy = "It was packed with a window above 128 MiB. Unpack it first, with zstd -d --long=31."
             raise DataError(f"{self} cannot be read as {self.format}: {str(error).rstrip('. ')}. {remedy}") from None
+
+    def place(self, line: int) -> str:
+        return str(self) if self.holds_documents and self.format == "text" else f"{self}, {self.counted_in} {line}"
 
     def too_long(self, place: str) -> DataError:
         return DataError(

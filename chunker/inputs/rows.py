@@ -22,6 +22,9 @@ class Problem(NamedTuple):
     reason: str
 
 
+NO_CONTEXT, NO_TOKENS, TOO_LONG = CONTEXT_PROBLEMS = ("no context", "context without tokens", "too long to tokenize")
+
+
 class Row(NamedTuple):
     """A record's cells, apart from its long text. Answers stay as they were written until they meet their context."""
 
@@ -123,7 +126,7 @@ class Roles:
             document_id = as_text(get_document_id(record)) or None
             kind = "no question"
             question = required_text(get_question(record), "question").lstrip() if self.question else ""
-            kind = "no context"
+            kind = NO_CONTEXT
             if self.needs_document_id and document_id is None:
                 raise UnreadableError(f"it has no {self.document_id}")
             text = required_text(get_text(record), "context") if self.text else None

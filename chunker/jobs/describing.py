@@ -64,7 +64,7 @@ def _tallies(job: SplitJob, plan: Plan, workers: int) -> list[Tally]:
         unit = plan.units[number]
         path = job.workspace.locate(samples_name(unit.key))
         batch = read_stream(map_file(path), path).to_batches()[0]
-        return tally_unit(job, Samples(batch, unit.first_sample, unit.input))
+        return tally_unit(job, plan, Samples(batch, unit.first_sample, unit.input))
 
     numbers = range(len(plan.units))
     found = dict(map_unordered(tally, numbers, min(workers, 1 + plan.samples // _SAMPLES_WORTH_A_WORKER)))

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from chunker.arrays import Array, chance, run_starts, to_numpy
 from chunker.errors import DataError
-from chunker.inputs.files import InputFile
 from chunker.jobs.scanning import Scan
 from chunker.jobs.split_job import SplitJob
 
@@ -28,8 +27,8 @@ def pair_up(job: SplitJob, scan: Scan) -> Pairs:
     text = _first_with_same(facts["text"], np.flatnonzero(facts["holds_text"]))
     document = _first_with_same(facts["document_id"], documents) if pairing else np.full(len(facts), NONE)
     if len(clashes := documents[text[documents] != text[document[documents]]]):
-        places = (_place(job.files, facts[row]) for row in (document[clashes[0]], clashes[0]))
-        raise DataError(f"{' and '.join(places)} give the same id to different texts. Change one of the ids.")
+        places = (job.files[each["input"]].place(each["line"]) for each in facts[[document[clashes[0]], clashes[0]]])
+        raise DataError(f"{', and '.join(places)}, give the same id to different texts. Change one of the ids.")
 
     pairs = np.zeros(len(documents if pairing == "all" else questions), PAIR)
     pairs["question"], pairs["document"] = (NONE, documents) if pairing == "all" else (questions, document[questions])
@@ -63,8 +62,3 @@ def _first_with_same(keys: Array, candidates: Array) -> Array:
     first[used] = candidates[at]
     rows: Array = first[numbers]
     return rows
-
-
-def _place(files: list[InputFile], facts: np.void) -> str:
-    file = files[facts["input"]]
-    return str(file) if file.format == "text" else f"{file}, {file.counted_in} {facts['line']},"

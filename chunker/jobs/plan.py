@@ -72,6 +72,18 @@ class Plan(BaseModel, frozen=True):
     def samples(self) -> int:
         return len(self.pairs) * (self.asked_of_each or 1)
 
+    def document_place(self, sample_index: int) -> tuple[int, int] | None:
+        """The input and the line of a sample's document, if that is kept apart from it."""
+        pair = self.pairs[self._pair_of_sample[sample_index // (self.asked_of_each or 1)]]
+        if pair["document"] == NONE:
+            return None
+        place = self.spool.take(np.array([pair["document"]]), lambda block: block.select(["input", "line"]))
+        return place["input"][0].as_py(), place["line"][0].as_py()
+
+    @cached_property
+    def _pair_of_sample(self) -> Array:
+        return np.argsort(self.pairs["sample"])
+
     def samples_of(self, unit: Unit) -> Array:
         """The unit's pairs, with one for each of its samples."""
         pairs = np.array(self.pairs[slice(*unit.pairs)])

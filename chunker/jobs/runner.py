@@ -42,14 +42,16 @@ def run_config(
         if units:
             _build(output, units)
         output.commit(upload_all=force)
-        for message in _warnings(output) if output.complete else ():
+        for message in _warnings(output, {job.name for job, _ in units}) if output.complete else ():
             reporter.warn(message)
     summary = summarize(resolved, output.manifests if output.complete else None)
     return summary | {"built_units": len(units), "seconds": round(time.monotonic() - started, 3)}
 
 
-def _warnings(output: LockedOutput) -> Iterator[str]:
+def _warnings(output: LockedOutput, announced: set[str]) -> Iterator[str]:
     for job in output.jobs:
+        if job.name not in announced:  # a compact output takes new window settings without building anything
+            yield from tokenizer_warnings(job.source.length_limit, output.manifests[job.name].tokenizer, job.config)
         yield from map(job.about, result_warnings(output.manifests[job.name]))
     if len(output.jobs) > 1 and not output.is_published:
         splits = {
@@ -63,7 +65,7 @@ def _warnings(output: LockedOutput) -> Iterator[str]:
 
 def _announce(output: LockedOutput, job: SplitJob, units: int, workers: int) -> None:
     tokenizer, planned = job.load_tokenizer(), len(output.plans[job.name].units)
-    for message in tokenizer_warnings(job.source, tokenizer.spec, job.config):
+    for message in tokenizer_warnings(job.source.length_limit, tokenizer.spec, job.config):
         output.reporter.warn(message)
     obstacle = tokenizer.rule.obstacle
     path = f"whole texts, which is slower, because {obstacle}" if obstacle else "piece by piece"

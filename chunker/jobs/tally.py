@@ -9,6 +9,9 @@ import pyarrow as pa
 
 from chunker.arrays import Array, to_arrow
 from chunker.errors import DataError
+from chunker.inputs.files import InputFile
+from chunker.inputs.rows import CONTEXT_PROBLEMS
+from chunker.jobs.plan import Plan
 from chunker.jobs.split_job import SplitJob
 from chunker.text import count, listing, quote
 from chunker.windows.counts import Counts, count_unit, documents_of
@@ -28,12 +31,12 @@ class Tally(NamedTuple):
     repaired: list[dict[str, Any]]
 
 
-def tally_unit(job: SplitJob, samples: Samples) -> Tally:
+def tally_unit(job: SplitJob, plan: Plan, samples: Samples) -> Tally:
     config, fixed_tokens = job.config, job.load_tokenizer().spec.fixed_tokens
     layout = lay_out(samples, fixed_tokens, config.windows, config.labels)
-    stop_at_bad_row(job, samples, layout)
+    stop_at_bad_row(job, plan, samples, layout)
     rejected = [
-        place_of(job, samples, row) | {"reason": problem_of(samples, layout, row, config.windows).reason}
+        place_of(job, plan, samples, row) | {"reason": problem_of(samples, layout, row, config.windows).reason}
         for row in np.flatnonzero(~layout.good).tolist()
     ]
     return Tally(
@@ -41,35 +44,44 @@ def tally_unit(job: SplitJob, samples: Samples) -> Tally:
         documents_of(samples, layout),
         identities(samples, layout.good),
         rejected,
-        list(_repairs(job, samples, layout)),
+        list(_repairs(job, plan, samples, layout)),
     )
 
 
-def _repairs(job: SplitJob, samples: Samples, layout: Layout) -> Iterator[dict[str, Any]]:
+def _repairs(job: SplitJob, plan: Plan, samples: Samples, layout: Layout) -> Iterator[dict[str, Any]]:
     noted = samples.answer_rows[samples.answers_have("note")]
     for row in dict.fromkeys(noted[layout.good[noted]].tolist()):
-        place = place_of(job, samples, row)
+        place = place_of(job, plan, samples, row)
         for text, offset, start, _, note, *_ in samples.answers(row):
             if note:
                 outcome = {"start": start, "action": "dropped" if start is None else "repaired", "reason": note}
                 yield place | {"text": text, "answer_start": offset} | outcome
 
 
-def place_of(job: SplitJob, samples: Samples, row: int) -> dict[str, Any]:
-    values = {"line": "line", "sample_index": "sample_index", "id": "example_id"}
-    return {"file": job.files[samples.input_of(row)].name} | {key: samples.value(n, row) for key, n in values.items()}
+def origin_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> tuple[InputFile, int]:
+    """The file and line of a sample's question, or those of its document if that is what makes it bad."""
+    is_of_context = job.config.input.documents and samples.value("rejected_kind", row) in CONTEXT_PROBLEMS
+    document = plan.document_place(int(samples.sample_index[row])) if is_of_context else None
+    input, line = document or (samples.input_of(row), samples.value("line", row))
+    return job.files[input], line
 
 
-def stop_at_bad_row(job: SplitJob, samples: Samples, layout: Layout) -> None:
+def place_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> dict[str, Any]:
+    file, line = origin_of(job, plan, samples, row)
+    own = {"sample_index": samples.value("sample_index", row), "id": samples.value("example_id", row)}
+    return {"file": file.name, "line": line} | own
+
+
+def stop_at_bad_row(job: SplitJob, plan: Plan, samples: Samples, layout: Layout) -> None:
     """Unless bad rows are to be skipped."""
     if job.config.input.on_bad_row == "skip" or layout.good.all():
         return
     (bad,) = (~layout.good).nonzero()
     row = int(bad[samples.sample_index[bad].argmin()])
-    file, id = job.files[samples.input_of(row)], samples.batch["example_id"][row].as_py()
+    (file, line), id = origin_of(job, plan, samples, row), samples.batch["example_id"][row].as_py()
     named = f" (id {quote(id, 120)})" if id else ""
     raise DataError(
-        f"{file}, {file.counted_in} {samples.value('line', row)}{named}: "
+        f"{file.place(line)}{named}: "
         f"{problem_of(samples, layout, row, job.config.windows).reason}.\n"
         f"{bad_row_advice(len(bad), len(samples))} `chunker check` shows them all."
     )

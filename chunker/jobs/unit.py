@@ -38,7 +38,7 @@ def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
     samples, pool = tokenize_unit(job, plan, unit, plan.samples_of(unit))
     if not good_rows(samples, spec.fixed_tokens, config.windows).all():
         layout = lay_out(samples, spec.fixed_tokens, config.windows, config.labels)
-        stop_at_bad_row(job, samples, layout)
+        stop_at_bad_row(job, plan, samples, layout)
         samples = samples if config.output.layout == "compact" else _with_rejections(job, samples, layout)
     if config.output.layout == "compact":
         tokens = pack_tokens(pool, spec.vocab_size, config.output.offsets)

@@ -46,7 +46,7 @@ def check_config(resolved: ResolvedConfig, reporter: Reporter, sample: int | Non
 
 def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dict[str, Any], Findings]:
     plan, config, reporter = make_plan(job, scanner), job.config, scanner.reporter
-    for message in tokenizer_warnings(job.source, job.load_tokenizer().spec, config):
+    for message in tokenizer_warnings(job.source.length_limit, job.load_tokenizer().spec, config):
         reporter.warn(message)
     grid = _grid(config.windows, job.source.length_limit)
     # A sample is spread over the whole input, since data is often sorted by source or length.
@@ -57,7 +57,7 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
         return pairs if chosen is None else pairs[np.isin(pairs["sample"], chosen)]
 
     def examine_unit(unit: Unit) -> Findings:
-        return examine(job, grid, *tokenize_unit(job, plan, unit, pairs_of(unit)))
+        return examine(job, plan, grid, *tokenize_unit(job, plan, unit, pairs_of(unit)))
 
     findings, units = Findings([Counts()] * len(grid)), [unit for unit in plan.units if len(pairs_of(unit))]
     reporter.begin(job.about("examining"), sum(unit.size for unit in units))

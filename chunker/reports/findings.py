@@ -10,8 +10,9 @@ import pyarrow as pa
 from chunker.arrays import Array, to_numpy
 from chunker.config.schema import WindowSettings
 from chunker.encoding.tokenizer import Tokenizer
+from chunker.jobs.plan import Plan
 from chunker.jobs.split_job import SplitJob
-from chunker.jobs.tally import identities, place_of
+from chunker.jobs.tally import identities, origin_of, place_of
 from chunker.reports.markers import EndMarkers
 from chunker.text import quote
 from chunker.windows.counts import Counts, count_unit, documents_of
@@ -52,14 +53,14 @@ class Findings:
         return [{"kind": key[1], "count": self.tally[key], "examples": self.examples[key]} for key in keys]
 
 
-def examine(job: SplitJob, grid: list[WindowSettings], samples: Samples, pool: TokenPool) -> Findings:
+def examine(job: SplitJob, plan: Plan, grid: list[WindowSettings], samples: Samples, pool: TokenPool) -> Findings:
     config, fixed_tokens = job.config, job.load_tokenizer().spec.fixed_tokens
     findings = Findings(
         [count_unit(samples, lay_out(samples, fixed_tokens, each, config.labels), fixed_tokens) for each in grid]
     )
     layout = lay_out(samples, fixed_tokens, config.windows, config.labels)
     documents = samples.batch["context"].dictionary.to_pylist()
-    _note_rows(findings, job, samples, layout, pool, documents)
+    _note_rows(findings, job, plan, samples, layout, pool, documents)
 
     first, last = samples.answer_array("first_token"), samples.answer_array("last_token")
     findings.lengths["question"].append(samples.array("question_length")[samples.readable])
@@ -80,13 +81,19 @@ def examine(job: SplitJob, grid: list[WindowSettings], samples: Samples, pool: T
 
 
 def _note_rows(
-    findings: Findings, job: SplitJob, samples: Samples, layout: Layout, pool: TokenPool, documents: list[str]
+    findings: Findings,
+    job: SplitJob,
+    plan: Plan,
+    samples: Samples,
+    layout: Layout,
+    pool: TokenPool,
+    documents: list[str],
 ) -> None:
     def note(key: tuple[str, str], row: int, detail: str, number: int = 1) -> None:
         findings.tally[key] += number
         if len(findings.examples[key]) < EXAMPLES:
-            counted_in = job.files[samples.input_of(row)].counted_in
-            findings.examples[key].append(place_of(job, samples, row) | {"counted_in": counted_in, "detail": detail})
+            about = {"counted_in": origin_of(job, plan, samples, row)[0].counted_in, "detail": detail}
+            findings.examples[key].append(place_of(job, plan, samples, row) | about)
 
     for row in np.flatnonzero(~layout.good).tolist():
         problem = problem_of(samples, layout, row, job.config.windows)

@@ -17,6 +17,7 @@ SPLITS = "dataset_dict.json"
 REJECTED = "rejected.jsonl"
 REPAIRED = "repaired.jsonl"
 TOKENIZER = "tokenizer/tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer/tokenizer_config.json"
 LOCK = ".chunker.lock"
 WORK = ".chunker.work"
 SPOOL = f"{WORK}/spool"
@@ -25,7 +26,7 @@ REPLACING = f"{WORK}/replacing.json"  # while several splits are committed: the 
 
 SUBFOLDERS = ("samples", "tokenizer")
 # Every output has its own version of these, under the same names.
-FIXED_NAMES = (MANIFEST, STATE, INFO, REJECTED, REPAIRED, TOKENIZER, "tokenizer/tokenizer_config.json")
+FIXED_NAMES = (MANIFEST, STATE, INFO, REJECTED, REPAIRED, TOKENIZER, TOKENIZER_CONFIG)
 
 _DEEPEST = 4  # as in SPLIT/.chunker.work/previous/tokenizer
 _UNIT_NAME = re.compile(r"(data-|tokens-|samples/)[0-9a-f]{32}\.arrow")

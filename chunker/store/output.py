@@ -53,6 +53,11 @@ class Output:
         backend = Backend(self.mapped[names.TOKENIZER].to_pybytes(), self.config.tokenizer.match_special_text)
         return Tokenizer(backend, self.manifest.tokenizer)
 
+    @property
+    def length_limit(self) -> int | None:
+        limit: int | None = json.loads(self.mapped[names.TOKENIZER_CONFIG].to_pybytes()).get("model_max_length")
+        return limit
+
     def shard(self, unit: UnitFacts) -> pa.Table:
         """The unit's windows or, in the compact layout, its tokens."""
         return self._table(names.shard_name(unit.key, self.manifest.layout))

@@ -1,5 +1,6 @@
 """An output of either layout as a source of windows."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,8 @@ from chunker.arrays import Array, Ragged, bounds_of, column_to_numpy, to_numpy
 from chunker.config.resolved import flat_overrides, override
 from chunker.config.schema import Config
 from chunker.encoding.spec import make_template
-from chunker.errors import ConfigError, DataError
+from chunker.encoding.tokenizer import tokenizer_warnings
+from chunker.errors import ChunkerWarning, ConfigError, DataError
 from chunker.store.manifest import READ_TIME_KEYS
 from chunker.store.output import Output
 from chunker.store.shards import unpack_tokens
@@ -126,6 +128,9 @@ def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> W
     if {"windows.question_first", "windows.template"}.intersection(changed):
         template = make_template(output.tokenizer.backend, spec.roles, config.windows)
         spec = spec.model_copy(update={"template": template})
+    if any(key.startswith("windows.") for key in changed):
+        for message in tokenizer_warnings(output.length_limit, spec, config):
+            warnings.warn(message, ChunkerWarning, stacklevel=4)
     units = [output.samples(unit) for unit in manifest.units]
     pools = [unpack_tokens(output.shard(unit)) for unit in manifest.units]
     source = AssembledWindows(config, spec, lambda: output.tokenizer, manifest.labelled, units, pools)

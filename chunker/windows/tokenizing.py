@@ -16,14 +16,14 @@ from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.answers import UnreadableError, alias_texts, parse_answers
 from chunker.inputs.blocks import KEPT
 from chunker.inputs.placing import AnswerFields, Context, PlacedAnswer, place_plain
-from chunker.inputs.rows import Problem, Row
+from chunker.inputs.rows import NO_TOKENS, TOO_LONG, Problem, Row
 from chunker.text import quote
 from chunker.windows.samples import dictionary_array
 from chunker.windows.targets import Target
 
-_NO_TOKEN = Problem("context without tokens", "its context gives no token")
+_NO_TOKEN = Problem(NO_TOKENS, "its context gives no token")
 _TOO_LONG = Problem(
-    "too long to tokenize",
+    TOO_LONG,
     f"it has more than {MAX_PIECE_BYTES >> 20} MiB of text with no place at which this tokenizer can be stopped, "
     "which is the limit; split the document",
 )

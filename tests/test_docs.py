@@ -67,9 +67,15 @@ def test_rows_from_a_generator(tmp_path):
     assert (counts["samples"], counts["repaired"]) == (20, 0)
 
 
+def test_the_list_of_questions(project):
+    project.write("in.jsonl", code_blocks("docs/input.md", "json")[0])
+    windows = project.chunk(**yaml.safe_load(code_blocks("docs/input.md", "yaml")[0]))
+    assert [(each["example_id"], each["has_answer"]) for each in windows] == [("a/0", True), ("a/1", True)]
+
+
 def test_the_listed_answer_shapes(project):
     pair = {"question": "Which one?", "context": "The boat is in Oslo"}
-    shapes = [pair | json.loads(line) for line in code_blocks("docs/input.md", "json")[0].splitlines()]
+    shapes = [pair | json.loads(line) for line in code_blocks("docs/input.md", "json")[1].splitlines()]
     assert labels(project.chunk(shapes)) == [(0, 9, 9)] * len(shapes)
 
 

@@ -3,6 +3,7 @@
 import json
 import warnings
 
+import datasets
 import pandas as pd
 import pytest
 import yaml
@@ -161,7 +162,7 @@ SUGGESTED = {"answer.suggestion": [{"start": 14, "end": 19}], "answer.suggestion
             "suggestions": {"place": {"value": [{"start": 14, "end": 19}]}},
             "responses": {"place": [{"value": [{"start": 29, "end": 35}], "status": "submitted"}]},
         },
-        {"predicted_answer": MONDAY, "model_answer": MONDAY, "reference_answer": BERGEN},
+        {"predicted_answer": MONDAY, "gpt4_answer": MONDAY, "wrong_answer": MONDAY, "reference_answer": BERGEN},
     ],
 )
 def test_a_models_answer_is_not_the_label(project, more, name):
@@ -207,3 +208,53 @@ def test_one_row_that_tells_the_unit_outweighs_the_shape(project):
     rows = [{"question": "Where to?", "text": SAILING, "label": [[29, 35, "A"]]}] * 600
     rows[151] = rows[0] | {"text": f"\U0001f6a2\U0001f6a2 {SAILING}", "label": [[32, 38, "A"]]}
     assert "offset_unit" not in init(project, rows)[0]
+
+
+def test_prodigys_rejected_spans_are_no_labels(project):
+    span = {"start": 29, "end": 35, "token_start": 6, "token_end": 6, "label": "A"}
+    rows = [
+        {"text": SAILING, "question": "Where to?", "spans": [span], "answer": each} for each in ("accept", "reject")
+    ]
+    settings, said = init(project, rows)
+    assert (settings["columns"]["answers"], said) == ("spans", [])
+    offsets = {"answers": "answers", "answer_start": "spans.*.start", "answer_end": "spans.*.end"}
+    for overrides in ({}, {"input.columns": offsets}):
+        with pytest.raises(chunker.DataError, match=r"line 2: its spans were not accepted"):
+            chunker.run(project.config, overrides=overrides)
+
+
+def test_marks_and_ids_that_run_beside_the_questions_are_exploded_too(project):
+    marks = {"is_impossible": [False, False, True], "answer_aliases": [["Bjorgvin"], ["Mon"], []], "ids": list("xyz")}
+    row = {"context": SAILING, "questions": [*QUESTIONS, "Back?"], "answers": [BERGEN, MONDAY, MONDAY]}
+    assert (init(project, [row | marks])[1], labelled_spans(project)) == ([], BOTH)
+    figures = chunker.score(project.folder / "out/a", {"x": "Mon", "y": "Mon", "z": ""}, per_sample=True)
+    assert [each["f1"] for each in figures["per_sample"]] == [0, 100, 100]
+
+
+def test_answers_that_name_their_questions_in_another_order_are_a_warning(project):
+    answers = [MONDAY | {"question_id": 2}, BERGEN | {"question_id": 1}]
+    row = {"context": SAILING, "questions": side_by_side(id=[1, 2], text=QUESTIONS), "answers": answers}
+    assert "sort them alike first" in init(project, [row])[1][0]
+    assert init(project, [row | {"answers": answers[::-1]}])[1] == []
+
+
+def test_a_split_without_answers_does_not_decide_for_the_others(project):
+    splits = {"test": PAIR, "train": PAIR | {"label": [BERGEN]}, "dev": PAIR | {"spans": [BERGEN]}}
+    saved = datasets.DatasetDict({name: datasets.Dataset.from_list([row]) for name, row in splits.items()})
+    saved.save_to_disk(str(project.folder / "saved"))
+    project.config.unlink()
+    said = project.cli("init", "saved", "--tokenizer", tokenizer_folder(BERT))
+    assert "answers in label" in said.stdout
+    assert said.stderr == "warning: dev has no label, so it gets no labels. If spans holds its answers, name it\n"
+
+
+@pytest.mark.parametrize("more", [{"answers": ["By sea."]}, {"answer_start": 29, "answer_end": 34}])
+def test_answers_that_a_run_reads_by_default_are_not_called_absent(project, more):
+    settings, (said,) = init(project, [PAIR | more])
+    assert more.keys() <= settings["columns"].keys()
+    assert f"{next(iter(more))} in 0%" in said
+
+
+def test_the_id_of_another_object_is_not_the_rows(project):
+    rows = [{"question": {"text": each}, "document": {"id": "a", "text": SAILING}} for each in QUESTIONS]
+    assert init(project, rows)[0]["columns"] == {"question": "question.text", "context": "document.text"}

@@ -68,6 +68,13 @@ def test_only_a_text_that_is_nowhere_is_free_whatever_its_case(project, text, co
     assert targets(project) == [text, *[text * free] * (summary["windows"] - 1)]
 
 
+@pytest.mark.parametrize(("text", "starts"), [("Oslo.", [0]), ('"ann\'s boat"', [9]), ("5", [28])])
+def test_punctuation_neither_hides_a_target_nor_makes_one(project, text, starts):
+    project.run([row("Oslo has Ann’s boat, 3.5 or 5 m", (text, None))], labels=TEXT)
+    assert [answer["start"] for answer in project.ask("show", "out")["answers"]] == starts
+    assert project.ask("verify", "out")["ok"]
+
+
 def test_a_target_at_a_wrong_offset(project):
     summary = project.run([row(OSLO, ("Oslo", 90))], FLAN, labels=TEXT)
     assert (summary["free_answers"], summary["answer_windows"]) == (0, 2)

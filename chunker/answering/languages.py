@@ -27,8 +27,10 @@ class Language:
         """A region or script, as in `zh-TW`, makes no difference."""
         if name is None:
             return cls()
-        if not (tag := re.fullmatch(r"([a-z]{2,3})([-_][a-z0-9]+)*", str(name).lower())):
-            raise ValueError(f"a language is named by its code, such as en, de, zh, ja or th, and not as {name!r}")
+        if not (tag := re.fullmatch(r"([a-z]{2}|yue)([-_][a-z0-9]+)*", str(name).lower())):
+            raise ValueError(
+                f"a language is named by its code of two letters, such as en, de, zh, ja or th, and not as {name!r}"
+            )
         return cls(tag[1])
 
     @property

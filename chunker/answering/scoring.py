@@ -124,7 +124,7 @@ def score(
     if scripts[True] > _MANY_UNSPACED * scripts.total() and not rules.splits_without_spaces:
         warnings.warn(
             f"{scripts[True] / scripts.total():.0%} of the gold answers are in a script without spaces, where each "
-            "counts as one word, so F1 means little. Name their language, as in --language zh or language='ja'",
+            "counts as one word, so F1 means little. Name their language as zh, ja or th, with --language or language=",
             ChunkerWarning,
             stacklevel=2,
         )

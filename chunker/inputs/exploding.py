@@ -6,6 +6,7 @@ from typing import Any
 
 from chunker.inputs import cells
 from chunker.inputs.fields import Record, is_within, lookup, overlap, replaced
+from chunker.inputs.nested import ALIASES, IMPOSSIBLE
 from chunker.text import count
 
 
@@ -58,7 +59,8 @@ class ListWatcher:
         for steps in (path.split(".") for path in wanted):
             for at in (at for at, step in enumerate(steps) if step.isdecimal()):
                 self._read[".".join(steps[:at])].add(steps[at])
-        self._shared_answers = [] if any(overlap(a, b) for a in answers for b in exploded) else answers
+        per_row = [*answers, IMPOSSIBLE, ALIASES]
+        self._shared = [path for path in per_row if not any(overlap(path, each) for each in exploded)]
         self.is_needed = bool(exploded or self._read)
 
     def rows(self, record: Record | str) -> list[Record | str]:
@@ -67,7 +69,7 @@ class ListWatcher:
         rows: list[Record | str] = list(explode(record, self._exploded)) if self._exploded else [record]
         if not rows:
             self.doubts[f"{{}} had nothing in {self._exploded[0]}, and so gave no row"] += 1
-        for path in self._shared_answers if len(rows) > 1 else ():
+        for path in self._shared if len(rows) > 1 else ():
             if len(items_of(lookup(record, path))) == len(rows):
                 self.doubts[
                     f"in {{}}, {path} has as many items as {self._exploded[0]}, yet each row got them all. "

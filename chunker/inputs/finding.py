@@ -106,6 +106,8 @@ class _Finder:
 
     def _is_new(self, found: _Found, place: Path) -> bool:
         """A table is read once, whatever links lead to it. A document is known by its name."""
+        if not found.path.exists():
+            raise ConfigError(f"{self.key}: {found.path} is a link that leads nowhere. Mend or remove it.")
         if not found.path.is_file():
             raise ConfigError(
                 f"{self.key}: {found.path} is not a regular file. Input is read twice, so save it to one."

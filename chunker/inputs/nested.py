@@ -8,6 +8,7 @@ from chunker.inputs.fields import ABSENT, Record, lookup
 
 NOT_AN_OBJECT = "it is not a JSON object (a file that is one JSON value needs input.format: json)"
 
+IMPOSSIBLE = "is_impossible"
 ALIASES = "answer_aliases"  # the field in which a question keeps the texts that also score as right
 ONLY_ALIASES = "only_answer_aliases"  # true if no others do: MRQA scores against its answers, not against their spans
 
@@ -64,7 +65,7 @@ def _question(row: Record) -> Record | str:
             ]
         except (KeyError, TypeError, ValueError, AttributeError):
             return "it lacks a context, or its detected_answers lack a text or char_spans of [start, end]"
-    if row.get("is_impossible") is True:
+    if row.get(IMPOSSIBLE) is True:
         row.setdefault("answers", [])
     return row
 

@@ -16,6 +16,8 @@ _MISCOUNTS = {"utf16": "offset in UTF-16 units", "bytes": "offset in UTF-8 bytes
 _ONLY_OCCURRENCE = "only occurrence"
 # From each of these code points on, a character counts one more.
 _WIDER_FROM = {"utf16": [0x10000], "utf16_crlf": [0x10000], "bytes": [0x80, 0x800, 0x10000], "crlf": []}
+_INSIDE_NUMBER = re.compile(r"(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)")
+_ROUND_AN_ANSWER, _APOSTROPHE = ".,;:!。\"'“”„«»", re.compile("['’]")
 _SPACING = re.compile(r"\\[nrt]|\s")  # Label Studio writes a line break as a backslash and an n
 
 
@@ -119,7 +121,7 @@ def place_text_target(answer: GivenAnswer, context: Context, unit: str, repair: 
         placed = place(answer, context, unit, repair)
         if not (answer.text and repair) or (placed.start is not None and placed.note != _ONLY_OCCURRENCE):
             return [placed]
-    if not (spans := list(_mentions(context.text, answer.text))):
+    if not (spans := mentions(context.text, answer.text)):
         return [PlacedAnswer(answer.text, answer.start)]
     first, *others = spans
     return [
@@ -172,15 +174,18 @@ def _occurrences(context: str, text: str) -> Iterator[int]:
         at = context.find(text, at + 1)
 
 
-def _mentions(context: str, text: str) -> Iterator[tuple[int, int]]:
-    """Where the context has these words, in any case and with any white space between them."""
-    words = text.split()
-    for match in re.finditer(r"\s+".join(map(re.escape, words)), context, re.IGNORECASE):
-        if len(words) > 1 or not any(is_inside_word(context, edge) for edge in match.span()):
-            yield match.span()
+def mentions(context: str, text: str) -> list[tuple[int, int]]:
+    """Where the context has these words, in any case and spacing, and with or without punctuation round them."""
+    for words in filter(None, (text.split(), text.strip().strip(_ROUND_AN_ANSWER).split())):
+        pattern = _APOSTROPHE.sub(_APOSTROPHE.pattern, r"\s+".join(map(re.escape, words)))
+        spans = (match.span() for match in re.finditer(pattern, context, re.IGNORECASE))
+        if found := [each for each in spans if len(words) > 1 or not any(is_inside_word(context, at) for at in each)]:
+            return found
+    return []
 
 
 def is_inside_word(context: str, at: int) -> bool:
     """Only scripts with capitals count. Others put no space between words, or none before a particle."""
     pair = context[at - 1 : at + 1] if at else ""
-    return len(pair) == 2 and all(each.isdigit() or each.isupper() or each.islower() for each in pair)
+    joins_letters = len(pair) == 2 and all(each.isdigit() or each.isupper() or each.islower() for each in pair)
+    return joins_letters or _INSIDE_NUMBER.match(context, at) is not None

@@ -10,7 +10,7 @@ from chunker.config.schema import Input
 from chunker.inputs.answers import UnreadableError, as_text
 from chunker.inputs.exploding import Item
 from chunker.inputs.fields import Record, is_within, lookup
-from chunker.inputs.nested import ALIASES, ONLY_ALIASES
+from chunker.inputs.nested import ALIASES, IMPOSSIBLE, ONLY_ALIASES
 from chunker.inputs.verdicts import accepted, verdict_columns
 from chunker.text import quote
 
@@ -89,18 +89,27 @@ class Roles:
     @cached_property
     def wanted(self) -> list[str]:
         """Also those that may qualify the answers."""
-        marks = [*self._beside_question, *self._verdict_columns] if self.answers else []
+        marks = [*self._impossible_columns, *self._alias_columns, *self._verdict_columns] if self.answers else []
         return list(dict.fromkeys([*self.named, *marks, *self.explode]))
 
     @cached_property
-    def _verdict_columns(self) -> list[str]:
-        return verdict_columns(self.answers[0])
+    def _judged_path(self) -> str:
+        """That of the answers or, where only offsets are named, that of those."""
+        names_offsets_alone = len(self.answers) > 1 and len(self.starts) == 1
+        return self.starts[0] if names_offsets_alone else self.answers[0]
 
     @cached_property
-    def _beside_question(self) -> list[str]:
-        """The columns of `is_impossible` and of the aliases. If the question is in an exploded item, they are too."""
-        items = [f"{path}." for path in self.explode if (self.question or "").startswith(f"{path}.")]
-        return [max(items, key=len, default="") + name for name in ("is_impossible", ALIASES)]
+    def _verdict_columns(self) -> list[str]:
+        return verdict_columns(self._judged_path)
+
+    @cached_property
+    def _impossible_columns(self) -> tuple[str, ...]:
+        """In an exploded item, or else in its record. So are the aliases."""
+        return (*(f"{path}.{IMPOSSIBLE}" for path in reversed(self.explode)), IMPOSSIBLE)
+
+    @cached_property
+    def _alias_columns(self) -> tuple[str, ...]:
+        return (*(f"{path}.{ALIASES}" for path in reversed(self.explode)), ALIASES)
 
     @cached_property
     def _items_share_id(self) -> bool:
@@ -109,10 +118,6 @@ class Roles:
     @cached_property
     def _getters(self) -> list[Callable[[Record], Any]]:
         return [_getter(name) for name in (self.id, self.question, self.document_id, self.text)]
-
-    @cached_property
-    def _mark_getters(self) -> list[Callable[[Record], Any]]:
-        return list(map(_getter, self._beside_question))
 
     def read(self, record: Record) -> tuple[Row, str | None]:
         """The row, and its context or document."""
@@ -139,15 +144,17 @@ class Roles:
         return Row(id, question, document_id, problem=Problem(kind, reason)), text
 
     def _answer_cells(self, record: Record) -> tuple[Any, ...]:
-        get_is_impossible, get_aliases = self._mark_getters
-        if not self.answers or str(get_is_impossible(record)).strip().lower() in ("true", "1", "1.0", "yes"):
+        is_impossible = _first_value(record, self._impossible_columns) if self.explode else record.get(IMPOSSIBLE)
+        if not self.answers or str(is_impossible).strip().lower() in ("true", "1", "1.0", "yes"):
             return ()
         if self._verdict_columns:
-            record = accepted(record, self.answers[0])
-        answers, aliases = _first_value(record, self.answers), (get_aliases(record), ONLY_ALIASES in record)
+            record = accepted(record, self._judged_path)
+        answers = _first_value(record, self.answers)
+        aliases = _first_value(record, self._alias_columns) if self.explode else record.get(ALIASES)
         if isinstance(answers, dict):  # it has its own offsets
-            return answers, None, None, *aliases
-        return answers, _first_value(record, self.starts), _first_value(record, self.ends), *aliases
+            return answers, None, None, aliases, ONLY_ALIASES in record
+        starts, ends = _first_value(record, self.starts), _first_value(record, self.ends)
+        return answers, starts, ends, aliases, ONLY_ALIASES in record
 
 
 def _getter(name: str | None) -> Callable[[Record], Any]:

@@ -14,7 +14,7 @@ _NOTE = re.compile("note|comment|remark|feedback|reason|rationale|expla", re.IGN
 def verdict_columns(answers: str) -> list[str]:
     """Those that a tool may have written its verdicts on this column of answers in. Most columns have none."""
     annotations = _first_list(answers)
-    if answers == "spans":
+    if annotations == "spans":
         return ["answer"]
     if "responses" in annotations.split("."):
         return [annotations, f"{annotations}.status", "status"]
@@ -23,9 +23,9 @@ def verdict_columns(answers: str) -> list[str]:
 
 def accepted(record: Record, answers: str) -> Record:
     """The record with only the answers that count. Raises if it was skipped, which does not make it unanswerable."""
-    if answers == "spans" and record.get("answer") in ("reject", "ignore"):  # Prodigy
-        raise UnreadableError(f"its spans were not accepted: its answer is {record['answer']!r}")
     path = _first_list(answers)
+    if path == "spans" and record.get("answer") in ("reject", "ignore"):  # Prodigy
+        raise UnreadableError(f"its spans were not accepted: its answer is {record['answer']!r}")
     annotations = cells.container_in(lookup(record, path))
     if not annotations and "responses" in path.split(".") and record.get("status") == "pending":
         raise UnreadableError("nobody has answered it yet: its status is pending")

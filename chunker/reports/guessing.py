@@ -1,11 +1,13 @@
 """Which columns mean what. Roles share no column, no list is left half read, and a close second is named."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, NamedTuple
 
 from chunker.errors import DataError
 from chunker.inputs.fields import Record, is_within, lookup, overlap
 from chunker.inputs.names import last_name, likely_columns
+from chunker.inputs.nested import ALIASES, IMPOSSIBLE
 from chunker.inputs.verdicts import verdict_columns
 from chunker.reports.text_columns import (
     TextColumn,
@@ -121,10 +123,14 @@ def context_columns(
 
 def id_column(rows: list[Record], lists: list[str]) -> str | None:
     """An exploded item's own, if that tells the rows apart, and otherwise that of its record."""
-    columns = [column for column in likely_columns("id", columns_of(rows)) if "*" not in column]
+    paths = [column for column in columns_of(rows) if "*" not in column]
+    of_lists = [each for each in lists if last_name(each).endswith("ids") and "doc" not in last_name(each)]
+    columns = [*likely_columns("id", paths), *of_lists]
     inner = [column for column in columns if any(is_within(column, each) for each in lists)]
-    distinct = [column for column in inner if len({str(lookup(row, column)) for row in rows}) == len(rows)]
-    return next(iter([*distinct, *(column for column in columns if column not in inner)]), None)
+    distinct = [column for column in columns if len({str(lookup(row, column)) for row in rows}) == len(rows)]
+    # An id inside another object, such as `document.id`, is that object's.
+    outer = [column for column in columns if column not in inner and ("." not in column or lists or column in distinct)]
+    return next(iter([*(column for column in inner if column in distinct), *outer]), None)
 
 
 def some_rows(records: list[Record], lists: list[str]) -> list[Record]:
@@ -156,15 +162,33 @@ def _contexts(reading: _Reading) -> list[str]:
 def _conclude(reading: _Reading, guess: Guess) -> None:
     """Settles the answers, and with them the lists to explode and the id."""
     guess.contexts = guess.contexts or _contexts(reading)
-    used = [*_choose_answers(reading, guess).values(), guess.columns.get("document_id") or ""]
+    answers, id = _choose_answers(reading, guess), id_column(reading.rows, reading.lists + reading.beside)
+    used = [*answers.values(), id or "", guess.columns.get("document_id") or "", IMPOSSIBLE, ALIASES]
     lists = [*reading.lists, *(each for each in reading.beside if any(overlap(each, column) for column in used))]
     if lists:
         guess.options["explode"] = list(dict.fromkeys(lists))
-    if id := id_column(reading.rows, reading.lists + reading.beside):
-        own = not any(is_within(id, each) for each in reading.beside if each not in lists)
-        guess.columns = {"id": id} | guess.columns if own else guess.columns
+    if id:
+        guess.columns = {"id": id} | guess.columns
+    if link := _link_out_of_step(reading.rows, reading.lists, lists[len(reading.lists) :]):
+        guess.warnings.append(
+            f"{link[0]} seems to name each item's question, but is not always its {link[1]}. Lists go side by side by "
+            "their order, so sort them alike first"
+        )
     if reading.lists and guess.answers and not any(overlap(guess.answers, each) for each in lists):
         guess.warnings.append(f"{guess.answers} has no item for each of {lists[-1]}, so each of those gets all of it")
+
+
+def _link_out_of_step(rows: list[Record], lists: list[str], beside: list[str]) -> tuple[str, str] | None:
+    """An id in a list beside the questions that has the values of one of theirs, but in another order."""
+    ids = {
+        path: [str(lookup(row, path)) for row in rows] for path in columns_of(rows) if last_name(path).endswith("id")
+    }
+    links = [path for path in ids if any(is_within(path, each) for each in beside) and last_name(path) != "id"]
+    own = [path for path in ids if any(is_within(path, each) for each in lists)]
+    for link, other in product(links, own):
+        if ids[link] != ids[other] and 2 * len({*ids[link]} & {*ids[other]}) > len({*ids[link]}):
+            return link, other
+    return None
 
 
 def _choose_answers(reading: _Reading, guess: Guess) -> dict[str, str]:
@@ -172,8 +196,11 @@ def _choose_answers(reading: _Reading, guess: Guess) -> dict[str, str]:
     ranked = sorted(reading.trials, key=reading.merit, reverse=True)
     credible = [each for each in ranked if each.is_credible]
     if not any(trial.fits for trial in credible) and (doubtful := _doubt_answers(ranked, guess)):
-        guess.seconds["answers"] = [_answer_columns(doubtful)]
-        return _answer_columns(doubtful)
+        if doubtful[0].is_read_by_default:  # a run takes it anyway
+            guess.columns |= _answer_columns(doubtful[0])
+        else:
+            guess.seconds["answers"] = list(map(_answer_columns, doubtful))
+        return _answer_columns(doubtful[0])
     if not credible:
         return {}
     best = credible[0]
@@ -185,8 +212,8 @@ def _choose_answers(reading: _Reading, guess: Guess) -> dict[str, str]:
     return _answer_columns(best)
 
 
-def _doubt_answers(ranked: list[Trial], guess: Guess) -> Trial | None:
-    """Where no column is both credible and fitting, one that is either is proposed, but not taken."""
+def _doubt_answers(ranked: list[Trial], guess: Guess) -> list[Trial]:
+    """Where no column is both credible and fitting, those that are either are proposed."""
     if named := [each for each in ranked if each.is_credible and each.evidence]:
         named.sort(key=lambda each: not each.has_usual_name)
         guess.warnings.append(
@@ -194,14 +221,15 @@ def _doubt_answers(ranked: list[Trial], guess: Guess) -> Trial | None:
             f"{listing([f'{each.column} in {each.share:.0%}' for each in named], 8)}. "
             "Name the right one in input.columns.answers; if its answers are not spans, also set labels.target: text"
         )
-        return named[0]
-    if fitting := [each for each in ranked if each.fits and "answers" in each.columns]:
+        return named[:1]
+    lying = [each for each in ranked if each.fits and "answers" in each.columns]
+    outermost = [each for at, each in enumerate(lying) if not any(overlap(each.column, o.column) for o in lying[:at])]
+    if fitting := outermost[:_NAMED_SECONDS]:
         guess.warnings.append(
-            f"no answers are taken, but {fitting[0].column} lies in the contexts. "
+            f"no answers are taken, but {' or '.join(each.column for each in fitting)} lies in the contexts. "
             "If it holds the right answers, and not a model's, name it in input.columns.answers"
         )
-        return fitting[0]
-    return None
+    return fitting
 
 
 def _rivals(best: Trial, trials: list[Trial]) -> list[Trial]:

@@ -16,6 +16,7 @@ from chunker.errors import ChunkerError, ConfigError
 from chunker.inputs.fields import Record, has_column
 from chunker.inputs.files import InputFile
 from chunker.inputs.finding import find_files
+from chunker.inputs.names import guess_column
 from chunker.inputs.remote_files import RemoteFile, downloaded
 from chunker.jobs.reporter import Reporter
 from chunker.jobs.summary import unknown_tokens_warning
@@ -53,7 +54,12 @@ def write_config(data: str, documents: str | None, tokenizer: str, config: Path,
         raise ConfigError(f"{config} exists, and is never overwritten. Remove it, or name another file with --config.")
     pattern, documents_pattern = _pattern(data), documents and _pattern(documents)
     splits = split_names(Path(pattern)) or []
-    format, guess, of_documents = _guess(os.path.join(pattern, *splits[:1]), documents_pattern, reporter)
+    for place in [os.path.join(pattern, split) for split in splits] or [pattern]:
+        format, guess, of_documents = _guess(place, documents_pattern, reporter)
+        if guess.answers or "answers" in guess.seconds:  # a split without answers shows only half
+            break
+    for message in guess.warnings:
+        reporter.warn(message)
     is_local = os.path.exists(os.path.expanduser(tokenizer))
     _try_tokenizer(paths.absolute(tokenizer, Path.cwd()) if is_local else tokenizer, guess.contexts, reporter)
 
@@ -86,6 +92,10 @@ def write_config(data: str, documents: str | None, tokenizer: str, config: Path,
         records = peek(find_files(settings, None, reporter.warn), settings).records
         rows = rows_of(records, guess.options.get("explode", []))
         lacks_answers = guess.answers and not any(has_column(row, guess.answers) for row in rows)
+        if lacks_answers and (other := guess_column("answers", columns_of(rows))):
+            reporter.warn(
+                f"{split} has no {guess.answers}, so it gets no labels. If {other} holds its answers, name it"
+            )
         own = ", columns: {answers: null}" if lacks_answers else ""
         text += f"  {split}: {{input: {{path: {written(data, split)}{own}}}}}\n"
     with config.open("x", encoding="utf-8") as file:
@@ -100,6 +110,8 @@ def write_config(data: str, documents: str | None, tokenizer: str, config: Path,
             f". Questions name their document in {link}" if link else ". Every question is asked of every document"
         )
     steps = f"chunker check {config}, then chunker run {config}"
+    if not all(guess.columns.values()):
+        steps = f"name the missing columns in it, then {steps}"
     return f"Wrote {config} for {format} input with {labels}.\nNext: {steps}"
 
 
@@ -132,8 +144,6 @@ def _guess(pattern: str, documents: str | None, reporter: Reporter) -> tuple[str
             file for at, file in enumerate(files) if not at or file.holds_documents or not isinstance(file, RemoteFile)
         ]
         guess, of_documents = _guess_from(downloaded(files, Path(downloads)), settings)
-    for message in guess.warnings:
-        reporter.warn(message)
     return files[0].format, guess, of_documents
 
 

@@ -86,10 +86,9 @@ def _numbered(answers: list[dict[str, Any]]) -> Iterator[tuple[int, dict[str, An
 
 
 def _is_at(span: str, text: str, target: str) -> bool:
-    """A text target may differ from its place in case and white space."""
-    if span == text or target != "text":
-        return span == text
-    return bool(re.fullmatch(r"\s+".join(map(re.escape, text.split())), span, re.IGNORECASE))
+    """A text target may differ from its place in case, white space and punctuation."""
+    given, found = (re.sub(r"\W", "", each) for each in (text, span))
+    return span == text or (target == "text" and bool(re.fullmatch(given, found, re.IGNORECASE)))
 
 
 def broken_rule(output: Output, unit: UnitFacts) -> str | None:

@@ -10,16 +10,19 @@ from chunker.config.schema import Columns, Input, OffsetUnit
 from chunker.inputs.answers import OFFSET_KEYS, GivenAnswer, UnreadableError, parse_answers
 from chunker.inputs.fields import Record, overlap
 from chunker.inputs.names import USUAL_NAMES, last_name, likely_columns
-from chunker.inputs.placing import Context, PlacedAnswer, place
+from chunker.inputs.placing import Context, PlacedAnswer, mentions, place
 from chunker.inputs.rows import Roles
 from chunker.reports.markers import EndMarkers
 from chunker.reports.text_columns import columns_of
 
 _JUDGED_ANSWERS = 5  # of each row
 # Spans of the context that tools keep beside the answers, and what a model answered.
-_NOT_ANSWERS = re.compile(r"(^|[._ -])(tokens|candidates|plausible|aliases|title)([._ -]|$)", re.IGNORECASE)
+_NOT_ANSWERS = re.compile(
+    r"(^|[._ -])(tokens|candidates|plausible|aliases|title|wrong|incorrect|distractors?)([._ -]|$)", re.IGNORECASE
+)
 _OF_A_MODEL = re.compile(
-    r"(^|[._ -])(pred|predict(ion|ed)|suggest(ion|ed)|draft|model|generated|llm)s?([._ -]|$)", re.IGNORECASE
+    r"(^|[._ -])(pred|predict(ion|ed)|suggest(ion|ed)|draft|model|generated|llm|ai|(chat)?gpt\w*?)s?([._ -]|$)",
+    re.IGNORECASE,
 )
 _NAMES_ANSWERS = re.compile("answer|annotation|span|label|gold|target|output|response|entities")
 _NAMES_A_SPAN = re.compile("|".join([*OFFSET_KEYS, ".*(ans|span|char|word|token|byte).*"]))
@@ -61,6 +64,11 @@ class Trial:
     @property
     def has_usual_name(self) -> bool:
         return last_name(self.column).removesuffix("s") in USUAL_NAMES["answers"]
+
+    @property
+    def is_read_by_default(self) -> bool:
+        roles = Roles.of(Input(), False)
+        return self.column in (*roles.answers, *roles.starts)
 
     @property
     def is_of_a_model(self) -> bool:
@@ -116,7 +124,8 @@ def answer_trials(rows: list[Record], question: str, context: str, exploded: lis
     # Offsets without a text prove little, so their names must say what they are: `start_page` does not.
     for each in offsets:
         if _NAMES_A_SPAN.fullmatch(last_name(each["answer_start"])):
-            yield _best_trial(rows, {"question": question, "context": context}, [each], exploded)
+            best = _best_trial(rows, {"question": question, "context": context}, [each], exploded)
+            yield replace(best, is_named=best.is_read_by_default and not best.fits)  # so that the misfit is told
 
 
 def _is_offset(column: str) -> bool:
@@ -184,11 +193,18 @@ def _worth(
         # A rating or a class occurs in many a text, and a copy of the context in its own.
         is_code = len(given.text) < 3 and (given.text.isdigit() or isinstance(cell, int | float))
         text = given.text.strip()
-        return _SOMEWHERE * (bool(text) and not is_code and text in context and text != context.strip())
+        return _SOMEWHERE * (
+            not is_code and text in context and text != context.strip() and bool(mentions(context, text))
+        )
     if given.text:
         return _EXACT
     # Any two numbers give whole words if they count words, so that is for their names to say.
-    names = f"{cell} {columns.get('answer_start', '')}".lower()
+    names = f"{_start_key(cell)} {columns.get('answer_start', '')}".lower()
     if placed.cuts_word or (unit == "words") != bool(re.search("token|word", names)):
         return 0.0
     return _WHOLE_WORDS if placed.text == placed.text.strip() else _RAGGED
+
+
+def _start_key(cell: Any) -> str:
+    """The one that is read. Prodigy's spans have a token_start beside their start."""
+    return next((key for key in OFFSET_KEYS if re.search(f"""['"]{key}['"]""", str(cell))), "")

@@ -1,14 +1,14 @@
 """Which columns mean what. Roles share no column, no list is left half read, and a close second is named."""
 
-from dataclasses import dataclass, field
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from chunker.errors import DataError
 from chunker.inputs.fields import Record, is_within, lookup, overlap
 from chunker.inputs.names import last_name, likely_columns
 from chunker.inputs.nested import ALIASES, IMPOSSIBLE
-from chunker.inputs.verdicts import verdict_columns
+from chunker.reports.choosing import choose_answers
+from chunker.reports.guess import Guess
 from chunker.reports.text_columns import (
     TextColumn,
     columns_of,
@@ -19,33 +19,11 @@ from chunker.reports.text_columns import (
     text_columns,
 )
 from chunker.reports.trials import Trial, answer_trials
-from chunker.text import listing
 
-_TRIED_CONTEXTS, _TRIED_ROWS, _NAMED_SECONDS = 3, 300, 3
+_TRIED_CONTEXTS, _TRIED_ROWS = 3, 300
 _SHORTEST_PROSE = 100  # characters that make a column the context, whatever its name
 _CLOSE = 0.8  # of the likeliest column's weight
 _CONTEXT_WEIGHT = 0.15  # beside what the answers show
-
-
-@dataclass
-class Guess:
-    """The `input` section, less its paths, and what is unsure about it."""
-
-    columns: dict[str, str | None] = field(default_factory=dict)  # None for a role that is needed, but was not found
-    options: dict[str, Any] = field(default_factory=dict)
-    seconds: dict[str, list[dict[str, str]]] = field(default_factory=dict)  # by key, other settings that would fit
-    warnings: list[str] = field(default_factory=list)
-    contexts: list[str] = field(default_factory=list)  # some of their texts
-
-    @property
-    def answers(self) -> str | None:
-        return self.columns.get("answers") or self.columns.get("answer_start")
-
-    def doubt(self, key: str, chosen: str, others: list[dict[str, str]]) -> None:
-        if others := others[:_NAMED_SECONDS]:
-            self.seconds[key] = others
-            names = " or ".join(next(iter(each.values())) for each in others)
-            self.warnings.append(f"unsure of the {key}: chose {chosen}, but {names} would fit too. See the config")
 
 
 class _Reading(NamedTuple):
@@ -162,7 +140,8 @@ def _contexts(reading: _Reading) -> list[str]:
 def _conclude(reading: _Reading, guess: Guess) -> None:
     """Settles the answers, and with them the lists to explode and the id."""
     guess.contexts = guess.contexts or _contexts(reading)
-    answers, id = _choose_answers(reading, guess), id_column(reading.rows, reading.lists + reading.beside)
+    answers = choose_answers(sorted(reading.trials, key=reading.merit, reverse=True), guess)
+    id = id_column(reading.rows, reading.lists + reading.beside)
     used = [*answers.values(), id or "", guess.columns.get("document_id") or "", IMPOSSIBLE, ALIASES]
     lists = [*reading.lists, *(each for each in reading.beside if any(overlap(each, column) for column in used))]
     if lists:
@@ -189,82 +168,6 @@ def _link_out_of_step(rows: list[Record], lists: list[str], beside: list[str]) -
         if ids[link] != ids[other] and 2 * len({*ids[link]} & {*ids[other]}) > len({*ids[link]}):
             return link, other
     return None
-
-
-def _choose_answers(reading: _Reading, guess: Guess) -> dict[str, str]:
-    """Returns the columns of the answers that it takes or proposes."""
-    ranked = sorted(reading.trials, key=reading.merit, reverse=True)
-    credible = [each for each in ranked if each.is_credible]
-    if not any(trial.fits for trial in credible) and (doubtful := _doubt_answers(ranked, guess)):
-        if doubtful[0].is_read_by_default:  # a run takes it anyway
-            guess.columns |= _answer_columns(doubtful[0])
-        else:
-            guess.seconds["answers"] = list(map(_answer_columns, doubtful))
-        return _answer_columns(doubtful[0])
-    if not credible:
-        return {}
-    best = credible[0]
-    for other in credible[1:]:  # of an answer and the sentence that holds it, the shorter is meant
-        if other.lies_inside(best) and other.share >= best.share - 0.1 and other.is_named >= best.is_named:
-            best = other
-    _take(best, guess)
-    guess.doubt("answers", best.column, list(map(_answer_columns, _rivals(best, reading.trials))))
-    return _answer_columns(best)
-
-
-def _doubt_answers(ranked: list[Trial], guess: Guess) -> list[Trial]:
-    """Where no column is both credible and fitting, those that are either are proposed."""
-    if named := [each for each in ranked if each.is_credible and each.evidence]:
-        named.sort(key=lambda each: not each.has_usual_name)
-        guess.warnings.append(
-            "no column's answers lie in most of their contexts: "
-            f"{listing([f'{each.column} in {each.share:.0%}' for each in named], 8)}. "
-            "Name the right one in input.columns.answers; if its answers are not spans, also set labels.target: text"
-        )
-        return named[:1]
-    lying = [each for each in ranked if each.fits and "answers" in each.columns]
-    outermost = [each for at, each in enumerate(lying) if not any(overlap(each.column, o.column) for o in lying[:at])]
-    if fitting := outermost[:_NAMED_SECONDS]:
-        guess.warnings.append(
-            f"no answers are taken, but {' or '.join(each.column for each in fitting)} lies in the contexts. "
-            "If it holds the right answers, and not a model's, name it in input.columns.answers"
-        )
-    return fitting
-
-
-def _rivals(best: Trial, trials: list[Trial]) -> list[Trial]:
-    """Those that give other answers, and could be meant as well."""
-    rivals: list[Trial] = []
-    for trial in sorted(trials, key=lambda each: -each.weight):
-        is_related = trial.fits and (trial.lies_inside(best) or best.lies_inside(trial))
-        is_written = "answer" in last_name(trial.column) and trial.has_usual_name and trial.answers  # in free words
-        is_likely = trial.is_credible and (
-            trial.fits or (is_written and trial.column not in verdict_columns(best.column))
-        )
-        is_part = "answers" not in trial.columns and overlap(trial.column, best.column)
-        is_new = not any(trial.agrees_with(each) for each in (best, *rivals))
-        if (is_related or is_likely) and is_new and not (is_part or trial.is_of_a_model):
-            rivals.append(trial)
-    return rivals
-
-
-def _answer_columns(trial: Trial) -> dict[str, str]:
-    return {role: name for role, name in trial.columns.items() if role.startswith("answer")}
-
-
-def _take(trial: Trial, guess: Guess) -> None:
-    guess.columns |= _answer_columns(trial)
-    if trial.offset_unit != "characters" or trial.other_unit:
-        guess.options["offset_unit"] = trial.offset_unit
-    guess.doubt("offset_unit", trial.offset_unit, [{"offset_unit": trial.other_unit}] if trial.other_unit else [])
-    if marker := trial.no_answer_marker():
-        guess.options["no_answer"] = [marker]
-    misplaced = [at for at, worth in trial.evidence.items() if not worth]
-    if misplaced := [at for at in misplaced if at not in trial.answers or trial.answers[at][1].text != marker]:
-        guess.warnings.append(
-            f"the answers of {len(misplaced):,} of {len(trial.evidence):,} rows tried seem out of place; "
-            "`chunker check` shows them. If they are not meant as spans, set labels.target: text"
-        )
 
 
 def _in_pieces(role: str, column: TextColumn) -> DataError:

@@ -21,7 +21,7 @@ from chunker.inputs.remote_files import RemoteFile, downloaded
 from chunker.jobs.reporter import Reporter
 from chunker.jobs.summary import unknown_tokens_warning
 from chunker.reports import guessing
-from chunker.reports.guessing import Guess
+from chunker.reports.guess import Guess
 from chunker.reports.peeking import JOINED_TEXT, join_documents, peek
 from chunker.reports.text_columns import TextColumn, columns_of, lists_beside, rows_of
 from chunker.store.output import split_names

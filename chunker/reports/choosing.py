@@ -1,0 +1,83 @@
+"""Which of the columns that were tried as answers `init` takes, and which it names beside that."""
+
+from chunker.inputs.fields import overlap
+from chunker.inputs.names import last_name
+from chunker.inputs.verdicts import verdict_columns
+from chunker.reports.guess import NAMED_SECONDS, Guess
+from chunker.reports.trials import Trial
+from chunker.text import listing
+
+
+def choose_answers(ranked: list[Trial], guess: Guess) -> dict[str, str]:
+    """`ranked` has the likeliest first. Returns the columns of the answers that it takes or proposes."""
+    credible = [each for each in ranked if each.is_credible]
+    if not any(trial.fits for trial in credible) and (doubtful := _doubt_answers(ranked, guess)):
+        if doubtful[0].is_read_by_default:  # a run takes it anyway
+            guess.columns |= _answer_columns(doubtful[0])
+        else:
+            guess.seconds["answers"] = list(map(_answer_columns, doubtful))
+        return _answer_columns(doubtful[0])
+    if not credible:
+        return {}
+    best = credible[0]
+    for other in credible[1:]:  # of an answer and the sentence that holds it, the shorter is meant
+        if other.lies_inside(best) and other.share >= best.share - 0.1 and other.is_named >= best.is_named:
+            best = other
+    _take(best, guess)
+    guess.doubt("answers", best.column, list(map(_answer_columns, _rivals(best, ranked))))
+    return _answer_columns(best)
+
+
+def _doubt_answers(ranked: list[Trial], guess: Guess) -> list[Trial]:
+    """Where no column is both credible and fitting, those that are either are proposed."""
+    if named := [each for each in ranked if each.is_credible and each.evidence]:
+        named.sort(key=lambda each: not each.has_usual_name)
+        guess.warnings.append(
+            "no column's answers lie in most of their contexts: "
+            f"{listing([f'{each.column} in {each.share:.0%}' for each in named], 8)}. "
+            "Name the right one in input.columns.answers; if its answers are not spans, also set labels.target: text"
+        )
+        return named[:1]
+    lying = [each for each in ranked if each.fits and "answers" in each.columns]
+    outermost = [each for at, each in enumerate(lying) if not any(overlap(each.column, o.column) for o in lying[:at])]
+    if fitting := outermost[:NAMED_SECONDS]:
+        guess.warnings.append(
+            f"no answers are taken, but {' or '.join(each.column for each in fitting)} lies in the contexts. "
+            "If it holds the right answers, and not a model's, name it in input.columns.answers"
+        )
+    return fitting
+
+
+def _rivals(best: Trial, ranked: list[Trial]) -> list[Trial]:
+    """Those that give other answers, and could be meant as well."""
+    rivals: list[Trial] = []
+    for trial in ranked:
+        is_related = trial.fits and (trial.lies_inside(best) or best.lies_inside(trial))
+        is_written = "answer" in last_name(trial.column) and trial.has_usual_name and trial.answers  # in free words
+        is_likely = trial.is_credible and (
+            trial.fits or (is_written and trial.column not in verdict_columns(best.column))
+        )
+        is_part = "answers" not in trial.columns and overlap(trial.column, best.column)
+        is_new = not any(trial.agrees_with(each) for each in (best, *rivals))
+        if (is_related or is_likely) and is_new and not (is_part or trial.is_of_a_model):
+            rivals.append(trial)
+    return rivals
+
+
+def _answer_columns(trial: Trial) -> dict[str, str]:
+    return {role: name for role, name in trial.columns.items() if role.startswith("answer")}
+
+
+def _take(trial: Trial, guess: Guess) -> None:
+    guess.columns |= _answer_columns(trial)
+    if trial.offset_unit != "characters" or trial.other_unit:
+        guess.options["offset_unit"] = trial.offset_unit
+    guess.doubt("offset_unit", trial.offset_unit, [{"offset_unit": trial.other_unit}] if trial.other_unit else [])
+    if marker := trial.no_answer_marker():
+        guess.options["no_answer"] = [marker]
+    misplaced = [at for at, worth in trial.evidence.items() if not worth]
+    if misplaced := [at for at in misplaced if at not in trial.answers or trial.answers[at][1].text != marker]:
+        guess.warnings.append(
+            f"the answers of {len(misplaced):,} of {len(trial.evidence):,} rows tried seem out of place; "
+            "`chunker check` shows them. If they are not meant as spans, set labels.target: text"
+        )

@@ -35,12 +35,55 @@ SPAN, CHOICE = result("labels", text="Bergen", **BERGEN), result("choices", "kin
         (task(result("rating", rating=4), {"type": "relation", "from_id": "a", "to_id": "b"}, SPAN), [(29, 35)]),
         (task(SPAN, cancelled=[result("labels", text="ferry", **FERRY)]), [(29, 35)]),
         (task(CHOICE, result("textarea", "notes", text=["ferry"])), []),
+        (task(CHOICE, result("textarea", "why", text=["ferry"])), []),
         (task(CHOICE, result("textarea", text=["Bergen"])), [(29, 35)]),
+        (task(result("textarea", "question", text=["ferry"]), result("textarea", text=["Bergen"])), [(29, 35)]),
     ],
 )
 def test_label_studios_spans_of_good_annotations_alone_count(project, row, expected):
     summary = project.run([row], input={"columns": RESULTS}, windows={"max_length": 64})
     assert (spans(project.output), summary["answers"], summary["dropped_answers"]) == (expected, len(expected), 0)
+
+
+def gold(project):
+    answers = dict.fromkeys(chunker.open(project.output).column("example_id"), "")
+    return [each["gold"] for each in chunker.score(project.output, answers, per_sample=True)["per_sample"]]
+
+
+@pytest.mark.parametrize(
+    ("row", "path", "expected"),
+    [
+        (task(CHOICE, SPAN), "annotations.*.result.*.value.choices", "easy"),
+        (task(result("textarea", "explanation", text=["By sea"])), "annotations.*.result.*.value.text", "By sea"),
+        (task(CHOICE, SPAN), "annotations.0.result.1.value", "Bergen"),
+        (task(SPAN, result("textarea", text=["By sea"])), "annotations.0.result.1.value.text", "By sea"),
+        (task(SPAN, cancelled=[CHOICE]), "annotations.1.result.*.value", "Bergen"),
+        (task(SPAN, cancelled=[CHOICE]), "annotations.0.result.*.value", "Bergen"),
+        (PAIR | {"context": "See [1] and 1 more", "responses": "[1]"}, "responses", "[1]"),
+    ],
+)
+def test_a_path_gets_what_it_names(project, row, path, expected):
+    project.configure(
+        [row], input={"columns": {"answers": path}}, labels={"target": "text"}, windows={"max_length": 64}
+    )
+    project.ask("run", project.config)
+    assert gold(project) == [[expected]]
+
+
+NESTED_RESPONSES = [{"value": [FERRY], "status": "draft"}, {"value": [BERGEN], "status": "submitted"}]
+
+
+@pytest.mark.parametrize(
+    ("row", "exploded", "rest"),
+    [
+        (task(CHOICE, SPAN, cancelled=[result("labels", text="ferry", **FERRY)]), "annotations", "result.*.value"),
+        (PAIR | {"responses": {"answer": NESTED_RESPONSES}}, "responses.answer", "value"),
+    ],
+)
+def test_verdicts_hold_for_exploded_annotations(project, row, exploded, rest):
+    settings = {"explode": [exploded], "columns": {"answers": f"{exploded}.{rest}"}, "on_bad_row": "skip"}
+    summary = project.run([row], input=settings, windows={"max_length": 64})
+    assert (spans(project.output), summary["rejected"]) == ([(29, 35)], 1)
 
 
 @pytest.mark.parametrize("misaligned", ["repair", "reject"])
@@ -71,9 +114,8 @@ def test_argillas_discarded_and_pending_responses_do_not_count(project, name):
 
 
 def test_argillas_nested_responses(project):
-    given = [{"value": [FERRY], "status": "draft"}, {"value": [BERGEN], "status": "submitted"}]
     settings = {"columns": {"answers": "responses.answer.*.value"}}
-    project.run([PAIR | {"responses": {"answer": given}}], input=settings, windows={"max_length": 64})
+    project.run([PAIR | {"responses": {"answer": NESTED_RESPONSES}}], input=settings, windows={"max_length": 64})
     assert spans(project.output) == [(29, 35)]
 
 

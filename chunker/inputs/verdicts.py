@@ -8,12 +8,15 @@ from chunker.inputs.answers import OFFSET_KEYS, TEXT_KEYS, UnreadableError
 from chunker.inputs.fields import Record, lookup, replaced
 
 _REFUSED = ("discarded", "draft", "was_cancelled")
-_NOTE = re.compile("note|comment|remark|feedback|reason|rationale|expla", re.IGNORECASE)
+# A path that names a result by its number, or a field such as `choices`, says itself which results it wants.
+_TAKES_ANY_RESULT = re.compile(r"\.result\.\*\.value(\.text|\.start\w*)?$")
+_NOTE = re.compile("note|comment|remark|feedback", re.IGNORECASE)
+_REASON = re.compile("reason|rationale|expla|justif|why", re.IGNORECASE)
 
 
 def verdict_columns(answers: str) -> list[str]:
     """Those that a tool may have written its verdicts on this column of answers in. Most columns have none."""
-    annotations = _first_list(answers)
+    annotations = _annotations_path(answers)
     if annotations == "spans":
         return ["answer"]
     if "responses" in annotations.split("."):
@@ -23,24 +26,34 @@ def verdict_columns(answers: str) -> list[str]:
 
 def accepted(record: Record, answers: str) -> Record:
     """The record with only the answers that count. Raises if it was skipped, which does not make it unanswerable."""
-    path = _first_list(answers)
+    path = _annotations_path(answers)
     if path == "spans" and record.get("answer") in ("reject", "ignore"):  # Prodigy
         raise UnreadableError(f"its spans were not accepted: its answer is {record['answer']!r}")
-    annotations = cells.container_in(lookup(record, path))
-    if not annotations and "responses" in path.split(".") and record.get("status") == "pending":
+    cell = cells.container_in(lookup(record, path))
+    if not cell and "responses" in path.split(".") and record.get("status") == "pending":
         raise UnreadableError("nobody has answered it yet: its status is pending")
+    annotations = [cell] if isinstance(cell, dict) else cell  # `explode` leaves one in the list's place
     if not annotations or not isinstance(annotations, list):
         return record
     statuses = cells.container_in(record.get(f"{path}.status"))  # Argilla's flat export has them side by side
     if not isinstance(statuses, list) or len(statuses) != len(annotations):
         statuses = list(map(_status, annotations))
-    if not (good := [each for each, status in zip(annotations, statuses, strict=True) if status not in _REFUSED]):
+    good = [None if status in _REFUSED else each for each, status in zip(annotations, statuses, strict=True)]
+    if all(status in _REFUSED for status in statuses):
         raise UnreadableError(f"it was skipped, not annotated: its annotation's status is {statuses[0]}")
-    return dict(replaced(record, path, _with_answers_alone(good)))
+    if not re.match(r"\.[1-9]", answers[len(path) :]):  # a later one that the path names must stay in its place
+        good = [each for each in good if each is not None]
+    if _TAKES_ANY_RESULT.search(answers):
+        good = _with_answers_alone(good)
+    if good == annotations and path == answers:
+        return record  # as it was written, since `[1]` may be an answer and no list
+    return dict(replaced(record, path, good[0] if isinstance(cell, dict) else good))
 
 
-def _first_list(path: str) -> str:
-    return re.split(r"\.(?:\*|\d+)(?:\.|$)", path)[0]
+def _annotations_path(answers: str) -> str:
+    """Up to the first list, or to the item that stands for an exploded one."""
+    path = re.split(r"\.(?:\*|\d+|result)(?:\.|$)", answers)[0]
+    return path.removesuffix(".value") if "responses" in path.split(".") else path
 
 
 def _status(annotation: Any) -> Any:
@@ -53,14 +66,21 @@ def _status(annotation: Any) -> Any:
 
 def _with_answers_alone(annotations: list[Any]) -> list[Any]:
     """Label Studio lists all that was filled in as results. Typed text is an answer only in a task without a span."""
-    if not all(isinstance(each, dict) and isinstance(each.get("result"), list) for each in annotations):
-        return annotations
-    kinds = [list(map(_kind, each["result"])) for each in annotations]
-    wanted = "span" if any("span" in own for own in kinds) else "typed"
-    return [
-        each | {"result": [result for result, kind in zip(each["result"], own, strict=True) if kind == wanted]}
-        for each, own in zip(annotations, kinds, strict=True)
-    ]
+    results = {at: found for at, each in enumerate(annotations) if isinstance(found := lookup(each, "result"), list)}
+    has_span = any(_kind(result) == "span" for own in results.values() for result in own)
+    answers = _spans if has_span else _typed_answers
+    return [each | {"result": answers(results[at])} if at in results else each for at, each in enumerate(annotations)]
+
+
+def _spans(results: list[Any]) -> list[Any]:
+    return [each for each in results if _kind(each) == "span"]
+
+
+def _typed_answers(results: list[Any]) -> list[Any]:
+    """By the names of their fields. A reason is the answer if there is nothing else that it could be the reason for."""
+    named = [(str(each.get("from_name")), each) for each in results if _kind(each) == "typed"]
+    named = [(name, each) for name, each in named if not (_NOTE.search(name) or (results[1:] and _REASON.search(name)))]
+    return [each for name, each in named if "answer" in name.lower()] or [each for _, each in named]
 
 
 def _kind(result: Any) -> str:
@@ -68,7 +88,7 @@ def _kind(result: Any) -> str:
         return "span"
     value = result["value"] if isinstance(result.get("value"), dict) else {}
     if result.get("type") == "textarea" or (isinstance(value.get("text"), list) and value.get("answer_start") is None):
-        return "other" if _NOTE.search(str(result.get("from_name"))) else "typed"
+        return "typed"
     if result.get("type") == "choices" or value.get("choices"):
         return "other"
     is_spanless = result.get("type") and value and all(value.get(key) is None for key in (*TEXT_KEYS, *OFFSET_KEYS))

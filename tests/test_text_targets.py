@@ -75,6 +75,30 @@ def test_punctuation_neither_hides_a_target_nor_makes_one(project, text, starts)
     assert project.ask("verify", "out")["ok"]
 
 
+@pytest.mark.filterwarnings("ignore:.*(unknown token|cannot write)")
+@pytest.mark.parametrize(
+    ("context", "text", "start"),
+    [
+        ("Rows 12,15,19", "15", 8),
+        ("In 1990,1991", "1990", 3),
+        ("It is 5kg", "5", 6),
+        ("Он в Бергене", "Берген", 5),
+        ("To Oslo", "Oslo?", 3),
+        ("To Oslo-Bergen", "Oslo–Bergen", 3),
+        ("A café", "Cafe\u0301", 2),
+        ("A cafe\u0301", "Café", 2),
+        ("Row 150", "15", None),
+        ("Два года", "да", None),
+        ("It is construed", "True", None),
+    ],
+)
+def test_a_target_that_is_written_a_little_otherwise_is_not_free(project, context, text, start):
+    summary = project.run([row(context, (text, None))], labels=TEXT, windows={"max_length": 64})
+    assert [answer["start"] for answer in project.ask("show", "out")["answers"]] == [start]
+    assert summary["free_answers"] == (start is None)
+    assert project.ask("verify", "out")["ok"]
+
+
 def test_a_target_at_a_wrong_offset(project):
     summary = project.run([row(OSLO, ("Oslo", 90))], FLAN, labels=TEXT)
     assert (summary["free_answers"], summary["answer_windows"]) == (0, 2)

@@ -1,7 +1,8 @@
 """Finding the characters that an answer covers, also when its offset is wrong."""
 
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,7 +18,9 @@ _ONLY_OCCURRENCE = "only occurrence"
 # From each of these code points on, a character counts one more.
 _WIDER_FROM = {"utf16": [0x10000], "utf16_crlf": [0x10000], "bytes": [0x80, 0x800, 0x10000], "crlf": []}
 _INSIDE_NUMBER = re.compile(r"(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)")
-_ROUND_AN_ANSWER, _APOSTROPHE = ".,;:!。\"'“”„«»", re.compile("['’]")
+_INSIDE_LETTERS_OR_DIGITS = re.compile(r"(?<=[A-Za-z])[A-Za-z]|(?<=\d)\d")
+_ROUND_AN_ANSWER, _ALIKE = ".,;:!?。\"'“”„«»", ("'’", "-‐‑–—")
+_SHORTEST_STEM = 4
 _SPACING = re.compile(r"\\[nrt]|\s")  # Label Studio writes a line break as a backslash and an n
 
 
@@ -175,13 +178,29 @@ def _occurrences(context: str, text: str) -> Iterator[int]:
 
 
 def mentions(context: str, text: str) -> list[tuple[int, int]]:
-    """Where the context has these words, in any case and spacing, and with or without punctuation round them."""
-    for words in filter(None, (text.split(), text.strip().strip(_ROUND_AN_ANSWER).split())):
-        pattern = _APOSTROPHE.sub(_APOSTROPHE.pattern, r"\s+".join(map(re.escape, words)))
-        spans = (match.span() for match in re.finditer(pattern, context, re.IGNORECASE))
-        if found := [each for each in spans if len(words) > 1 or not any(is_inside_word(context, at) for at in each)]:
-            return found
+    """Where the context has these words, in any case and spacing, and with or without punctuation round them.
+
+    One word counts as part of another only where it nowhere stands alone, as in "5kg", "12,15,19" or "Бергене".
+    """
+    bare = text.strip().strip(_ROUND_AN_ANSWER).strip()
+    found = {each: _spans_like(context, each) for each in dict.fromkeys([text.strip(), bare]) if each}
+    may_be_part = len(bare) >= _SHORTEST_STEM or not bare.isalpha()
+    rules: list[Callable[[str, int], object]] = [is_inside_word, *[_INSIDE_LETTERS_OR_DIGITS.match] * may_be_part]
+    for is_inside in rules:
+        for words, spans in found.items():
+            if whole := [each for each in spans if words.split()[1:] or not any(is_inside(context, at) for at in each)]:
+                return whole
     return []
+
+
+def _spans_like(context: str, text: str) -> list[tuple[int, int]]:
+    forms = dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)])
+    patterns = (r"\s+".join("".join(map(_character_pattern, word)) for word in form.split()) for form in forms)
+    return [match.span() for match in re.finditer("|".join(patterns), context, re.IGNORECASE)]
+
+
+def _character_pattern(character: str) -> str:
+    return next((f"[{alike}]" for alike in _ALIKE if character in alike), re.escape(character))
 
 
 def is_inside_word(context: str, at: int) -> bool:

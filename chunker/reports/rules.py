@@ -4,6 +4,7 @@ The rules are written out a second time here, plainly, so that a fault in the fa
 """
 
 import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -87,7 +88,7 @@ def _numbered(answers: list[dict[str, Any]]) -> Iterator[tuple[int, dict[str, An
 
 def _is_at(span: str, text: str, target: str) -> bool:
     """A text target may differ from its place in case, white space and punctuation."""
-    given, found = (re.sub(r"\W", "", each) for each in (text, span))
+    given, found = (re.sub(r"\W", "", unicodedata.normalize("NFC", each)) for each in (text, span))
     return span == text or (target == "text" and bool(re.fullmatch(given, found, re.IGNORECASE)))
 
 

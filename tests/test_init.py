@@ -163,6 +163,7 @@ SUGGESTED = {"answer.suggestion": [{"start": 14, "end": 19}], "answer.suggestion
             "responses": {"place": [{"value": [{"start": 29, "end": 35}], "status": "submitted"}]},
         },
         {"predicted_answer": MONDAY, "gpt4_answer": MONDAY, "wrong_answer": MONDAY, "reference_answer": BERGEN},
+        {"predictedAnswer": MONDAY, "ChatGPTAnswer": MONDAY, "baseline_answer": MONDAY, "gold": "Bergen"},
     ],
 )
 def test_a_models_answer_is_not_the_label(project, more, name):
@@ -184,7 +185,9 @@ def test_a_column_that_only_lies_in_the_contexts_is_proposed_but_not_taken(proje
         ({"sentence": SENTENCE["text"], "answer": "Bergen"}, "answers", "answer", "sentence"),
         ({"evidence": SENTENCE, "place": BERGEN}, "answers", "place", "evidence"),
         ({"answers": [BERGEN], "second_answers": [MONDAY]}, "answers", "answers", "second_answers"),
+        ({"answers": [SENTENCE], "answer_head": "Bergen"}, "answers", "answers", "answer_head"),
         ({"query": "To which town?"}, "question", "question", "query"),
+        ({"question": "Name the town.", "instruction": "Can you tell?"}, "question", "question", "instruction"),
         ({"article": f"News. {SAILING}", "answer": "Bergen"}, "context", "context", "article"),
     ],
 )
@@ -193,6 +196,17 @@ def test_a_close_second_is_named_on_screen_and_in_the_config(project, more, key,
     assert settings["columns"][key] == chosen
     assert f"chose {chosen}, but {second} would fit too" in said
     assert f"it may also be {key}: {second}" in project.config.read_text()
+
+
+@pytest.mark.parametrize("question", ["Name the town.", "destination"])
+def test_the_column_called_question_needs_no_question_mark(project, question):
+    settings, _ = init(project, [PAIR | {"previous_question": "Who is it?", "question": question}])
+    assert settings["columns"]["question"] == "question"
+
+
+def test_rows_that_are_all_unanswerable_have_their_column_of_answers(project):
+    settings, said = init(project, [PAIR | {"answers": {"text": [], "answer_start": []}}])
+    assert (settings["columns"], said) == ({"question": "question", "context": "context", "answers": "answers"}, [])
 
 
 @pytest.mark.parametrize("place", [0, 151, 2500])

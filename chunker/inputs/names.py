@@ -42,7 +42,11 @@ USUAL_NAMES = {
 def last_name(column: str) -> str:
     """A path's last key, in lower case with underscores. In `question.text`, that is `question`."""
     keys = [key for key in column.removesuffix(".text").split(".") if key != "*" and not key.isdigit()] or [""]
-    return re.sub(r"[ -]+|(?<=[a-z])(?=[A-Z])", "_", keys[-1].strip()).lower()
+    return snake_case(keys[-1])
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"[ -]+|(?<=[a-z0-9])(?=[A-Z])", "_", name.strip()).lower()
 
 
 def likely_columns(role: str, columns: list[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """Which of the columns that were tried as answers `init` takes, and which it names beside that."""
 
 from chunker.inputs.fields import overlap
-from chunker.inputs.names import last_name
 from chunker.inputs.verdicts import verdict_columns
 from chunker.reports.guess import NAMED_SECONDS, Guess
 from chunker.reports.trials import Trial
@@ -21,7 +20,8 @@ def choose_answers(ranked: list[Trial], guess: Guess) -> dict[str, str]:
         return {}
     best = credible[0]
     for other in credible[1:]:  # of an answer and the sentence that holds it, the shorter is meant
-        if other.lies_inside(best) and other.share >= best.share - 0.1 and other.is_named >= best.is_named:
+        is_named_as_well = other.is_named >= best.is_named and other.is_called_answer >= best.is_called_answer
+        if is_named_as_well and other.lies_inside(best) and other.share >= best.share - 0.1:
             best = other
     _take(best, guess)
     guess.doubt("answers", best.column, list(map(_answer_columns, _rivals(best, ranked))))
@@ -53,7 +53,7 @@ def _rivals(best: Trial, ranked: list[Trial]) -> list[Trial]:
     rivals: list[Trial] = []
     for trial in ranked:
         is_related = trial.fits and (trial.lies_inside(best) or best.lies_inside(trial))
-        is_written = "answer" in last_name(trial.column) and trial.has_usual_name and trial.answers  # in free words
+        is_written = trial.is_called_answer and trial.answers  # in free words
         is_likely = trial.is_credible and (
             trial.fits or (is_written and trial.column not in verdict_columns(best.column))
         )

@@ -101,6 +101,7 @@ def likely_questions(columns: list[TextColumn]) -> dict[int, float]:
     weights = {}
     for at, column in enumerate(columns):
         name, asking = _name_weight("question", column), sum(map(_asks, column.texts)) / len(column.texts)
+        asking = 1 if last_name(str(column)) == "question" else asking  # its name says so, with or without a mark
         if name > 0.5 or asking > 0.5 or (name and (column.phrase_share > 0.5 or column.is_in_pieces)):
             weights[at] = name + 0.8 * asking + 0.2 * column.phrase_share
     return dict(sorted(weights.items(), key=lambda each: -each[1]))

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from chunker.config.schema import Columns, Input, OffsetUnit
 from chunker.inputs.answers import OFFSET_KEYS, GivenAnswer, UnreadableError, parse_answers
 from chunker.inputs.fields import Record, overlap
-from chunker.inputs.names import USUAL_NAMES, last_name, likely_columns
+from chunker.inputs.names import USUAL_NAMES, last_name, likely_columns, snake_case
 from chunker.inputs.placing import Context, PlacedAnswer, mentions, place
 from chunker.inputs.rows import Roles
 from chunker.reports.markers import EndMarkers
@@ -17,12 +17,9 @@ from chunker.reports.text_columns import columns_of
 
 _JUDGED_ANSWERS = 5  # of each row
 # Spans of the context that tools keep beside the answers, and what a model answered.
-_NOT_ANSWERS = re.compile(
-    r"(^|[._ -])(tokens|candidates|plausible|aliases|title|wrong|incorrect|distractors?)([._ -]|$)", re.IGNORECASE
-)
+_NOT_ANSWERS = re.compile(r"tokens|candidates|plausible|aliases|title|wrong|incorrect|distractors?")
 _OF_A_MODEL = re.compile(
-    r"(^|[._ -])(pred|predict(ion|ed)|suggest(ion|ed)|draft|model|generated|llm|ai|(chat)?gpt\w*?)s?([._ -]|$)",
-    re.IGNORECASE,
+    r"(pred|predict(ion|ed)|suggest(ion|ed)|draft|model|baseline|system|machine|generated|llm|ai|bert|(chat)?gpt.*)s?"
 )
 _NAMES_ANSWERS = re.compile("answer|annotation|span|label|gold|target|output|response|entities")
 _NAMES_A_SPAN = re.compile("|".join([*OFFSET_KEYS, ".*(ans|span|char|word|token|byte).*"]))
@@ -66,13 +63,17 @@ class Trial:
         return last_name(self.column).removesuffix("s") in USUAL_NAMES["answers"]
 
     @property
+    def is_called_answer(self) -> bool:
+        return self.has_usual_name and "answer" in last_name(self.column)
+
+    @property
     def is_read_by_default(self) -> bool:
         roles = Roles.of(Input(), False)
         return self.column in (*roles.answers, *roles.starts)
 
     @property
     def is_of_a_model(self) -> bool:
-        return bool(_OF_A_MODEL.search(self.column))
+        return _has_word(self.column, _OF_A_MODEL)
 
     @property
     def is_credible(self) -> bool:
@@ -111,13 +112,14 @@ class Trial:
 def answer_trials(rows: list[Record], question: str, context: str, exploded: list[str]) -> Iterator[Trial]:
     """The best way to read each column as answers. One that is the question or the context, or holds them, is not."""
     columns = [each for each in columns_of(rows) if not (overlap(each, question) or overlap(each, context))]
-    columns = [each for each in columns if not _NOT_ANSWERS.search(each)]
+    columns = [each for each in columns if not _has_word(each, _NOT_ANSWERS)]
     likely, offsets = likely_columns("answers", columns), list(_offset_columns(columns))
     for answers in dict.fromkeys([*likely, *columns]):
         if overlap(answers, question) or overlap(answers, context):
             continue
         # A model's offsets go only with a model's answers.
-        own = [each for each in offsets if _OF_A_MODEL.search(answers) or not _OF_A_MODEL.search(each["answer_start"])]
+        is_of_a_model = _has_word(answers, _OF_A_MODEL)
+        own = [each for each in offsets if is_of_a_model or not _has_word(each["answer_start"], _OF_A_MODEL)]
         best = _best_trial(rows, {"question": question, "context": context, "answers": answers}, [{}, *own], exploded)
         is_named = (answers in likely and _NAMES_ANSWERS.search(answers.lower())) or "answer" in answers.lower()
         yield replace(best, is_named=bool(is_named) and not _is_offset(answers))
@@ -125,7 +127,12 @@ def answer_trials(rows: list[Record], question: str, context: str, exploded: lis
     for each in offsets:
         if _NAMES_A_SPAN.fullmatch(last_name(each["answer_start"])):
             best = _best_trial(rows, {"question": question, "context": context}, [each], exploded)
-            yield replace(best, is_named=best.is_read_by_default and not best.fits)  # so that the misfit is told
+            is_misfit = bool(best.evidence) and not best.fits
+            yield replace(best, is_named=best.is_read_by_default and is_misfit)  # so that the misfit is told
+
+
+def _has_word(column: str, word: re.Pattern[str]) -> bool:
+    return any(map(word.fullmatch, re.split("[._]", snake_case(column))))
 
 
 def _is_offset(column: str) -> bool:

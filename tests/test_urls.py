@@ -234,6 +234,14 @@ def test_urls_that_differ_only_in_their_query_are_two_files(project):
         ]
 
 
+@pytest.mark.parametrize("key", ["policy", "st", "expires"])
+def test_a_key_of_a_signature_names_the_file_in_a_url_that_is_not_signed(project, key):
+    with odd_server(project, lambda path, *_: (200, OLD_DATE, jsonl([row(path.partition("&")[0][-1])]))) as address:
+        urls = [f"{address}/a.jsonl?{key}={value}" for value in (1, 2)]
+        assert project.run(input={"path": urls})["rows"] == 2
+        assert project.run(input={"path": [f"{url}&sig=s3cr3t" for url in urls]})["rows"] == 1
+
+
 def test_a_container_before_the_host_is_no_secret_but_part_of_the_name():
     raw, gold = (f"abfs://{container}@account/qa/a.jsonl" for container in ("raw", "gold"))
     assert [paths.public_url(f"{url}?sig=s3cr3t") for url in (raw, gold)] == [raw, gold]

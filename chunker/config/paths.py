@@ -11,8 +11,9 @@ from chunker import digests
 from chunker.errors import DataError
 
 _WITH_CONTAINER = ("abfs", "abfss", "az", "wasb", "wasbs", "oci")  # before the @, where others have a user
-# What S3, CloudFront, Google and Azure sign a URL with.
-_SIGNATURE = re.compile(
+# What S3, CloudFront, Google and Azure sign a URL with. Without a signature, `policy` or `st` may name the file.
+_IS_SIGNED = re.compile(r"(^|[&-])(sig|signature)=", re.IGNORECASE)
+_SIGNING_KEY = re.compile(
     r"(x-amz-[\w-]+|x-goog-[\w-]+|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id"
     r"|sig|s[eprtv]|spr|sk[ot]id|sk[estv])=",
     re.IGNORECASE,
@@ -40,7 +41,8 @@ def public_url(url: str) -> str:
 def hidden_identity(url: str) -> str:
     """Tells apart URLs whose public forms are equal, and gives nothing away. A password or a signature has no part."""
     _, user, query = _url_parts(url)
-    hidden = [user.partition(":")[0], *(each for each in query.split("&") if not _SIGNATURE.match(each))]
+    naming = [each for each in query.split("&") if not (_IS_SIGNED.search(query) and _SIGNING_KEY.match(each))]
+    hidden = [user.partition(":")[0], *naming]
     return digests.of_values(hidden)[:8] if any(hidden) else ""
 
 

@@ -174,6 +174,12 @@ def test_a_script_without_spaces_needs_its_language(project, language):
         assert scored(project, "北港码头", "从北港码头", language=language) == (0, 0)
 
 
+@pytest.mark.filterwarnings("ignore:.*unknown token")
+def test_the_rules_for_chinese_do_not_serve_thai(project):
+    with pytest.warns(chunker.ChunkerWarning, match="100% of the gold answers are in a script without spaces"):
+        assert scored(project, "ท่าเรือ", "ท่าเรื", language="zh") == (0, 0)
+
+
 def test_the_language_reaches_the_command_the_spans_and_trainer(project):
     project.run([row("去北港码头", ("北港码头", 1))], MULTILINGUAL_BERT)
     project.write("a.jsonl", [{"example_id": 0, "text": "北港码"}])

@@ -5,6 +5,8 @@ import string
 import unicodedata
 from dataclasses import dataclass
 
+from chunker.text import UNSPACED
+
 _ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
 # MLQA's languages that have articles. It takes the Arabic one out even inside a word.
 _ARTICLES = {
@@ -36,6 +38,10 @@ class Language:
     @property
     def splits_without_spaces(self) -> bool:
         return self.code in ("zh", *_BY_CHARACTER)
+
+    def cannot_split(self, text: str) -> bool:
+        """Whether this leaves a run of a script without spaces in one piece, as the rules for Chinese do with Thai."""
+        return bool(UNSPACED.search(text)) and any(len(UNSPACED.findall(word)) > 1 for word in self.words(text))
 
     def words(self, text: str) -> list[str]:
         """In lower case, without punctuation and articles."""

@@ -18,7 +18,6 @@ from chunker.arrays import Array
 from chunker.errors import ChunkerWarning, OutputError
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, selection_of
-from chunker.text import UNSPACED
 
 _MANY_UNSPACED = 0.05  # of the answerable samples
 
@@ -104,7 +103,7 @@ def score(
         samples, row = source.samples.find(index)
         gold = samples.gold_texts(row)
         result = _judge(answer, samples.right_texts(row), version_2, rules)
-        scripts.update(bool(UNSPACED.search(text)) for text in gold[:1])
+        scripts.update(map(rules.cannot_split, gold[:1]))
         limits.add(answer.max_answer_tokens if answer else None)
         group = [groups[_hashable(samples.value(source.stored_name(by), row))]] if by else []
         matches = _span_matches(answer, gold, rules) if spans else None
@@ -121,7 +120,7 @@ def score(
             }
             listed.append(own | {"gold": gold, "exact_match": 100.0 * result.exact_match, "f1": 100.0 * result.f1})
     warn_if_answers_are_longer(selection, min(filter(None, limits), default=None))
-    if scripts[True] > _MANY_UNSPACED * scripts.total() and not rules.splits_without_spaces:
+    if scripts[True] > _MANY_UNSPACED * scripts.total():
         warnings.warn(
             f"{scripts[True] / scripts.total():.0%} of the gold answers are in a script without spaces, where each "
             "counts as one word, so F1 means little. Name their language as zh, ja or th, with --language or language=",

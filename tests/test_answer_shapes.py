@@ -221,13 +221,18 @@ def test_what_lies_beside_a_text_and_its_start_does_no_harm(project):
 
 @pytest.mark.parametrize(
     "answers",
-    [[[29, "Bergen"]], [["Bergen", 29]], [["29", "Bergen"]], [["Bergen", 29, 35]], [29, "Bergen"], '[[29, "Bergen"]]'],
+    [
+        *([[29, "Bergen"]], [["Bergen", 29]], [["29", "Bergen"]], [[29.0, "Bergen"]], '[[29, "Bergen"]]'),
+        *([29, "Bergen"], [["Bergen", 29, 35]], [["29", "35", "Bergen"]], [["Bergen", [29, 35]]]),
+        *([[29, "Bergen", "Pier"]], [["Pier", "Bergen", 29, 35]], [[29, 35, "Bergen", "Pier"]]),
+    ],
 )
 def test_an_offset_beside_its_text_is_no_answer(project, answers):
     summary = project.run([ASKED | {"context": f"{SAILING} Pier 29.", "answers": answers}], windows={"max_length": 64})
     assert (spans(project.output), summary["answers"]) == ([(29, 35)], 1)
 
 
-def test_a_number_beside_a_text_that_is_not_there_is_an_answer(project):
+@pytest.mark.parametrize("answers", [["29", "Bergen"], [["Bergen", 1990]]])
+def test_a_number_beside_a_text_that_is_not_there_is_an_answer(project, answers):
     with pytest.warns(chunker.ChunkerWarning, match="most answers needed repair"):
-        assert project.run([ASKED | {"context": "Pier 29 in Bergen", "answers": ["29", "Bergen"]}])["answers"] == 2
+        assert project.run([ASKED | {"context": "Bergen: 29, 1990", "answers": answers}])["answers"] == 2

@@ -89,6 +89,12 @@ def test_a_list_that_is_misspelt_or_forgotten(wide):
         wide.run(input={"explode": ["questions"]})
 
 
+def test_offsets_that_are_forgotten(wide):
+    record = {"context": SAILING, "questions": ["Where to?", "When?"], "answer_start": [29, 3], "answer_end": [35, 9]}
+    with pytest.warns(chunker.ChunkerWarning, match="answer_start has as many items as questions"):
+        wide.run([record], input={"explode": ["questions"], "columns": {"question": "questions"}})
+
+
 def test_without_it_the_message_proposes_it(wide):
     with pytest.raises(
         chunker.ConfigError, match=r"explode: \[questions\], and columns: \{question: questions.question"

@@ -1,7 +1,7 @@
 """The many ways to write answers, as one small grammar.
 
 answers = null | text | span | object | a list of answers | any of these, written out in a cell
-span    = [start, end] | [start, end, label] | [start, text] | [text, start] | [text, start, end]
+span    = [start, end] | [start, end, label] | a text, a start, and perhaps an end and a label, in a list
 object  = keys for a text, a start and an end, each with one value or with lists that run side by side
 """
 
@@ -23,7 +23,7 @@ OFFSET_KEYS = {
     **{f"start_{what}": f"end_{what}" for what in ("offset", "char", "index", "idx", "position", "token", "byte")},
     **{f"{what}_start": f"{what}_end" for what in ("span", "char", "token")},
 }
-_OFFSET = re.compile(r"-1|[0-9]{1,10}")
+_OFFSET = re.compile(r"(-1|[0-9]{1,10})(\.0)?")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0")
 
 
@@ -118,18 +118,29 @@ def _answers(value: Any, starts: Any, ends: Any, context: str, is_inner: bool = 
 
 
 def _text_with_offsets(items: Any, context: str, is_inner: bool) -> GivenAnswer | None:
-    """A list such as [29, "Bergen"]. It could also be two answers, so its text must be at that offset.
+    """A list such as [29, "Bergen"] or ["Bergen", 29, 35, "LOC"].
 
-    That is not asked of a true number in a list within a list, since a wrong offset is the likelier there.
+    It could also be several answers, so its text must be at that offset. In a list within a list that has no label, a
+    true number that fits the context is enough, since a wrong offset is the likelier there.
     """
-    orders = {2: [items, items[::-1]], 3: [items]}.get(len(items), [])
-    for text, *offsets in orders:
-        if isinstance(text, str) and all(_OFFSET.fullmatch(str(each)) for each in offsets):
-            answers = _side_by_side(text, offsets[0], offsets[1:], context)
-            is_there = answers and context.startswith(text, int(offsets[0]))
-            if answers and (is_there or (is_inner and isinstance(offsets[0], int))):
-                return answers[0]
-    return None
+    items = [each for item in items for each in (item if isinstance(item, list) and _are_offsets(item) else [item])]
+    if not 2 <= len(items) <= 4 or not all(isinstance(each, str | int | float) for each in items):
+        return None
+    misplaced = None
+    for at, text in enumerate(items):
+        offsets = [each for each in items[:at] + items[at + 1 :] if _are_offsets([each])]
+        labels = len(items) - 1 - len(offsets)
+        if isinstance(text, str) and 1 <= len(offsets) <= 2 and labels <= is_inner:
+            for answer in _side_by_side(text, offsets[0], offsets[1:], context):
+                if answer.start is not None and context.startswith(answer.text, answer.start):
+                    return answer
+                if is_inner and not labels and not isinstance(offsets[0], str) and offsets[0] <= len(context):
+                    misplaced = answer
+    return misplaced
+
+
+def _are_offsets(items: list[Any]) -> bool:
+    return all(_OFFSET.fullmatch(str(each)) for each in items)
 
 
 def _object(value: dict[str, Any], context: str) -> list[GivenAnswer]:

@@ -83,7 +83,7 @@ class BlockReader:
             required = set() if part.file.holds_documents else set(required_columns(self.settings).values())
             required -= set(self.roles.answers)
             looking = True
-            lists = ListWatcher(list(self.roles.explode), self.roles.named, self.roles.answers)
+            lists = ListWatcher(list(self.roles.explode), self.roles.named, [*self.roles.answers, *self.roles.starts])
             records = read_records(part, self.settings, self.roles)
             if lists.is_needed:
                 records = ((line, row) for line, record in records for row in lists.rows(record))

@@ -151,10 +151,11 @@ class Roles:
             record = accepted(record, self._judged_path)
         answers = _first_value(record, self.answers)
         aliases = _first_value(record, self._alias_columns) if self.explode else record.get(ALIASES)
+        only_aliases = record.get(ONLY_ALIASES) is True
         if isinstance(answers, dict):  # it has its own offsets
-            return answers, None, None, aliases, ONLY_ALIASES in record
+            return answers, None, None, aliases, only_aliases
         starts, ends = _first_value(record, self.starts), _first_value(record, self.ends)
-        return answers, starts, ends, aliases, ONLY_ALIASES in record
+        return answers, starts, ends, aliases, only_aliases
 
 
 def _getter(name: str | None) -> Callable[[Record], Any]:

@@ -182,6 +182,13 @@ def test_a_table_that_was_typed_with_spaces(project, header):
     assert (window["example_id"], window["document_id"]) == ("1", "a")
 
 
+def test_a_documents_name_may_end_in_a_space(project):
+    project.write("corpus/a .txt", "To Bergen.")
+    project.write("asked.csv", "document_id,question\na ,Where to?\n")
+    (window,) = project.chunk(input={"path": "asked.csv", "documents": {"path": "corpus"}})
+    assert window["document_id"] == "a "
+
+
 def ask_of_all(project, path="corpus"):
     project.write("questions.txt", "Where to?\n")
     return project.configure(input={"path": "questions.txt", "documents": {"path": path, "pairing": "all"}})

@@ -282,6 +282,12 @@ def test_a_csv_file_that_was_typed_with_spaces(project):
     assert spans(project.output) == [(9, 15)]
 
 
+def test_below_a_typed_header_a_program_may_have_written_spaces_that_count(project):
+    project.write("in.csv", "question, context, answer_start, answer_end\nWhere?, To Bergen,4,10\n")
+    project.run(input={"path": "in.csv"})
+    assert spans(project.output) == [(4, 10)]
+
+
 @pytest.mark.parametrize("codec", ["gzip", "zstd", "snappy"])
 def test_parquet_that_is_named_for_the_codec_inside_it(project, codec):
     expected = project.chunk(ROWS)

@@ -23,9 +23,11 @@ class _Lines:
         self.file, self.stream, self.escape, self.quote = file, stream, escape, quote
         self.number = 0
         self.of_row: list[str] = []
+        self.upcoming = stream.readline(MAX_ROW_BYTES + 1)
 
     def __iter__(self) -> Iterator[str]:
-        while line := self.stream.readline(MAX_ROW_BYTES + 1):
+        while line := self.upcoming:
+            self.upcoming = self.stream.readline(MAX_ROW_BYTES + 1)
             self.number += 1
             self.of_row[2:] = [line]  # the first two and the last
             if len(line) > MAX_ROW_BYTES:
@@ -59,7 +61,9 @@ def records(file: InputFile, roles: Roles | None, options: Csv) -> Iterator[Numb
             quotechar=options.quote,
             quoting=csv.QUOTE_MINIMAL if options.quote else csv.QUOTE_NONE,
             escapechar=escape,
-            skipinitialspace=first.count(f"{delimiter} ") == first.count(delimiter) > 0,  # typed as `a, b, c`
+            skipinitialspace=delimiter in first
+            and _is_typed(first, delimiter)
+            and _is_typed(lines.upcoming, delimiter),
             strict=True,
         )
         header: list[str] = []
@@ -72,7 +76,7 @@ def records(file: InputFile, roles: Roles | None, options: Csv) -> Iterator[Numb
                     broken = fault is not None
                     row = dict(zip(header, chain(cells, [""] * len(header)), strict=False))
                     if document_id in row:
-                        row[document_id] = row[document_id].strip()
+                        row[document_id] = row[document_id].lstrip()  # typed as `1, a`, under a header without spaces
                     yield number, fault or {name: cell or None for name, cell in row.items() if name}
                 elif any(cell.strip() for cell in cells):
                     header = _header(file, cells, wanted)
@@ -86,6 +90,12 @@ def records(file: InputFile, roles: Roles | None, options: Csv) -> Iterator[Numb
                 f'" must be in quotes, with its own written as "". If it is written as \\", as by Spark, set '
                 f"input.csv.escape: '\\'; {_RAW_HINT}."
             ) from None
+
+
+def _is_typed(line: str, delimiter: str) -> bool:
+    """As `a, b, c`. Below such a header, a program may have written rows whose spaces are their own."""
+    cells = re.sub('"[^"]*"?', "_", line).rstrip("\r\n").split(delimiter)
+    return all(cell.startswith(" ") for cell in cells[1:] if cell)
 
 
 def _header(file: InputFile, cells: list[str], wanted: list[str]) -> list[str]:

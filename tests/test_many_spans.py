@@ -90,6 +90,21 @@ def test_an_answer_with_many_strong_edges_hides_no_other(project, n_best, edges)
     assert [(span.text, span.score) for span in answer.spans] == [(" ".join(words[: 2 * edges]), 20), ("95 96", 12)]
 
 
+@pytest.mark.parametrize(
+    ("starts", "ends", "expected"),
+    [
+        ({10: 10}, {12: 10, 20: 9}, ["5 6 7"]),
+        ({5: 9, 10: 10}, {12: 10}, ["5 6 7"]),
+        ({10: 10, 18: 3}, {12: 10, 20: 9}, ["5 6 7", "13 14 15"]),
+    ],
+)
+def test_an_answers_second_end_or_start_makes_no_span_alone(project, starts, ends, expected):
+    project.run([row(" ".join(map(str, range(100))))], windows={"max_length": 128})
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, (2, 1, 128))
+    (answer,) = chunker.decode(project.output, *(noise + peaks({0: 2} | starts, {0: 2} | ends, 128)))
+    assert [span.text for span in answer.spans] == expected
+
+
 def test_a_window_may_hold_any_number_of_answers(project):
     project.run([row(" ".join(map(str, range(100))))], windows={"max_length": 128})
     logits = {0: 6} | dict.fromkeys(range(5, 105, 2), 10)

@@ -119,10 +119,11 @@ class SpanDecoder(Decoder):
         )
         null, cls_is_apart = cls_start + cls_end, (cls < begin) | (cls >= stop)
         total = _log_sum(start, cls_start, cls_is_apart) + _log_sum(end, cls_end, cls_is_apart)
-        usual = sum(np.mean(each, axis=1, where=np.isfinite(each)) for each in (start, end))
+        usual = np.column_stack([np.mean(each, axis=1, where=np.isfinite(each)) for each in (start, end)])
+        bases = np.minimum(usual, np.column_stack([cls_start, cls_end]))
 
         best = best_spans(start, end, self.n_best + _SPARE_SPANS, self.max_answer_tokens)
-        least, floor = null - (self.null_threshold or 0), np.maximum(null, usual)
+        least, floor = null - (self.null_threshold or 0), np.maximum(null, usual.sum(axis=1))
         # Without a CLS token, a context that comes first starts at the place of "no answer".
         null_token = cls - begin
         if self.null_threshold is not None:
@@ -131,7 +132,7 @@ class SpanDecoder(Decoder):
 
         for at, offsets in enumerate(self.source.context_offsets(rows)):
             leading = np.column_stack([each[at] for each in best])[np.isfinite(best.scores[at])]
-            found = separate_spans(start[at], end[at], self.max_answer_tokens, least[at], floor[at])
+            found = separate_spans(start[at], end[at], self.max_answer_tokens, least[at], floor[at], bases[at])
             separate = [(score, first, last) for score, first, last in found if not first == last == null_token[at]]
             yield _WindowSpans(
                 _in_characters(leading, offsets, total[at]),

@@ -36,19 +36,23 @@ def best_spans(start: Array, end: Array, count: int, longest: int | None) -> Spa
 
 
 def separate_spans(
-    start: Array, end: Array, longest: int | None, least: float, floor: float
+    start: Array, end: Array, longest: int | None, least: float, floor: float, bases: Array
 ) -> Iterator[tuple[float, int, int]]:
     """The score, first and last token of one window's best span above `least`, then of the best on either side of it.
 
     A span that starts in one answer and ends in another has an end inside it, and then a start. They count as that if,
     on the way from the window's `floor` up to the span's own score, their sum has come a third of the way.
+
+    An answer with two likely ends leaves one over, which any start would make a span of. So, except in the best span,
+    the weaker edge must rise a fifth as far as the stronger, from the `bases` of the starts and of the ends.
     """
-    longest, stretches = longest or len(start), [(0, len(start))]
+    longest, stretches, best = longest or len(start), [(0, len(start))], -np.inf
     while stretches:
         low, high = stretches.pop()
         scores = end[low:high] + _running_max(start[low:high], longest)
         if (score := scores.max(initial=-np.inf)) <= least:
             continue
+        best = max(best, score)
         last = low + int(scores.argmax())
         earliest = max(low, last + 1 - longest)
         first = earliest + int(start[earliest : last + 1].argmax())
@@ -57,7 +61,9 @@ def separate_spans(
             second = first + 1 + int(breaks.argmax())
             stretches += [(low, second), (second, high)]
         else:
-            yield score, first, last
+            rises = start[first] - bases[0], end[last] - bases[1]
+            if score == best or 5 * min(rises) > max(rises):
+                yield score, first, last
             stretches += [(low, first), (last + 1, high)]
 
 

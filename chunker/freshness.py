@@ -4,6 +4,7 @@ A node of a network file system remembers for up to a minute what it saw of a na
 forget. It learns of a new file by listing its folder, and of a deleted one by opening it.
 """
 
+import errno
 import os
 from pathlib import Path
 
@@ -26,6 +27,17 @@ def size_if_there(path: Path) -> int | None:
 
 def is_there(path: Path) -> bool:
     return size_if_there(path) is not None
+
+
+def make_folder(folder: Path) -> None:
+    """With its parents, also one that is deleted but still remembered, at which `mkdir(parents=True)` gives up."""
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ESTALE) or folder == folder.parent:
+            raise
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]] | None:

@@ -143,6 +143,16 @@ def test_a_shard_that_the_other_node_deleted_is_built_again(nodes, tmp_path):
     assert nodes.stored() == nodes.local_run(tmp_path / "local")
 
 
+def test_a_task_begins_anew_in_a_work_folder_that_the_other_node_deleted(nodes, tmp_path):
+    splits = {"x": {}, "y": {}}
+    with_units(nodes, 2, splits=splits)
+    assert not nodes.ask("b", "run", "chunker.yaml", "--task=0/2")["complete"]
+    assert nodes.ask("a", "run", "chunker.yaml", "--task=1/2")["complete"]
+    with_units(nodes, 2, seed=1, splits=splits)
+    assert nodes.ask("b", "run", "chunker.yaml", "--task=0/1")["complete"]
+    assert nodes.stored() == nodes.local_run(tmp_path / "local")
+
+
 @pytest.mark.filterwarnings("ignore:.*unknown token")
 def test_after_a_kill_before_any_step_of_a_commit_the_other_node_reads_and_finishes_it(nodes, tmp_path):
     project = nodes.project.configure([row()], tokenizer={"name": SMALL_TOKENIZER}, run={"workers": 1})

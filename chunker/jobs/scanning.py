@@ -14,6 +14,7 @@ from chunker import digests
 from chunker.arrays import Array
 from chunker.config.schema import Input
 from chunker.errors import ConfigError
+from chunker.freshness import make_folder
 from chunker.inputs.blocks import ROW_FACTS, BlockReader
 from chunker.inputs.columns import FoundColumns
 from chunker.inputs.files import InputFile
@@ -70,7 +71,7 @@ class Scanner:
                 self._has_read_iterator = True
             self.reporter.begin(job.about("reading"))
             if self.folder:
-                self.folder.mkdir(parents=True, exist_ok=True)
+                make_folder(self.folder)
             with TemporaryDirectory(prefix="chunker-", dir=self.folder) as downloads:
                 self._scans[key] = self._scan(downloaded(job.files, Path(downloads)), settings)
         return self._scans[key]

@@ -10,7 +10,7 @@ from typing import Any
 from chunker import digests
 from chunker.config.paths import cache_folder, is_url
 from chunker.config.resolved import UNSPLIT
-from chunker.freshness import size_if_there
+from chunker.freshness import make_folder, size_if_there
 from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.pool import map_unordered
 from chunker.jobs.reporter import Reporter
@@ -28,7 +28,7 @@ _REBUILD = "Run `chunker run --force`."
 
 def verify_output(path: OutputPath, reporter: Reporter, workers: int | None) -> dict[str, Any]:
     if is_url(url := os.fspath(path)):  # what the store holds is to be checked, not what the cache does
-        (cache := cache_folder("outputs", url).parent).mkdir(parents=True, exist_ok=True)
+        make_folder(cache := cache_folder("outputs", url).parent)
         with TemporaryDirectory(dir=cache) as fresh:
             return _verify_splits(mirror(Location(url), Path(fresh)), str(Location(url)), reporter, workers)
     return _verify_splits(path, url, reporter, workers)

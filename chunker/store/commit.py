@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from chunker import digests
-from chunker.freshness import is_there
+from chunker.freshness import is_there, make_folder
 from chunker.store import folder as names
 from chunker.store.manifest import (
     OUTPUT_VERSION,
@@ -90,7 +90,7 @@ def _set_previous_aside(workspace: Workspace) -> None:
         return
     _drop_previous(workspace)
     previous = workspace.folder / names.PREVIOUS
-    (previous / "tokenizer").mkdir(parents=True)
+    make_folder(previous / "tokenizer")
     # The manifest comes last, because it is what makes readers use this folder.
     for name in sorted(names.FIXED_NAMES, key=lambda name: name == names.MANIFEST):
         if is_there(workspace.folder / name):

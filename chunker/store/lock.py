@@ -16,6 +16,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from chunker.errors import BusyError, ChunkerError
+from chunker.freshness import make_folder
 from chunker.store.folder import LOCK, refresh
 
 # Each lock is one byte of the file.
@@ -88,7 +89,7 @@ def _describe_self(shared: bool) -> str:
 @contextmanager
 def hold(folder: Path, shared: bool) -> Iterator[OutputLock]:
     refresh(folder)
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     path = folder.resolve() / LOCK
     with _held_guard:
         if _held.get(path) == os.getpid():

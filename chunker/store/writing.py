@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from chunker import digests
+from chunker.freshness import make_folder
 from chunker.store.manifest import FileFacts
 
 TEMPORARY = ".tmp"
@@ -39,7 +40,7 @@ class TempFile:
 
     @classmethod
     def inside(cls, folder: Path) -> "TempFile":
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         return cls(folder / f"{uuid.uuid4().hex}{TEMPORARY}")
 
     @contextmanager

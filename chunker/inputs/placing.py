@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -183,13 +183,19 @@ def mentions(context: str, text: str) -> list[tuple[int, int]]:
     One word counts as part of another only where it nowhere stands alone, as in "5kg", "12,15,19" or "Бергене".
     """
     bare = text.strip().strip(_ROUND_AN_ANSWER).strip()
-    found = {each: _spans_like(context, each) for each in dict.fromkeys([text.strip(), bare]) if each}
-    may_be_part = len(bare) >= _SHORTEST_STEM or not bare.isalpha()
-    rules: list[Callable[[str, int], object]] = [is_inside_word, *[_INSIDE_LETTERS_OR_DIGITS.match] * may_be_part]
-    for is_inside in rules:
-        for words, spans in found.items():
-            if whole := [each for each in spans if words.split()[1:] or not any(is_inside(context, at) for at in each)]:
-                return whole
+    of_one_word = []
+    for words in filter(None, dict.fromkeys([text.strip(), bare])):
+        spans = _spans_like(context, words)
+        if len(words.split()) == 1:
+            of_one_word.append(spans)
+            spans = [span for span in spans if not any(is_inside_word(context, at) for at in span)]
+        if spans:
+            return spans
+    if len(bare) >= _SHORTEST_STEM or not bare.isalpha():
+        for spans in of_one_word:
+            parts = [span for span in spans if not any(_INSIDE_LETTERS_OR_DIGITS.match(context, at) for at in span)]
+            if parts:
+                return parts
     return []
 
 

@@ -41,7 +41,9 @@ def public_url(url: str) -> str:
 def hidden_identity(url: str) -> str:
     """Tells apart URLs whose public forms are equal, and gives nothing away. A password or a signature has no part."""
     _, user, query = _url_parts(url)
-    naming = [each for each in query.split("&") if not (_IS_SIGNED.search(query) and _SIGNING_KEY.match(each))]
+    naming = query.split("&")
+    if _IS_SIGNED.search(query):
+        naming = [each for each in naming if not _SIGNING_KEY.match(each)]
     hidden = [user.partition(":")[0], *naming]
     return digests.of_values(hidden)[:8] if any(hidden) else ""
 

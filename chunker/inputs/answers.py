@@ -126,11 +126,11 @@ def _text_with_offsets(items: Any, context: str, is_inner: bool) -> GivenAnswer 
     items = [each for item in items for each in (item if isinstance(item, list) and _are_offsets(item) else [item])]
     if not 2 <= len(items) <= 4 or not all(isinstance(each, str | int | float) for each in items):
         return None
-    misplaced = None
+    misplaced, most_labels = None, 1 if is_inner else 0
     for at, text in enumerate(items):
         offsets = [each for each in items[:at] + items[at + 1 :] if _are_offsets([each])]
         labels = len(items) - 1 - len(offsets)
-        if isinstance(text, str) and 1 <= len(offsets) <= 2 and labels <= is_inner:
+        if isinstance(text, str) and 1 <= len(offsets) <= 2 and labels <= most_labels:
             for answer in _side_by_side(text, offsets[0], offsets[1:], context):
                 if answer.start is not None and context.startswith(answer.text, answer.start):
                     return answer

@@ -12,15 +12,15 @@ from chunker.version import __version__
 if TYPE_CHECKING:
     from chunker.answering.answers import Answer, Candidate
     from chunker.answering.decoding import decode
-    from chunker.answering.evaluating import compute_metrics
-    from chunker.answering.live import Chunker
     from chunker.answering.predicting import predict
-    from chunker.answering.scoring import score
     from chunker.api import run
     from chunker.config.schema import Config
     from chunker.loading.batching import batches
     from chunker.loading.collator import Collator
     from chunker.loading.windows import Windows, load, open
+    from chunker.scoring.during_training import compute_metrics
+    from chunker.scoring.figures import score
+    from chunker.serving import Chunker
 
 __all__ = [
     "Answer",
@@ -49,18 +49,18 @@ __all__ = [
 _HOMES = {
     "Answer": "answering.answers",
     "Candidate": "answering.answers",
-    "Chunker": "answering.live",
+    "Chunker": "serving",
     "Collator": "loading.collator",
     "Config": "config.schema",
     "Windows": "loading.windows",
     "batches": "loading.batching",
-    "compute_metrics": "answering.evaluating",
+    "compute_metrics": "scoring.during_training",
     "decode": "answering.decoding",
     "load": "loading.windows",
     "open": "loading.windows",
     "predict": "answering.predicting",
     "run": "api",
-    "score": "answering.scoring",
+    "score": "scoring.figures",
 }
 
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from chunker.config.resolved import ConfigSource, resolve_config
-from chunker.jobs.reporter import Reporter
 from chunker.jobs.runner import run_config
+from chunker.reporter import Reporter
 
 
 def run(

@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chunker
+from chunker.guessing.config_file import write_config
 from chunker.inputs.answers import UnreadableError, parse_answers
 from chunker.inputs.fields import has_column, lookup
 from chunker.inputs.placing import Context, place, place_plain
-from chunker.jobs.reporter import Reporter
-from chunker.reports.init import write_config
+from chunker.reporter import Reporter
 from tests.support import BERT, FERRY, SAILING, SAMPLE_DATA, row, spans, tokenizer_folder
 
 pytestmark = pytest.mark.filterwarnings("error:(?!.*unknown token):chunker.ChunkerWarning")

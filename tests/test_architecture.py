@@ -9,14 +9,14 @@ from tests.support import ROOT
 
 LAYERS = [
     {"errors", "text", "digests", "arrays", "freshness", "version"},
+    {"remote", "globbing", "reporter"},
     {"config"},
-    {"remote"},
     {"inputs", "encoding"},
     {"windows"},
     {"store"},
     {"jobs", "loading"},
-    {"answering"},
-    {"reports", "api"},
+    {"answering", "guessing", "inspecting", "verifying", "api"},
+    {"scoring", "serving"},
     {"cli"},
     {"__init__", "__main__"},
 ]

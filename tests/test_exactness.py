@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from chunker.encoding import board, encoder
+from chunker.encoding import encoder, exchange
 from chunker.encoding.backend import Backend
 from chunker.encoding.cache import KEY_BYTES
 from chunker.encoding.cut_rules import _WORD_EXPRESSIONS, cut_rule
 from chunker.encoding.encoder import Encoder
-from chunker.jobs.pool import map_unordered
+from chunker.jobs.workers import map_unordered
 from tests.obvious import obvious_output
 from tests.support import (
     BERT,
@@ -208,7 +208,7 @@ def test_known_pieces_are_not_tokenized_again(monkeypatch):
 
 @pytest.mark.parametrize(("room", "left"), [(1 << 20, "a four"), (10, "a three two four")])
 def test_workers_share_what_they_learn_while_the_board_has_room(monkeypatch, room, left):
-    monkeypatch.setattr(board, "_BYTES", room)
+    monkeypatch.setattr(exchange, "_BYTES", room)
     backend, asked, text = stock(BERT), [], "one three two two four"
     fast, encode = Encoder(backend, cut_rule(backend)), backend.encode
     fast.encode(["one"])

@@ -9,8 +9,8 @@ import pytest
 import chunker
 from chunker.config.resolved import resolve_config
 from chunker.jobs.cpus import usable_cpus
-from chunker.jobs.reporter import Reporter
 from chunker.jobs.runner import run_config
+from chunker.reporter import Reporter
 from chunker.store.lock import hold
 from tests.support import row, snapshot
 

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 import chunker
-from chunker.jobs.reporter import Reporter
-from chunker.reports.init import write_config
+from chunker.guessing.config_file import write_config
+from chunker.reporter import Reporter
 from tests.support import BERGEN, BERT, MONDAY, SAILING, spans, tokenizer_folder
 
 QUESTIONS, BOTH = ["Where to?", "When?"], [(29, 35), (3, 9)]

@@ -8,9 +8,9 @@ import pytest
 
 import chunker
 from chunker.config.resolved import resolve_config
-from chunker.jobs import describing
-from chunker.jobs.reporter import Reporter
+from chunker.jobs import drafting
 from chunker.jobs.runner import Task, run_config
+from chunker.reporter import Reporter
 from tests.support import USUAL_WINDOWS, jsonl, random_rows, row, snapshot
 
 
@@ -36,7 +36,7 @@ def small(project):
 
 
 def test_workers_and_concurrent_tasks_give_identical_folders(project, monkeypatch):
-    monkeypatch.setattr(describing, "_SAMPLES_WORTH_A_WORKER", 1)
+    monkeypatch.setattr(drafting, "_SAMPLES_WORTH_A_WORKER", 1)
     project.write("data/a.jsonl", [*random_rows(250, 4000), row(" "), row("a b", ("b", 1))])
     project.write("data/b.json", json.dumps(random_rows(100, 4000, seed=1)))
     project.configure(input={"path": "data", "on_bad_row": "skip"}, windows=USUAL_WINDOWS, labels={"negatives": 0.5})

@@ -10,10 +10,10 @@ import pytest
 import chunker
 from chunker.encoding.backend import Backend
 from chunker.encoding.cuts import CutRule
-from chunker.jobs.reporter import Reporter
-from chunker.reports import whole_texts
-from chunker.reports.verify import verify_output
+from chunker.reporter import Reporter
 from chunker.store.manifest import FileFacts
+from chunker.verifying import whole_texts
+from chunker.verifying.verify import verify_output
 from tests.support import FAMILIES, FERRY, NUMBERS, ROBERTA, row, sample_rows, snapshot, tokenizer_folder
 
 

@@ -1,1 +1,1 @@
-"""From a model to answers, and from answers to scores."""
+"""From a model, or from its logits, to answers."""

@@ -7,7 +7,7 @@ from typing import Any
 from chunker import digests
 from chunker.answering.models import check_model
 from chunker.config.schema import TokenizerSettings
-from chunker.encoding.source import find_tokenizer
+from chunker.encoding.files import find_tokenizer
 from chunker.errors import ChunkerError, ConfigError, OutputError
 from chunker.loading.selection import Selection
 from chunker.text import listing

@@ -83,7 +83,7 @@ def init(
 ) -> None:
     """Write a config that fits the data."""
     with reporting() as terminal:
-        from chunker.reports.init import write_config
+        from chunker.guessing.config_file import write_config
 
         say(write_config(data, documents, tokenizer, config, terminal))
 
@@ -99,7 +99,7 @@ def check(
     """Examine the data and compare window settings. Writes nothing."""
     with reporting(as_json) as terminal:
         from chunker.cli.check_view import print_check
-        from chunker.reports.check import check_config
+        from chunker.inspecting.check import check_config
 
         result = check_config(_resolve(config, overrides, workers), terminal, sample)
         terminal.result(result, print_check)
@@ -161,7 +161,7 @@ def status(config: ConfigFile, overrides: Overrides = None, as_json: Json = Fals
 def verify(output: OutputFolder, workers: Workers = None, as_json: Json = False, quiet: Quiet = False) -> None:
     """Check an output's checksums, windows and labels."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.reports.verify import verify_output
+        from chunker.verifying.verify import verify_output
 
         result = verify_output(output, terminal, workers)
         terminal.quiet = quiet and result["ok"]
@@ -180,7 +180,7 @@ def stats(
     """Describe an output: settings, counts, lengths and padding."""
     with reporting(as_json) as terminal:
         from chunker.cli.stats_view import print_stats
-        from chunker.reports.stats import output_stats
+        from chunker.inspecting.stats import output_stats
 
         terminal.result(output_stats(output, split, batch_size, _parse_overrides(overrides)), print_stats)
 
@@ -200,7 +200,7 @@ def show(
     """Draw one sample's windows, with overlap and answer marked."""
     with reporting(as_json) as terminal:
         from chunker.cli.show_view import print_sample
-        from chunker.reports.show import describe_sample
+        from chunker.inspecting.show import describe_sample
 
         result = describe_sample(output, id, index, split, window or [], tokens, _parse_overrides(overrides))
         terminal.result(result, lambda sample: print_sample(sample, window or [], everything))
@@ -225,7 +225,7 @@ def predict(
 ) -> None:
     """Write a model's answers to a file. Resumes."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.reports.predict import predict_to_file
+        from chunker.answering.predict_command import predict_to_file
 
         if padding_side not in ("right", "left"):
             raise ConfigError(f"--padding-side {padding_side}: write right or left")
@@ -251,7 +251,7 @@ def score(
     """Score answers against an output's own."""
     with reporting(as_json) as terminal:
         from chunker.cli.score_view import print_score
-        from chunker.reports.score import score_files
+        from chunker.scoring.score_command import score_files
 
         options = {"spans": spans, "by": by, "per_sample": per_sample, "language": language}
         terminal.result(score_files(output, split, _parse_overrides(overrides), files, options), print_score)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import typer
 
 from chunker.errors import ChunkerError
-from chunker.jobs.reporter import Reporter
+from chunker.reporter import Reporter
 from chunker.text import count, size
 
 if TYPE_CHECKING:

@@ -11,10 +11,12 @@ from typing import Any, TypeAlias, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from chunker import globbing
 from chunker.config import paths
 from chunker.config.schema import Config, Run, Share, Slurm
 from chunker.config.syntax import read_document
 from chunker.errors import ConfigError, raise_mistakes
+from chunker.remote import urls
 from chunker.text import quote
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
@@ -49,7 +51,7 @@ class ResolvedConfig:
 
     def place(self, split: str = UNSPLIT) -> str:
         """The output or one of its splits, as users know it."""
-        return f"{paths.public_url(self.url).rstrip('/')}/{split}".rstrip("/") if self.url else str(self.output / split)
+        return f"{urls.public_url(self.url).rstrip('/')}/{split}".rstrip("/") if self.url else str(self.output / split)
 
 
 def resolve_config(
@@ -92,15 +94,15 @@ def resolve_config(
             mistakes += [_describe(details, name, own) for details in error.errors()]
     raise_mistakes(mistakes)
     first = next(iter(splits.values()))
-    url = first.output.path if paths.is_url(first.output.path) else None
+    url = first.output.path if urls.is_url(first.output.path) else None
     output = _work_folder(url, first.run.work_dir) if url else Path(first.output.path)
     return ResolvedConfig(output, url, splits, shares, first.run, first.slurm, resolved)
 
 
 def _work_folder(url: str, work_dir: str | None) -> Path:
     if url.lower().startswith("http"):
-        raise ConfigError(f"output.path: {paths.public_url(url)} can only be read. Choose a folder or an object store.")
-    return paths.own_folder(Path(work_dir), url) if work_dir else paths.cache_folder("work", url)
+        raise ConfigError(f"output.path: {urls.public_url(url)} can only be read. Choose a folder or an object store.")
+    return urls.own_folder(Path(work_dir), url) if work_dir else urls.cache_folder("work", url)
 
 
 def flat_overrides(overrides: Mapping[str, Any] | None) -> dict[Key, Any]:
@@ -147,10 +149,10 @@ class _Resolver:
     def _anchor(self, text: str, key: Key) -> str:
         base = Path.cwd() if key in self.overridden else self.folder
         path, name = paths.absolute(text, base), ".".join(key)
-        if paths.is_url(path):
+        if urls.is_url(path):
             if key[-2] in ("tokenizer", "run"):
                 self.mistakes.append(f"{name}: this cannot be a URL; give a local path")
-        elif key[-2:] in _INPUT_PATHS and not paths.matches(path):
+        elif key[-2:] in _INPUT_PATHS and not globbing.matches(path):
             start = "" if os.path.isabs(os.path.expanduser(text)) else f" (relative paths start at {base})"
             self.mistakes.append(f"{name}: nothing matches {path}{start}")
         elif key[-2] == "tokenizer" and not os.path.exists(path):

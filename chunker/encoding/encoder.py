@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from chunker.arrays import Array, bounds_of, run_numbers, slices, to_arrow, to_numpy
 from chunker.encoding.backend import Backend
-from chunker.encoding.board import Board
 from chunker.encoding.cache import KEY_BYTES, Keys, Lesson, PieceCache
 from chunker.encoding.cuts import CutRule
+from chunker.encoding.exchange import Board
 
 # Never part of UTF-8. It sets a text's first piece apart, which some tokenizers treat differently.
 _START = b"\xff"

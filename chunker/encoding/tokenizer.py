@@ -12,7 +12,7 @@ from chunker.encoding.backend import Backend
 from chunker.encoding.cut_rules import cut_rule
 from chunker.encoding.cuts import DELETED_CONTROLS
 from chunker.encoding.encoder import Encoder, Tokens
-from chunker.encoding.source import TokenizerSource
+from chunker.encoding.files import TokenizerSource
 from chunker.encoding.spec import TokenizerSpec, make_spec, single_text_ids, target_room
 
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 from chunker.config.schema import Config, Input
 from chunker.inputs import kept
 from chunker.inputs.answers import OFFSET_KEYS
-from chunker.inputs.columnar import schema_paths
 from chunker.inputs.fields import Record, field_paths, has_column, overlap
 from chunker.inputs.files import InputFile
+from chunker.inputs.formats.columnar import schema_paths
 from chunker.inputs.names import guess_column, last_name
 from chunker.inputs.rows import Roles
 from chunker.text import count, listing

@@ -9,12 +9,13 @@ from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from chunker.config import paths
+from chunker import globbing
 from chunker.config.schema import Input
 from chunker.errors import ConfigError, DataError
 from chunker.freshness import fresh_entries
 from chunker.inputs.files import COMPRESSIONS, FORMATS, InputFile, uncompressed_name
 from chunker.inputs.remote_files import RemoteFile, RemoteObject, find_objects
+from chunker.remote import urls
 from chunker.text import count, listing
 
 
@@ -46,14 +47,14 @@ class _Finder:
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by the reason
 
     def find(self, patterns: list[str]) -> list[InputFile]:
-        for folder in {Path(pattern).parent for pattern in patterns if not paths.is_url(pattern)}:
+        for folder in {Path(pattern).parent for pattern in patterns if not urls.is_url(pattern)}:
             fresh_entries(folder)  # another node may have edited a file that is named
-        found = [each for one in patterns for each in (self._remote if paths.is_url(one) else self._below)(one)]
+        found = [each for one in patterns for each in (self._remote if urls.is_url(one) else self._below)(one)]
         for reason, names in self.left_out.items():
             self.warn(f"passed over {count(len(names), 'file')} {reason}: {listing(names)}")
         if not found:
             endings = " ".join(ending for ending in FORMATS if self._format_by_name(PurePath(f"a{ending}")))
-            places = listing(list(map(paths.public_url, patterns)))
+            places = listing(list(map(urls.public_url, patterns)))
             hint = "" if self.takes_text else ". Text files go under input.documents, or after init's --documents"
             raise ConfigError(f"{self.key}: no data file in {places}. Known endings: {endings}{hint}")
         # Partition folders are data, so they stay in the names.
@@ -70,17 +71,17 @@ class _Finder:
 
     def _remote(self, url: str) -> Iterator[_Found]:
         for origin, below, unnamed in find_objects(url, self.key):
-            identity = origin.path, paths.hidden_identity(url)
-            if self._takes(below, unnamed, paths.public_url(url)) and identity not in self.seen:
+            identity = origin.path, urls.hidden_identity(url)
+            if self._takes(below, unnamed, urls.public_url(url)) and identity not in self.seen:
                 self.seen[identity] = origin.path
                 yield _Found(origin.path, below, origin)
 
     def _below(self, pattern: str) -> Iterator[_Found]:
-        root = paths.fixed_part(pattern)
+        root = globbing.fixed_part(pattern)
         if self.output and root.resolve().is_relative_to(self.output.resolve()):
             raise ConfigError(f"output.path: {self.output} holds the input {pattern}. Choose a folder of its own.")
         folder = root if root.is_dir() else root.parent
-        for match in paths.matches(pattern):
+        for match in globbing.matches(pattern):
             if any(map(self._is_output, takewhile(lambda each: each != root, (match, *match.parents)))):
                 continue
             above = frozenset(each.resolve() for each in match.parents if each.is_relative_to(root))
@@ -138,7 +139,7 @@ class _Finder:
             return [path]
         if (real := path.resolve()) in above:
             return []
-        children = paths.children(path)
+        children = globbing.children(path)
         if path / "dataset_dict.json" in children:
             splits = sorted(state.parent.name for state in path.glob("*/state.json"))
             raise ConfigError(f"{self.key}: {path} has the splits {listing(splits)}. Name one, or use `splits`.")
@@ -151,7 +152,7 @@ class _Finder:
             elif child.name.startswith("_") and not self.holds_documents:
                 self.left_out[f"in {path}, for a name that starts with _"].append(f"{child.name}/")
             elif not child.name.startswith("."):
-                paths.children(child)  # so that a folder that cannot be entered is named as such
+                globbing.children(child)  # so that a folder that cannot be entered is named as such
                 files += [] if self._is_output(child) else self._files(child, above | {real})
         return files
 

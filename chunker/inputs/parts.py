@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from chunker.config.schema import Input
-from chunker.inputs import columnar, delimited, json_files, python_rows
 from chunker.inputs.fields import Numbered
 from chunker.inputs.files import MAX_ROW_BYTES, InputFile
-from chunker.inputs.python_rows import PythonRows
+from chunker.inputs.formats import columnar, delimited, json_files, python_rows
+from chunker.inputs.formats.python_rows import PythonRows
 from chunker.inputs.rows import Roles
 
 PART_BYTES = 1 << 20

@@ -9,11 +9,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from chunker.config.paths import hidden_identity
 from chunker.errors import ConfigError, DataError
 from chunker.inputs.files import InputFile
 from chunker.remote.location import Location, StoredObject
 from chunker.remote.patience import transfer_all
+from chunker.remote.urls import hidden_identity
 
 _GZIP_START = b"\x1f\x8b"
 _RECENT_SECONDS = 600  # allows for a server whose clock is behind

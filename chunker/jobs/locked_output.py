@@ -9,19 +9,19 @@ from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ConfigError
 from chunker.jobs import plan as plans
 from chunker.jobs.cpus import usable_cpus
-from chunker.jobs.describing import describe
+from chunker.jobs.drafting import describe
 from chunker.jobs.plan import Plan, Unit
-from chunker.jobs.reporter import Reporter
 from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob
 from chunker.jobs.status import current_manifest, current_published, reasons
 from chunker.remote.location import Location
+from chunker.reporter import Reporter
 from chunker.store.commit import announce_splits, commit, commit_splits, settle
 from chunker.store.folder import MANIFEST, SPOOL, WORK, check_free
 from chunker.store.lock import OutputLock, hold, is_held
 from chunker.store.manifest import Manifest, SplitsManifest, read_manifest
 from chunker.store.output import committed_fingerprint
-from chunker.store.publishing import publish
+from chunker.store.uploading import publish
 
 
 @dataclass

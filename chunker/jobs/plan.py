@@ -12,7 +12,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from chunker import digests
 from chunker.arrays import Array, chance, run_starts
-from chunker.config.paths import public_url
 from chunker.errors import DataError, raise_mistakes
 from chunker.freshness import is_there
 from chunker.inputs.columns import column_mistakes, column_warnings
@@ -22,6 +21,7 @@ from chunker.inputs.spool import Spool
 from chunker.jobs.pairing import NONE, first_pair_with_text, pair_up
 from chunker.jobs.scanning import Scan, Scanner
 from chunker.jobs.split_job import SplitJob
+from chunker.remote.urls import public_url
 from chunker.store.manifest import BuildSettings, InputFacts, as_json
 from chunker.store.workspace import UnitResult
 from chunker.store.writing import sync, write_file

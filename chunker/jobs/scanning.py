@@ -22,9 +22,9 @@ from chunker.inputs.parts import PART_BYTES, Part, parts_of
 from chunker.inputs.remote_files import downloaded
 from chunker.inputs.rows import Roles
 from chunker.inputs.spool import Spool, write_block
-from chunker.jobs.pool import map_unordered
-from chunker.jobs.reporter import Reporter
 from chunker.jobs.split_job import SplitJob
+from chunker.jobs.workers import map_unordered
+from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts
 
 _MOST_FILES_AT_ONCE = 256

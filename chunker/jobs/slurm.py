@@ -11,9 +11,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from chunker.config.paths import escape_variables, public_url
+from chunker.config.paths import escape_variables
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import ChunkerError, ConfigError
+from chunker.remote.urls import public_url
 
 # As `-m chunker`, but a chunker.py or a tokenize.py in the folder that the job starts in is not imported.
 _START = "import sys; sys.path[:] = filter(None, sys.path); from chunker.__main__ import main; main()"

@@ -9,13 +9,13 @@ from typing import Any
 from chunker.config.resolved import ResolvedConfig
 from chunker.config.schema import Config
 from chunker.encoding.backend import library_version
-from chunker.encoding.source import TokenizerSource, find_tokenizer
+from chunker.encoding.files import TokenizerSource, find_tokenizer
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.errors import ConfigError, raise_mistakes
 from chunker.inputs.files import InputFile
 from chunker.inputs.finding import find_files
-from chunker.inputs.python_rows import PythonRows
-from chunker.jobs.reporter import Reporter
+from chunker.inputs.formats.python_rows import PythonRows
+from chunker.reporter import Reporter
 from chunker.store.folder import refresh
 from chunker.store.manifest import BuildSettings, InputFacts, shaping_settings
 from chunker.store.workspace import Workspace

@@ -9,13 +9,13 @@ from chunker.inputs.files import InputFile
 from chunker.inputs.remote_files import RemoteFile
 from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.plan import Plan, finished, make_plan
-from chunker.jobs.reporter import Reporter
 from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.remote.location import Location
+from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts, Manifest
 from chunker.store.output import committed, split_names
-from chunker.store.publishing import published_manifests
+from chunker.store.uploading import published_manifests
 from chunker.text import listing
 
 

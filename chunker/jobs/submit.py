@@ -9,18 +9,18 @@ from typing import Any
 from pydantic import BaseModel
 
 from chunker import digests
-from chunker.config.paths import public_url
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ChunkerError
 from chunker.jobs import slurm
 from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.locked_output import check_shared_folder, lock_output
 from chunker.jobs.plan import finished, make_plan
-from chunker.jobs.reporter import Reporter
 from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.status import current_manifest, current_published
 from chunker.jobs.summary import summarize
+from chunker.remote.urls import public_url
+from chunker.reporter import Reporter
 from chunker.store.manifest import as_json
 from chunker.store.workspace import Workspace
 from chunker.text import count

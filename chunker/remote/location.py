@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from chunker.config.paths import public_url
 from chunker.errors import ChunkerError, ConfigError
 from chunker.remote.patience import status_of, unless_silent, with_retries
+from chunker.remote.urls import public_url
 
 _CLIENTS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
 _CLIENTS |= {"http": "aiohttp", "https": "aiohttp"}

@@ -9,11 +9,12 @@ from typing import TypeAlias, TypeVar
 from chunker.config import paths
 from chunker.config.resolved import UNSPLIT
 from chunker.errors import OutputError
+from chunker.remote import urls
 from chunker.remote.location import Location
 from chunker.store import folder as names
+from chunker.store.downloading import mirror
 from chunker.store.lock import is_held
 from chunker.store.manifest import SplitsManifest, read_manifest
-from chunker.store.mirror import mirror
 from chunker.store.output import Output, committed, committed_fingerprint, read_key, split_names
 from chunker.text import listing
 
@@ -25,8 +26,8 @@ def local_folder(path: OutputPath, split: str | None = None) -> Path:
     """For a URL, its copy in the cache, with this split or all of them up to date."""
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"an output is a folder or a chunker.Windows, not a {type(path).__name__}")
-    if paths.is_url(text := os.fspath(path)):
-        return mirror(Location(text), paths.cache_folder("outputs", text), split)
+    if urls.is_url(text := os.fspath(path)):
+        return mirror(Location(text), urls.cache_folder("outputs", text), split)
     return Path(paths.absolute(text, Path()))
 
 
@@ -63,7 +64,7 @@ def open_splits(path: OutputPath, whole: bool = True) -> dict[str, Output]:
 
 
 def _known_as(output: Output, path: OutputPath, split: str | None) -> Output:
-    if paths.is_url(url := os.fspath(path)):
+    if urls.is_url(url := os.fspath(path)):
         output.url = f"{Location(url)}/{split}" if split else str(Location(url))
     return output
 
@@ -99,7 +100,7 @@ def open_output(path: OutputPath, split: str | None = None) -> Output:
             if splits
             else "no splits; leave out split= or --split"
         )
-        raise OutputError(f"{paths.public_url(os.fspath(path))} has {has}")
+        raise OutputError(f"{urls.public_url(os.fspath(path))} has {has}")
     return _known_as(open_splits(folder / split)[UNSPLIT], path, split)
 
 

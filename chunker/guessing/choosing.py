@@ -1,9 +1,9 @@
 """Which of the columns that were tried as answers `init` takes, and which it names beside that."""
 
+from chunker.guessing.guess import NAMED_SECONDS, Guess
+from chunker.guessing.trials import Trial
+from chunker.inputs.adapters.annotations import verdict_columns
 from chunker.inputs.fields import overlap
-from chunker.inputs.verdicts import verdict_columns
-from chunker.reports.guess import NAMED_SECONDS, Guess
-from chunker.reports.trials import Trial
 from chunker.text import listing
 
 

@@ -6,9 +6,9 @@ from pydantic_core import to_json
 
 from chunker.errors import DataError
 from chunker.jobs.plan import Plan, finished
-from chunker.jobs.pool import map_unordered
 from chunker.jobs.split_job import SplitJob
 from chunker.jobs.tally import Tally, repeated_ids, tally_unit
+from chunker.jobs.workers import map_unordered
 from chunker.store.folder import REJECTED, REPAIRED, samples_name
 from chunker.store.manifest import OUTPUT_VERSION, Manifest, TokenizerFacts, UnitFacts
 from chunker.store.shards import map_file, read_stream

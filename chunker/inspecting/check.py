@@ -11,18 +11,18 @@ from chunker.arrays import Array
 from chunker.config.resolved import UNSPLIT, ResolvedConfig
 from chunker.config.schema import WindowSettings
 from chunker.encoding.tokenizer import tokenizer_warnings
+from chunker.inspecting.findings import Findings, examine
+from chunker.inspecting.histogram import distribution
+from chunker.jobs.building import tokenize_unit
 from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.pairing import NONE
 from chunker.jobs.plan import Plan, Unit, make_plan
-from chunker.jobs.pool import map_unordered
-from chunker.jobs.reporter import Reporter
 from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.summary import compact_bytes, count_warnings
 from chunker.jobs.tally import overlap_warnings, repeated_ids
-from chunker.jobs.unit import tokenize_unit
-from chunker.reports.findings import Findings, examine
-from chunker.reports.histogram import distribution
+from chunker.jobs.workers import map_unordered
+from chunker.reporter import Reporter
 from chunker.text import quote
 from chunker.windows.counts import Counts, DocumentCounter
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.config.paths import public_url
 from chunker.config.resolved import UNSPLIT
+from chunker.inspecting.histogram import distribution
 from chunker.jobs.summary import describe
 from chunker.loading.order import batch_rows
-from chunker.reports.histogram import distribution
+from chunker.remote.urls import public_url
 from chunker.store.manifest import shaping_settings
 from chunker.store.opening import open_output, open_splits
 from chunker.store.output import Output

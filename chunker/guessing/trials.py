@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from chunker.config.schema import Columns, Input, OffsetUnit
+from chunker.guessing.text_columns import columns_of
 from chunker.inputs.answers import OFFSET_KEYS, GivenAnswer, UnreadableError, parse_answers
+from chunker.inputs.end_markers import EndMarkers
 from chunker.inputs.fields import Record, overlap
 from chunker.inputs.names import USUAL_NAMES, last_name, likely_columns, snake_case
 from chunker.inputs.placing import Context, PlacedAnswer, mentions, place
 from chunker.inputs.rows import Roles
-from chunker.reports.markers import EndMarkers
-from chunker.reports.text_columns import columns_of
 
 _JUDGED_ANSWERS = 5  # of each row
 # Spans of the context that tools keep beside the answers, and what a model answered.

@@ -4,12 +4,9 @@ from itertools import product
 from typing import NamedTuple
 
 from chunker.errors import DataError
-from chunker.inputs.fields import Record, is_within, lookup, overlap
-from chunker.inputs.names import last_name, likely_columns
-from chunker.inputs.nested import ALIASES, IMPOSSIBLE
-from chunker.reports.choosing import choose_answers
-from chunker.reports.guess import Guess
-from chunker.reports.text_columns import (
+from chunker.guessing.choosing import choose_answers
+from chunker.guessing.guess import Guess
+from chunker.guessing.text_columns import (
     TextColumn,
     columns_of,
     likely_contexts,
@@ -18,7 +15,10 @@ from chunker.reports.text_columns import (
     rows_of,
     text_columns,
 )
-from chunker.reports.trials import Trial, answer_trials
+from chunker.guessing.trials import Trial, answer_trials
+from chunker.inputs.adapters.nested import ALIASES, IMPOSSIBLE
+from chunker.inputs.fields import Record, is_within, lookup, overlap
+from chunker.inputs.names import last_name, likely_columns
 
 _TRIED_CONTEXTS, _TRIED_ROWS = 3, 300
 _SHORTEST_PROSE = 100  # characters that make a column the context, whatever its name

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.config.paths import public_url
 from chunker.errors import ConfigError, OutputError
+from chunker.remote.urls import public_url
 from chunker.store.opening import open_splits
 from chunker.store.sources import open_source
 from chunker.text import count, listing, quote

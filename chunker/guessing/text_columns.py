@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from chunker.inputs import cells
-from chunker.inputs.exploding import explode, items_of
+from chunker.inputs.adapters.exploding import explode, items_of
 from chunker.inputs.fields import Record, field_paths, is_within, lookup
 from chunker.inputs.names import USUAL_NAMES, last_name
 from chunker.text import UNSPACED

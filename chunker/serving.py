@@ -18,7 +18,7 @@ from chunker.arrays import slices, text_array
 from chunker.config.resolved import override
 from chunker.config.schema import Config, Labels, TokenizerSettings, WindowSettings
 from chunker.encoding.backend import Backend
-from chunker.encoding.source import find_tokenizer
+from chunker.encoding.files import find_tokenizer
 from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import Tokenizer, tokenizer_warnings
 from chunker.errors import ChunkerWarning, ConfigError, DataError, OutputError

@@ -8,22 +8,24 @@ from typing import Any
 
 import yaml
 
+from chunker import globbing
 from chunker.config import paths
 from chunker.config.schema import Config, Csv, Documents, Input, TokenizerSettings
-from chunker.encoding.source import find_tokenizer
+from chunker.encoding.files import find_tokenizer
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.errors import ChunkerError, ConfigError
+from chunker.guessing import roles
+from chunker.guessing.guess import Guess
+from chunker.guessing.peeking import JOINED_TEXT, join_documents, peek
+from chunker.guessing.text_columns import TextColumn, columns_of, lists_beside, rows_of
 from chunker.inputs.fields import Record, has_column
 from chunker.inputs.files import InputFile
 from chunker.inputs.finding import find_files
 from chunker.inputs.names import guess_column
 from chunker.inputs.remote_files import RemoteFile, downloaded
-from chunker.jobs.reporter import Reporter
 from chunker.jobs.summary import unknown_tokens_warning
-from chunker.reports import guessing
-from chunker.reports.guess import Guess
-from chunker.reports.peeking import JOINED_TEXT, join_documents, peek
-from chunker.reports.text_columns import TextColumn, columns_of, lists_beside, rows_of
+from chunker.remote import urls
+from chunker.reporter import Reporter
 from chunker.store.output import split_names
 from chunker.text import listing
 
@@ -65,7 +67,7 @@ def write_config(data: str, documents: str | None, tokenizer: str, config: Path,
 
     def written(path: str, *below: str) -> str:
         path = os.path.join(os.path.expanduser(path), *below)
-        is_relative = not (os.path.isabs(path) or paths.is_url(path))
+        is_relative = not (os.path.isabs(path) or urls.is_url(path))
         return _scalar(
             os.path.relpath(os.path.realpath(path), config.absolute().parent.resolve()) if is_relative else path
         )
@@ -122,16 +124,16 @@ def _seconds(guess: Guess, key: str) -> list[str]:
 
 def _pattern(text: str) -> str:
     pattern = paths.absolute(text, Path.cwd())
-    if not paths.is_url(pattern) and not paths.matches(pattern):
+    if not urls.is_url(pattern) and not globbing.matches(pattern):
         raise ConfigError(f"nothing matches {pattern}. Give a data file, a folder or a quoted glob.")
     return pattern
 
 
 def _name(pattern: str) -> str:
-    if paths.is_url(pattern):
-        return PurePath(paths.public_url(pattern).partition("*")[0]).name.partition(".")[0] or "windows"
-    found = paths.matches(pattern)
-    return (found[0] if len(found) == 1 else paths.fixed_part(pattern)).name.partition(".")[0] or "windows"
+    if urls.is_url(pattern):
+        return PurePath(urls.public_url(pattern).partition("*")[0]).name.partition(".")[0] or "windows"
+    found = globbing.matches(pattern)
+    return (found[0] if len(found) == 1 else globbing.fixed_part(pattern)).name.partition(".")[0] or "windows"
 
 
 def _guess(pattern: str, documents: str | None, reporter: Reporter) -> tuple[str, Guess, dict[str, Any]]:
@@ -150,11 +152,11 @@ def _guess(pattern: str, documents: str | None, reporter: Reporter) -> tuple[str
 def _guess_from(files: list[InputFile], settings: Input) -> tuple[Guess, dict[str, Any]]:
     records, csv, _ = peek([file for file in files if not file.holds_documents], settings)
     guess, of_documents = Guess(options={} if csv == Csv() else {"csv": csv.model_dump(exclude_defaults=True)}), {}
-    question = guessing.find_question(records, guess)
+    question = roles.find_question(records, guess)
     if documents := [file for file in files if file.holds_documents]:
         of_documents = _guess_with_documents(records, question, documents, settings, guess)
     else:
-        guessing.find_context_and_answers(records, question, guess)
+        roles.find_context_and_answers(records, question, guess)
     if missing := [role for role, column in guess.columns.items() if not column]:
         apart = "; if the contexts are in other files, name those with --documents" if "context" in missing else ""
         columns = listing(columns_of(records), 30)
@@ -167,7 +169,7 @@ def _guess_with_documents(
 ) -> dict[str, Any]:
     lists = question.lists if question else []
     beside = lists_beside(records, lists)
-    rows = guessing.some_rows(records, [*lists, *beside])
+    rows = roles.some_rows(records, [*lists, *beside])
     columns, link, guess.contexts = join_documents(rows, files, settings)
     is_joined = bool(link) and any(row[JOINED_TEXT] for row in rows)
     guess.columns |= {"document_id": link} if link else {}
@@ -176,7 +178,7 @@ def _guess_with_documents(
             f"{link} seems to name the documents, but holds none of their ids; `chunker check` shows some"
         )
     if question:
-        guessing.find_answers(rows, question, JOINED_TEXT if is_joined else "", beside, guess)
+        roles.find_answers(rows, question, JOINED_TEXT if is_joined else "", beside, guess)
     return {"columns": columns, "pairing": "by_id" if link else "all"}
 
 

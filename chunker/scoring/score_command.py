@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from chunker.answering.answer_files import read_answers
-from chunker.answering.languages import Language
-from chunker.answering.scoring import score
 from chunker.errors import ChunkerError, ConfigError, DataError
 from chunker.loading import windows
+from chunker.scoring.figures import score
+from chunker.scoring.languages import Language
 
 
 def score_files(

@@ -13,9 +13,9 @@ from chunker.answering.answer_files import as_line, holds_other_json, holds_text
 from chunker.answering.predicting import Predictor
 from chunker.errors import ChunkerError, ConfigError
 from chunker.freshness import is_there, size_if_there
-from chunker.jobs.reporter import Reporter
 from chunker.jobs.runner import Task
 from chunker.loading.selection import Selection
+from chunker.reporter import Reporter
 from chunker.store.folder import FIXED_NAMES, MANIFEST, SPLITS
 from chunker.store.lock import hold
 from chunker.store.manifest import read_manifest

@@ -8,19 +8,19 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from chunker import digests
-from chunker.config.paths import cache_folder, is_url
 from chunker.config.resolved import UNSPLIT
 from chunker.freshness import make_folder, size_if_there
 from chunker.jobs.cpus import usable_cpus
-from chunker.jobs.pool import map_unordered
-from chunker.jobs.reporter import Reporter
+from chunker.jobs.workers import map_unordered
 from chunker.remote.location import Location
-from chunker.reports.rules import broken_rule
+from chunker.remote.urls import cache_folder, is_url
+from chunker.reporter import Reporter
+from chunker.store.downloading import mirror
 from chunker.store.folder import shard_name
-from chunker.store.mirror import mirror
 from chunker.store.opening import OutputPath, open_splits
 from chunker.store.output import Output
 from chunker.store.sources import open_source
+from chunker.verifying.rules import broken_rule
 from chunker.windows.counts import Counts
 
 _REBUILD = "Run `chunker run --force`."

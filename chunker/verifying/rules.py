@@ -17,11 +17,11 @@ import pyarrow as pa
 from chunker.arrays import Array, column_to_numpy, ranges, to_arrow, to_numpy
 from chunker.encoding.spec import single_text_ids, target_room
 from chunker.inputs.blocks import KEPT
-from chunker.reports.whole_texts import encode_whole
 from chunker.store.folder import samples_name
 from chunker.store.manifest import UnitFacts
 from chunker.store.output import Output
 from chunker.store.shards import unpack_tokens
+from chunker.verifying.whole_texts import encode_whole
 from chunker.windows.layout import first_tokens
 from chunker.windows.source import cls_positions
 from chunker.windows.tokenizing import to_encode

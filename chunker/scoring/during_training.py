@@ -10,13 +10,13 @@ import numpy as np
 from chunker.answering.answers import Answer
 from chunker.answering.decoder import TextDecoder
 from chunker.answering.decoding import check_has_spans, decode
-from chunker.answering.languages import Language
 from chunker.answering.predicting import written_answers
-from chunker.answering.scoring import check_scorable, score
 from chunker.errors import ChunkerWarning
 from chunker.loading.collator import IGNORED_LABEL, Side
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, as_windows, selection_of
+from chunker.scoring.figures import check_scorable, score
+from chunker.scoring.languages import Language
 from chunker.text import count
 
 _TRAINERS_LIMIT = 20  # tokens, unless it is given another

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chunker.answering.languages import Language
 from chunker.arrays import Array, run_starts
+from chunker.scoring.languages import Language
 
 _CUAD_MARKS = str.maketrans("/", " ", ".,;:")
 # The probabilities at which CUAD's curve of precision and recall has its points.

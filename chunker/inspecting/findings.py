@@ -10,10 +10,10 @@ import pyarrow as pa
 from chunker.arrays import Array, to_numpy
 from chunker.config.schema import WindowSettings
 from chunker.encoding.tokenizer import Tokenizer
+from chunker.inputs.end_markers import EndMarkers
 from chunker.jobs.plan import Plan
 from chunker.jobs.split_job import SplitJob
 from chunker.jobs.tally import identities, origin_of, place_of
-from chunker.reports.markers import EndMarkers
 from chunker.text import quote
 from chunker.windows.counts import Counts, count_unit, documents_of
 from chunker.windows.layout import Layout, lay_out, problem_of

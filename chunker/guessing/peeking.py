@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from chunker.config.schema import Csv, Input
 from chunker.errors import DataError
+from chunker.guessing.roles import context_columns, id_column
+from chunker.guessing.text_columns import columns_of
 from chunker.inputs.answers import as_text
 from chunker.inputs.fields import Record, lookup
 from chunker.inputs.files import InputFile
 from chunker.inputs.names import last_name
 from chunker.inputs.parts import Part, read_records
-from chunker.reports.guessing import context_columns, id_column
-from chunker.reports.text_columns import columns_of
 
 _READ_RECORDS, _READ_CHARACTERS, _TRIED_RECORDS = 2000, 32 << 20, 200
 _CSV_STYLES = (Csv(), Csv(escape="\\"), Csv(quote=None))

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from chunker.inputs import cells
+from chunker.inputs.adapters.nested import ALIASES, IMPOSSIBLE
 from chunker.inputs.fields import Record, is_within, lookup, overlap, replaced
-from chunker.inputs.nested import ALIASES, IMPOSSIBLE
 from chunker.text import count
 
 

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chunker.answering import metrics
 from chunker.answering.answers import Answer
 from chunker.answering.decoding import warn_if_answers_are_longer, warn_if_windows_dropped
-from chunker.answering.languages import Language
-from chunker.answering.matching import paired
 from chunker.arrays import Array
 from chunker.errors import ChunkerWarning, OutputError
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, selection_of
+from chunker.scoring import metrics
+from chunker.scoring.languages import Language
+from chunker.scoring.matching import paired
 
 _MANY_UNSPACED = 0.05  # of the answerable samples
 

@@ -1,1 +1,0 @@
-"""Facts about data and outputs, as plain values. The command line draws them."""

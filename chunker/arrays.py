@@ -73,7 +73,7 @@ def count_distinct(numbers: Array) -> int:
     return int(np.count_nonzero(np.bincount(numbers)))
 
 
-def chance(seed: int, *keys: Array) -> Array:
+def seeded_fractions(seed: int, *keys: Array) -> Array:
     """Numbers in [0, 1) that depend on the seed and the keys alone: SplitMix64's finalizer, fed one after another."""
     state: Array = np.zeros(len(keys[0]), np.uint64)
     for part in (np.array([seed], np.uint64), *keys):

@@ -97,9 +97,9 @@ class Chunker:
         path = Path(name).expanduser()
         named = Config(tokenizer=TokenizerSettings(name=str(path.absolute()) if path.exists() else os.fspath(name)))
         config = override(named, overrides)
-        source = find_tokenizer(config.tokenizer)
-        tokenizer = Tokenizer.from_source(source, config)
-        for message in tokenizer_warnings(source.length_limit, tokenizer.spec, config):
+        files = find_tokenizer(config.tokenizer)
+        tokenizer = Tokenizer.from_files(files, config)
+        for message in tokenizer_warnings(files.length_limit, tokenizer.spec, config):
             warnings.warn(message, ChunkerWarning, stacklevel=2)
         return cls(_Settings.of(config, tokenizer.spec), tokenizer)
 

@@ -207,12 +207,12 @@ def test_known_pieces_are_not_tokenized_again(monkeypatch):
 
 
 @pytest.mark.parametrize(("room", "left"), [(1 << 20, "a four"), (10, "a three two four")])
-def test_workers_share_what_they_learn_while_the_board_has_room(monkeypatch, room, left):
+def test_workers_share_their_pieces_while_the_exchange_has_room(monkeypatch, room, left):
     monkeypatch.setattr(exchange, "_BYTES", room)
     backend, asked, text = stock(BERT), [], "one three two two four"
     fast, encode = Encoder(backend, cut_rule(backend)), backend.encode
     fast.encode(["one"])
-    with fast.learning_together():
+    with fast.sharing_pieces():
         list(map_unordered(fast.encode, [["one two"], ["one three"]], 2))
         monkeypatch.setattr(backend, "encode", lambda text: asked.append(text) or encode(text))
         assert as_lists(fast.encode([text])) == [encode(text)]

@@ -20,7 +20,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import chunker
-from chunker.remote import urls
+from chunker.remote.urls import cache_folder, public_url
 from tests.support import jsonl, row, serving, snapshot
 
 SIGNED = "?signature=s3cr3t%2Fs3cr3t"
@@ -244,10 +244,10 @@ def test_a_key_of_a_signature_names_the_file_in_a_url_that_is_not_signed(project
 
 def test_a_container_before_the_host_is_no_secret_but_part_of_the_name():
     raw, gold = (f"abfs://{container}@account/qa/a.jsonl" for container in ("raw", "gold"))
-    assert [urls.public_url(f"{url}?sig=s3cr3t") for url in (raw, gold)] == [raw, gold]
-    assert urls.public_url("abfs://me:s3cr3t@account/a?.jsonl") == "abfs://account/a?.jsonl"
+    assert [public_url(f"{url}?sig=s3cr3t") for url in (raw, gold)] == [raw, gold]
+    assert public_url("abfs://me:s3cr3t@account/a?.jsonl") == "abfs://account/a?.jsonl"
     for urls in ((raw, gold), ("sftp://ann@host/qa", "sftp://bo@host/qa")):
-        assert len({urls.cache_folder("outputs", url) for url in urls}) == 2
+        assert len({cache_folder("outputs", url) for url in urls}) == 2
 
 
 def test_two_containers_of_one_account_are_two_files(project):

@@ -70,8 +70,8 @@ def _check_vocabulary(name: str, model: Any, selection: Selection) -> None:
     """By the model's own tokenizer or, for a checkpoint without one, by size alone."""
     ours = selection.source.tokenizer().backend.vocabulary()
     try:
-        source = find_tokenizer(TokenizerSettings(name=str(Path(name).absolute()) if Path(name).exists() else name))
-        theirs = source.backend(False).vocabulary()
+        files = find_tokenizer(TokenizerSettings(name=str(Path(name).absolute()) if Path(name).exists() else name))
+        theirs = files.backend(False).vocabulary()
         fits = all(ours.get(token, id) == id and (token in ours or id >= len(ours)) for token, id in theirs.items())
     except ConfigError:
         fits = model.get_input_embeddings().weight.shape[0] <= selection.source.spec.vocab_size + _SPARE_EMBEDDINGS

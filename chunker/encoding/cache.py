@@ -35,7 +35,7 @@ class Keys(NamedTuple):
         return cls(words, slot.view(np.int64))
 
 
-class Lesson(NamedTuple):
+class EncodedPieces(NamedTuple):
     """Pieces with their tokens."""
 
     pieces: list[bytes]
@@ -73,8 +73,8 @@ class PieceCache:
         self.ids, self.offsets = _Growing(np.int32), _Growing(np.int64)
         self._slots = np.zeros(1 << _SLOT_BITS, np.int32)
 
-    def add(self, lesson: Lesson) -> None:
-        pieces, characters, tokens, ids, offsets = lesson
+    def add(self, new: EncodedPieces) -> None:
+        pieces, characters, tokens, ids, offsets = new
         self.numbers.update(zip(pieces, range(self.tokens.size, self.tokens.size + len(pieces)), strict=True))
         self.first_token.extend(bounds_of(tokens)[:-1] + self.ids.size)
         self.tokens.extend(tokens)

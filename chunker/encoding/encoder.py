@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from chunker.arrays import Array, bounds_of, run_numbers, slices, to_arrow, to_numpy
 from chunker.encoding.backend import Backend
-from chunker.encoding.cache import KEY_BYTES, Keys, Lesson, PieceCache
+from chunker.encoding.cache import KEY_BYTES, EncodedPieces, Keys, PieceCache
 from chunker.encoding.cuts import CutRule
-from chunker.encoding.exchange import Board
+from chunker.encoding.exchange import Exchange
 
 # Never part of UTF-8. It sets a text's first piece apart, which some tokenizers treat differently.
 _START = b"\xff"
@@ -49,16 +49,16 @@ class Encoder:
         self.backend, self.rule = backend, rule
         self._cache = PieceCache()
         self._lock = threading.Lock()
-        self._board: Board | None = None
+        self._exchange: Exchange | None = None
 
     @contextmanager
-    def learning_together(self) -> Iterator[None]:
+    def sharing_pieces(self) -> Iterator[None]:
         """Processes that are forked within this share the pieces that they tokenize."""
-        with closing(Board()) as self._board:
+        with closing(Exchange()) as self._exchange:
             try:
                 yield
             finally:
-                self._board = None
+                self._exchange = None
 
     def encode(self, texts: Sequence[str | bytes]) -> Tokens:
         """Bytes are UTF-8."""
@@ -92,7 +92,7 @@ class Encoder:
         with self._lock:
             if self._cache.nbytes > _CACHE_BYTES:
                 self._cache = PieceCache()
-            self._swap_lessons()
+            self._swap_pieces()
             return self._assemble(self._numbers(data, cuts), text_bounds)
 
     def _cuts(self, data: Array, starts: Array) -> Array:
@@ -114,13 +114,13 @@ class Encoder:
         found = np.fromiter(map(cache.numbers.get, distinct, repeat(-1)), np.int64, len(distinct))
         if len(unseen := np.flatnonzero(found < 0)):
             new = [distinct[at] for at in unseen.tolist()]
-            self._learn(new)
+            self._encode_new(new)
             found[unseen] = [cache.numbers[piece] for piece in new]
         numbers[missed] = found.take(to_numpy(encoded.indices))
         cache.remember(keys, missed, numbers[missed])
         return numbers
 
-    def _learn(self, pieces: list[bytes]) -> None:
+    def _encode_new(self, pieces: list[bytes]) -> None:
         """Tokenize new pieces, many to a call, and hand each token back to the piece in which it starts."""
         ordered: list[bytes] = []
         characters: list[int] = []
@@ -146,13 +146,13 @@ class Encoder:
         piece = np.minimum(piece, first_piece[call + 1] - 1)
         offsets -= (piece_starts[piece] - call_start).astype(np.int32)[:, None]
         tokens = np.bincount(piece, minlength=len(ordered))
-        lesson = Lesson(ordered, np.array(characters), tokens, np.array(ids, np.int32)[real], offsets)
-        self._cache.add(lesson)
-        self._swap_lessons(lesson)
+        encoded = EncodedPieces(ordered, np.array(characters), tokens, np.array(ids, np.int32)[real], offsets)
+        self._cache.add(encoded)
+        self._swap_pieces(encoded)
 
-    def _swap_lessons(self, *own: Lesson) -> None:
-        for lesson in self._board.swap(*own) if self._board else ():
-            self._cache.add(lesson)
+    def _swap_pieces(self, *own: EncodedPieces) -> None:
+        for encoded in self._exchange.swap(*own) if self._exchange else ():
+            self._cache.add(encoded)
 
     def _assemble(self, numbers: Array, text_bounds: Array) -> tuple[Array, Array, Array, int]:
         """Ids, offsets, the number of tokens of each text, and the number of characters in all."""

@@ -27,7 +27,7 @@ _VOCABULARIES = (
 
 
 @dataclass(frozen=True)
-class TokenizerSource:
+class TokenizerFiles:
     name: str
     definition: bytes  # tokenizer.json
     hints: dict[str, Any]  # the model's and the tokenizer's configs, merged
@@ -66,7 +66,7 @@ class TokenizerSource:
         return None
 
 
-def find_tokenizer(settings: TokenizerSettings) -> TokenizerSource:
+def find_tokenizer(settings: TokenizerSettings) -> TokenizerFiles:
     path = Path(settings.name)
     find: Callable[[str], Path | None]
     if path.is_absolute():
@@ -84,14 +84,14 @@ def find_tokenizer(settings: TokenizerSettings) -> TokenizerSource:
     if "added_tokens_decoder" not in hints and (added := find(ADDED_TOKENS)):
         hints[ADDED_TOKENS] = _read_hints(added)
     if file:
-        return TokenizerSource(settings.name, file.read_bytes(), hints, file.parent)
+        return TokenizerFiles(settings.name, file.read_bytes(), hints, file.parent)
     if not (vocabularies := list(filter(None, map(find, _VOCABULARIES)))):
         raise ConfigError(
             f"tokenizer.name: found no tokenizer.json or vocabulary in {settings.name}. "
             "Give a Hub id such as google-bert/bert-base-uncased, a model folder or a tokenizer.json."
         )
     definition, roles = _convert(vocabularies[0].parent, f"{settings.name} has no tokenizer.json")
-    return TokenizerSource(settings.name, definition, hints | roles, None)
+    return TokenizerFiles(settings.name, definition, hints | roles, None)
 
 
 def _read_hints(file: Path) -> dict[str, Any]:

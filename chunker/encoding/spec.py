@@ -38,28 +38,32 @@ class TokenizerSpec(BaseModel, frozen=True):
     """The tokens round a window's two texts, and those that pad it."""
 
     vocab_size: int
-    template: tuple[Slot, ...]
+    template: tuple[Slot, ...]  # the stored name of `slots`
     token_type_ids: bool
     padding: Padding
     roles: dict[str, str]  # pad_token and the like
     no_answer_ids: tuple[int, ...] = ()  # the text target of a window without the answer
 
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return self.template
+
     def slot(self, holds: str) -> int | None:
-        return next((at for at, slot in enumerate(self.template) if slot.holds == holds), None)
+        return next((at for at, slot in enumerate(self.slots) if slot.holds == holds), None)
 
     @property
     def fixed_tokens(self) -> int:
-        return len(self.template) - 2
+        return len(self.slots) - 2
 
     @property
     def separates(self) -> bool:
-        first, second = (at for at, slot in enumerate(self.template) if slot.token_id is None)
+        first, second = (at for at, slot in enumerate(self.slots) if slot.token_id is None)
         return second > first + 1
 
 
 def make_spec(backend: Backend, hints: dict[str, Any], config: Config) -> TokenizerSpec:
     roles = _roles(backend, hints, config.tokenizer.special_tokens)
-    template = make_template(backend, roles, config.windows)
+    template = make_slots(backend, roles, config.windows)
     types = config.output.token_type_ids
     if types is None:
         types = _takes_types(backend, hints, roles)
@@ -112,7 +116,7 @@ def _roles(backend: Backend, hints: dict[str, Any], named: SpecialTokens) -> dic
     return roles
 
 
-def make_template(backend: Backend, roles: dict[str, str], windows: WindowSettings) -> tuple[Slot, ...]:
+def make_slots(backend: Backend, roles: dict[str, str], windows: WindowSettings) -> tuple[Slot, ...]:
     cls_token = roles.get("cls_token")
     if windows.template is None:
         order = ["question", "context"] if windows.question_first else ["context", "question"]

@@ -12,7 +12,7 @@ from chunker.encoding.backend import Backend
 from chunker.encoding.cut_rules import cut_rule
 from chunker.encoding.cuts import DELETED_CONTROLS
 from chunker.encoding.encoder import Encoder, Tokens
-from chunker.encoding.files import TokenizerSource
+from chunker.encoding.files import TokenizerFiles
 from chunker.encoding.spec import TokenizerSpec, make_spec, single_text_ids, target_room
 
 
@@ -22,7 +22,7 @@ class Tokenizer:
     def __init__(self, backend: Backend, spec: TokenizerSpec, new_tokens: int = 0) -> None:
         self.backend, self.spec, self.rule, self.new_tokens = backend, spec, cut_rule(backend), new_tokens
         encoder = Encoder(backend, self.rule)
-        self.encode, self.learning_together = encoder.encode, encoder.learning_together
+        self.encode, self.sharing_pieces = encoder.encode, encoder.sharing_pieces
         added = backend.added_tokens()
         matched = [token for token in added if backend.matches(token)]
         unmatched = {token.id for token in added} - {token.id for token in matched}
@@ -34,15 +34,15 @@ class Tokenizer:
         self._control = re.compile(f"[{DELETED_CONTROLS}]")
 
     @classmethod
-    def from_source(cls, source: TokenizerSource, config: Config) -> "Tokenizer":
-        backend = source.backend(config.tokenizer.match_special_text)
+    def from_files(cls, files: TokenizerFiles, config: Config) -> "Tokenizer":
+        backend = files.backend(config.tokenizer.match_special_text)
         size = backend.vocab_size()
         backend.add_matched(config.tokenizer.special_tokens.tokens())
-        return cls(backend, make_spec(backend, source.hints, config), backend.vocab_size() - size)
+        return cls(backend, make_spec(backend, files.hints, config), backend.vocab_size() - size)
 
     def needed_embeddings(self) -> int:
         """One more than the highest id that a batch can hold."""
-        framing = (slot.token_id or 0 for slot in self.spec.template)
+        framing = (slot.token_id or 0 for slot in self.spec.slots)
         plain = int(np.flatnonzero(~self._is_stray).max(initial=0))
         return 1 + max(plain, self.spec.padding.input_ids, *framing, *self.spec.no_answer_ids)
 

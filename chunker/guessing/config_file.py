@@ -185,7 +185,7 @@ def _guess_with_documents(
 def _try_tokenizer(name: str, contexts: list[str], reporter: Reporter) -> None:
     config = Config(tokenizer=TokenizerSettings(name=name))
     try:
-        tokenizer = Tokenizer.from_source(find_tokenizer(config.tokenizer), config)
+        tokenizer = Tokenizer.from_files(find_tokenizer(config.tokenizer), config)
     except ChunkerError as error:
         reporter.warn(str(error))
         return

@@ -46,9 +46,9 @@ def check_config(resolved: ResolvedConfig, reporter: Reporter, sample: int | Non
 
 def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dict[str, Any], Findings]:
     plan, config, reporter = make_plan(job, scanner), job.config, scanner.reporter
-    for message in tokenizer_warnings(job.source.length_limit, job.load_tokenizer().spec, config):
+    for message in tokenizer_warnings(job.tokenizer_files.length_limit, job.load_tokenizer().spec, config):
         reporter.warn(message)
-    grid = _grid(config.windows, job.source.length_limit)
+    grid = _grid(config.windows, job.tokenizer_files.length_limit)
     # A sample is spread over the whole input, since data is often sorted by source or length.
     chosen = np.arange(sample) * plan.samples // sample if sample and sample < plan.samples else None
 
@@ -90,8 +90,8 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
         "estimated_windows": round(counts.windows * plan.samples / counts.rows),
         "estimated_bytes": sizes[config.output.layout],
         "compact_bytes": sizes["compact"],
-        "length_limit": job.source.length_limit,
-        "grid": _grid_rows(grid, findings.grid, config.windows, job.source.length_limit),
+        "length_limit": job.tokenizer_files.length_limit,
+        "grid": _grid_rows(grid, findings.grid, config.windows, job.tokenizer_files.length_limit),
     }, findings
 
 
@@ -104,7 +104,7 @@ def _estimated_sizes(
 ) -> dict[str, int]:
     """By layout. What grows with the documents and what grows with the rows are scaled apart."""
     scale, sizes = plan.samples / counts.rows, findings.sizes
-    shared = text_bytes + sizes["rows"] * scale + len(job.source.definition)
+    shared = text_bytes + sizes["rows"] * scale + len(job.tokenizer_files.definition)
     windows = counts.tokens * job.bytes_per_token + counts.windows * _BYTES_PER_WINDOW + sizes["ids_of_windows"]
     tokens = round(counts.document_tokens * text_bytes / max(examined_bytes, 1) + sizes["other_tokens"] * scale)
     compact = compact_bytes(job.config, job.load_tokenizer().spec.vocab_size, tokens)

@@ -8,7 +8,7 @@ import numpy as np
 from chunker.arrays import Array
 from chunker.config.resolved import UNSPLIT
 from chunker.inspecting.histogram import distribution
-from chunker.jobs.summary import describe
+from chunker.jobs.summary import summarize_split
 from chunker.loading.order import batch_rows
 from chunker.remote.urls import public_url
 from chunker.store.manifest import shaping_settings
@@ -36,7 +36,7 @@ def _stats(output: Output, batch_size: int, overrides: Mapping[str, Any]) -> dic
         "length_grouped": _padded_tokens(lengths, batch_size, group_by_length=True),
     }
     return {
-        **describe(str(output), manifest),
+        **summarize_split(str(output), manifest),
         "settings": manifest.settings,
         "tokenizer": manifest.tokenizer.name,
         "columns": source.schema.names,

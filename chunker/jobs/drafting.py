@@ -19,7 +19,7 @@ from chunker.windows.samples import Samples
 _SAMPLES_WORTH_A_WORKER = 10_000
 
 
-def describe(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, dict[str, bytes]]:
+def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, dict[str, bytes]]:
     results, tokenizer = finished(job, plan), job.load_tokenizer()
     tallies, documents = _tallies(job, plan, workers), DocumentCounter()
     unit_counts = [tally.counts + documents.count(*tally.documents) for tally in tallies]
@@ -32,7 +32,9 @@ def describe(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, dict[st
         first = to_json(lists[REJECTED][0]).decode()
         raise DataError(job.about(f"every row is bad ({count(counts.rows, 'row')} read). The first: {first}"))
     small_files = {name: _as_lines(entries) for name, entries in lists.items() if entries}
-    small_files |= {f"tokenizer/{name}": data for name, data in tokenizer.files(job.source.length_limit).items()}
+    small_files |= {
+        f"tokenizer/{name}": data for name, data in tokenizer.files(job.tokenizer_files.length_limit).items()
+    }
     draft = Manifest(
         format_version=OUTPUT_VERSION,
         fingerprint="",
@@ -42,7 +44,7 @@ def describe(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, dict[st
         tokenizer=TokenizerFacts(
             **job.tokenizer_origin,
             **dict(tokenizer.spec),
-            fingerprint=job.source.fingerprint,
+            fingerprint=job.tokenizer_files.fingerprint,
             new_tokens=tokenizer.new_tokens,
         ),
         labelled=plan.labelled,

@@ -9,7 +9,7 @@ from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ConfigError
 from chunker.jobs import plan as plans
 from chunker.jobs.cpus import usable_cpus
-from chunker.jobs.drafting import describe
+from chunker.jobs.drafting import draft_manifest
 from chunker.jobs.plan import Plan, Unit
 from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob
@@ -95,7 +95,9 @@ class LockedOutput:
             if self.pending(force=False):
                 return
             ready = [
-                (job, *describe(job, self.plans[job.name], self.workers)) for job in self.jobs if job.name in self.plans
+                (job, *draft_manifest(job, self.plans[job.name], self.workers))
+                for job in self.jobs
+                if job.name in self.plans
             ]
             announce_splits(self.resolved.output, [job.name for job, _, _ in ready])
             for job, draft, small_files in ready:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, chance, run_starts, to_numpy
+from chunker.arrays import Array, run_starts, seeded_fractions, to_numpy
 from chunker.errors import DataError
 from chunker.jobs.scanning import Scan
 from chunker.jobs.split_job import SplitJob
@@ -37,8 +37,8 @@ def pair_up(job: SplitJob, scan: Scan) -> Pairs:
     if job.share:
         words = np.ascontiguousarray(facts["text"][pairs["text"]]).view(np.uint64)
         # Rows without a text are bad, and go to the first share, where they are reported.
-        lots = np.where(pairs["text"] == NONE, 0, chance(job.config.input.seed, words[::2], words[1::2]))
-        pairs = pairs[(job.share[0] <= lots) & (lots < job.share[1])]
+        fractions = np.where(pairs["text"] == NONE, 0, seeded_fractions(job.config.input.seed, words[::2], words[1::2]))
+        pairs = pairs[(job.share[0] <= fractions) & (fractions < job.share[1])]
     pairs["sample"] = np.arange(len(pairs))
     return Pairs(pairs, unasked)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
 from chunker import digests
-from chunker.arrays import Array, chance, run_starts
+from chunker.arrays import Array, run_starts, seeded_fractions
 from chunker.errors import DataError, raise_mistakes
 from chunker.freshness import is_there
 from chunker.inputs.columns import column_mistakes, column_warnings
@@ -151,7 +151,7 @@ def _cut(pairs: Array, scan: Scan, asked: int, shape: str, compact: bool) -> tup
 
     (documents,) = starts.nonzero()
     words = np.ascontiguousarray(facts["text"][pairs["text"][documents]]).view(np.uint64)
-    ends = _unit_ends(np.add.reduceat(sizes, documents), chance(0, words[::2]), run_starts(inputs[documents]))
+    ends = _unit_ends(np.add.reduceat(sizes, documents), seeded_fractions(0, words[::2]), run_starts(inputs[documents]))
     units = []
     for start, stop in pairwise([0, *documents[list(ends)].tolist(), len(pairs)]):
         first_sample = int(pairs["sample"][start]) * (asked or 1)

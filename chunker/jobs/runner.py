@@ -51,7 +51,9 @@ def run_config(
 def _warnings(output: LockedOutput, announced: set[str]) -> Iterator[str]:
     for job in output.jobs:
         if job.name not in announced:  # a compact output takes new window settings without building anything
-            yield from tokenizer_warnings(job.source.length_limit, output.manifests[job.name].tokenizer, job.config)
+            yield from tokenizer_warnings(
+                job.tokenizer_files.length_limit, output.manifests[job.name].tokenizer, job.config
+            )
         yield from map(job.about, result_warnings(output.manifests[job.name]))
     if len(output.jobs) > 1 and not output.is_published:
         splits = {
@@ -65,7 +67,7 @@ def _warnings(output: LockedOutput, announced: set[str]) -> Iterator[str]:
 
 def _announce(output: LockedOutput, job: SplitJob, units: int, workers: int) -> None:
     tokenizer, planned = job.load_tokenizer(), len(output.plans[job.name].units)
-    for message in tokenizer_warnings(job.source.length_limit, tokenizer.spec, job.config):
+    for message in tokenizer_warnings(job.tokenizer_files.length_limit, tokenizer.spec, job.config):
         output.reporter.warn(message)
     obstacle = tokenizer.rule.obstacle
     path = f"whole texts, which is slower, because {obstacle}" if obstacle else "piece by piece"
@@ -85,7 +87,7 @@ def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
         for job in {job.name: job for job, _ in units}.values():
             _announce(output, job, sum(owner is job for owner, _ in units), workers)
             if workers > 1:
-                stack.enter_context(job.load_tokenizer().learning_together())
+                stack.enter_context(job.load_tokenizer().sharing_pieces())
         results = stack.enter_context(closing(map_unordered(build, range(len(units)), workers)))
         _accept(units, results, output.reporter)
 

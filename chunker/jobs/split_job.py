@@ -9,7 +9,7 @@ from typing import Any
 from chunker.config.resolved import ResolvedConfig
 from chunker.config.schema import Config
 from chunker.encoding.backend import library_version
-from chunker.encoding.files import TokenizerSource, find_tokenizer
+from chunker.encoding.files import TokenizerFiles, find_tokenizer
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.errors import ConfigError, raise_mistakes
 from chunker.inputs.files import InputFile
@@ -38,7 +38,7 @@ class SplitJob:
     share: tuple[float, float] | None
     folder: Path
     files: list[InputFile]
-    source: TokenizerSource
+    tokenizer_files: TokenizerFiles
     load_tokenizer: Callable[[], Tokenizer]  # slow the first time, and not needed when there is no work
 
     @cached_property
@@ -47,14 +47,14 @@ class SplitJob:
         return BuildSettings(
             settings=shaping_settings(self.config),
             share=self.share,
-            tokenizer=self.source.fingerprint,
+            tokenizer=self.tokenizer_files.fingerprint,
             versions=versions,
         )
 
     @property
     def tokenizer_origin(self) -> dict[str, Any]:
         """The manifest tells this, but it shapes no unit."""
-        return {"name": self.source.hub_id, "revision": self.config.tokenizer.revision}
+        return {"name": self.tokenizer_files.hub_id, "revision": self.config.tokenizer.revision}
 
     @property
     def workspace(self) -> Workspace:
@@ -78,7 +78,7 @@ def open_jobs(resolved: ResolvedConfig, reporter: Reporter, data: Any = None) ->
     """Splits that use the same tokenizer share one copy of it. `data` stands in for the top-level `input.path`."""
     refresh(resolved.output)
     rows = PythonRows(data=data)
-    sources: dict[tuple[str, str | None], TokenizerSource] = {}
+    found: dict[tuple[str, str | None], TokenizerFiles] = {}
     loaders: dict[str, Callable[[], Tokenizer]] = {}
     jobs, mistakes, files = [], [], []
     for name, config in resolved.splits.items():
@@ -89,13 +89,13 @@ def open_jobs(resolved: ResolvedConfig, reporter: Reporter, data: Any = None) ->
             mistakes.append(str(error))
         place = (config.tokenizer.name, config.tokenizer.revision)
         try:
-            source = sources[place] = sources.get(place) or find_tokenizer(config.tokenizer)
+            tokenizer = found[place] = found.get(place) or find_tokenizer(config.tokenizer)
         except ConfigError as error:
             mistakes.append(str(error))
             continue
         use = config.model_dump_json(include=_SHAPE_THE_TOKENIZER)
-        loader = loaders.setdefault(use, cache(partial(Tokenizer.from_source, source, config)))
-        jobs.append(SplitJob(name, config, resolved.shares.get(name), resolved.output / name, files, source, loader))
+        loader = loaders.setdefault(use, cache(partial(Tokenizer.from_files, tokenizer, config)))
+        jobs.append(SplitJob(name, config, resolved.shares.get(name), resolved.output / name, files, tokenizer, loader))
     raise_mistakes(mistakes)
     if len(jobs) > 1 and all(job.config.labels.negatives < 1 for job in jobs):
         reporter.warn("labels.negatives drops windows from every split, which skews evaluation. Set it per split")

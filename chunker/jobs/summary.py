@@ -20,7 +20,7 @@ def summarize(resolved: ResolvedConfig, manifests: dict[str, Manifest] | None) -
     """Without manifests, other tasks are still at work."""
     if manifests is None:
         return {"output": resolved.place(), "complete": False}
-    splits = {name: describe(resolved.place(name), manifests[name]) for name in resolved.splits}
+    splits = {name: summarize_split(resolved.place(name), manifests[name]) for name in resolved.splits}
     if not resolved.has_splits:
         return splits[UNSPLIT]
     return {
@@ -32,7 +32,7 @@ def summarize(resolved: ResolvedConfig, manifests: dict[str, Manifest] | None) -
     }
 
 
-def describe(place: str, manifest: Manifest) -> dict[str, Any]:
+def summarize_split(place: str, manifest: Manifest) -> dict[str, Any]:
     config, counts = manifest.build_settings.config, manifest.counts
     facts = {
         "output": place,

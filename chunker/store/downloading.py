@@ -16,7 +16,7 @@ from chunker.store.workspace import Workspace
 from chunker.store.writing import TempFile
 
 
-def mirror(location: Location, folder: Path, only: str | None = None) -> Path:
+def download_output(location: Location, folder: Path, only: str | None = None) -> Path:
     """Brings the folder up to date, or only one split in it."""
     with wait_for(folder):
         while True:

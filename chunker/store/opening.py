@@ -12,7 +12,7 @@ from chunker.errors import OutputError
 from chunker.remote import urls
 from chunker.remote.location import Location
 from chunker.store import folder as names
-from chunker.store.downloading import mirror
+from chunker.store.downloading import download_output
 from chunker.store.lock import is_held
 from chunker.store.manifest import SplitsManifest, read_manifest
 from chunker.store.output import Output, committed, committed_fingerprint, read_key, split_names
@@ -27,7 +27,7 @@ def local_folder(path: OutputPath, split: str | None = None) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"an output is a folder or a chunker.Windows, not a {type(path).__name__}")
     if urls.is_url(text := os.fspath(path)):
-        return mirror(Location(text), urls.cache_folder("outputs", text), split)
+        return download_output(Location(text), urls.cache_folder("outputs", text), split)
     return Path(paths.absolute(text, Path()))
 
 

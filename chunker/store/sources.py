@@ -11,7 +11,7 @@ import pyarrow as pa
 from chunker.arrays import Array, Ragged, bounds_of, column_to_numpy, to_numpy
 from chunker.config.resolved import flat_overrides, override
 from chunker.config.schema import Config
-from chunker.encoding.spec import make_template
+from chunker.encoding.spec import make_slots
 from chunker.encoding.tokenizer import tokenizer_warnings
 from chunker.errors import ChunkerWarning, ConfigError, DataError
 from chunker.store.manifest import READ_TIME_KEYS
@@ -126,7 +126,7 @@ def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> W
         return StoredWindows(output)
     spec = manifest.tokenizer
     if {"windows.question_first", "windows.template"}.intersection(changed):
-        template = make_template(output.tokenizer.backend, spec.roles, config.windows)
+        template = make_slots(output.tokenizer.backend, spec.roles, config.windows)
         spec = spec.model_copy(update={"template": template})
     if any(key.startswith("windows.") for key in changed):
         for message in tokenizer_warnings(output.length_limit, spec, config):

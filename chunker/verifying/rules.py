@@ -165,12 +165,12 @@ def _window_rules(expected: _Expected, batch: pa.RecordBatch, rows: Array, first
     yield "does not overlap its neighbour by the stride", (size > left) | is_short | (number < 0)
 
     question, context = spec.slot("question") or 0, spec.slot("context") or 0
-    widths = np.ones((len(rows), len(spec.template)), np.int64)
+    widths = np.ones((len(rows), len(spec.slots)), np.int64)
     widths[:, question] = expected.lengths(expected.question[rows]).clip(0, settings.max_question_tokens)
     widths[:, context] = size
     yield "has its parts in the wrong places", (widths.sum(1) != length) | (widths[:, :context].sum(1) != begin)
 
-    slot = np.repeat(np.tile(np.arange(len(spec.template), dtype=np.int16), len(rows)), widths.ravel())
+    slot = np.repeat(np.tile(np.arange(len(spec.slots), dtype=np.int16), len(rows)), widths.ravel())
     starts, in_context = to_numpy(batch["input_ids"].offsets)[:-1], slot == context
     fresh = ranges(tokens.bounds[expected.context[rows]] + first, size)
 
@@ -178,14 +178,14 @@ def _window_rules(expected: _Expected, batch: pa.RecordBatch, rows: Array, first
         windows: Array = np.logical_or.reduceat(differs, starts)
         return windows
 
-    ids = np.array([each.token_id or 0 for each in spec.template], np.int32)[slot]
+    ids = np.array([each.token_id or 0 for each in spec.slots], np.int32)[slot]
     ids[in_context] = tokens.ids[fresh]
     ids[slot == question] = tokens.ids[ranges(tokens.bounds[expected.question[rows]], widths[:, question])]
     wrong = to_numpy(batch["input_ids"].values) != ids
     yield "does not hold its context's tokens", anywhere(wrong & in_context)
     yield "does not hold its question and special tokens", anywhere(wrong)
     if "token_type_ids" in names:
-        types = np.array([each.type_id for each in spec.template], np.int8)[slot]
+        types = np.array([each.type_id for each in spec.slots], np.int8)[slot]
         yield "has wrong token types", anywhere(to_numpy(batch["token_type_ids"].values) != types)
     if "global_attention_mask" in names:
         is_global = (slot <= question) & ~in_context & (settings.global_attention == "question")

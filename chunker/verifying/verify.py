@@ -15,7 +15,7 @@ from chunker.jobs.workers import map_unordered
 from chunker.remote.location import Location
 from chunker.remote.urls import cache_folder, is_url
 from chunker.reporter import Reporter
-from chunker.store.downloading import mirror
+from chunker.store.downloading import download_output
 from chunker.store.folder import shard_name
 from chunker.store.opening import OutputPath, open_splits
 from chunker.store.output import Output
@@ -30,7 +30,7 @@ def verify_output(path: OutputPath, reporter: Reporter, workers: int | None) -> 
     if is_url(url := os.fspath(path)):  # what the store holds is to be checked, not what the cache does
         make_folder(cache := cache_folder("outputs", url).parent)
         with TemporaryDirectory(dir=cache) as fresh:
-            return _verify_splits(mirror(Location(url), Path(fresh)), str(Location(url)), reporter, workers)
+            return _verify_splits(download_output(Location(url), Path(fresh)), str(Location(url)), reporter, workers)
     return _verify_splits(path, url, reporter, workers)
 
 

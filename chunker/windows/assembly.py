@@ -114,7 +114,7 @@ class AssembledWindows(WindowSource):
         if name == "input_ids":
             return Ragged(self._input_ids(rows, sizes), length)
         # These have one value for each slot of the template.
-        template = self.spec.template
+        template = self.spec.slots
         values = [slot.type_id for slot in template] if name == "token_type_ids" else self._global_slots()
         runs = np.ones((len(rows), len(template)), np.int64)
         for text, size in sizes.items():
@@ -147,12 +147,12 @@ class AssembledWindows(WindowSource):
     @cached_property
     def _template_pieces(self) -> list[Any]:
         """Runs of fixed tokens, and the names of the texts between them."""
-        runs = groupby(self.spec.template, lambda slot: slot.holds if slot.token_id is None else None)
+        runs = groupby(self.spec.slots, lambda slot: slot.holds if slot.token_id is None else None)
         kind = self._ids[0].dtype
         return [text or np.array([slot.token_id for slot in slots], kind).tobytes() for text, slots in runs]
 
     def _global_slots(self) -> list[int]:
-        template, question = self.spec.template, self.spec.slot("question") or 0
+        template, question = self.spec.slots, self.spec.slot("question") or 0
         if self.config.windows.global_attention == "cls":
             return [slot.holds == "cls" for slot in template]
         return [at <= question and slot.holds != "context" for at, slot in enumerate(template)]

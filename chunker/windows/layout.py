@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from chunker.arrays import Array, bounds_of, chance, count_distinct, ranges, run_starts
+from chunker.arrays import Array, bounds_of, count_distinct, ranges, run_starts, seeded_fractions
 from chunker.config.schema import Labels, WindowSettings
 from chunker.inputs.rows import Problem
 from chunker.windows.samples import Samples
@@ -101,7 +101,7 @@ def is_kept(labels: Labels, sample_index: Array, window_index: Array) -> Array:
     """Which of these windows `labels.negatives` keeps if they have no answer."""
     if labels.negatives == 1:
         return np.ones(len(sample_index), bool)
-    return chance(labels.seed, sample_index, window_index) < labels.negatives
+    return seeded_fractions(labels.seed, sample_index, window_index) < labels.negatives
 
 
 def first_tokens(window_index: Array, other_tokens: Array, windows: WindowSettings) -> Array:

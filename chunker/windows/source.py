@@ -139,5 +139,5 @@ def cls_positions(spec: TokenizerSpec, context_start: Array, context_end: Array,
     if cls is None or cls < min(question, context):
         return np.full(len(length), cls or 0)
     if cls > max(question, context):
-        return length - (len(spec.template) - cls)
+        return length - (len(spec.slots) - cls)
     return context_start - (context - cls) if cls < context else context_end + (cls - context - 1)

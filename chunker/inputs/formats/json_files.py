@@ -25,20 +25,20 @@ def is_blank(line: bytes) -> bool:
 
 def records(file: InputFile, span: range | None, first: int, settings: Input) -> Iterator[Numbered]:
     """Of the whole file, or of the lines in a span of its bytes."""
-    layout = _layout(file, settings)
-    if layout == "document":
+    structure = _structure(file, settings)
+    if structure == "document":
         yield from _document_records(file, settings)
         return
     for number, line in _lines(file, span, first):
         record = parse_line(file, number, line)
-        if layout == "lines" or isinstance(record, str):
+        if structure == "lines" or isinstance(record, str):
             yield number, record
         elif not nested.is_header(record):
             yield from ((number, row) for row in nested.flatten(record, settings))
 
 
 def has_plain_lines(file: InputFile, settings: Input) -> bool:
-    return file.format in ("json", "jsonl") and not file.compression and _layout(file, settings) != "document"
+    return file.format in ("json", "jsonl") and not file.compression and _structure(file, settings) != "document"
 
 
 def _lines(file: InputFile, span: range | None, number: int) -> Iterator[tuple[int, bytes]]:
@@ -87,7 +87,7 @@ def _first_lines(file: InputFile) -> list[bytes]:
         return list(islice((line for line in lines if not is_blank(line)), 2))
 
 
-def _layout(file: InputFile, settings: Input) -> str:
+def _structure(file: InputFile, settings: Input) -> str:
     """`document`, `lines` of one row each, or `nested lines` of a context and its questions."""
     lines = _first_lines(file)
     if not lines:

@@ -2,8 +2,10 @@
 
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel
 
+from chunker.arrays import Array
 from chunker.config.schema import PLACEHOLDER, Config, SpecialTokens, WindowSettings
 from chunker.encoding.backend import Backend
 from chunker.errors import ConfigError
@@ -60,28 +62,27 @@ class TokenizerSpec(BaseModel, frozen=True):
         first, second = (at for at, slot in enumerate(self.slots) if slot.token_id is None)
         return second > first + 1
 
+    def cls_positions(self, context_start: Array, context_end: Array, length: Array) -> Array:
+        """Where each window's CLS token is, or 0 if it has none."""
+        cls, question, context = self.slot("cls"), self.slot("question") or 0, self.slot("context") or 0
+        if cls is None or cls < min(question, context):
+            return np.full(len(length), cls or 0, np.int32)
+        if cls > max(question, context):
+            return length - (len(self.slots) - cls)
+        return context_start - (context - cls) if cls < context else context_end + (cls - context - 1)
+
 
 def make_spec(backend: Backend, hints: dict[str, Any], config: Config) -> TokenizerSpec:
     roles = _roles(backend, hints, config.tokenizer.special_tokens)
-    template = make_slots(backend, roles, config.windows)
+    slots = make_slots(backend, roles, config.windows)
     types = config.output.token_type_ids
     if types is None:
         types = _takes_types(backend, hints, roles)
     padding = Padding(
         input_ids=backend.id_of(roles["pad_token"]) or 0, token_type_ids=backend.saved_padding.get("pad_type_id", 0)
     )
-    no_answer: list[int] = []
-    if config.labels.target == "text":
-        before, after = single_text_ids(backend)
-        room = target_room(backend, config.labels.max_target_tokens)
-        no_answer = [*before, *backend.encode(config.labels.no_answer_text)[0][:room], *after]
     return TokenizerSpec(
-        vocab_size=backend.vocab_size(),
-        template=template,
-        token_type_ids=types,
-        padding=padding,
-        roles=roles,
-        no_answer_ids=tuple(no_answer),
+        vocab_size=backend.vocab_size(), template=slots, token_type_ids=types, padding=padding, roles=roles
     )
 
 
@@ -139,14 +140,6 @@ def single_text_ids(backend: Backend) -> tuple[list[int], list[int]]:
     """The special tokens before and after a text that stands alone."""
     ids = [slot.token_id for slot in _frame(backend, ["context"], None)]
     return [id or 0 for id in ids[: ids.index(None)]], [id or 0 for id in ids[ids.index(None) + 1 :]]
-
-
-def target_room(backend: Backend, max_target_tokens: int | None) -> int | None:
-    """How many of an answer's own tokens a target may have."""
-    specials = sum(map(len, single_text_ids(backend)))
-    if max_target_tokens and max_target_tokens <= specials:
-        raise ConfigError(f"labels.max_target_tokens: it counts the special tokens too, so raise it above {specials}")
-    return max_target_tokens and max_target_tokens - specials
 
 
 def _frame(backend: Backend, texts: list[str], cls_token: str | None) -> list[Slot]:

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from chunker.arrays import Array, Ragged
+from chunker.arrays import Array
 from chunker.config.schema import Config
 from chunker.encoding.backend import Backend
 from chunker.encoding.cut_rules import cut_rule
 from chunker.encoding.cuts import DELETED_CONTROLS
 from chunker.encoding.encoder import Encoder, Tokens
-from chunker.encoding.files import TokenizerFiles
-from chunker.encoding.spec import TokenizerSpec, make_spec, single_text_ids, target_room
+from chunker.encoding.spec import TokenizerSpec
 
 
 class Tokenizer:
@@ -33,13 +32,6 @@ class Tokenizer:
         self._matched_contents = {token.content for token in matched}
         self._control = re.compile(f"[{DELETED_CONTROLS}]")
 
-    @classmethod
-    def from_files(cls, files: TokenizerFiles, config: Config) -> "Tokenizer":
-        backend = files.backend(config.tokenizer.match_special_text)
-        size = backend.vocab_size()
-        backend.add_matched(config.tokenizer.special_tokens.tokens())
-        return cls(backend, make_spec(backend, files.hints, config), backend.vocab_size() - size)
-
     def needed_embeddings(self) -> int:
         """One more than the highest id that a batch can hold."""
         framing = (slot.token_id or 0 for slot in self.spec.slots)
@@ -49,15 +41,6 @@ class Tokenizer:
     def target_text(self, ids: list[int]) -> str:
         """Without the special tokens round it, but with any unknown token, which a model would learn too."""
         return self.backend.decode([id for id in ids if not self._is_stray[id]], with_special=True)
-
-    def encode_targets(self, texts: list[str], limit: int | None) -> tuple[Ragged, Array]:
-        """Each text alone with its special tokens, in at most `limit` tokens, and whether that cut it."""
-        (before, after), room = single_text_ids(self.backend), target_room(self.backend, limit)
-        tokens = self.encode(texts)
-        lengths = np.diff(tokens.bounds)
-        rows = [[*before, *ids[:room], *after] for ids in Ragged(tokens.ids, lengths).to_lists()]
-        targets = Ragged(np.array([id for row in rows for id in row], np.int32), np.array(list(map(len, rows)), int))
-        return targets, lengths > (room or lengths)
 
     def count_unknown(self, ids: Array, bounds: Array) -> Array:
         """Per text, how many of its tokens are the unknown token."""

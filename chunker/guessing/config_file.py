@@ -12,7 +12,6 @@ from chunker import globbing
 from chunker.config import paths
 from chunker.config.schema import Config, Csv, Documents, Input, TokenizerSettings
 from chunker.encoding.files import find_tokenizer
-from chunker.encoding.tokenizer import Tokenizer
 from chunker.errors import ChunkerError, ConfigError
 from chunker.guessing import roles
 from chunker.guessing.guess import Guess
@@ -28,6 +27,7 @@ from chunker.remote import urls
 from chunker.reporter import Reporter
 from chunker.store.output import split_names
 from chunker.text import listing
+from chunker.windows.targets import load_tokenizer
 
 _TEMPLATE = """\
 # Relative paths start at this file's folder.
@@ -185,7 +185,7 @@ def _guess_with_documents(
 def _try_tokenizer(name: str, contexts: list[str], reporter: Reporter) -> None:
     config = Config(tokenizer=TokenizerSettings(name=name))
     try:
-        tokenizer = Tokenizer.from_files(find_tokenizer(config.tokenizer), config)
+        tokenizer = load_tokenizer(find_tokenizer(config.tokenizer), config)
     except ChunkerError as error:
         reporter.warn(str(error))
         return

@@ -20,6 +20,7 @@ from chunker.store.folder import refresh
 from chunker.store.manifest import BuildSettings, InputFacts, shaping_settings
 from chunker.store.workspace import Workspace
 from chunker.version import __version__
+from chunker.windows.targets import load_tokenizer
 
 _SHAPE_THE_TOKENIZER: dict[str, Any] = {
     "tokenizer": True,
@@ -94,7 +95,7 @@ def open_jobs(resolved: ResolvedConfig, reporter: Reporter, data: Any = None) ->
             mistakes.append(str(error))
             continue
         use = config.model_dump_json(include=_SHAPE_THE_TOKENIZER)
-        loader = loaders.setdefault(use, cache(partial(Tokenizer.from_files, tokenizer, config)))
+        loader = loaders.setdefault(use, cache(partial(load_tokenizer, tokenizer, config)))
         jobs.append(SplitJob(name, config, resolved.shares.get(name), resolved.output / name, files, tokenizer, loader))
     raise_mistakes(mistakes)
     if len(jobs) > 1 and all(job.config.labels.negatives < 1 for job in jobs):

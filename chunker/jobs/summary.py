@@ -10,6 +10,7 @@ from chunker.store.folder import shard_name
 from chunker.store.manifest import Manifest
 from chunker.text import count
 from chunker.windows.counts import Counts
+from chunker.windows.targets import target_of
 
 _MANY_UNKNOWN = 0.05  # of all tokens
 _MANY_COPIES = 10  # of each context token
@@ -86,7 +87,7 @@ def count_warnings(config: Config, counts: Counts, repeated_ids: int) -> Iterato
         yield f"repeated ids: {count(repeated_ids, 'row')} with the id of an earlier one; sample_index tells them apart"
     if 2 * counts.rejected > counts.rows and counts.samples:
         yield f"most rows are bad ({counts.rejected:,} of {counts.rows:,}), so the config may not fit the data"
-    if 2 * counts.repaired > counts.answers and config.labels.target == "span":
+    if 2 * counts.repaired > counts.answers and target_of(config).expects_offsets:
         yield (
             f"most answers needed repair ({counts.repaired:,} of {counts.answers:,}), so some may be misplaced. "
             "If they have offsets, check input.columns.answer_start, and what these count: input.offset_unit"

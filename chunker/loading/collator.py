@@ -1,23 +1,33 @@
 """Padding at load time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from chunker.arrays import Array, Ragged
-from chunker.encoding.spec import Padding
+from chunker.config.schema import Config
+from chunker.encoding.spec import TokenizerSpec
 from chunker.loading.tensors import as_array, as_tensors
 from chunker.loading.windows import OutputOrWindows, Windows, selection_of
 from chunker.store.opening import open_output, open_splits
+from chunker.windows.source import WindowSource
+from chunker.windows.targets import target_of
+from chunker.windows.targets.base import PaddingRule
+from chunker.windows.targets.span import SpanTarget
+from chunker.windows.targets.text import TextTarget
 
 PaddingMode: TypeAlias = Literal["longest", "max_length"]
 Side: TypeAlias = Literal["right", "left"]
 TensorKind: TypeAlias = Literal["pt", "np"]
 
-TOKEN_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "global_attention_mask")
-LABEL_COLUMNS = ("start_positions", "end_positions")
+INPUT_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "global_attention_mask")
+_USUAL_RULES: dict[str, PaddingRule] = {
+    **dict.fromkeys(INPUT_COLUMNS, "as_ids"),
+    **SpanTarget.padding,
+    **TextTarget.padding,
+}
 IGNORED_LABEL = -100
 
 
@@ -43,6 +53,7 @@ class Collator:
     pad_to_multiple_of: int | None = None
     padding_side: Side = "right"
     return_tensors: TensorKind = "pt"
+    _rules: dict[str, PaddingRule] = field(default_factory=_USUAL_RULES.copy, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("pad_token_id", "pad_token_type_id"):
@@ -74,38 +85,36 @@ class Collator:
         else:
             outputs = open_splits(output).values() if split is None else [open_output(output, split)]
             settings = [(each.manifest.tokenizer, each.config) for each in outputs]
-        values, *others = {spec.padding for spec, _ in settings}
-        if others:
+        if len({spec.padding for spec, _ in settings}) > 1:
             raise ValueError(f"the splits of {output} are padded with different tokens; name one with split=")
-        limit = max(config.windows.max_length for _, config in settings)
-        return collator_for(values, limit, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
+        spec, config = max(settings, key=lambda each: each[1].windows.max_length)
+        return collator_for(spec, config, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
 
     def __call__(self, features: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> dict[str, Any]:
         """Takes a list of windows, or a dict of columns such as `dataset[:8]`."""
-        names = (*TOKEN_COLUMNS, *LABEL_COLUMNS, "labels")
         if isinstance(features, Mapping):
-            columns = {name: features[name] for name in names if name in features}
+            given = {name: features[name] for name in self._rules if name in features}
         else:
             windows = list(features)
-            columns = {
-                name: [window.get(name) for window in windows] for name in names if any(name in w for w in windows)
-            }
-        if not len(columns.get("input_ids", ())):
+            given = {name: [w.get(name) for w in windows] for name in self._rules if any(name in w for w in windows)}
+        if not len(given.get("input_ids", ())):
             raise ValueError("a batch needs at least one window with input_ids")
-        rows = {name: [_flat(name, value) for value in values] for name, values in columns.items()}
-        tokens = {name: Ragged.of(values) for name, values in rows.items() if name not in LABEL_COLUMNS}
-        for name in TOKEN_COLUMNS:
-            if name in tokens and not np.array_equal(tokens[name].lengths, tokens["input_ids"].lengths):
-                raise ValueError(f"{name} and input_ids differ in length")
-        labels = {name: np.array([value.item() for value in rows[name]]) for name in LABEL_COLUMNS if name in rows}
-        if "labels" in rows and all(as_array(value).ndim == 0 for value in columns["labels"]):  # a class or a number
-            labels["labels"] = tokens.pop("labels").values
-        return pad(self, tokens, labels)
+        columns: dict[str, Any] = {}
+        for name, values in given.items():
+            rows, rule = [_flat(name, value) for value in values], self._rules[name]
+            # `labels` may also hold a class or a number.
+            if rule == "position" or (name not in INPUT_COLUMNS and all(as_array(value).ndim == 0 for value in values)):
+                columns[name] = np.concatenate([row.reshape(1) for row in rows])
+            else:
+                columns[name] = Ragged.of(rows)
+                if rule == "as_ids" and not np.array_equal(columns[name].lengths, columns["input_ids"].lengths):
+                    raise ValueError(f"{name} and input_ids differ in length")
+        return _pad(self, columns)
 
 
 def collator_for(
-    values: Padding,
-    window_limit: int,
+    spec: TokenizerSpec,
+    config: Config,
     padding: PaddingMode,
     max_length: int | None,
     pad_to_multiple_of: int | None,
@@ -113,14 +122,21 @@ def collator_for(
     return_tensors: TensorKind,
 ) -> Collator:
     return Collator(
-        pad_token_id=values.input_ids,
-        pad_token_type_id=values.token_type_ids,
+        pad_token_id=spec.padding.input_ids,
+        pad_token_type_id=spec.padding.token_type_ids,
         padding=padding,
-        max_length=window_limit if padding == "max_length" and max_length is None else max_length,
+        max_length=config.windows.max_length if padding == "max_length" and max_length is None else max_length,
         pad_to_multiple_of=pad_to_multiple_of,
         padding_side=padding_side,
         return_tensors=return_tensors,
+        _rules=_USUAL_RULES | target_of(config).padding,
     )
+
+
+def padded_batch(collator: Collator, source: WindowSource, rows: Array) -> dict[str, Any]:
+    """What the collator makes of these windows, without a Python object for each."""
+    names = [name for name in (*source.token_columns, *source.number_columns) if name in collator._rules]
+    return _pad(collator, source.read(rows, names))
 
 
 def _flat(name: str, value: Any) -> Array:
@@ -132,26 +148,28 @@ def _flat(name: str, value: Any) -> Array:
     return array.reshape(-1)
 
 
-def pad(collator: Collator, tokens: dict[str, Ragged], labels: dict[str, Array]) -> dict[str, Any]:
-    """`labels` have one value a window."""
-    lengths = tokens["input_ids"].lengths
+def _pad(collator: Collator, columns: dict[str, Any]) -> dict[str, Any]:
+    lengths, is_left = columns["input_ids"].lengths, collator.padding_side == "left"
     width = _width(collator, int(lengths.max()))
-    is_left = collator.padding_side == "left"
     real = _real_places(lengths, width)[:, :: -1 if is_left else 1]
-    # A 0 in the global mask would mean local attention.
     fill = {
         "input_ids": collator.pad_token_id,
+        "attention_mask": 0,
         "token_type_ids": collator.pad_token_type_id,
-        "global_attention_mask": -1,
+        "global_attention_mask": -1,  # 0 would mean local attention
     }
-    batch = {name: _filled(each.values, real, fill.get(name, 0)) for name, each in tokens.items() if name != "labels"}
+    batch = {}
+    for name, column in columns.items():
+        rule = collator._rules[name]
+        if rule == "position":
+            batch[name] = column.astype(np.int64) + (width - lengths if is_left else 0)
+        elif not isinstance(column, Ragged):
+            batch[name] = column
+        else:
+            places = real if rule == "as_ids" else _real_places(column.lengths, column.lengths.max())
+            batch[name] = _filled(column.values, places, fill.get(name, IGNORED_LABEL))
     if "attention_mask" not in batch:
         batch["attention_mask"] = real.astype(np.int64)
-    if target := tokens.get("labels"):
-        batch["labels"] = _filled(target.values, _real_places(target.lengths, target.lengths.max()), IGNORED_LABEL)
-    shift = width - lengths if is_left else 0
-    for name, values in labels.items():
-        batch[name] = values.astype(np.int64) + shift if name in LABEL_COLUMNS else values
     return as_tensors(batch) if collator.return_tensors == "pt" else batch
 
 

@@ -1,0 +1,62 @@
+"""`labels.target: text`: the answer's own tokens, for a model that writes it."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from chunker.arrays import Array, Ragged, bounds_of
+from chunker.encoding.backend import Backend
+from chunker.encoding.spec import TokenizerSpec, single_text_ids
+from chunker.encoding.tokenizer import Tokenizer
+from chunker.errors import ConfigError
+from chunker.inputs.answers import GivenAnswer
+from chunker.inputs.placing import Context, PlacedAnswer, place_text_target
+from chunker.windows.targets.base import Labelled, Target, TargetTokens
+
+
+class TextTarget(Target):
+    label_columns: ClassVar = {"labels": pa.list_(pa.int32())}
+    padding: ClassVar = {"labels": "at_end"}
+    expects_offsets = False
+
+    def complete(self, spec: TokenizerSpec, backend: Backend) -> TokenizerSpec:
+        (no_answer,), _ = self._framed([backend.encode(self.config.labels.no_answer_text)[0]], backend)
+        return spec.model_copy(update={"no_answer_ids": tuple(no_answer)})
+
+    def to_encode(self, texts: list[bytes]) -> list[bytes]:
+        """The model learnt from whole prompts, in which spaces after a text make no token."""
+        return [text.rstrip() for text in texts]
+
+    def place(self, answer: GivenAnswer, context: Context, unit: str, repair: bool) -> list[PlacedAnswer]:
+        return place_text_target(answer, context, unit, repair)
+
+    def encode(self, answers: list[str], tokenizer: Tokenizer) -> TargetTokens:
+        distinct: dict[str, int] = {}
+        number = np.array([distinct.setdefault(text.strip(), len(distinct)) for text in answers], np.int64)
+        tokens = tokenizer.encode(list(distinct))
+        targets, cut = self._framed(Ragged(tokens.ids, np.diff(tokens.bounds)).tolist(), tokenizer.backend)
+        ids, bounds = np.array([id for each in targets for id in each], np.int32), bounds_of(list(map(len, targets)))
+        unknown = tokenizer.count_unknown(ids, bounds) > 0
+        return TargetTokens(ids, bounds[number], np.diff(bounds)[number], cut[number], unknown[number])
+
+    def _framed(self, texts: list[list[int]], backend: Backend) -> tuple[list[list[int]], Array]:
+        """Each between its special tokens, in at most `max_target_tokens`, and whether that cut it."""
+        (before, after), limit = single_text_ids(backend), self.config.labels.max_target_tokens
+        specials = len(before) + len(after)
+        if limit and limit <= specials:
+            raise ConfigError(
+                f"labels.max_target_tokens: it counts the special tokens too, so raise it above {specials}"
+            )
+        room = limit and limit - specials
+        cut = np.array([room is not None and len(ids) > room for ids in texts], bool)
+        return [[*before, *ids[:room], *after] for ids in texts], cut
+
+    def values(self, windows: Labelled, spec: TokenizerSpec) -> dict[str, Any]:
+        targets = windows.token_ids(windows.of_answers("target_at"), windows.of_answers("target_length"))
+        no_answer, has_answer = np.array(spec.no_answer_ids, np.int32), windows.columns["has_answer"].tolist()
+        return {"labels": Ragged.of([ids if has else no_answer for ids, has in zip(targets, has_answer, strict=True)])}
+
+    def describe(self, window: dict[str, Any], offsets: Array, tokenizer: Callable[[], Tokenizer]) -> dict[str, Any]:
+        return {"text": tokenizer().target_text(window["labels"])}

@@ -25,7 +25,7 @@ class Ragged(NamedTuple):
     def of(cls, rows: Sequence[Array]) -> "Ragged":
         return cls(np.concatenate(rows), np.array([len(row) for row in rows]))
 
-    def to_lists(self) -> list[list[Any]]:
+    def tolist(self) -> list[list[Any]]:
         return [self.values[start:stop].tolist() for start, stop in pairwise(bounds_of(self.lengths).tolist())]
 
 
@@ -71,6 +71,11 @@ def run_starts(values: Array) -> Array:
 def count_distinct(numbers: Array) -> int:
     """For small numbers from 0 up, where this is many times as fast as `np.unique`."""
     return int(np.count_nonzero(np.bincount(numbers)))
+
+
+def narrowed(numbers: Array) -> Array:
+    """In the narrowest signed type that holds them."""
+    return numbers.astype(np.min_scalar_type(min(int(numbers.min(initial=0)), -1 - int(numbers.max(initial=0)))))
 
 
 def seeded_fractions(seed: int, *keys: Array) -> Array:

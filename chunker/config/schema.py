@@ -203,6 +203,10 @@ class Labels(Section):
     no_answer_text: str = ""
     max_target_tokens: Count | None = None
 
+    @property
+    def drops_windows(self) -> bool:
+        return self.negatives < 1 or self.partial == "drop"
+
 
 class OutputSettings(Section):
     path: str = ""

@@ -24,7 +24,7 @@ from chunker.jobs.tally import overlap_warnings, repeated_ids
 from chunker.jobs.workers import map_unordered
 from chunker.reporter import Reporter
 from chunker.text import quote
-from chunker.windows.counts import Counts, DocumentCounter
+from chunker.windows.counts import Counts, with_documents
 
 _LENGTH_FACTORS = (2 / 3, 1, 4 / 3, 2)
 _STRIDE_FACTORS = (1 / 4, 1 / 2, 1, 3 / 2, 2)
@@ -66,8 +66,7 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
             findings.add(found)
             reporter.advance(unit.size)
 
-    documents = DocumentCounter()
-    counts = sum((documents.count(*each) for each in findings.documents), findings.grid[grid.index(config.windows)])
+    counts = sum(with_documents(findings.units), Counts())
     for message in count_warnings(config, counts, repeated_ids(findings.identities)):
         reporter.warn(job.about(message))
     if marker := findings.markers.marker():

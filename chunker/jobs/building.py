@@ -22,10 +22,11 @@ from chunker.store.workspace import UnitResult
 from chunker.store.writing import TempFile
 from chunker.text import quote, size
 from chunker.windows.assembly import AssembledWindows
-from chunker.windows.layout import Layout, good_rows, lay_out, problem_of
+from chunker.windows.room import Room
 from chunker.windows.samples import Samples
 from chunker.windows.targets import target_of
 from chunker.windows.tokenizing import Rows, TokenPool, problem_columns, tokenize
+from chunker.windows.unit_windows import room_of
 
 
 class BuiltUnit(NamedTuple):
@@ -36,17 +37,16 @@ class BuiltUnit(NamedTuple):
 def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
     config, spec = job.config, job.load_tokenizer().spec
     samples, pool = tokenize_unit(job, plan, unit, plan.samples_of(unit))
-    if not good_rows(samples, spec.fixed_tokens, config.windows).all():
-        layout = lay_out(samples, spec.fixed_tokens, config.windows, config.labels)
-        stop_at_bad_row(job, plan, samples, layout)
-        samples = samples if config.output.layout == "compact" else _with_rejections(job, samples, layout)
+    if not (room := room_of(samples, spec, config)).good.all():
+        stop_at_bad_row(job, plan, room)
+        samples = samples if config.output.layout == "compact" else _with_rejections(room)
     if config.output.layout == "compact":
         tokens = pack_tokens(pool, spec.vocab_size, config.output.offsets)
         schema, batches = tokens.schema, iter([tokens])
     else:
         windows = AssembledWindows(config, spec, job.load_tokenizer, plan.labelled, [samples], [pool])
-        check_room(job, int(windows.numbers("length").sum()) * job.bytes_per_token)
-        schema, batches = windows.schema, windows.record_batches(np.arange(len(windows)))
+        check_room(job, int(windows.numbers("length", windows.kept_rows).sum()) * job.bytes_per_token)
+        schema, batches = windows.schema, windows.record_batches(windows.kept_rows)
     contents = {
         shard_name(unit.key, config.output.layout): (schema, batches),
         samples_name(unit.key): (samples.batch.schema, [samples.batch]),
@@ -58,8 +58,7 @@ def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
 
 def tokenize_unit(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> tuple[Samples, TokenPool]:
     """`pairs` are the unit's samples, or some of them."""
-    target = target_of(job.config.labels, plan.labelled)
-    batch, pool = tokenize(_read_rows(job, plan, unit, pairs), job.load_tokenizer(), job.config, target)
+    batch, pool = tokenize(_read_rows(job, plan, unit, pairs), job.load_tokenizer(), target_of(job.config))
     return Samples(batch, unit.first_sample, unit.input), pool
 
 
@@ -121,11 +120,9 @@ def _with_document(question: Row, document: Row | None, number: int | None) -> R
     return question._replace(id=id, document_id=document.document_id, problem=question.problem or document.problem)
 
 
-def _with_rejections(job: SplitJob, samples: Samples, layout: Layout) -> Samples:
+def _with_rejections(room: Room) -> Samples:
     """Stored windows have their settings for good, so a row that these leave no room is bad for good."""
-    problems = [
-        None if good else problem_of(samples, layout, row, job.config.windows) for row, good in enumerate(layout.good)
-    ]
+    samples, problems = room.samples, [None if good else room.problem(row) for row, good in enumerate(room.good)]
     columns = dict(zip(samples.batch.schema.names, samples.batch.columns, strict=True)) | problem_columns(problems)
     return replace(samples, batch=pa.RecordBatch.from_pydict(columns, metadata=samples.batch.schema.metadata))
 

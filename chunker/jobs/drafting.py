@@ -13,7 +13,7 @@ from chunker.store.folder import REJECTED, REPAIRED, samples_name
 from chunker.store.manifest import OUTPUT_VERSION, Manifest, TokenizerFacts, UnitFacts
 from chunker.store.shards import map_file, read_stream
 from chunker.text import count
-from chunker.windows.counts import Counts, DocumentCounter
+from chunker.windows.counts import Counts, with_documents
 from chunker.windows.samples import Samples
 
 _SAMPLES_WORTH_A_WORKER = 10_000
@@ -21,8 +21,8 @@ _SAMPLES_WORTH_A_WORKER = 10_000
 
 def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, dict[str, bytes]]:
     results, tokenizer = finished(job, plan), job.load_tokenizer()
-    tallies, documents = _tallies(job, plan, workers), DocumentCounter()
-    unit_counts = [tally.counts + documents.count(*tally.documents) for tally in tallies]
+    tallies = _tallies(job, plan, workers)
+    unit_counts = list(with_documents(tally.counts for tally in tallies))
     counts = sum(unit_counts, Counts())
     lists = {
         REJECTED: [entry for tally in tallies for entry in tally.rejected],

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, to_arrow
+from chunker.arrays import to_arrow
 from chunker.errors import DataError
 from chunker.inputs.files import InputFile
 from chunker.inputs.rows import CONTEXT_PROBLEMS
 from chunker.jobs.plan import Plan
 from chunker.jobs.split_job import SplitJob
 from chunker.text import count, listing, quote
-from chunker.windows.counts import Counts, count_unit, documents_of
-from chunker.windows.layout import Layout, lay_out, problem_of
+from chunker.windows.counts import UnitCounts, count_unit
+from chunker.windows.room import Room
 from chunker.windows.samples import Samples
+from chunker.windows.unit_windows import UnitWindows
 
 _EXAMPLES = 3
 
@@ -24,44 +25,37 @@ _EXAMPLES = 3
 class Tally(NamedTuple):
     """Of one unit."""
 
-    counts: Counts
-    documents: tuple[Array, Array, Array]  # for a `DocumentCounter`
+    counts: UnitCounts
     identities: pa.Table
     rejected: list[dict[str, Any]]
     repaired: list[dict[str, Any]]
 
 
 def tally_unit(job: SplitJob, plan: Plan, samples: Samples) -> Tally:
-    config, fixed_tokens = job.config, job.load_tokenizer().spec.fixed_tokens
-    layout = lay_out(samples, fixed_tokens, config.windows, config.labels)
-    stop_at_bad_row(job, plan, samples, layout)
-    rejected = [
-        place_of(job, plan, samples, row) | {"reason": problem_of(samples, layout, row, config.windows).reason}
-        for row in np.flatnonzero(~layout.good).tolist()
-    ]
-    return Tally(
-        count_unit(samples, layout, fixed_tokens),
-        documents_of(samples, layout),
-        identities(samples, layout.good),
-        rejected,
-        list(_repairs(job, plan, samples, layout)),
-    )
+    windows = UnitWindows(samples, job.load_tokenizer().spec, job.config)
+    room = windows.room
+    stop_at_bad_row(job, plan, room)
+    bad = np.flatnonzero(~room.good).tolist()
+    rejected = [place_of(job, plan, samples, row) | {"reason": room.problem(row).reason} for row in bad]
+    return Tally(count_unit(windows), identities(samples, room.good), rejected, list(_repairs(job, plan, room)))
 
 
-def _repairs(job: SplitJob, plan: Plan, samples: Samples, layout: Layout) -> Iterator[dict[str, Any]]:
-    noted = samples.answer_rows[samples.answers_have("note")]
-    for row in dict.fromkeys(noted[layout.good[noted]].tolist()):
-        place = place_of(job, plan, samples, row)
-        for text, offset, start, _, note, *_ in samples.answers(row):
-            if note:
-                outcome = {"start": start, "action": "dropped" if start is None else "repaired", "reason": note}
-                yield place | {"text": text, "answer_start": offset} | outcome
+def _repairs(job: SplitJob, plan: Plan, room: Room) -> Iterator[dict[str, Any]]:
+    noted = room.samples.answer_rows[room.samples.answers_have("note")]
+    for row in dict.fromkeys(noted[room.good[noted]].tolist()):
+        place = place_of(job, plan, room.samples, row)
+        for answer in room.samples.answers(row):
+            if answer.note:
+                given = {"text": answer.text, "answer_start": answer.answer_start, "start": answer.start}
+                yield (
+                    place | given | {"action": "dropped" if answer.start is None else "repaired", "reason": answer.note}
+                )
 
 
 def origin_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> tuple[InputFile, int]:
     """The file and line of a sample's question, or those of its document if that is what makes it bad."""
     is_of_context = job.config.input.documents and samples.value("rejected_kind", row) in CONTEXT_PROBLEMS
-    document = plan.document_place(int(samples.sample_index[row])) if is_of_context else None
+    document = plan.document_place(samples.value("sample_index", row)) if is_of_context else None
     input, line = document or (samples.input_of(row), samples.value("line", row))
     return job.files[input], line
 
@@ -72,17 +66,16 @@ def place_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> dict[str,
     return {"file": file.name, "line": line} | own
 
 
-def stop_at_bad_row(job: SplitJob, plan: Plan, samples: Samples, layout: Layout) -> None:
+def stop_at_bad_row(job: SplitJob, plan: Plan, room: Room) -> None:
     """Unless bad rows are to be skipped."""
-    if job.config.input.on_bad_row == "skip" or layout.good.all():
+    if job.config.input.on_bad_row == "skip" or room.good.all():
         return
-    (bad,) = (~layout.good).nonzero()
+    samples, (bad,) = room.samples, (~room.good).nonzero()
     row = int(bad[samples.sample_index[bad].argmin()])
     (file, line), id = origin_of(job, plan, samples, row), samples.batch["example_id"][row].as_py()
     named = f" (id {quote(id, 120)})" if id else ""
     raise DataError(
-        f"{file.place(line)}{named}: "
-        f"{problem_of(samples, layout, row, job.config.windows).reason}.\n"
+        f"{file.place(line)}{named}: {room.problem(row).reason}.\n"
         f"{bad_row_advice(len(bad), len(samples))} `chunker check` shows them all."
     )
 

@@ -3,7 +3,7 @@
 This serves the compact layout and `Chunker`, and fills the shards of the windows layout.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -14,13 +14,13 @@ from chunker.arrays import Array, Ragged
 from chunker.config.schema import Config
 from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import Tokenizer
-from chunker.windows.counts import Counts, DocumentCounter, count_unit, documents_of
-from chunker.windows.layout import Layout, lay_out, problem_of
+from chunker.windows.index import Entries, WindowIndex
+from chunker.windows.labelling import PART_OF_ANSWER
 from chunker.windows.samples import SampleIndex, Samples
-from chunker.windows.source import WindowSource, cls_positions
+from chunker.windows.source import WindowSource
+from chunker.windows.targets.base import Labelled
 from chunker.windows.tokenizing import TokenPool
-
-_TEXTS = ("question", "context")
+from chunker.windows.unit_windows import room_of
 
 
 class AssembledWindows(WindowSource):
@@ -34,125 +34,107 @@ class AssembledWindows(WindowSource):
         pools: Sequence[TokenPool],
     ) -> None:
         super().__init__(config, spec, tokenizer, labelled, SampleIndex(units))
-        self._pools = pools
-        self._ids = [pool.ids for pool in pools]
-        self._good: list[Array] = []
-        parts = []
-        for number, samples in enumerate(units):
-            layout = self._lay_out(samples)
-            self._good.append(layout.good)
-            parts.append(self._number_columns(number, samples, layout))
-        self._numbers = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
-        # A unit has all questions on its documents, so shuffled input leaves samples out of order.
-        if (np.diff(self._numbers["sample_index"]) < 0).any():
-            order = np.argsort(self._numbers["sample_index"], kind="stable")
-            self._numbers = {name: values[order] for name, values in self._numbers.items()}
-
-    def _lay_out(self, samples: Samples) -> Layout:
-        return lay_out(samples, self.spec.fixed_tokens, self.config.windows, self.config.labels)
-
-    def _number_columns(self, unit: int, samples: Samples, layout: Layout) -> dict[str, Array]:
-        question = layout.question_length[layout.row]
-        context_slot = self.spec.slot("context") or 0
-        follows_question = (self.spec.slot("question") or 0) < context_slot
-        begin = question + context_slot - 1 if follows_question else np.full(len(question), context_slot)
-        length = question + layout.size + self.spec.fixed_tokens
-        cls = cls_positions(self.spec, begin, begin + layout.size, length)
-        small = {
-            **self.target.label(samples, layout, begin, cls),
-            "window_index": layout.window_index,
-            "context_start": begin,
-            "context_end": begin + layout.size,
-            "length": length,
-            # Where the window's tokens lie:
-            "unit": np.full(len(length), unit),
-            "question_at": samples.array("question_at")[layout.row],
-            "question_size": question,
-            "context_at": samples.array("context_at")[layout.row] + layout.first,
-            "context_size": layout.size,
-        }
-        columns = {name: each if each.dtype == bool else each.astype(np.int32) for name, each in small.items()}
-        return columns | {"sample_index": samples.sample_index[layout.row]}
+        self._pools, self._id_type = pools, pools[0].ids.dtype
+        self._question_slot, self._context_slot = spec.slot("question") or 0, spec.slot("context") or 0
 
     @cached_property
-    def counts(self) -> Counts:
-        total, documents = Counts(), DocumentCounter()
-        for samples in self.samples.units:
-            layout = self._lay_out(samples)
-            total += count_unit(samples, layout, self.spec.fixed_tokens) + documents.count(
-                *documents_of(samples, layout)
-            )
-        return total
+    def _index(self) -> WindowIndex:
+        return WindowIndex(self.samples, self.spec, self.config)
+
+    def __len__(self) -> int:
+        return len(self._index)
 
     @cached_property
     def good(self) -> Array:
-        good = np.zeros(len(self.samples), bool)
-        for samples, own in zip(self.samples.units, self._good, strict=True):
-            good[samples.sample_index] = own
-        return good
+        return self.samples.in_order([room_of(unit, self.spec, self.config).good for unit in self.samples.units])
 
     def rejection(self, sample_index: int) -> str | None:
         samples, row = self.samples.find(sample_index)
-        layout = self._lay_out(samples)
-        return None if layout.good[row] else problem_of(samples, layout, row, self.config.windows).reason
+        room = room_of(samples, self.spec, self.config)
+        return None if room.good[row] else room.problem(row).reason
 
-    def numbers(self, name: str) -> Array:
-        return self._numbers[name]
+    def with_sample(self, sample_index: int) -> WindowSource:
+        (samples, row), pool = self.samples.find(sample_index), self._pools[self.samples.unit_numbers[sample_index]]
+        return AssembledWindows(self.config, self.spec, self.tokenizer, self.labelled, [samples.only(row)], [pool])
+
+    def read(self, rows: Array, names: Collection[str]) -> dict[str, Any]:
+        entries = self._index[rows]
+        start = np.full(len(rows), self._context_slot, np.int32)
+        if self._question_slot < self._context_slot:
+            start += entries.question_size - 1
+        length = entries.question_size + entries.size + self.spec.fixed_tokens
+        columns: dict[str, Any] = {
+            "sample_index": entries.sample_index,
+            "window_index": entries.window_index,
+            "context_start": start,
+            "context_end": start + entries.size,
+            "length": length,
+            "has_answer": entries.label >= 0,
+            "is_partial": entries.label == PART_OF_ANSWER,
+        }
+        if any(name in self.target.columns and name not in columns for name in names):
+            columns |= self.target.values(self._labelled(entries, columns), self.spec)
+        if "input_ids" in names:
+            columns["input_ids"] = Ragged(self._input_ids(entries), length)
+        if "token_type_ids" in names:
+            columns["token_type_ids"] = Ragged(self._by_slot(entries, [s.type_id for s in self.spec.slots]), length)
+        if "global_attention_mask" in names:
+            columns["global_attention_mask"] = Ragged(self._global_mask(entries, length), length)
+        return {name: columns[name] for name in names}
 
     def context_offsets(self, rows: Array) -> list[Array]:
-        at, size = self._numbers["context_at"][rows], self._numbers["context_size"][rows]
-        return self._slices([pool.offsets for pool in self._pools], rows, at, size)
+        entries, offsets = self._index[rows], [pool.offsets for pool in self._pools]
+        return _slices(offsets, entries.unit, entries.context_at + entries.first, entries.size)
 
-    def tokens(self, name: str, rows: Array) -> Ragged:
-        if name == "labels":
-            at, size = self._numbers["target_at"][rows], self._numbers["target_length"][rows]
-            targets = self._slices(self._ids, rows, at, size)
-            no_answer = np.array(self.spec.no_answer_ids, np.int32)
-            has_answer = self._numbers["has_answer"][rows].tolist()
-            return Ragged.of([ids if has else no_answer for ids, has in zip(targets, has_answer, strict=True)])
-        length, sizes = self._numbers["length"][rows], {text: self._numbers[f"{text}_size"][rows] for text in _TEXTS}
-        if name == "input_ids":
-            return Ragged(self._input_ids(rows, sizes), length)
-        # These have one value for each slot of the template.
-        template = self.spec.slots
-        values = [slot.type_id for slot in template] if name == "token_type_ids" else self._global_slots()
-        runs = np.ones((len(rows), len(template)), np.int64)
-        for text, size in sizes.items():
-            runs[:, self.spec.slot(text)] = size
-        flat = np.frombuffer(bytes(values) * len(rows), np.int8).repeat(runs.ravel())
-        if name != "token_type_ids" and self.config.windows.global_attention == "cls" and self.spec.slot("cls") is None:
-            flat[np.cumsum(length) - length] = 1
-        return Ragged(flat, length)
+    def _labelled(self, entries: Entries, columns: dict[str, Array]) -> Labelled:
+        return Labelled(
+            columns,
+            entries.first,
+            of_answers=lambda name: self._index.of_answers(name, entries.label),
+            token_ids=lambda at, size: _slices([pool.ids for pool in self._pools], entries.unit, at, size),
+        )
 
-    def _slices(self, pools: Sequence[Any], rows: Array, at: Array, size: Array) -> list[Any]:
-        places = zip(self._numbers["unit"][rows].tolist(), at.tolist(), (at + size).tolist(), strict=True)
-        return [pools[unit][start:stop] for unit, start, stop in places]
-
-    def _input_ids(self, rows: Array, sizes: dict[str, Array]) -> Array:
-        pieces = self._template_pieces * len(rows)
-        for at, piece in enumerate(self._template_pieces):
+    def _input_ids(self, entries: Entries) -> Array:
+        texts = {
+            "question": _slices(self._id_views, entries.unit, entries.question_at, entries.question_size),
+            "context": _slices(self._id_views, entries.unit, entries.context_at + entries.first, entries.size),
+        }
+        pieces = self._pieces * len(entries.unit)
+        for at, piece in enumerate(self._pieces):
             if isinstance(piece, str):
-                texts = self._slices(self._id_views, rows, self._numbers[f"{piece}_at"][rows], sizes[piece])
-                pieces[at :: len(self._template_pieces)] = texts
-        return np.frombuffer(bytearray().join(pieces), self._ids[0].dtype)
+                pieces[at :: len(self._pieces)] = texts[piece]
+        return np.frombuffer(bytearray().join(pieces), self._id_type)
+
+    @cached_property
+    def _pieces(self) -> list[Any]:
+        """Of any window: runs of fixed tokens as bytes, and the names of the texts between them."""
+        runs = groupby(self.spec.slots, lambda slot: slot.holds if slot.token_id is None else None)
+        return [text or np.array([slot.token_id for slot in slots], self._id_type).tobytes() for text, slots in runs]
 
     @cached_property
     def _id_views(self) -> list[memoryview]:
         """These are sliced and joined three times as fast as arrays."""
-        return [ids.data for ids in self._ids]
+        return [pool.ids.data for pool in self._pools]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_id_views"}
 
-    @cached_property
-    def _template_pieces(self) -> list[Any]:
-        """Runs of fixed tokens, and the names of the texts between them."""
-        runs = groupby(self.spec.slots, lambda slot: slot.holds if slot.token_id is None else None)
-        kind = self._ids[0].dtype
-        return [text or np.array([slot.token_id for slot in slots], kind).tobytes() for text, slots in runs]
+    def _by_slot(self, entries: Entries, values: Sequence[int]) -> Array:
+        """Each token gets the value of its slot."""
+        sizes = np.ones((len(entries.size), len(values)), np.int64)
+        sizes[:, self._question_slot], sizes[:, self._context_slot] = entries.question_size, entries.size
+        return np.frombuffer(bytes(values) * len(sizes), np.int8).repeat(sizes.ravel())
 
-    def _global_slots(self) -> list[int]:
-        template, question = self.spec.slots, self.spec.slot("question") or 0
-        if self.config.windows.global_attention == "cls":
-            return [slot.holds == "cls" for slot in template]
-        return [at <= question and slot.holds != "context" for at, slot in enumerate(template)]
+    def _global_mask(self, entries: Entries, length: Array) -> Array:
+        slots = range(len(self.spec.slots))
+        if self.config.windows.global_attention == "question":
+            return self._by_slot(entries, [at <= self._question_slot and at != self._context_slot for at in slots])
+        mask = self._by_slot(entries, [at == self.spec.slot("cls") for at in slots])
+        if self.spec.slot("cls") is None:
+            mask[np.cumsum(length) - length] = 1
+        return mask
+
+
+def _slices(of_units: Sequence[Any], unit: Array, at: Array, size: Array) -> list[Any]:
+    places = zip(unit.tolist(), at.tolist(), (at + size).tolist(), strict=True)
+    return [of_units[number][start:stop] for number, start, stop in places]

@@ -1,11 +1,17 @@
 """What happened to rows, answers and windows. Counts of units add up to those of the whole."""
 
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
 import numpy as np
 from pydantic import BaseModel
 
 from chunker.arrays import Array, count_distinct
-from chunker.windows.layout import Layout
+from chunker.config.schema import Config
+from chunker.encoding.spec import TokenizerSpec
+from chunker.windows.labelling import PART_OF_ANSWER
 from chunker.windows.samples import Samples
+from chunker.windows.unit_windows import UnitWindows
 
 
 class Counts(BaseModel, frozen=True):
@@ -45,9 +51,39 @@ class Counts(BaseModel, frozen=True):
         return Counts(**{name: value + getattr(other, name) for name, value in self})
 
 
-def count_unit(samples: Samples, layout: Layout, fixed_tokens: int) -> Counts:
-    """All but the counts of documents, which no unit can know alone."""
-    good, owner = layout.good, samples.answer_rows
+class UnitCounts(NamedTuple):
+    """No unit can count documents alone, so it lists its own."""
+
+    counts: Counts
+    document_hashes: Array
+    document_tokens: Array
+    unknown_tokens: Array
+
+
+def count_unit(windows: UnitWindows) -> UnitCounts:
+    samples, good = windows.samples, windows.room.good
+    hashes, rows = np.unique(samples.array("document_hash")[good], return_index=True)
+    tokens, unknown = (samples.array(name)[good][rows] for name in ("context_length", "unknown_tokens"))
+    return UnitCounts(count_windows(windows), hashes, tokens, unknown)
+
+
+def with_documents(units: Iterable[UnitCounts]) -> Iterator[Counts]:
+    """Each unit's counts, with those of the documents that no unit before it has."""
+    seen: set[int] = set()
+    for counts, hashes, tokens, unknown in units:
+        new = np.array([each not in seen for each in hashes.tolist()], bool)
+        seen.update(hashes.tolist())
+        yield counts + Counts(documents=new.sum(), document_tokens=tokens[new].sum(), unknown_tokens=unknown[new].sum())
+
+
+def count_all(units: Iterable[Samples], spec: TokenizerSpec, config: Config) -> Counts:
+    return sum(with_documents(count_unit(UnitWindows(samples, spec, config)) for samples in units), Counts())
+
+
+def count_windows(windows: UnitWindows) -> Counts:
+    """All counts but those of documents."""
+    samples, room, cuts, kept = windows.samples, windows.room, windows.cuts, windows.kept
+    good, owner = room.good, samples.answer_rows
     counted = good[owner] & ~samples.answer_array("again")
     placed, noted, free = samples.answers_have("start"), samples.answers_have("note"), samples.answer_array("free")
     return Counts(
@@ -55,43 +91,23 @@ def count_unit(samples: Samples, layout: Layout, fixed_tokens: int) -> Counts:
         samples=good.sum(),
         rejected=(~good).sum(),
         unanswerable=good.sum() - count_distinct(owner[counted]),
-        cut_questions=(good & (layout.question_length < samples.array("question_length"))).sum(),
+        cut_questions=(good & (room.question < samples.array("question_length"))).sum(),
         special_text_rows=(good & samples.array("special_text")).sum(),
         offset_drift_rows=(good & samples.array("offset_drift")).sum(),
         context_tokens=samples.array("context_length")[good].sum(dtype=np.int64),
         answers=(counted & placed).sum(),
         repaired=(counted & placed & noted).sum(),
         dropped_answers=(counted & ~placed & ~free).sum(),
-        lost_answers=layout.lost_answers,
-        unused_answers=layout.unused_answers,
+        lost_answers=windows.lost_answers,
+        unused_answers=windows.unused_answers,
         widened_answers=(counted & samples.answer_array("widened")).sum(),
         word_cutting_spans=(counted & samples.answer_array("cuts_word")).sum(),
         free_answers=(counted & free).sum(),
         cut_targets=(counted & (placed | free) & samples.answer_array("target_cut")).sum(),
         unknown_targets=(counted & (placed | free) & samples.answer_array("target_unknown")).sum(),
-        windows=len(layout.row),
-        answer_windows=layout.has_answer.sum(),
-        partial_windows=layout.partial.sum(),
-        dropped_windows=layout.dropped_windows,
-        tokens=(layout.size + layout.question_length[layout.row] + fixed_tokens).sum(),
+        windows=kept.sum(),
+        answer_windows=(windows.label >= 0).sum(),
+        partial_windows=(kept & (windows.label == PART_OF_ANSWER)).sum(),
+        dropped_windows=(~kept).sum(),
+        tokens=(cuts.size + room.question[cuts.row] + windows.spec.fixed_tokens)[kept].sum(),
     )
-
-
-class DocumentCounter:
-    """Counts each document for the first unit that has it."""
-
-    def __init__(self) -> None:
-        self._seen: set[int] = set()
-
-    def count(self, hashes: Array, tokens: Array, unknown: Array) -> Counts:
-        """Takes what `documents_of` gives."""
-        new = np.array([each not in self._seen for each in hashes.tolist()], bool)
-        self._seen.update(hashes.tolist())
-        return Counts(documents=new.sum(), document_tokens=tokens[new].sum(), unknown_tokens=unknown[new].sum())
-
-
-def documents_of(samples: Samples, layout: Layout) -> tuple[Array, Array, Array]:
-    """The hash, tokens and unknown tokens of each distinct document of the good samples."""
-    hashes, rows = np.unique(samples.array("document_hash")[layout.good], return_index=True)
-    tokens, unknown = (samples.array(name)[layout.good][rows] for name in ("context_length", "unknown_tokens"))
-    return hashes, tokens.astype(np.int64), unknown.astype(np.int64)

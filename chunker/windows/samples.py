@@ -1,14 +1,14 @@
 """Samples: questions with their documents and answers, as they are before any window length is chosen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, take_from, text_array, to_arrow, to_numpy
+from chunker.arrays import Array, narrowed, take_from, text_array, to_arrow, to_numpy
 from chunker.inputs.blocks import KEPT
 from chunker.inputs.placing import PlacedAnswer
 
@@ -36,7 +36,7 @@ class Samples:
     def column(self, name: str) -> pa.Array:
         return self._example_ids if name == "example_id" else self.batch[name]
 
-    @cached_property
+    @property
     def sample_index(self) -> Array:
         return self.array("sample_offset") + self.first_sample
 
@@ -53,10 +53,14 @@ class Samples:
         pairs = zip(given.to_pylist(), self.sample_index.tolist(), strict=True)
         return text_array([id or str(index) for id, index in pairs])
 
+    @property
+    def answer_counts(self) -> Array:
+        return np.diff(to_numpy(self.batch["answers"].offsets))
+
     @cached_property
     def answer_rows(self) -> Array:
         """The row of each answer."""
-        return np.repeat(np.arange(len(self)), np.diff(to_numpy(self.batch["answers"].offsets)))
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.answer_counts)
 
     def answer_array(self, name: str) -> Array:
         """One entry for each answer of each row."""
@@ -76,9 +80,6 @@ class Samples:
         """The position of the row's file among the inputs."""
         return self.first_input + int(self.array("file_offset")[row])
 
-    def document(self, number: int) -> str:
-        return str(self.batch["context"].dictionary[number].as_py())
-
     def answers(self, row: int) -> list[PlacedAnswer]:
         found = self.batch["answers"][row].as_py()
         return [PlacedAnswer._make(answer[name] for name in PlacedAnswer._fields) for answer in found]
@@ -94,42 +95,58 @@ class Samples:
         return gold
 
     def value(self, name: str, row: int) -> Any:
-        return int(self.sample_index[row]) if name == "sample_index" else self.column(name)[row].as_py()
+        if name == "sample_index":
+            return self.first_sample + self.value("sample_offset", row)
+        return self.column(name)[row].as_py()
+
+    def only(self, row: int) -> "Samples":
+        return replace(self, batch=self.batch.take(to_arrow(np.array([row]))))
 
 
 class SampleIndex:
     """The samples of an output, or of a stretch of it, by `sample_index`."""
 
     def __init__(self, units: Sequence[Samples]) -> None:
-        self.units, self._first = units, units[0].first_sample
-
-    @cached_property
-    def _places(self) -> tuple[Array, Array]:
-        unit, row = np.zeros((2, sum(map(len, self.units))), np.int32)
-        for number, samples in enumerate(self.units):
-            at = samples.sample_index - self._first
-            unit[at], row[at] = number, np.arange(len(samples))
-        return unit, row
+        self.units, self._length = units, sum(map(len, units))
+        self._latest_context: tuple[object, str] = None, ""
+        self.first = units[0].value("sample_index", 0) if len(units[0]) else 0
 
     def __len__(self) -> int:
-        return len(self._places[0])
+        return self._length
+
+    def in_order(self, parts: Sequence[Array]) -> Array:
+        """One array for each unit, joined in the order of the samples. Shuffled input spreads a unit's far apart."""
+        joined = np.empty(len(self), np.result_type(*{part.dtype for part in parts}))
+        for samples, part in zip(self.units, parts, strict=True):
+            joined[samples.sample_index - self.first] = part
+        return joined
+
+    @cached_property
+    def unit_numbers(self) -> Array:
+        return self.in_order([narrowed(np.full(len(samples), at)) for at, samples in enumerate(self.units)])
+
+    @cached_property
+    def _rows(self) -> Array:
+        return self.in_order([narrowed(np.arange(len(samples))) for samples in self.units])
 
     def find(self, index: int) -> tuple[Samples, int]:
         """A sample's unit, and its row there."""
-        unit, row = (each[index - self._first] for each in self._places)
-        return self.units[unit], int(row)
+        return self.units[self.unit_numbers[index - self.first]], int(self._rows[index - self.first])
 
-    def document_of(self, index: int) -> tuple[int, int]:
-        """The unit that has a sample's document, and the document's number there."""
+    def value(self, name: str, index: int) -> Any:
         samples, row = self.find(index)
-        return int(self._places[0][index - self._first]), samples.batch["context"].indices[row].as_py()
+        return samples.value(name, row)
 
-    @cached_property
-    def answer_counts(self) -> Array:
-        counts = np.zeros(len(self), np.int32)
-        for samples in self.units:
-            counts[samples.sample_index - self._first] = np.diff(to_numpy(samples.batch["answers"].offsets))
-        return counts
+    def context(self, index: int) -> str:
+        """The latest is remembered, since neighbours often share a long one."""
+        samples, row = self.find(index)
+        key, latest = (
+            (self.unit_numbers[index - self.first], samples.batch["context"].indices[row].as_py()),
+            self._latest_context,
+        )
+        if latest[0] != key:
+            latest = self._latest_context = key, samples.value("context", row)
+        return latest[1]
 
     @cached_property
     def answer_tokens(self) -> Array:
@@ -140,12 +157,11 @@ class SampleIndex:
 
     def take(self, name: str, indices: Array) -> pa.Array:
         """A column's values for these samples."""
-        unit, row = (each[indices - self._first] for each in self._places)
-        used, unit = np.unique(unit, return_inverse=True)
+        used, unit = np.unique(self.unit_numbers[indices - self.first], return_inverse=True)
         columns = [self.units[at].column(name) for at in used.tolist() or [0]]
         if pa.types.is_dictionary(columns[0].type):
             columns = [_Decoded(column) for column in columns]
-        return take_from(columns, unit, row)
+        return take_from(columns, unit, self._rows[indices - self.first])
 
 
 @dataclass(frozen=True)

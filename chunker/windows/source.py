@@ -1,28 +1,29 @@
-"""The one picture of an output's windows that batching, decoding, scoring and the reports know."""
+"""The one picture of an output's windows that batching, answering, scoring, `stats` and `show` know."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, Ragged, bitmap, list_array, slices, to_arrow
+from chunker.arrays import Array, bitmap, list_array, slices, to_arrow
 from chunker.config.schema import Config
 from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.blocks import KEPT
-from chunker.windows.counts import Counts
 from chunker.windows.samples import SampleIndex
 from chunker.windows.targets import target_of
+from chunker.windows.unit_windows import is_kept
 
-TOKEN_COLUMNS = ("input_ids", "token_type_ids", "global_attention_mask", "labels")
+_ROWS_AT_ONCE = 1 << 16
 _BATCH_TOKENS = 1 << 18
 _PAIR = pa.list_(pa.int32(), 2)
 
 
 class WindowSource(ABC):
-    """Windows in the order of their samples. `rows` are always their numbers, as an array."""
+    """Windows in the order of their samples, perhaps with some that `labels` drops. `rows` are their numbers."""
 
     def __init__(
         self,
@@ -34,12 +35,11 @@ class WindowSource(ABC):
     ) -> None:
         self.config, self.spec, self.labelled, self.samples = config, spec, labelled, samples
         self.tokenizer = tokenizer  # slow to load, and seldom needed
-        self.target = target_of(config.labels, labelled)
+        self.target = target_of(config, labelled)
         self.kept = samples.units[0].kept_schema
 
-    @property
     @abstractmethod
-    def counts(self) -> Counts: ...
+    def __len__(self) -> int: ...
 
     @property
     @abstractmethod
@@ -51,19 +51,28 @@ class WindowSource(ABC):
         """Why a row was not chunked."""
 
     @abstractmethod
-    def numbers(self, name: str) -> Array:
-        """One of `number_columns`, for all windows."""
-
-    @abstractmethod
-    def tokens(self, name: str, rows: Array) -> Ragged:
-        """One of the `TOKEN_COLUMNS`."""
+    def read(self, rows: Array, names: Collection[str]) -> dict[str, Any]:
+        """`token_columns` as Ragged, and `number_columns`, `has_answer` and `is_partial` as arrays."""
 
     @abstractmethod
     def context_offsets(self, rows: Array) -> list[Array]:
         """For each window, the characters of its context's tokens."""
 
-    def __len__(self) -> int:
-        return len(self.numbers("length"))
+    def with_sample(self, sample_index: int) -> "WindowSource":
+        """The source that gives this sample's windows most cheaply."""
+        return self
+
+    def numbers(self, name: str, rows: Array) -> Array:
+        return np.concatenate([self.read(part, [name])[name] for part in _in_parts(rows)])
+
+    @cached_property
+    def kept_rows(self) -> Array:
+        """Those that `labels.negatives` and `labels.partial` keep."""
+        rows, labels = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64), self.config.labels
+        if not labels.drops_windows:
+            return rows
+        names = ("sample_index", "window_index", "has_answer", "is_partial")
+        return np.concatenate([part[is_kept(labels, **self.read(part, names))] for part in _in_parts(rows)])
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -83,24 +92,25 @@ class WindowSource(ABC):
 
     @cached_property
     def token_columns(self) -> list[str]:
-        return [name for name in self.schema.names if name in TOKEN_COLUMNS]
+        own = [field for field in self.schema if field.name not in ("offset_mapping", *self.kept.names)]
+        return [field.name for field in own if pa.types.is_list(field.type)]
 
     @cached_property
     def number_columns(self) -> list[str]:
-        others = (*TOKEN_COLUMNS, "offset_mapping", "example_id", "document_id", *self.kept.names)
+        others = (*self.token_columns, "offset_mapping", "example_id", "document_id", *self.kept.names)
         return [name for name in self.schema.names if name not in others]
 
-    def column(self, name: str, rows: Array) -> pa.Array:
+    def _arrow_column(self, name: str, rows: Array, read: dict[str, Any]) -> pa.Array:
+        """`read` has the token and number columns of these rows."""
         if name in self.token_columns:
-            values, lengths = self.tokens(name, rows)
-            return list_array(
-                lengths, to_arrow(values.astype(np.int32 if values.itemsize > 1 else np.int8, copy=False))
-            )
+            values, lengths = read[name]
+            kind = np.int32 if values.itemsize > 1 else np.int8
+            return list_array(lengths, to_arrow(values.astype(kind, copy=False)))
         if name in self.number_columns:
-            return to_arrow(self.numbers(name)[rows])
+            return to_arrow(read[name])
         if name == "offset_mapping":
-            return self._offset_mapping(rows)
-        return self.of_samples(name, self.numbers("sample_index")[rows])
+            return self._offset_mapping(rows, read["context_start"], read["context_end"], read["length"])
+        return self.of_samples(name, read["sample_index"])
 
     def of_samples(self, name: str, indices: Array) -> pa.Array:
         """A column that all windows of a sample share."""
@@ -110,16 +120,28 @@ class WindowSource(ABC):
         """The name of such a column in `Samples`."""
         return KEPT + name if name in self.kept.names else name
 
+    def items(self, rows: Array, with_offsets: bool = False) -> list[dict[str, Any]]:
+        """Each window as a dict of Python values."""
+        if not len(rows):
+            return []
+        read, columns = self.read(rows, [*self.token_columns, *self.number_columns]), {}
+        for name in self.schema.names:
+            if name in read:
+                columns[name] = read[name].tolist()
+            elif with_offsets or name != "offset_mapping":
+                columns[name] = self._arrow_column(name, rows, read).to_pylist()
+        return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
     def record_batches(self, rows: Array) -> Iterator[pa.RecordBatch]:
         """With every column, in batches of a bounded size."""
         first = self.samples.units[0].batch
         copied = sum(first[KEPT + name].nbytes for name in self.kept.names) // (16 * max(len(first), 1))
-        for part in slices(self.numbers("length")[rows] + copied, _BATCH_TOKENS):
-            columns = [self.column(name, rows[part]) for name in self.schema.names]
+        for part in slices(self.numbers("length", rows) + copied, _BATCH_TOKENS):
+            read = self.read(rows[part], [*self.token_columns, *self.number_columns])
+            columns = [self._arrow_column(name, rows[part], read) for name in self.schema.names]
             yield pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
-    def _offset_mapping(self, rows: Array) -> pa.Array:
-        begin, stop, length = (self.numbers(name)[rows] for name in ("context_start", "context_end", "length"))
+    def _offset_mapping(self, rows: Array, begin: Array, stop: Array, length: Array) -> pa.Array:
         gaps = np.append(begin, 0) + np.append(0, length - stop)  # the tokens between one context and the next
         blank = np.zeros((gaps.max(), 2), np.int32)
         pieces: list[Array] = [blank] * (2 * len(rows) + 1)
@@ -129,15 +151,7 @@ class WindowSource(ABC):
         values = to_arrow(np.concatenate(pieces).ravel())
         return list_array(length, pa.Array.from_buffers(_PAIR, len(inside), [bitmap(inside)], children=[values]))
 
-    def rows_of(self, sample_index: int) -> Array:
-        return np.arange(*np.searchsorted(self.numbers("sample_index"), [sample_index, sample_index + 1]))
 
-
-def cls_positions(spec: TokenizerSpec, context_start: Array, context_end: Array, length: Array) -> Array:
-    """Where each window's CLS token is, or 0 if it has none."""
-    cls, question, context = spec.slot("cls"), spec.slot("question") or 0, spec.slot("context") or 0
-    if cls is None or cls < min(question, context):
-        return np.full(len(length), cls or 0)
-    if cls > max(question, context):
-        return length - (len(spec.slots) - cls)
-    return context_start - (context - cls) if cls < context else context_end + (cls - context - 1)
+def _in_parts(rows: Array) -> list[Array]:
+    """So that what is worked out on the way takes little memory. There is always one."""
+    return [rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows) or 1, _ROWS_AT_ONCE)]

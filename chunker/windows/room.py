@@ -1,0 +1,38 @@
+"""How many context tokens fit beside each sample's question, and which samples are bad for want of room."""
+
+import numpy as np
+
+from chunker.arrays import Array
+from chunker.config.schema import WindowSettings
+from chunker.inputs.rows import Problem
+from chunker.windows.samples import Samples
+
+
+class Room:
+    """Its arrays have one entry a sample. `tokens` is what a window can hold of question and context together."""
+
+    def __init__(self, samples: Samples, tokens: int, settings: WindowSettings) -> None:
+        self.samples, self._max_length = samples, settings.max_length
+        self._overlap = 0 if settings.max_windows == 1 else settings.stride
+        self.question: Array = samples.array("question_length").astype(np.int64).clip(0, settings.max_question_tokens)
+        self.context: Array = tokens - self.question
+        is_enough = (samples.array("context_length") <= self.context) | (self.context > self._overlap)
+        self.good: Array = samples.readable & is_enough
+
+    def problem(self, row: int) -> Problem:
+        """Why a row that is not good is bad."""
+        if not self.samples.readable[row]:
+            return Problem(self.samples.value("rejected_kind", row), self.samples.value("rejected", row))
+        question, room = int(self.question[row]), int(self.context[row])
+        shortfall = self._overlap + 1 - room
+        remedies = [f"raise windows.max_length to {self._max_length + shortfall} or more"]
+        if room > 0:
+            remedies.append(f"lower windows.stride to {room - 1} or less")
+        if question > shortfall:
+            remedies.append(f"set windows.max_question_tokens to {question - shortfall} or less")
+        too_few = f", which is not more than the stride of {self._overlap}" if self._overlap else ""
+        return Problem(
+            "question leaves no room",
+            f"its question of {question} tokens leaves room for {max(room, 0)} context tokens{too_few}; "
+            f"{', or '.join(remedies)}",
+        )

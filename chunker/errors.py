@@ -1,5 +1,7 @@
 """Mistakes that a user can mend. Each message says where, why and what to do."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 
 
@@ -31,6 +33,14 @@ class BusyError(ChunkerError):
 
 class ChunkerWarning(UserWarning):
     """The result is valid, but may not be what was meant."""
+
+
+def warn(message: str) -> None:
+    """The warning points to the nearest caller outside chunker."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("chunker."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ChunkerWarning, stacklevel=level)
 
 
 def raise_mistakes(mistakes: Iterable[str]) -> None:

@@ -1,8 +1,6 @@
 """How a job tells what it is doing. The command line draws this; from Python, only warnings show."""
 
-import warnings
-
-from chunker.errors import ChunkerWarning
+from chunker.errors import warn
 
 
 class Reporter:
@@ -10,7 +8,7 @@ class Reporter:
         pass
 
     def warn(self, message: str) -> None:
-        warnings.warn(message, ChunkerWarning, stacklevel=2)
+        warn(message)
 
     def begin(self, stage: str, total: int | None = None, unit: str = "byte") -> None:
         pass

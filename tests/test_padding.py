@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import chunker
-from chunker.loading.order import batch_rows
+from chunker.loading.order import Order
 from tests.support import ROBERTA, Project, random_rows, row
 
 
@@ -186,8 +186,9 @@ def test_stats_tells_the_padding_that_batches_have(many):
 
 @given(st.integers(0, 200), st.integers(1, 9), st.integers(1, 5), st.booleans(), st.booleans())
 def test_every_rank_gets_as_many_batches_and_every_window_is_used(windows, size, ranks, group, drop_last):
-    random = np.random.default_rng(0)
-    rows = batch_rows(random.integers(1, 50, windows), size, random, group, ranks, drop_last)
+    lengths = np.random.default_rng(0).integers(1, 50, windows)
+    steps = [Order(size, 0, group, rank, ranks, drop_last).steps(windows, lambda: lengths, 0) for rank in range(ranks)]
+    rows = [batch for step in zip(*steps, strict=True) for batch in step]
     used = [int(at) for batch in rows for at in batch]
     assert len(rows) % ranks == 0
     assert all((size if drop_last else 1) <= len(batch) <= size for batch in rows)

@@ -38,8 +38,8 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
     if not facts["labelled"]:
         yield "labels", "none: the input is unlabelled"
         return
-    whole, partial = facts["answer_windows"], facts["partial_windows"]
-    yield "labelled", f"{count(whole, 'window')} with an answer, {partial:,} with only part of one"
+    partial = "" if facts["partial_windows"] is None else f", {facts['partial_windows']:,} with only part of one"
+    yield "labelled", f"{count(facts['answer_windows'], 'window')} with an answer{partial}"
     changed = facts["repaired"] + facts["dropped_answers"]
     yield (
         "answers",

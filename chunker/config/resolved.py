@@ -64,7 +64,7 @@ def resolve_config(
     else:
         document = source.model_dump(exclude_unset=True) if isinstance(source, Config) else source
         folder = Path.cwd()
-    overridden = flat_overrides(overrides)
+    overridden = _flat_overrides(overrides)
     document = _with_overrides(document, overridden if needs_input else overridden | {("input", "path"): None})
 
     resolver = _Resolver(folder, list(overridden))
@@ -105,14 +105,24 @@ def _work_folder(url: str, work_dir: str | None) -> Path:
     return urls.own_folder(Path(work_dir), url) if work_dir else urls.cache_folder("work", url)
 
 
-def flat_overrides(overrides: Mapping[str, Any] | None) -> dict[Key, Any]:
+def _flat_overrides(overrides: Mapping[str, Any] | None) -> dict[Key, Any]:
     return dict(leaf for key, value in (overrides or {}).items() for leaf in _leaves(tuple(key.split(".")), value))
+
+
+def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {".".join(key): value for key, value in _flat_overrides(settings).items()}
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """The old and the new value of each dotted key that has changed."""
+    before = dotted(old)
+    return {key: (before.get(key), value) for key, value in dotted(new).items() if before.get(key) != value}
 
 
 def override(config: Config, overrides: Mapping[str, Any] | None) -> Config:
     """Another config, with these dotted keys changed."""
     try:
-        return Config.model_validate(_with_overrides(config.model_dump(), flat_overrides(overrides)))
+        return Config.model_validate(_with_overrides(config.model_dump(), _flat_overrides(overrides)))
     except ValidationError as error:
         raise ConfigError("; ".join(_describe(details, UNSPLIT, {}) for details in error.errors())) from None
 

@@ -11,7 +11,7 @@ from chunker.remote.urls import public_url
 from chunker.store.opening import open_splits
 from chunker.store.sources import open_source
 from chunker.text import count, listing, quote
-from chunker.windows.layout import first_tokens
+from chunker.windows.cutting import cut_contexts
 from chunker.windows.source import WindowSource
 
 
@@ -40,7 +40,7 @@ def describe_sample(
     source = sources[name]
     samples, row = source.samples.find(index)
     sample = {key: samples.value(key, row) for key in ("example_id", "document_id", "line", "question", "context")}
-    windows = _describe_windows(source, source.rows_of(index), sample["context"], chosen, tokens)
+    windows = _describe_windows(source.with_sample(index), index, sample["context"], chosen, tokens)
     return {
         "sample_index": index,
         **sample,
@@ -68,47 +68,40 @@ def _find(source: WindowSource, id: str | None, index: int | None) -> list[int]:
 
 
 def _describe_windows(
-    source: WindowSource, rows: Array, context: str, chosen: list[int], tokens: bool
+    source: WindowSource, index: int, context: str, chosen: list[int], tokens: bool
 ) -> list[dict[str, Any]]:
     """A window that is there once for each of its answers is described once, with all its `labels`."""
-    numbers = source.numbers("window_index")[rows].tolist()
+    rows = source.kept_rows[source.numbers("sample_index", source.kept_rows) == index]
+    items = source.items(rows)
+    numbers = [item["window_index"] for item in items]
     if unknown := [number for number in chosen if number not in numbers]:
         last = f", the last being {numbers[-1]}" if numbers else ""
         raise ConfigError(
             f"--window {unknown[0]}: no such window; the sample has {count(len(set(numbers)), 'window')}{last}"
         )
+    has_offsets = source.config.output.offsets or not items
+    of_windows = source.context_offsets(rows) if has_offsets else _fresh_offsets(source, items, context)
     windows: dict[int, dict[str, Any]] = {}
-    for row, number, offsets in zip(rows.tolist(), numbers, _context_offsets(source, rows, context), strict=True):
-        label = _label(source, row, offsets)
-        window = {name: int(source.numbers(name)[row]) for name in ("length", "context_start", "context_end")}
-        window |= {"start": int(offsets[0, 0]), "end": int(offsets[-1, 1])}
-        windows.setdefault(number, {"window_index": number, **window, "answer": label, "labels": []})
-        windows[number]["labels"] += [label] if label else []
+    for item, number, offsets in zip(items, numbers, of_windows, strict=True):
+        label = source.target.describe(item, offsets, source.tokenizer) if item.get("has_answer") else None
+        window = {name: item[name] for name in ("window_index", "length", "context_start", "context_end")}
+        window |= {"start": int(offsets[0, 0]), "end": int(offsets[-1, 1]), "answer": label, "labels": []}
+        windows.setdefault(number, window)["labels"] += [label] if label else []
         if tokens and (not chosen or number in chosen):
-            pairs = dict(enumerate(offsets.tolist(), window["context_start"]))
+            pairs = dict(enumerate(offsets.tolist(), item["context_start"]))
             windows[number]["tokens"] = [
                 {"id": id, "token": source.tokenizer().backend.token_of(id), "offset": pairs.get(at)}
-                for at, id in enumerate(source.tokens("input_ids", np.array([row])).values.tolist())
+                for at, id in enumerate(item["input_ids"])
             ]
     return list(windows.values())
 
 
-def _context_offsets(source: WindowSource, rows: Array, context: str) -> list[Array]:
-    """Those of each window's context tokens: as stored, or else from the saved tokenizer."""
-    if source.config.output.offsets or not len(rows):
-        return source.context_offsets(rows)
-    sizes = source.numbers("context_end")[rows] - source.numbers("context_start")[rows]
-    others = source.numbers("length")[rows] - sizes
-    starts = first_tokens(source.numbers("window_index")[rows], others, source.config.windows)
-    pairs = source.tokenizer().encode([context]).offsets
-    return [pairs[start : start + size] for start, size in zip(starts, sizes, strict=True)]
-
-
-def _label(source: WindowSource, row: int, offsets: Array) -> dict[str, Any] | None:
-    if not (source.labelled and source.numbers("has_answer")[row]):
-        return None
-    if "labels" in source.token_columns:
-        return {"text": source.tokenizer().target_text(source.tokens("labels", np.array([row])).values.tolist())}
-    begin, first, last = (int(source.numbers(n)[row]) for n in ("context_start", "start_positions", "end_positions"))
-    characters = {"start": int(offsets[first - begin, 0]), "end": int(offsets[last - begin, 1])}
-    return {"start_position": first, "end_position": last, **characters}
+def _fresh_offsets(source: WindowSource, items: list[dict[str, Any]], context: str) -> list[Array]:
+    """Those of each window's context tokens, from the context tokenized and cut once more."""
+    offsets, sizes = (
+        source.tokenizer().encode([context]).offsets,
+        [w["context_end"] - w["context_start"] for w in items],
+    )
+    room = source.target.room(source.spec) - (items[0]["length"] - sizes[0] - source.spec.fixed_tokens)
+    first = cut_contexts(np.array([len(offsets)]), np.array([room]), source.config.windows).first
+    return [offsets[first[item["window_index"]] :][:size] for item, size in zip(items, sizes, strict=True)]

@@ -9,12 +9,12 @@ from chunker.arrays import Array
 from chunker.config.resolved import UNSPLIT
 from chunker.inspecting.histogram import distribution
 from chunker.jobs.summary import summarize_split
-from chunker.loading.order import batch_rows
+from chunker.loading.order import Order
+from chunker.loading.selection import Selection
 from chunker.remote.urls import public_url
 from chunker.store.manifest import shaping_settings
 from chunker.store.opening import open_output, open_splits
 from chunker.store.output import Output
-from chunker.store.sources import open_source
 
 
 def output_stats(path: str, split: str | None, batch_size: int, overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -25,11 +25,10 @@ def output_stats(path: str, split: str | None, batch_size: int, overrides: Mappi
 
 
 def _stats(output: Output, batch_size: int, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    source, manifest = open_source(output, overrides), output.manifest
-    if overrides:
-        manifest = manifest.model_copy(update={"counts": source.counts, "settings": shaping_settings(source.config)})
-    lengths, counts = source.numbers("length"), manifest.counts
-    _, per_sample = np.unique(source.numbers("sample_index"), return_counts=True)
+    selection = Selection.open(output, overrides)
+    source, counts, lengths = selection.source, selection.counts, selection.numbers("length")
+    manifest = output.manifest.model_copy(update={"counts": counts, "settings": shaping_settings(source.config)})
+    per_sample = np.bincount(selection.numbers("sample_index"))
     padded = {
         "fixed": len(lengths) * source.config.windows.max_length,
         "per_batch": _padded_tokens(lengths, batch_size, group_by_length=False),
@@ -37,11 +36,13 @@ def _stats(output: Output, batch_size: int, overrides: Mapping[str, Any]) -> dic
     }
     return {
         **summarize_split(str(output), manifest),
+        # Format 1 does not tell which windows those are, so they cannot be counted again.
+        **({"partial_windows": None} if selection.overrides and manifest.format_version == 1 else {}),
         "settings": manifest.settings,
         "tokenizer": manifest.tokenizer.name,
         "columns": source.schema.names,
         "answer_share": counts.answer_windows / counts.windows if manifest.labelled and counts.windows else None,
-        "windows_per_sample": distribution(per_sample),
+        "windows_per_sample": distribution(per_sample[per_sample > 0]),
         "lengths": distribution(lengths),
         "batch_size": batch_size,
         "padding_share": {name: 1 - counts.tokens / total if total else 0.0 for name, total in padded.items()},
@@ -50,5 +51,5 @@ def _stats(output: Output, batch_size: int, overrides: Mapping[str, Any]) -> dic
 
 def _padded_tokens(lengths: Array, batch_size: int, group_by_length: bool) -> int:
     """For the batches of `chunker.batches(shuffle=True)` in its first epoch."""
-    rows = batch_rows(lengths, batch_size, np.random.default_rng([0, 0]), group_by_length)
+    rows = Order(batch_size, 0, group_by_length).steps(len(lengths), lambda: lengths, epoch=0)
     return sum(len(batch) * int(lengths[batch].max()) for batch in rows)

@@ -1,10 +1,9 @@
 """How an output stands against its config and input, and why."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from chunker import digests
-from chunker.config.resolved import UNSPLIT, ResolvedConfig
+from chunker.config.resolved import UNSPLIT, ResolvedConfig, differences
 from chunker.inputs.files import InputFile
 from chunker.inputs.remote_files import RemoteFile
 from chunker.jobs.cpus import usable_cpus
@@ -55,7 +54,9 @@ def reasons(job: SplitJob, plan: Plan) -> list[str]:
     if not (output := committed(job.folder)):
         return []
     old, new = output.manifest.build_settings, plan.build_settings
-    found = [*_changes(old.settings, new.settings), *_changes(old.versions, new.versions, "the version of ")]
+    changed = differences(old.settings, new.settings)
+    changed |= {f"the version of {name}": pair for name, pair in differences(old.versions, new.versions).items()}
+    found = [f"{what} changed from {before} to {now}" for what, (before, now) in changed.items()]
     if old.share != new.share:
         found.append("its share changed")
     if old.tokenizer != new.tokenizer:
@@ -64,14 +65,6 @@ def reasons(job: SplitJob, plan: Plan) -> list[str]:
     if damaged := output.damaged():
         found.append(f"missing or cut: {listing(damaged, 3)}")
     return found
-
-
-def _changes(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in new.items():
-        if isinstance(value, dict):
-            yield from _changes(old.get(key) or {}, value, f"{prefix}{key}.")
-        elif old.get(key) != value:
-            yield f"{prefix}{key} changed from {old.get(key)} to {value}"
 
 
 def _input_changes(old: list[InputFacts], new: list[InputFacts]) -> list[str]:

@@ -3,69 +3,57 @@
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
 from chunker.arrays import Array
-from chunker.loading.collator import LABEL_COLUMNS, Collator, PaddingMode, Side, TensorKind, check_positive, pad
+from chunker.errors import warn
+from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, check_positive, padded_batch
 from chunker.loading.epoch import SharedEpoch
-from chunker.loading.order import batch_rows
-from chunker.loading.windows import OutputOrWindows, Windows, as_windows, selection_of
-from chunker.windows.source import WindowSource
+from chunker.loading.order import Order
+from chunker.loading.selection import Selection
+from chunker.loading.windows import OutputOrWindows, as_windows, selection_of
 
 
-def padded_batch(source: WindowSource, rows: Array, collator: Collator) -> dict[str, Any]:
-    tokens = {name: source.tokens(name, rows) for name in source.token_columns}
-    labels = {name: source.numbers(name)[rows] for name in LABEL_COLUMNS if name in source.number_columns}
-    return pad(collator, tokens, labels)
-
-
-@dataclass
 class _Batches:
-    windows: Windows
-    collator: Collator
-    batch_size: int
-    seed: int | None  # None keeps the stored order
-    group_by_length: bool
-    rank: int
-    world_size: int
-    drop_last: bool
-    with_rows: bool
-    start: tuple[int, int]  # an epoch, and the steps of it to leave out
-    epoch: SharedEpoch
-    _order: tuple[object, list[Array]] | None = None
+    def __init__(
+        self, of: Selection, collator: Collator, order: Order, epoch: int | None, start_step: int, with_rows: bool
+    ) -> None:
+        self._epoch = SharedEpoch(epoch, follows=of.epoch)
+        self._selection, self._collator, self._order = replace(of, epoch=self._epoch), collator, order
+        self._start = self._epoch.get(), start_step
+        self._with_rows, self._epoch_of_rows = with_rows, of.epoch if with_rows else None
+        self._latest: tuple[int, list[Array]] | None = None  # an epoch, and its steps
 
     def set_epoch(self, epoch: int) -> None:
         """Go on to this epoch's order and, for resampled windows, its negatives."""
-        self.epoch.set(epoch)
-        self.windows.set_epoch(epoch)
+        self._epoch.set(epoch)
+        if self._epoch_of_rows:  # row numbers are those of the Windows, so these must have the same negatives
+            self._epoch_of_rows.set(epoch)
 
     def _steps(self) -> list[Array]:
         """The rows of each of this rank's batches."""
-        selection, epoch = selection_of(self.windows), self.epoch.get()
-        if not self._order or self._order[0] != (selection, epoch):
-            lengths = selection.source.numbers("length")[selection.rows]
-            random = None if self.seed is None else np.random.default_rng([self.seed, epoch])
-            rows = batch_rows(lengths, self.batch_size, random, self.group_by_length, self.world_size, self.drop_last)
-            skipped = self.start[1] if epoch == self.start[0] else 0
-            self._order = (selection, epoch), rows[self.rank :: self.world_size][skipped:]
-        return self._order[1]
+        epoch, (first_epoch, first_step) = self._epoch.get(), self._start
+        if not self._latest or self._latest[0] != epoch:
+            if self._epoch_of_rows and self._epoch_of_rows.get() != epoch:
+                warn(f"these batches are of epoch {epoch}; to use their rows, set_epoch({epoch}) on the Windows too")
+            steps = self._order.steps(len(self._selection.rows), lambda: self._selection.numbers("length"), epoch)
+            self._latest = epoch, steps[first_step if epoch == first_epoch else 0 :]
+        return self._latest[1]
 
     def __len__(self) -> int:
         return len(self._steps())
 
     def __getitem__(self, step: int) -> Any:
-        rows, selection = self._steps()[step], selection_of(self.windows)
-        batch = padded_batch(selection.source, selection.rows[rows], self.collator)
-        return (batch, rows.copy()) if self.with_rows else batch
+        rows = self._steps()[step]
+        batch = padded_batch(self._collator, self._selection.source, self._selection.rows[rows])
+        return (batch, rows.copy()) if self._with_rows else batch
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_order": None}
+        return vars(self) | {"_latest": None}
 
 
 def batches(
@@ -100,21 +88,9 @@ def batches(
     if start_step < 0:
         raise ValueError(f"start_step counts from 0, so it cannot be {start_step}")
     windows = as_windows(output, split)
-    if epoch is not None:
-        windows.set_epoch(epoch)
-    return _Batches(
-        windows,
-        Collator.from_output(windows, padding, max_length, pad_to_multiple_of, padding_side, return_tensors),
-        batch_size,
-        seed if shuffle else None,
-        group_by_length,
-        rank,
-        world_size,
-        drop_last,
-        with_rows,
-        start=(epoch or 0, start_step),
-        epoch=SharedEpoch(epoch or 0),
-    )
+    collator = Collator.from_output(windows, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
+    order = Order(batch_size, seed if shuffle else None, group_by_length, rank, world_size, drop_last)
+    return _Batches(selection_of(windows), collator, order, epoch, start_step, with_rows)
 
 
 def _distributed_rank() -> tuple[int, int]:

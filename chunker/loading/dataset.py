@@ -27,7 +27,7 @@ def assembled_dataset(selection: Selection) -> Any:
     from datasets import Dataset, table
 
     output, source = selection.output, selection.source
-    is_whole = selection.chosen is None and not selection.overrides
+    is_whole = selection.is_whole and not selection.overrides
     if output and output.manifest.layout == "windows" and is_whole and not output.damaged():
         return stored_dataset(output)
     with tempfile.NamedTemporaryFile(prefix="chunker-") as file:
@@ -38,6 +38,6 @@ def assembled_dataset(selection: Selection) -> Any:
         windows = pa.ipc.open_stream(map_file(Path(file.name))).read_all()
     settings = source.config.model_dump_json()
     content = output and digests.of_values(
-        output.manifest.fingerprint, settings, digests.of_bytes(selection.rows.tobytes())
+        output.manifest.fingerprint, settings, digests.of_bytes(selection.rows.astype(int).tobytes())
     )
     return Dataset(table.InMemoryTable(windows), fingerprint=content)

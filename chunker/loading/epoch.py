@@ -5,16 +5,24 @@ import operator
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
+_UNSET = -1
+
 
 class SharedEpoch:
-    """It lies in shared memory, because persistent workers keep their copy of a data set from epoch to epoch."""
+    """It lies in shared memory, because persistent workers keep their copy of a data set from epoch to epoch.
 
-    def __init__(self, number: int = 0) -> None:
-        self._cell = multiprocessing.RawValue("q")
-        self.set(number)
+    Until it is set, it is the epoch that it follows, or else 0.
+    """
+
+    def __init__(self, number: int | None = None, follows: "SharedEpoch | None" = None) -> None:
+        self._cell, self._follows = multiprocessing.RawValue("q", _UNSET), follows
+        if number is not None:
+            self.set(number)
 
     def get(self) -> int:
-        return int(self._cell.value)
+        if self._cell.value != _UNSET:
+            return int(self._cell.value)
+        return self._follows.get() if self._follows else 0
 
     def set(self, number: int) -> None:
         if operator.index(number) < 0:

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -13,14 +12,11 @@ from chunker.arrays import Array
 from chunker.config.resolved import UNSPLIT
 from chunker.errors import OutputError
 from chunker.loading.dataset import assembled_dataset, stored_dataset
-from chunker.loading.epoch import SharedEpoch
 from chunker.loading.selection import Selection
 from chunker.loading.tensors import as_array
 from chunker.store.opening import OutputPath, between_commits, local_folder, open_output, open_splits
 
 _ITEMS_AT_ONCE = 256
-# The outputs that this process has open at other settings than their own, whose logits `decode` must not mix up.
-overridden: "weakref.WeakSet[Selection]" = weakref.WeakSet()
 
 
 class Windows(Sequence[dict[str, Any]]):
@@ -30,17 +26,14 @@ class Windows(Sequence[dict[str, Any]]):
     """
 
     def __init__(self, selection: Selection) -> None:
-        self._base = selection
-
-    @property
-    def _selection(self) -> Selection:
-        return self._base
+        self._selection = selection
+        len(self)  # builds the index now, so that forked workers share it
 
     def __len__(self) -> int:
         return len(self._selection.rows)
 
     def __repr__(self) -> str:
-        return f"<chunker.Windows: {len(self):,} of {self._base.output or 'a Chunker'}>"
+        return f"<chunker.Windows: {len(self):,} of {self._selection.output or 'a Chunker'}>"
 
     def __getitem__(self, at: Any) -> Any:
         if isinstance(at, slice):
@@ -58,28 +51,18 @@ class Windows(Sequence[dict[str, Any]]):
             yield from self[at : at + _ITEMS_AT_ONCE]
 
     def _items(self, rows: Array) -> list[dict[str, Any]]:
-        if not len(rows):
-            return []
-        source, columns = self._base.source, {}
-        for name in source.schema.names:
-            if name in source.token_columns:
-                columns[name] = source.tokens(name, rows).to_lists()
-            elif name in source.number_columns:
-                columns[name] = source.numbers(name)[rows].tolist()
-            elif name != "offset_mapping" or not self._base.output:  # a Chunker's windows have it
-                columns[name] = source.column(name, rows).to_pylist()
-        return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+        # A Chunker's windows have their offsets, since nothing else tells where they lie.
+        return self._selection.source.items(rows, with_offsets=not self._selection.output)
 
     def column(self, name: str) -> Array:
         """One value a window, for any column that is not a list of tokens."""
-        source, rows = self._base.source, self._selection.rows
+        source = self._selection.source
         if name in source.number_columns:
-            values: Array = source.numbers(name)[rows]
-            return values
+            return self._selection.numbers(name)
         names = [each for each in source.schema.names if each not in (*source.token_columns, "offset_mapping")]
         if name not in names:
             raise ValueError(f"there is no scalar column {name!r}; there are {', '.join(names)}")
-        samples, of_window = np.unique(source.numbers("sample_index")[rows], return_inverse=True)
+        samples, of_window = np.unique(self._selection.numbers("sample_index"), return_inverse=True)
         column = source.of_samples(name, samples)
         if column.null_count and pa.types.is_integer(column.type):  # floats would round them
             return np.array(column.to_pylist(), object)[of_window]
@@ -90,18 +73,20 @@ class Windows(Sequence[dict[str, Any]]):
         chosen = as_array(rows if hasattr(rows, "shape") else list(rows))
         if chosen.ndim != 1 or (len(chosen) and chosen.dtype.kind not in "iub"):
             raise ValueError("select takes row numbers, or one boolean for each window")
-        return Windows(self._base.with_rows(self._selection.rows[chosen if len(chosen) else []]))
+        return Windows(self._selection.select(self._selection.rows[chosen if len(chosen) else []]))
 
     def resample(self, negatives_per_answer: float = 1.0, seed: int = 0) -> "Windows":
         """All windows with an answer, and this many others for each. `set_epoch` draws the others anew."""
-        if not self._base.source.labelled:
-            raise OutputError(f"{self._base} has no answers, so there are no negatives to draw.")
+        if not self._selection.source.labelled:
+            raise OutputError(f"{self._selection} has no answers, so there are no negatives to draw.")
         if not 0 <= negatives_per_answer < math.inf or seed < 0:
             raise ValueError("negatives_per_answer and seed must be numbers from 0 up")
-        return _Resampled(self._base, negatives_per_answer, seed, SharedEpoch())
+        return Windows(self._selection.resample(negatives_per_answer, seed))
 
     def set_epoch(self, epoch: int) -> None:
         """Draws resampled windows for this epoch, also in DataLoader workers. Others stay as they are."""
+        if self._selection.epoch:
+            self._selection.epoch.set(epoch)
 
     def callback(self) -> Any:
         """A callback that calls `set_epoch` for Trainer, which does so itself only when it runs in one process."""
@@ -112,30 +97,6 @@ class Windows(Sequence[dict[str, Any]]):
     def to_dataset(self) -> Any:
         """A `datasets.Dataset` with every column of the windows layout."""
         return assembled_dataset(self._selection)
-
-
-class _Resampled(Windows):
-    def __init__(self, base: Selection, negatives_per_answer: float, seed: int, epoch: SharedEpoch) -> None:
-        super().__init__(base)
-        self._draw = negatives_per_answer, seed, epoch
-        self._drawn: tuple[int, Selection] | None = None
-
-    @property
-    def _selection(self) -> Selection:
-        negatives_per_answer, seed, epoch = self._draw
-        if not self._drawn or self._drawn[0] != epoch.get():
-            taken = self._base.source.numbers("has_answer")[self._base.rows]
-            (negatives,) = (~taken).nonzero()
-            wanted = min(round(negatives_per_answer * int(taken.sum())), len(negatives))
-            taken[np.random.default_rng([seed, epoch.get()]).choice(negatives, wanted, replace=False)] = True
-            self._drawn = epoch.get(), self._base.with_rows(self._base.rows[taken])
-        return self._drawn[1]
-
-    def set_epoch(self, epoch: int) -> None:
-        self._draw[2].set(epoch)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Resampled, (self._base, *self._draw)
 
 
 OutputOrWindows: TypeAlias = OutputPath | Windows
@@ -150,10 +111,7 @@ def open(output: OutputPath, *, split: str | None = None, overrides: Mapping[str
         if overrides:
             raise ValueError("overrides go with an output's folder, not with windows that are already cut")
         return as_windows(output, split)
-    selection = Selection.open(open_output(output, split), overrides)
-    if selection.overrides:
-        overridden.add(selection)
-    return Windows(selection)
+    return Windows(Selection.open(open_output(output, split), overrides))
 
 
 def load(output: OutputOrWindows, *, split: str | None = None) -> Any:
@@ -189,5 +147,4 @@ def as_windows(output: OutputOrWindows, split: str | None) -> Windows:
 
 
 def selection_of(output: OutputOrWindows, split: str | None = None) -> Selection:
-    """The windows that are meant, as they are now."""
     return as_windows(output, split)._selection

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from chunker import digests
-from chunker.config.resolved import flat_overrides
+from chunker.config.resolved import dotted
 from chunker.config.schema import Config
 from chunker.encoding.spec import TokenizerSpec
 from chunker.errors import OutputError
@@ -62,8 +62,7 @@ class BuildSettings(BaseModel, frozen=True):
         later: tuple[str, ...] = ("input.on_bad_row", "input.seed")
         if self.settings["output"]["layout"] == "compact":
             later += (*READ_TIME_KEYS, "output.token_type_ids")
-        settings = {".".join(key): value for key, value in flat_overrides(self.settings).items()}
-        shaping = {key: value for key, value in settings.items() if not key.startswith(later)}
+        shaping = {key: value for key, value in dotted(self.settings).items() if not key.startswith(later)}
         return [OUTPUT_VERSION, shaping, self.tokenizer, self.versions]
 
     @property

@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from chunker.encoding.backend import Backend
 from chunker.encoding.files import find_tokenizer
 from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import Tokenizer, tokenizer_warnings
-from chunker.errors import ChunkerWarning, ConfigError, DataError, OutputError
+from chunker.errors import ConfigError, DataError, OutputError, warn
 from chunker.inputs.rows import Roles
 from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, collator_for
 from chunker.loading.selection import Selection
@@ -32,7 +31,7 @@ from chunker.store.opening import OutputPath, open_output, open_splits
 from chunker.store.writing import write_file
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.samples import Samples
-from chunker.windows.targets import Target
+from chunker.windows.targets import load_tokenizer, target_of
 from chunker.windows.tokenizing import Rows, tokenize
 
 SAVED_VERSION = 2
@@ -98,9 +97,9 @@ class Chunker:
         named = Config(tokenizer=TokenizerSettings(name=str(path.absolute()) if path.exists() else os.fspath(name)))
         config = override(named, overrides)
         files = find_tokenizer(config.tokenizer)
-        tokenizer = Tokenizer.from_files(files, config)
+        tokenizer = load_tokenizer(files, config)
         for message in tokenizer_warnings(files.length_limit, tokenizer.spec, config):
-            warnings.warn(message, ChunkerWarning, stacklevel=2)
+            warn(message)
         return cls(_Settings.of(config, tokenizer.spec), tokenizer)
 
     @classmethod
@@ -135,9 +134,8 @@ class Chunker:
         return_tensors: TensorKind = "pt",
     ) -> Collator:
         """What `Collator.from_output` gives, without the output."""
-        values = self._settings.tokenizer.padding
-        limit = self._settings.windows.max_length
-        return collator_for(values, limit, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
+        spec, config = self._settings.tokenizer, self._settings.config
+        return collator_for(spec, config, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
 
     def chunk(self, questions: str | Sequence[str], contexts: str | Sequence[str]) -> Windows:
         """The windows of these pairs, ready for a Collator. A single string goes with every item of the other side."""
@@ -146,7 +144,7 @@ class Chunker:
     def _chunk(self, pairs: list[tuple[str, str]], first: int) -> Windows:
         """`first` is the number by which messages know the first pair."""
         config = self._settings.config
-        batch, pool = tokenize(_rows(pairs, config, first), self._tokenizer, config, Target())
+        batch, pool = tokenize(_rows(pairs, config, first), self._tokenizer, target_of(config))
         source = AssembledWindows(
             config, self._settings.tokenizer, self._get_tokenizer, False, [Samples(batch)], [pool]
         )

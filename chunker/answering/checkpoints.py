@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from chunker import digests
-from chunker.answering.models import check_model
+from chunker.answering.answerers.base import Answerer
 from chunker.config.schema import TokenizerSettings
 from chunker.encoding.files import find_tokenizer
 from chunker.errors import ChunkerError, ConfigError, OutputError
@@ -24,12 +24,11 @@ def check_installed() -> None:
         )
 
 
-def load_model(name: str, selection: Selection, device: str | None) -> Any:
+def load_model(name: str, answerer: Answerer, device: str | None) -> Any:
     import transformers
 
     transformers.logging.disable_progress_bar()
-    writes = selection.source.config.labels.target == "text"
-    kind = transformers.AutoModelForSeq2SeqLM if writes else transformers.AutoModelForQuestionAnswering
+    kind = getattr(transformers, answerer.model_class)
     try:
         model, loading = kind.from_pretrained(name, output_loading_info=True, trust_remote_code=False)
     except Exception as error:  # the library raises many kinds
@@ -39,8 +38,8 @@ def load_model(name: str, selection: Selection, device: str | None) -> Any:
         raise ConfigError(
             f"{name} was not trained to answer questions: it lacks {listing(missing, 3)}. Fine-tune it first."
         )
-    check_model(model, selection)
-    _check_vocabulary(name, model, selection)
+    answerer.check_model(model)
+    _check_vocabulary(name, model, answerer.selection)
     try:
         return model.to(device or _best_device())
     except (RuntimeError, AssertionError) as error:

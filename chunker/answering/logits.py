@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.loading.collator import LABEL_COLUMNS, Side, check_choice
-from chunker.loading.selection import Selection
+from chunker.loading.collator import Side, check_choice
 from chunker.loading.tensors import as_array
 from chunker.windows.source import WindowSource
 
@@ -23,7 +22,10 @@ class Logits:
     end: list[Array]
 
 
-def line_up(selection: Selection, start_logits: Any, end_logits: Any, rows: Any, padding_side: Side) -> Logits:
+def line_up(
+    source: WindowSource, among: Array, start_logits: Any, end_logits: Any, rows: Any, padding_side: Side
+) -> Logits:
+    """`rows` are numbers in `among`, which has rows of the source."""
     check_choice("padding_side", padding_side, "right", "left")
     labels = None
     if hasattr(start_logits, "predictions"):
@@ -31,14 +33,14 @@ def line_up(selection: Selection, start_logits: Any, end_logits: Any, rows: Any,
     if end_logits is None:
         raise ValueError("decode needs start and end logits, or the PredictionOutput of Trainer.predict")
     start, end = _rows_of(start_logits), _rows_of(end_logits)
-    numbers = _row_numbers(rows, len(start), len(selection.rows))
-    source, chosen = selection.source, selection.rows[numbers]
+    numbers = _row_numbers(rows, len(start), len(among))
+    chosen = among[numbers]
     if list(map(len, start)) != list(map(len, end)):
         raise ValueError("start and end logits differ in shape")
 
     left = padding_side == "left"
     widths = np.array(list(map(_padded_width, start, end)) if left else list(map(len, start)), np.int64)
-    spare = widths - source.numbers("length")[chosen]
+    spare = widths - source.numbers("length", chosen)
     shifts = spare if left else np.zeros_like(spare)
     if labels is not None:
         _check_order(source, labels, chosen, shifts)
@@ -89,8 +91,8 @@ def _padded_width(start: Array, end: Array) -> int:
 
 
 def _check_order(source: WindowSource, labels: Any, rows: Array, shifts: Array) -> None:
-    for name, given in zip(LABEL_COLUMNS, labels, strict=False):
-        if name in source.number_columns and not np.array_equal(given, source.numbers(name)[rows] + shifts):
+    for name, given in zip(source.target.label_columns, labels, strict=False):
+        if name in source.number_columns and not np.array_equal(given, source.numbers(name, rows) + shifts):
             raise ValueError(
                 "the predictions' labels are not those of the windows in stored order. Trainer shuffles `predict` "
                 "when it groups by length: predict without grouping, or pass rows=. Check padding_side too, and that "

@@ -10,7 +10,7 @@ import numpy as np
 
 from chunker.arrays import Array
 from chunker.errors import OutputError
-from chunker.loading.collator import LABEL_COLUMNS, TensorKind
+from chunker.loading.collator import INPUT_COLUMNS, TensorKind
 from chunker.loading.selection import Selection
 
 _USUAL_NEW_TOKENS = 64
@@ -39,12 +39,8 @@ def tensors_for(model: Any) -> TensorKind:
     return "pt" if is_from_transformers(model) or find_spec("torch") else "np"
 
 
-def check_model(model: Any, selection: Selection) -> None:
-    spec, writes = selection.source.spec, selection.source.config.labels.target == "text"
-    if not callable(model):
-        raise ValueError(f"model must be a transformers model or a function of a batch, not a {type(model).__name__}")
-    if writes and not hasattr(model, "generate"):
-        raise ValueError(f"{selection} has text targets, so it needs a model that generates, such as T5, BART or LED")
+def check_embeddings(model: Any, selection: Selection) -> None:
+    spec = selection.source.spec
     size = _unwrapped(model).get_input_embeddings().weight.shape[0] if is_from_transformers(model) else spec.vocab_size
     # Some checkpoints lack a special token that no window holds, such as the mask.
     if size < spec.vocab_size and size < selection.source.tokenizer().needed_embeddings():
@@ -83,7 +79,7 @@ def _inference(model: Any) -> Iterator[None]:
 def _inputs(model: Any, batch: dict[str, Any]) -> dict[str, Any]:
     """Those that the model takes, on its device."""
     model = _unwrapped(model)
-    names = set(inspect.signature(model.forward).parameters) - {*LABEL_COLUMNS, "labels"}
+    names = set(inspect.signature(model.forward).parameters) & set(INPUT_COLUMNS)
     if getattr(model.config, "type_vocab_size", 2) < 2:
         names.discard("token_type_ids")
     return {name: values.to(model.device) for name, values in batch.items() if name in names}

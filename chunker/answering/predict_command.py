@@ -10,7 +10,9 @@ from typing import Any
 from chunker import digests
 from chunker.answering import checkpoints
 from chunker.answering.answer_files import as_line, holds_other_json, holds_texts, write_answers
-from chunker.answering.predicting import Predictor
+from chunker.answering.answerers import answerer_for
+from chunker.answering.predicting import blocks_to_read, read_block
+from chunker.arrays import count_distinct
 from chunker.errors import ChunkerError, ConfigError
 from chunker.freshness import is_there, size_if_there
 from chunker.jobs.runner import Task
@@ -47,18 +49,15 @@ def predict_to_file(
     _check_replaceable(target, output)
     checkpoints.check_installed()
     selection = Selection.open(output, overrides)
-    predictor = Predictor(selection, batch_size, **options)
-    if (
-        output.manifest.counts.unanswerable
-        and options["null_threshold"] is None
-        and output.config.labels.target == "span"
-    ):
+    answerer = answerer_for(selection, **options)
+    blocks = blocks_to_read(answerer, _PART_WINDOWS)
+    if output.manifest.counts.unanswerable and answerer.needs_null_threshold and answerer.null_threshold is None:
         reporter.warn('some rows are unanswerable, but every sample gets a span; --null-threshold 0 allows "no answer"')
-    model = checkpoints.load_model(model_name, selection, device)
+    model = checkpoints.load_model(model_name, answerer, device)
 
     work = [__version__, output.manifest.fingerprint, selection.source.config.model_dump(), options]
     key = digests.of_values(work, checkpoints.identity_of(model))
-    folder, blocks = target.with_name(f".{target.name}.parts"), predictor.blocks(_PART_WINDOWS)
+    folder = target.with_name(f".{target.name}.parts")
     parts = [folder / f"{key}-{number}.part" for number in range(len(blocks))]
     with hold(folder, shared=task is not None) as lock:
         write_file(folder / f"{key}.model", os.fsencode(model_name), folder)
@@ -70,7 +69,9 @@ def predict_to_file(
         reporter.begin("predicting", windows, "window")
         for number in todo:
             try:
-                lines = b"".join(map(as_line, predictor.answers(model, blocks[number], reporter.advance)))
+                lines = b"".join(
+                    map(as_line, read_block(answerer, model, blocks[number], batch_size, reporter.advance))
+                )
             except (RuntimeError, IndexError, ValueError) as error:
                 raise ChunkerError(
                     f"{model_name} failed on these windows: {error}. If memory ran out, lower --batch-size; "
@@ -85,7 +86,7 @@ def predict_to_file(
     return {
         "file": str(target),
         "complete": complete,
-        "samples": len(set(selection.source.numbers("sample_index")[selection.rows].tolist())),
+        "samples": count_distinct(selection.numbers("sample_index")),
         "predicted_windows": windows,
         "seconds": round(time.monotonic() - started, 3),
     }

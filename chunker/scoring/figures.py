@@ -1,7 +1,6 @@
 """`chunker.score`."""
 
 import math
-import warnings
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -10,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chunker.answering.answers import Answer
-from chunker.answering.decoding import warn_if_answers_are_longer, warn_if_windows_dropped
+from chunker.answering.reach import warn_if_answers_are_longer, warn_if_windows_are_missing
 from chunker.arrays import Array
-from chunker.errors import ChunkerWarning, OutputError
+from chunker.errors import OutputError, warn
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, selection_of
 from chunker.scoring import metrics
@@ -89,13 +88,14 @@ def score(
     selection = selection_of(output, split)
     source, rules = selection.source, Language.named(language)
     check_scorable(selection, by)
-    warn_if_windows_dropped(selection)
+    warn_if_windows_are_missing(selection)
     judged = source.good
-    if selection.chosen is not None:
-        judged = np.isin(np.arange(len(judged)), source.numbers("sample_index")[selection.rows])
+    if not selection.is_whole:
+        judged = np.isin(np.arange(len(judged)), selection.numbers("sample_index"))
     if not judged.any():
         raise ValueError("there is no window, and so no sample to score")
-    version_2 = bool((source.good & (source.samples.answer_counts == 0)).any())
+    has_no_answer = source.samples.in_order([unit.answer_counts == 0 for unit in source.samples.units])
+    version_2 = bool((source.good & has_no_answer).any())
 
     total, groups, listed, limits = _Figures(), defaultdict[Any, _Figures](_Figures), [], set()
     scripts = Counter[bool]()  # of the answerable samples, by whether their answers are written without spaces
@@ -113,22 +113,17 @@ def score(
                 figures.spans.add(matches[0])
                 figures.candidates.add(matches[1])
         if per_sample:
-            own = {
-                "sample_index": index,
-                "example_id": samples.value("example_id", row),
-                "text": answer and answer.text,
-            }
-            listed.append(own | {"gold": gold, "exact_match": 100.0 * result.exact_match, "f1": 100.0 * result.f1})
+            own = {"sample_index": index, "example_id": samples.value("example_id", row)}
+            scores = {"exact_match": 100.0 * result.exact_match, "f1": 100.0 * result.f1}
+            listed.append(own | {"text": answer and answer.text, "gold": gold} | scores)
     warn_if_answers_are_longer(selection, min(filter(None, limits), default=None))
     if scripts[True] > _MANY_UNSPACED * scripts.total():
-        warnings.warn(
+        warn(
             f"{scripts[True] / scripts.total():.0%} of the gold answers are in a script without spaces, where each "
             "counts as one word, so F1 means little. Name their language as zh, ja or th, with --language or language=",
-            ChunkerWarning,
-            stacklevel=2,
         )
 
-    report = total.report(version_2, spans) | {"rejected": int((~source.good).sum()) if selection.chosen is None else 0}
+    report = total.report(version_2, spans) | {"rejected": int((~source.good).sum()) if selection.is_whole else 0}
     if by:
         report["groups"] = {name: figures.report(version_2, spans) for name, figures in groups.items()}
     if per_sample:

@@ -1,16 +1,15 @@
 """Which sample each answer belongs to: by its id, and refused if it was given to another question."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from chunker.answering.answers import UNNUMBERED, Answer, plain_answer
 from chunker.arrays import Array
-from chunker.errors import ChunkerWarning
+from chunker.errors import warn
 from chunker.loading.selection import Selection
 from chunker.text import count, quote
 
@@ -31,16 +30,12 @@ def paired(selection: Selection, answers: Any, judged: Array) -> Iterator[tuple[
             texts[index] = text
     missing = np.flatnonzero(judged & (texts == 0)).tolist()
     if missing:
-        _warn(f"no answer was given for {count(len(missing), 'sample')}; they count as wrong")
+        warn(f"no answer was given for {count(len(missing), 'sample')}; they count as wrong")
     if matcher.shares_answers:
-        _warn("some ids repeat, so their samples are judged by one text; Answers tell them apart")
+        warn("some ids repeat, so their samples are judged by one text; Answers tell them apart")
     if matcher.changed:
-        _warn(f"{count(matcher.changed, 'sample')} had another question or context when the answers were made")
+        warn(f"{count(matcher.changed, 'sample')} had another question or context when the answers were made")
     yield from ((index, None) for index in missing)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, ChunkerWarning, stacklevel=4)
 
 
 def _as_answers(answers: Iterable[Any] | Mapping[Any, Any]) -> Iterator[Answer]:
@@ -58,13 +53,12 @@ class _Matcher:
         self._selection, self._samples = selection, selection.source.samples
         settings = selection.source.config.input
         self._numbers_questions = settings.pairing == "all" or bool(settings.explode)  # in their ids
-        self._document = lru_cache(1)(lambda unit, number: self._samples.units[unit].document(number))
         self.shares_answers = False  # whether one answer went to several samples
         self.changed = 0  # answers that have their sample's id, but not its question or context
 
     def samples_of(self, answer: Answer) -> list[int]:
         own = answer.sample_index
-        is_in_place = 0 <= own < len(self._samples) and self._value("example_id", own) == answer.example_id
+        is_in_place = 0 <= own < len(self._samples) and self._samples.value("example_id", own) == answer.example_id
         if is_in_place and not self._difference(answer, own):
             return [own]
         if not (named := self._by_id.get(answer.example_id)):
@@ -85,16 +79,12 @@ class _Matcher:
         """What shows that an answer was not made for this sample. One without its question cannot show it."""
         if not answer.question:
             return None
-        if (question := self._value("question", index) or "").split() != answer.question.split():
+        if (question := self._samples.value("question", index) or "").split() != answer.question.split():
             return f"the question {quote(question)}, not {quote(answer.question)}"
         for span in (each for each in answer.candidates[:1] if each.start is not None):
-            if self._document(*self._samples.document_of(index))[span.start : span.end] != span.text:
+            if self._samples.context(index)[span.start : span.end] != span.text:
                 return f"a context without {quote(span.text)} at {span.start}"
         return None
-
-    def _value(self, name: str, index: int) -> Any:
-        samples, row = self._samples.find(index)
-        return samples.value(name, row)
 
     @cached_property
     def _by_id(self) -> dict[str, list[int]]:

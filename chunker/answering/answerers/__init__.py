@@ -1,0 +1,14 @@
+"""For each target: the model that gives it, how that is called, and how what it gives becomes answers."""
+
+from typing import Any
+
+from chunker.answering.answerers.base import Answerer
+from chunker.answering.answerers.span import SpanAnswerer
+from chunker.answering.answerers.text import TextAnswerer
+from chunker.loading.selection import Selection
+
+_ANSWERERS: dict[str, type[Answerer]] = {"span": SpanAnswerer, "text": TextAnswerer}
+
+
+def answerer_for(selection: Selection, *options: Any, **named: Any) -> Answerer:
+    return _ANSWERERS[selection.source.config.labels.target](selection, *options, **named)

@@ -1,0 +1,90 @@
+"""From a model to a reading of each window, and from readings to one answer for each sample.
+
+A reading holds only what is best in its window. So answering needs no more memory for a large output than for a small.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from chunker.answering import models
+from chunker.answering.answers import Answer, Candidate
+from chunker.arrays import Array, run_starts, slices
+from chunker.loading.collator import Side, check_positive
+from chunker.loading.selection import Selection
+
+
+class Verdict(NamedTuple):
+    """What one sample's windows say together."""
+
+    candidates: list[Candidate]
+    spans: list[Candidate]
+    null: Candidate
+
+
+@dataclass(frozen=True)
+class Answerer(ABC):
+    """`rows` are always the source's, and sorted if they are to become answers."""
+
+    model_class: ClassVar[str]  # in `transformers`
+    needs_null_threshold: ClassVar[bool]  # to ever say "no answer"
+
+    selection: Selection
+    padding_side: Side
+    n_best: int
+    max_answer_tokens: int | None
+    null_threshold: float | None
+
+    def __post_init__(self) -> None:
+        check_positive(n_best=self.n_best, max_answer_tokens=self.max_answer_tokens)
+
+    def check_model(self, model: Any) -> None:
+        if not callable(model):
+            raise ValueError(
+                f"model must be a transformers model or a function of a batch, not a {type(model).__name__}"
+            )
+        models.check_embeddings(model, self.selection)
+
+    @abstractmethod
+    def read(self, model: Any, rows: Array, batch: dict[str, Any]) -> list[Any]:
+        """One reading for each window of the batch."""
+
+    @abstractmethod
+    def of_predictions(self, predictions: Any) -> list[Answer]:
+        """The answers in what a Trainer predicted for the whole selection."""
+
+    @abstractmethod
+    def _judge(self, readings: list[Any], context: str) -> Verdict: ...
+
+    def whole_samples(self, rows: Array, windows: int) -> Iterator[slice]:
+        """Stretches of the rows that have about this many windows, and end between samples."""
+        bounds = np.append(np.flatnonzero(run_starts(self.selection.source.numbers("sample_index", rows))), len(rows))
+        return (slice(int(bounds[part.start]), int(bounds[part.stop])) for part in slices(np.diff(bounds), windows))
+
+    def answers(self, rows: Array, readings: list[Any]) -> Iterator[Answer]:
+        source = self.selection.source
+        owners = source.numbers("sample_index", rows)
+        (starts,) = run_starts(owners).nonzero()
+        names = ["example_id", "question", "document_id", *map(source.stored_name, source.kept.names)]
+        about = zip(*(source.samples.take(name, owners[starts]).to_pylist() for name in names), strict=True)
+        for (low, high), (id, question, document_id, *values) in zip(
+            pairwise([*starts, len(rows)]), about, strict=True
+        ):
+            index = int(owners[low])
+            candidates, spans, null = self._judge(readings[low:high], source.samples.context(index))
+            best = candidates[0] if candidates else null
+            if self.null_threshold is not None and null.score - best.score > self.null_threshold:
+                best = null
+            yield Answer(
+                *(index, id, best.text, best.start, best.end, best.score, null.score, candidates),
+                question=question,
+                document_id=document_id,
+                kept=dict(zip(source.kept.names, values, strict=True)),
+                probability=best.probability,
+                spans=spans,
+                max_answer_tokens=self.max_answer_tokens,
+            )

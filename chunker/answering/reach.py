@@ -1,0 +1,40 @@
+"""Warnings about settings that put answers out of a model's reach, or skew its results."""
+
+import numpy as np
+
+from chunker.errors import warn
+from chunker.loading.selection import Selection
+from chunker.text import count
+from chunker.windows.unit_windows import UnitWindows
+
+_MANY_ANSWERS = 0.05
+
+
+def warn_if_windows_are_missing(selection: Selection) -> None:
+    source, config = selection.source, selection.source.config
+    if config.windows.max_windows and (not source.labelled or selection.counts.lost_answers):
+        units = (UnitWindows(samples, source.spec, config) for samples in source.samples.units)
+        if cut := sum(unit.count_unfinished() for unit in units):
+            lost = (
+                f", and no window holds {count(selection.counts.lost_answers, 'gold answer')}"
+                if source.labelled
+                else ""
+            )
+            warn(
+                f"windows.max_windows is {config.windows.max_windows}, so in {count(cut, 'sample')} of {selection} the "
+                f"end of the context is not read{lost}. Remove that key to read it all."
+            )
+    if config.labels.drops_windows and (dropped := selection.counts.dropped_windows):
+        warn(
+            f"{selection} dropped {count(dropped, 'window')} by their labels, so results on it are skewed. "
+            "Evaluate on an output with labels.negatives: 1 and labels.partial: negative."
+        )
+
+
+def warn_if_answers_are_longer(selection: Selection, max_answer_tokens: int | None) -> None:
+    lengths = selection.source.samples.answer_tokens if max_answer_tokens else np.empty(0)
+    if (longer := int((lengths > (max_answer_tokens or 0)).sum())) > _MANY_ANSWERS * len(lengths):
+        warn(
+            f"max_answer_tokens is {max_answer_tokens}, but {longer / len(lengths):.0%} of gold answers are longer, "
+            f"so they cannot be found. {int(np.percentile(lengths, 99, method='higher'))} would reach 99% of them."
+        )

@@ -1,107 +1,33 @@
-"""A unit's files, held against its texts tokenized afresh.
+"""A unit's files, held against what its texts are expected to give."""
 
-The rules are written out a second time here, plainly, so that a fault in the fast code cannot hide.
-"""
-
-import re
-import unicodedata
-from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cache, lru_cache
-from itertools import accumulate, groupby
-from typing import Any, NamedTuple
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 
 from chunker.arrays import Array, column_to_numpy, ranges, to_arrow, to_numpy
-from chunker.encoding.spec import single_text_ids, target_room
 from chunker.inputs.blocks import KEPT
 from chunker.store.folder import samples_name
 from chunker.store.manifest import UnitFacts
 from chunker.store.output import Output
 from chunker.store.shards import unpack_tokens
-from chunker.verifying.whole_texts import encode_whole
-from chunker.windows.layout import first_tokens
-from chunker.windows.source import cls_positions
-from chunker.windows.tokenizing import to_encode
+from chunker.verifying.expected import Expected, numbered
+from chunker.verifying.labels import Gold
 
 _LIST_COLUMNS = ("input_ids", "token_type_ids", "global_attention_mask", "offset_mapping")
 
 
-class _Gold(NamedTuple):
-    first: int  # tokens of the context; -1 for an answer without a place
-    last: int
-    number: int  # among the answers of its row; the same for all places of a text target
-    target: list[int]
-
-
-class _Expected:
-    """What a unit's samples give. `context` and `question` are each row's texts among `tokens`."""
-
-    def __init__(self, output: Output, unit: UnitFacts) -> None:
-        self.samples, self.config, self.spec = output.samples(unit), output.config, output.manifest.tokenizer
-        self._backend, self._target = output.tokenizer.backend, cache(self._encode_target)
-        contexts, questions = self.samples.batch["context"], self.samples.batch["question"]
-        if not pa.types.is_dictionary(questions.type):  # as in format 1
-            questions = questions.dictionary_encode(null_encoding="encode")
-        texts = [text or "" for text in (*contexts.dictionary.to_pylist(), *questions.dictionary.to_pylist())]
-        self.tokens = encode_whole(output.tokenizer, to_encode(list(map(str.encode, texts)), self.config.labels))
-        self.context, self.question = to_numpy(contexts.indices), to_numpy(questions.indices) + len(contexts.dictionary)
-        self._edges = lru_cache(1)(self._token_edges)
-        self.misplaced: int | None = None  # a row with an answer that is not at its place
-        self.gold = [
-            list(self._gold(row, answers, texts[self.context[row]])) if self.samples.readable[row] else []
-            for row, answers in enumerate(self.samples.values("answers"))
-        ]
-
-    def _token_edges(self, text: int) -> tuple[Array, Array]:
-        """Sorted, whatever the offsets: the latest end up to each token, and the earliest start from it on."""
-        starts, ends = self.tokens.offsets[self.tokens.bounds[text] : self.tokens.bounds[text + 1]].T
-        return np.maximum.accumulate(ends, dtype=int), np.minimum.accumulate(starts[::-1], dtype=int)[::-1].copy()
-
-    def _gold(self, row: int, answers: list[dict[str, Any]], context: str) -> Iterator[_Gold]:
-        labels = self.config.labels
-        for number, answer in _numbered(answers):
-            text, start, end = answer["text"].strip(), answer["start"], answer["end"]
-            target = self._target(text) if labels.target == "text" else []
-            if start is not None:
-                self.misplaced = self.misplaced if _is_at(context[start:end], text, labels.target) else row
-                ends, starts = self._edges(self.context[row])
-                yield _Gold(int(ends.searchsorted(start, "right")), int(starts.searchsorted(end)) - 1, number, target)
-            elif not answer["note"] and labels.target == "text":
-                yield _Gold(-1, -1, number, target)
-
-    def _encode_target(self, text: str) -> list[int]:
-        before, after = single_text_ids(self._backend)
-        room = target_room(self._backend, self.config.labels.max_target_tokens)
-        return [*before, *self._backend.encode(text)[0][:room], *after]
-
-    def lengths(self, texts: Array) -> Array:
-        lengths: Array = self.tokens.bounds[texts + 1] - self.tokens.bounds[texts]
-        return lengths
-
-
-def _numbered(answers: list[dict[str, Any]]) -> Iterator[tuple[int, dict[str, Any]]]:
-    return zip(accumulate(int(not answer["again"]) for answer in answers), answers, strict=True)
-
-
-def _is_at(span: str, text: str, target: str) -> bool:
-    """A text target may differ from its place in case, white space and punctuation."""
-    given, found = (re.sub(r"\W", "", unicodedata.normalize("NFC", each)) for each in (text, span))
-    return span == text or (target == "text" and bool(re.fullmatch(given, found, re.IGNORECASE)))
-
-
 def broken_rule(output: Output, unit: UnitFacts) -> str | None:
     """The first that is found."""
-    expected, table = _Expected(output, unit), output.shard(unit)
+    expected, table = Expected(output, unit), output.shard(unit)
     if expected.misplaced is not None:
         return f"an answer of sample {expected.samples.sample_index[expected.misplaced]} is not at its place"
     check = _check_tokens if output.manifest.layout == "compact" else _check_windows
     return next(check(expected, table, unit), None)
 
 
-def _check_tokens(expected: _Expected, table: pa.Table, unit: UnitFacts) -> Iterator[str]:
+def _check_tokens(expected: Expected, table: pa.Table, unit: UnitFacts) -> Iterator[str]:
     pool, samples, tokens = unpack_tokens(table), expected.samples, expected.tokens
     if not np.array_equal(pool.ids[: len(tokens.ids)], tokens.ids):
         yield "it does not hold the tokens of its documents and questions"
@@ -115,54 +41,56 @@ def _check_tokens(expected: _Expected, table: pa.Table, unit: UnitFacts) -> Iter
         yield f"{samples_name(unit.key)} numbers its samples wrongly"
     for row, answers in enumerate(samples.values("answers")):
         stored = [
-            _Gold(a["first_token"], a["last_token"], number, pool.ids[a["target_at"] :][: a["target_length"]].tolist())
-            for number, a in _numbered(answers)
+            Gold(a["first_token"], a["last_token"], number, pool.ids[a["target_at"] :][: a["target_length"]].tolist())
+            for number, a in numbered(answers)
             if a["first_token"] >= 0 or a["free"]
         ]
         if samples.readable[row] and stored != expected.gold[row]:
             yield f"sample {samples.sample_index[row]} has a label that is not its answer"
 
 
-def _check_windows(expected: _Expected, table: pa.Table, unit: UnitFacts) -> Iterator[str]:
+def _check_windows(expected: Expected, table: pa.Table, unit: UnitFacts) -> Iterator[str]:
     chunked, counts = expected.samples.readable, unit.counts
     if (len(table), len(chunked), chunked.sum()) != (counts.windows, counts.rows, counts.samples):
         yield f"it and {samples_name(unit.key)} do not hold the rows and windows that the manifest counts"
-    rows, numbers, begin, stop, length = (
-        column_to_numpy(table[name])
-        for name in ("sample_index", "window_index", "context_start", "context_end", "length")
-    )
-    rows = rows - unit.first_sample
+    rows, numbers = column_to_numpy(table["sample_index"]) - unit.first_sample, column_to_numpy(table["window_index"])
     if not np.isin(rows, np.flatnonzero(chunked)).all():
         yield "a window belongs to no chunked sample"
-    # Full windows that start one step apart overlap by exactly the stride.
-    first = first_tokens(numbers, length - (stop - begin), expected.config.windows)
-    done = 0
+
+    def window(at: int | np.intp) -> str:
+        return f"window {numbers[at]} of sample {unit.first_sample + rows[at]}"
+
+    bounds, first, size = expected.cuts()
+    if (is_surplus := (numbers < 0) | (numbers >= np.diff(bounds)[rows])).any():
+        yield f"{window(is_surplus.argmax())} does not overlap its neighbour by the stride"
+    places, done = bounds[rows] + numbers, 0  # among all the windows that are expected
     for batch in table.to_batches():
         part, done = slice(done, done + len(batch)), done + len(batch)
-        for rule, flags in _window_rules(expected, batch, rows[part], first[part]):
+        for rule, flags in _window_rules(expected, batch, rows[part], first[places[part]], size[places[part]]):
             if flags.any():
-                at = part.start + int(flags.argmax())
-                yield f"window {numbers[at]} of sample {unit.first_sample + rows[at]} {rule}"
-    is_last = first + stop - begin == expected.lengths(expected.context[rows])
-    yield from _check_sequence(expected, unit, rows, numbers, is_last)
-    wrong = _wrong_label(expected, table, rows, first) if "has_answer" in table.column_names else None
-    if wrong is not None:
-        window = f"window {numbers[wrong]} of sample {unit.first_sample + rows[wrong]}"
-        yield f"{window} has a label that is not its first whole answer"
+                yield f"{window(part.start + flags.argmax())} {rule}"
+    if (np.diff(places) < (0 if expected.config.labels.answers == "each" else 1)).any():
+        yield "its windows are out of order"
+    if not counts.dropped_windows and len(missing := np.setdiff1d(np.arange(len(first)), places)):
+        sample = unit.first_sample + bounds.searchsorted(missing[0], "right") - 1
+        yield f"the windows of sample {sample} do not cover its context"
+    if "has_answer" in table.column_names and (wrong := _wrong_label(expected, table, rows, first[places])) is not None:
+        yield f"{window(wrong)} has a label that is not its first whole answer"
 
 
-def _window_rules(expected: _Expected, batch: pa.RecordBatch, rows: Array, first: Array) -> Iterator[tuple[str, Array]]:
+def _window_rules(
+    expected: Expected, batch: pa.RecordBatch, rows: Array, first: Array, size: Array
+) -> Iterator[tuple[str, Array]]:
     """Each rule, with the windows that break it. A rule counts on those before it."""
     settings, spec, tokens, names = expected.config.windows, expected.spec, expected.tokens, batch.schema.names
-    begin, stop, length, number = (
-        to_numpy(batch[n]) for n in ("context_start", "context_end", "length", "window_index")
-    )
-    size, left = stop - begin, expected.lengths(expected.context[rows]) - first
+    begin, stop, length = (to_numpy(batch[name]) for name in ("context_start", "context_end", "length"))
     differ = [np.diff(to_numpy(batch[name].offsets)) != length for name in _LIST_COLUMNS if name in names]
     yield "has columns of different lengths", np.any(differ, axis=0)
-    yield "has its context out of bounds", (begin < 0) | (size < 1) | (stop > length) | (length > settings.max_length)
-    is_short = ((size < left) & (length != settings.max_length)) | ((number > 0) & (size <= settings.stride))
-    yield "does not overlap its neighbour by the stride", (size > left) | is_short | (number < 0)
+    yield (
+        "has its context out of bounds",
+        (begin < 0) | (stop <= begin) | (stop > length) | (length > settings.max_length),
+    )
+    yield "does not overlap its neighbour by the stride", stop - begin != size
 
     question, context = spec.slot("question") or 0, spec.slot("context") or 0
     widths = np.ones((len(rows), len(spec.slots)), np.int64)
@@ -189,7 +117,7 @@ def _window_rules(expected: _Expected, batch: pa.RecordBatch, rows: Array, first
         yield "has wrong token types", anywhere(to_numpy(batch["token_type_ids"].values) != types)
     if "global_attention_mask" in names:
         is_global = (slot <= question) & ~in_context & (settings.global_attention == "question")
-        is_global[starts + cls_positions(spec, begin, stop, length)] |= settings.global_attention == "cls"
+        is_global[starts + spec.cls_positions(begin, stop, length)] |= settings.global_attention == "cls"
         yield "has a wrong global mask", anywhere(to_numpy(batch["global_attention_mask"].values) != is_global)
     if "offset_mapping" in names:
         pairs = batch["offset_mapping"].values
@@ -205,48 +133,18 @@ def _window_rules(expected: _Expected, batch: pa.RecordBatch, rows: Array, first
                 yield f"has another {name} than its sample", ~np.array(same)
 
 
-def _check_sequence(expected: _Expected, unit: UnitFacts, rows: Array, numbers: Array, is_last: Array) -> Iterator[str]:
-    steps, chunked, config = np.diff(rows), expected.samples.readable, expected.config
-    least = 0 if config.labels.answers == "each" else 1
-    if ((steps < 0) | ((steps == 0) & (np.diff(numbers) < least))).any():
-        yield "its windows are out of order"
-    if not unit.counts.dropped_windows and len(rows):
-        # A sample has all its windows if the one that ends it has the number that their count implies.
-        is_last = is_last | (numbers + 1 == config.windows.max_windows)
-        due = np.zeros(len(chunked), np.int64)
-        due[rows[is_last]] = numbers[is_last] + 1
-        is_new = np.append(True, (steps != 0) | (np.diff(numbers) != 0))
-        uncovered = chunked & ((due == 0) | (due != np.bincount(rows[is_new], minlength=len(chunked))))
-        if uncovered.any():
-            yield f"the windows of sample {unit.first_sample + uncovered.argmax()} do not cover its context"
-
-
-def _wrong_label(expected: _Expected, table: pa.Table, rows: Array, first: Array) -> int | None:
+def _wrong_label(expected: Expected, table: pa.Table, rows: Array, first: Array) -> int | None:
     """The first window whose label is not what the label rule gives."""
     begin, stop, length = (column_to_numpy(table[name]) for name in ("context_start", "context_end", "length"))
-    cls, writes = cls_positions(expected.spec, begin, stop, length).tolist(), "labels" in table.column_names
-    columns = ("labels",) if writes else ("start_positions", "end_positions")
-    stored = list(zip(*(table[name].to_pylist() for name in ("has_answer", *columns)), strict=True))
-    in_order = lru_cache(1)(lambda row: sorted(expected.gold[row]))
+    cls, rule = expected.spec.cls_positions(begin, stop, length).tolist(), expected.rule
+    stored = list(zip(*(table[name].to_pylist() for name in ("has_answer", *rule.columns)), strict=True))
     at = 0
     for (row, low, size), copies in groupby(zip(rows.tolist(), first.tolist(), (stop - begin).tolist(), strict=True)):
-        whole = _whole_answers(in_order(row), low, low + size)[
-            : None if expected.config.labels.answers == "each" else 1
+        answers = expected.labels(row, low, low + size)
+        due = [(True, *rule.label(each, int(begin[at]) - low)) for each in answers] or [
+            (False, *rule.no_label(cls[at]))
         ]
-        shift = int(begin[at]) - low
-        due = [(True, g.target) if writes else (True, g.first + shift, g.last + shift) for g in whole]
-        due = due or [(False, list(expected.spec.no_answer_ids)) if writes else (False, cls[at], cls[at])]
         if stored[at : at + len(list(copies))] != due:
             return at
         at += len(due)
     return None
-
-
-def _whole_answers(gold: list[_Gold], low: int, high: int) -> list[_Gold]:
-    """The distinct answers inside these tokens, in the input's order. `gold` is sorted."""
-    free, starting = gold[: bisect_left(gold, (0,))], gold[bisect_left(gold, (low,)) : bisect_left(gold, (high,))]
-    distinct: dict[object, _Gold] = {}
-    for each in sorted((*free, *starting), key=lambda each: each.number):
-        if each.last < high:
-            distinct.setdefault(each[:2] if each.first >= 0 else tuple(each.target), each)
-    return [next(places) for _, places in groupby(distinct.values(), lambda each: each.number)]

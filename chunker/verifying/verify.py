@@ -19,9 +19,8 @@ from chunker.store.downloading import download_output
 from chunker.store.folder import shard_name
 from chunker.store.opening import OutputPath, open_splits
 from chunker.store.output import Output
-from chunker.store.sources import open_source
 from chunker.verifying.rules import broken_rule
-from chunker.windows.counts import Counts
+from chunker.windows.counts import Counts, count_all
 
 _REBUILD = "Run `chunker run --force`."
 
@@ -53,7 +52,12 @@ def _verify(output: Output, reporter: Reporter, workers: int) -> dict[str, Any]:
     if sum((unit.counts for unit in manifest.units), Counts()) != manifest.counts:
         faults.append(f"manifest.json: its counts do not add up. {_REBUILD}")
     faults = faults or _broken_rules(output, reporter, workers)
-    if not faults and manifest.layout == "compact" and open_source(output).counts != manifest.counts:
+    units = map(output.samples, manifest.units)
+    if (
+        not faults
+        and manifest.layout == "compact"
+        and count_all(units, manifest.tokenizer, output.config) != manifest.counts
+    ):
         faults.append(f"manifest.json: its counts are not those of the samples. {_REBUILD}")
     return {
         "ok": not faults,

@@ -1,0 +1,61 @@
+"""What each target's labels should be, stated apart from the code that makes them."""
+
+import re
+import unicodedata
+from typing import Any, NamedTuple
+
+from chunker.encoding.spec import single_text_ids
+from chunker.store.output import Output
+
+
+class Gold(NamedTuple):
+    first: int  # tokens of the context; -1 for an answer without a place
+    last: int
+    number: int  # among the answers of its row; the same for all places of a text target
+    target: list[int]
+
+
+class SpanRule:
+    columns: tuple[str, ...] = ("start_positions", "end_positions")
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+
+    def is_at(self, span: str, text: str) -> bool:
+        return span == text
+
+    def target(self, text: str) -> list[int]:
+        return []
+
+    def label(self, answer: Gold, shift: int) -> tuple[Any, ...]:
+        """`shift` turns a place in the context into one in the window."""
+        return answer.first + shift, answer.last + shift
+
+    def no_label(self, cls: int) -> tuple[Any, ...]:
+        return cls, cls
+
+
+class TextRule(SpanRule):
+    columns = ("labels",)
+
+    def __init__(self, output: Output) -> None:
+        super().__init__(output)
+        self._before, self._after = single_text_ids(output.tokenizer.backend)
+
+    def is_at(self, span: str, text: str) -> bool:
+        """It may differ from its place in case, white space and punctuation."""
+        given, found = (re.sub(r"\W", "", unicodedata.normalize("NFC", each)) for each in (text, span))
+        return bool(re.fullmatch(given, found, re.IGNORECASE))
+
+    def target(self, text: str) -> list[int]:
+        limit, (ids, _) = self._output.config.labels.max_target_tokens, self._output.tokenizer.backend.encode(text)
+        return [*self._before, *ids[: limit and limit - len(self._before + self._after)], *self._after]
+
+    def label(self, answer: Gold, shift: int) -> tuple[Any, ...]:
+        return (answer.target,)
+
+    def no_label(self, cls: int) -> tuple[Any, ...]:
+        return (list(self._output.manifest.tokenizer.no_answer_ids),)
+
+
+RULES = {"span": SpanRule, "text": TextRule}

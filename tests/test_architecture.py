@@ -9,7 +9,8 @@ from tests.support import ROOT
 
 LAYERS = [
     {"errors", "text", "digests", "arrays", "freshness", "version"},
-    {"remote", "globbing", "reporter"},
+    {"globbing", "reporter"},
+    {"remote"},
     {"config"},
     {"inputs", "encoding"},
     {"windows"},

@@ -1,7 +1,8 @@
-"""Which files to read, and in which order."""
+"""Which files to read, and in which order. The rules are the same on disk and at a URL."""
 
 import json
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -13,10 +14,20 @@ from chunker import globbing
 from chunker.config.schema import Input
 from chunker.errors import ConfigError, DataError
 from chunker.freshness import fresh_entries
+from chunker.globbing import DISK, Tree
 from chunker.inputs.files import COMPRESSIONS, FORMATS, InputFile, uncompressed_name
-from chunker.inputs.remote_files import RemoteFile, RemoteObject, find_objects
+from chunker.inputs.remote_files import RemoteFile
 from chunker.remote import urls
+from chunker.remote.tree import RemoteObject, RemoteTree
 from chunker.text import count, listing
+
+# An output must not become input, whichever config made it. One that is being uploaded may have nothing but shards.
+_MARKS_OF_OUTPUT = [
+    {".chunker.lock"},
+    {"manifest.json", "samples", "tokenizer"},
+    {"manifest.json", "dataset_dict.json"},
+]
+_SHARD = re.compile(r"/(data-|tokens-|samples/)[0-9a-f]{32}\.arrow$")
 
 
 def find_files(settings: Input, output: Path | None, warn: Callable[[str], None]) -> list[InputFile]:
@@ -45,11 +56,12 @@ class _Finder:
     holds_documents: bool = False
     seen: dict[object, Path] = field(default_factory=dict)  # the first path that led to each file
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by the reason
+    outputs: dict[Path, bool] = field(default_factory=dict)  # whether each folder is one
 
     def find(self, patterns: list[str]) -> list[InputFile]:
         for folder in {Path(pattern).parent for pattern in patterns if not urls.is_url(pattern)}:
             fresh_entries(folder)  # another node may have edited a file that is named
-        found = [each for one in patterns for each in (self._remote if urls.is_url(one) else self._below)(one)]
+        found = [each for one in patterns for each in self._matching(one)]
         for reason, names in self.left_out.items():
             self.warn(f"passed over {count(len(names), 'file')} {reason}: {listing(names)}")
         if not found:
@@ -69,34 +81,36 @@ class _Finder:
             met[path] += 1
         return files
 
-    def _remote(self, url: str) -> Iterator[_Found]:
-        for origin, below, unnamed in find_objects(url, self.key):
-            identity = origin.path, urls.hidden_identity(url)
-            if self._takes(below, unnamed, urls.public_url(url)) and identity not in self.seen:
-                self.seen[identity] = origin.path
-                yield _Found(origin.path, below, origin)
-
-    def _below(self, pattern: str) -> Iterator[_Found]:
-        root = globbing.fixed_part(pattern)
-        if self.output and root.resolve().is_relative_to(self.output.resolve()):
+    def _matching(self, given: str) -> Iterator[_Found]:
+        remote = RemoteTree(given) if urls.is_url(given) else None
+        tree, pattern = (remote, remote.pattern) if remote else (DISK, Path(given))
+        if not (matches := globbing.matches(pattern, tree)):
+            raise ConfigError(f"{self.key}: nothing matches {urls.public_url(given)}")
+        root = globbing.fixed_part(pattern, tree)
+        if self.output and tree.real(root).is_relative_to(self.output.resolve()):
             raise ConfigError(f"output.path: {self.output} holds the input {pattern}. Choose a folder of its own.")
-        folder = root if root.is_dir() else root.parent
-        for match in globbing.matches(pattern):
-            if any(map(self._is_output, takewhile(lambda each: each != root, (match, *match.parents)))):
+        folder = root if tree.is_folder(root) else root.parent
+        for match in matches:
+            if any(
+                self._is_output(tree, each) for each in takewhile(lambda each: each != root, (match, *match.parents))
+            ):
                 continue
-            above = frozenset(each.resolve() for each in match.parents if each.is_relative_to(root))
-            for path in self._files(match, above):
-                found = _Found(path, path.relative_to(folder))
-                if self._takes(found.below, path.relative_to(match).parts, folder) and self._is_new(found, folder):
+            above = frozenset(tree.real(each) for each in match.parents if each.is_relative_to(root))
+            for path in self._files(tree, match, above):
+                found, place = (
+                    _Found(path, path.relative_to(folder), remote.objects[path] if remote else None),
+                    tree.show(folder),
+                )
+                if self._takes(found.below, path.relative_to(match).parts, place) and self._is_new(tree, found, place):
                     yield found
 
-    def _takes(self, below: PurePath, unnamed: tuple[str, ...], place: object) -> bool:
+    def _takes(self, below: PurePath, unnamed: tuple[str, ...], place: str) -> bool:
         """`unnamed` is the part of a file's path that neither the user nor a wildcard named."""
         is_data = bool(self._format_by_name(below))
         # Spark and others keep their own tables under names with _, but to a text document that is a name like any.
         marks = (".",) if self._is_document(below) else (".", "_")
         if mark := next((name[0] for name in unnamed if name.startswith(marks)), None):
-            if is_data and not any(name.startswith(".") for name in unnamed[:-1]):  # as in .git/, which nobody means
+            if is_data:
                 self.left_out[f"in {place}, for a name that starts with {mark}"].append(str(below))
             return False
         if unnamed and not is_data and self.format == "auto":
@@ -105,55 +119,56 @@ class _Finder:
             return False
         return True
 
-    def _is_new(self, found: _Found, place: Path) -> bool:
+    def _is_new(self, tree: Tree, found: _Found, place: str) -> bool:
         """A table is read once, whatever links lead to it. A document is known by its name."""
-        if not found.path.exists():
+        if not tree.exists(found.path):
             raise ConfigError(f"{self.key}: {found.path} is a link that leads nowhere. Mend or remove it.")
-        if not found.path.is_file():
+        if not tree.is_file(found.path):
             raise ConfigError(
                 f"{self.key}: {found.path} is not a regular file. Input is read twice, so save it to one."
             )
-        target = (found.path.resolve(), found.below if self._is_document(found.below) else None)
-        if first := self.seen.get(found.path) or self.seen.get(target):
+        name = tree.identity, found.path
+        content = tree.identity, tree.real(found.path), found.below if self._is_document(found.below) else None
+        if first := self.seen.get(name) or self.seen.get(content):
             if first != found.path:
                 self.left_out[f"in {place}, for being read under another name"].append(str(found.below))
             return False
-        self.seen[found.path] = self.seen[target] = found.path
+        self.seen[name] = self.seen[content] = found.path
         return True
 
     def _is_document(self, path: PurePath) -> bool:
         return self.holds_documents and self._format_by_name(path) == "text"
 
-    def _is_output(self, path: Path) -> bool:
-        """An output below an input folder must not become input, whichever config made it."""
-        if not path.is_dir():
-            return False
-        has_ours = (path / "samples").is_dir() and (path / "tokenizer").is_dir() and (path / "manifest.json").exists()
-        return (
-            (self.output and path.resolve() == self.output.resolve()) or has_ours or (path / ".chunker.lock").exists()
-        )
+    def _is_output(self, tree: Tree, path: Path) -> bool:
+        if path not in self.outputs and tree.is_folder(path):
+            names = {child.name for child in tree.children(path)}
+            self.outputs[path] = (
+                (self.output is not None and tree.real(path) == self.output.resolve())
+                or any(marks <= names for marks in _MARKS_OF_OUTPUT)
+                or any(_SHARD.search(f"/{path.name}/{name}") for name in names)
+            )
+        return self.outputs.get(path, False)
 
-    def _files(self, path: Path, above: frozenset[Path]) -> list[Path]:
+    def _files(self, tree: Tree, path: Path, above: frozenset[Path]) -> list[Path]:
         """All at or below a path, but for hidden folders, outputs, and links back to a folder `above` it."""
-        if not path.is_dir():
+        if not tree.is_folder(path):
             return [path]
-        if (real := path.resolve()) in above:
+        if (real := tree.real(path)) in above:
             return []
-        children = globbing.children(path)
+        children = tree.children(path)
         if path / "dataset_dict.json" in children:
-            splits = sorted(state.parent.name for state in path.glob("*/state.json"))
-            raise ConfigError(f"{self.key}: {path} has the splits {listing(splits)}. Name one, or use `splits`.")
+            splits = listing([child.name for child in children if tree.exists(child / "state.json")])
+            raise ConfigError(f"{self.key}: {tree.show(path)} has the splits {splits}. Name one, or use `splits`.")
         if path / "dataset_info.json" in children and path / "state.json" in children:
-            return _saved_dataset_files(path)
+            return _saved_dataset_files(tree, path)
         files = []
         for child in children:
-            if not child.is_dir():
+            if not tree.is_folder(child):
                 files.append(child)
             elif child.name.startswith("_") and not self.holds_documents:
-                self.left_out[f"in {path}, for a name that starts with _"].append(f"{child.name}/")
-            elif not child.name.startswith("."):
-                globbing.children(child)  # so that a folder that cannot be entered is named as such
-                files += [] if self._is_output(child) else self._files(child, above | {real})
+                self.left_out[f"in {tree.show(path)}, for a name that starts with _"].append(f"{child.name}/")
+            elif not child.name.startswith(".") and not self._is_output(tree, child):
+                files += self._files(tree, child, above | {real})
         return files
 
     def _format_by_name(self, path: PurePath) -> str | None:
@@ -176,14 +191,12 @@ def _storable(name: PurePath) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-def _saved_dataset_files(folder: Path) -> list[Path]:
-    """The shards that `save_to_disk` lists. Others in the folder are caches left by `.map()`."""
+def _saved_dataset_files(tree: Tree, folder: Path) -> list[Path]:
+    """The shards that `save_to_disk` lists. Others in the folder are from an earlier save, or caches of `.map()`."""
     try:
-        files = [
-            folder / entry["filename"] for entry in json.loads((folder / "state.json").read_bytes())["_data_files"]
-        ]
+        files = [folder / entry["filename"] for entry in json.loads(tree.read(folder / "state.json"))["_data_files"]]
     except (ValueError, KeyError, TypeError):
-        raise DataError(f"{folder / 'state.json'} is damaged. Save the data set again.") from None
-    if missing := [path.name for path in files if not path.exists()]:
-        raise DataError(f"{folder} lacks {listing(missing)}. Copy or save the data set again.")
+        raise DataError(f"{tree.show(folder / 'state.json')} is damaged. Save the data set again.") from None
+    if missing := [path.name for path in files if not tree.exists(path)]:
+        raise DataError(f"{tree.show(folder)} lacks {listing(missing)}. Copy or save the data set again.")
     return files

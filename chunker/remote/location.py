@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
+from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote, urljoin
 
 from chunker.errors import ChunkerError, ConfigError
 from chunker.remote.patience import status_of, unless_silent, with_retries
@@ -103,13 +104,14 @@ class Location:
         if not url.endswith("/"):
             yield url, self._ask("info", url)
             return
-        for link in self._ask("ls", url, detail=False):
-            if link.startswith(url) and link != url and not re.search(r"[?#]|(^|/)\.\.?(/|$)", link[len(url) :]):
-                yield from self._web_files(link)
+        folder, page = self.plain_name(url), _Links(self._ask("cat_file", url).decode(errors="replace"))
+        for link in {self.plain_name(urljoin(url, each)) for each in page.targets if not re.search("[?#]", each)}:
+            if link.startswith(folder) and link != folder and "/../" not in link:
+                yield from self._web_files(url + quote(link.removeprefix(folder), errors="surrogateescape"))
 
     def plain_name(self, name: str) -> str:
         """As a file of this name would be called."""
-        return unquote(name) if self.is_web else name
+        return unquote(name, errors="surrogateescape") if self.is_web else name
 
     def read(self, name: str, may_be_refused: bool = False) -> bytes | None:
         """None if it is not there. To those who may not list, S3 and the CDNs before it say that with a refusal."""
@@ -174,6 +176,18 @@ class Location:
         if is_missing or status == 404:
             return f"{cause}. Check the spelling, and that the bucket or repository exists."
         return f"{cause}. Check the store and the network; the same command then resumes."
+
+
+class _Links(HTMLParser):
+    """fsspec's own listing misses `httpd.jsonl` and `./a.jsonl`."""
+
+    def __init__(self, page: str) -> None:
+        super().__init__()
+        self.targets: list[str] = []
+        self.feed(page)
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.targets += [value for name, value in attrs if tag == "a" and name == "href" and value]
 
 
 def _version(info: dict[str, Any]) -> str | None:

@@ -2,7 +2,7 @@
 
 from chunker.guessing.guess import NAMED_SECONDS, Guess
 from chunker.guessing.trials import Trial
-from chunker.inputs.adapters.annotations import verdict_columns
+from chunker.inputs.adapters.annotations import adapter_for
 from chunker.inputs.fields import overlap
 from chunker.text import listing
 
@@ -12,10 +12,10 @@ def choose_answers(ranked: list[Trial], guess: Guess) -> dict[str, str]:
     credible = [each for each in ranked if each.is_credible]
     if not any(trial.fits for trial in credible) and (doubtful := _doubt_answers(ranked, guess)):
         if doubtful[0].is_read_by_default:  # a run takes it anyway
-            guess.columns |= _answer_columns(doubtful[0])
+            guess.columns |= _answer_roles(doubtful[0])
         else:
-            guess.seconds["answers"] = list(map(_answer_columns, doubtful))
-        return _answer_columns(doubtful[0])
+            guess.seconds["answers"] = list(map(_answer_roles, doubtful))
+        return _answer_roles(doubtful[0])
     if not credible:
         return {}
     best = credible[0]
@@ -24,8 +24,8 @@ def choose_answers(ranked: list[Trial], guess: Guess) -> dict[str, str]:
         if is_named_as_well and other.lies_inside(best) and other.share >= best.share - 0.1:
             best = other
     _take(best, guess)
-    guess.doubt("answers", best.column, list(map(_answer_columns, _rivals(best, ranked))))
-    return _answer_columns(best)
+    guess.doubt("answers", best.column, list(map(_answer_roles, _rivals(best, ranked))))
+    return _answer_roles(best)
 
 
 def _doubt_answers(ranked: list[Trial], guess: Guess) -> list[Trial]:
@@ -55,7 +55,7 @@ def _rivals(best: Trial, ranked: list[Trial]) -> list[Trial]:
         is_related = trial.fits and (trial.lies_inside(best) or best.lies_inside(trial))
         is_written = trial.is_called_answer and trial.answers  # in free words
         is_likely = trial.is_credible and (
-            trial.fits or (is_written and trial.column not in verdict_columns(best.column))
+            trial.fits or (is_written and trial.column not in adapter_for(best.column).columns)
         )
         is_part = "answers" not in trial.columns and overlap(trial.column, best.column)
         is_new = not any(trial.agrees_with(each) for each in (best, *rivals))
@@ -64,12 +64,12 @@ def _rivals(best: Trial, ranked: list[Trial]) -> list[Trial]:
     return rivals
 
 
-def _answer_columns(trial: Trial) -> dict[str, str]:
+def _answer_roles(trial: Trial) -> dict[str, str]:
     return {role: name for role, name in trial.columns.items() if role.startswith("answer")}
 
 
 def _take(trial: Trial, guess: Guess) -> None:
-    guess.columns |= _answer_columns(trial)
+    guess.columns |= _answer_roles(trial)
     if trial.offset_unit != "characters" or trial.other_unit:
         guess.options["offset_unit"] = trial.offset_unit
     guess.doubt("offset_unit", trial.offset_unit, [{"offset_unit": trial.other_unit}] if trial.other_unit else [])

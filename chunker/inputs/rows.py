@@ -7,7 +7,7 @@ from operator import methodcaller
 from typing import Any, NamedTuple
 
 from chunker.config.schema import Input
-from chunker.inputs.adapters.annotations import accepted, verdict_columns
+from chunker.inputs.adapters.annotations import Adapter, adapter_for
 from chunker.inputs.adapters.exploding import Item
 from chunker.inputs.adapters.nested import ALIASES, IMPOSSIBLE, ONLY_ALIASES
 from chunker.inputs.answers import UnreadableError, as_text
@@ -89,27 +89,17 @@ class Roles:
     @cached_property
     def wanted(self) -> list[str]:
         """Also those that may qualify the answers."""
-        marks = [*self._impossible_columns, *self._alias_columns, *self._verdict_columns] if self.answers else []
+        marks = [*self._in_items(IMPOSSIBLE), *self._in_items(ALIASES), *self._adapter.columns] if self.answers else []
         return list(dict.fromkeys([*self.named, *marks, *self.explode]))
 
     @cached_property
-    def _judged_path(self) -> str:
-        """That of the answers or, where only offsets are named, that of those."""
+    def _adapter(self) -> Adapter:
         names_offsets_alone = len(self.answers) > 1 and len(self.starts) == 1
-        return self.starts[0] if names_offsets_alone else self.answers[0]
+        return adapter_for(self.starts[0] if names_offsets_alone else self.answers[0])
 
-    @cached_property
-    def _verdict_columns(self) -> list[str]:
-        return verdict_columns(self._judged_path)
-
-    @cached_property
-    def _impossible_columns(self) -> tuple[str, ...]:
-        """In an exploded item, or else in its record. So are the aliases."""
-        return (*(f"{path}.{IMPOSSIBLE}" for path in reversed(self.explode)), IMPOSSIBLE)
-
-    @cached_property
-    def _alias_columns(self) -> tuple[str, ...]:
-        return (*(f"{path}.{ALIASES}" for path in reversed(self.explode)), ALIASES)
+    def _in_items(self, field: str) -> tuple[str, ...]:
+        """Where a field about the answers may be: in an exploded item, or else in its record."""
+        return (*(f"{path}.{field}" for path in reversed(self.explode)), field)
 
     @cached_property
     def _items_share_id(self) -> bool:
@@ -144,13 +134,12 @@ class Roles:
         return Row(id, question, document_id, problem=Problem(kind, reason)), text
 
     def _answer_cells(self, record: Record) -> tuple[Any, ...]:
-        is_impossible = _first_value(record, self._impossible_columns) if self.explode else record.get(IMPOSSIBLE)
+        is_impossible = _first_value(record, self._in_items(IMPOSSIBLE)) if self.explode else record.get(IMPOSSIBLE)
         if not self.answers or str(is_impossible).strip().lower() in ("true", "1", "1.0", "yes"):
             return ()
-        if self._verdict_columns:
-            record = accepted(record, self._judged_path)
+        record = self._adapter(record)
         answers = _first_value(record, self.answers)
-        aliases = _first_value(record, self._alias_columns) if self.explode else record.get(ALIASES)
+        aliases = _first_value(record, self._in_items(ALIASES)) if self.explode else record.get(ALIASES)
         only_aliases = record.get(ONLY_ALIASES) is True
         if isinstance(answers, dict):  # it has its own offsets
             return answers, None, None, aliases, only_aliases

@@ -16,11 +16,12 @@ from chunker.inspecting.histogram import distribution
 from chunker.jobs.building import tokenize_unit
 from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.pairing import NONE
-from chunker.jobs.plan import Plan, Unit, make_plan
+from chunker.jobs.plan import Plan, make_plan
 from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.summary import compact_bytes, count_warnings
 from chunker.jobs.tally import overlap_warnings, repeated_ids
+from chunker.jobs.units import Unit
 from chunker.jobs.workers import map_unordered
 from chunker.reporter import Reporter
 from chunker.text import quote
@@ -73,7 +74,7 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
         hint = f'if it means "no answer", set input.no_answer: [{quote(marker)}]'
         reporter.warn(job.about(f"the contexts end in {quote(marker)}, which is also an answer; {hint}"))
     examined = np.concatenate([pairs_of(unit)["text"] for unit in units])
-    text_bytes = [_text_bytes(scanner.scan(job).facts, texts) for texts in (plan.pairs["text"], examined)]
+    text_bytes = [_text_bytes(scanner.scan(job).facts, texts) for texts in (plan.pairing.pairs["text"], examined)]
     sizes = _estimated_sizes(job, plan, counts, findings, *text_bytes)
     return {
         "split": job.name or None,

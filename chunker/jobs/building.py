@@ -13,9 +13,10 @@ from chunker.inputs.blocks import KEPT, decode_rows
 from chunker.inputs.kept import kept_array
 from chunker.inputs.rows import Problem, Row
 from chunker.jobs.pairing import NONE
-from chunker.jobs.plan import Plan, Unit
+from chunker.jobs.plan import Plan
 from chunker.jobs.split_job import SplitJob
 from chunker.jobs.tally import stop_at_bad_row
+from chunker.jobs.units import Unit
 from chunker.store.folder import samples_name, shard_name
 from chunker.store.shards import pack_tokens, write_stream
 from chunker.store.workspace import UnitResult
@@ -76,12 +77,12 @@ def _read_rows(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> Rows:
     table, rows = _take_rows(plan, pairs["question"], of_questions)
     kept = {name: table[KEPT + name] for name in of_questions}
     if job.config.input.documents:
-        known = pairs["document"] != NONE
+        known, asks_all = pairs["document"] != NONE, job.config.input.pairing == "all"
         of_documents, found = _take_rows(plan, pairs["document"][known], plan.kept_of_documents)
         at = np.cumsum(known) - 1
         kept |= {name: of_documents[KEPT + name].take(to_arrow(at, known)) for name in plan.kept_of_documents}
         rows = [
-            _with_document(row, found[place] if is_known else None, question if plan.asked_of_each else None)
+            _with_document(row, found[place] if is_known else None, question if asks_all else None)
             for row, place, is_known, question in zip(rows, at.tolist(), known, pairs["question"].tolist(), strict=True)
         ]
     return Rows(

@@ -10,10 +10,11 @@ from chunker.errors import BusyError, ConfigError
 from chunker.jobs import plan as plans
 from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.drafting import draft_manifest
-from chunker.jobs.plan import Plan, Unit
+from chunker.jobs.plan import Plan
 from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob
 from chunker.jobs.status import current_manifest, current_published, reasons
+from chunker.jobs.units import Unit
 from chunker.remote.location import Location
 from chunker.reporter import Reporter
 from chunker.store.commit import announce_splits, commit, commit_splits, settle

@@ -10,10 +10,10 @@ from chunker.config.resolved import ResolvedConfig
 from chunker.encoding.tokenizer import tokenizer_warnings
 from chunker.jobs.building import BuiltUnit, build_unit, check_room
 from chunker.jobs.locked_output import LockedOutput, lock_output
-from chunker.jobs.plan import Unit
 from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.summary import result_warnings, summarize
 from chunker.jobs.tally import identities, overlap_warnings
+from chunker.jobs.units import Unit
 from chunker.jobs.workers import map_unordered
 from chunker.reporter import Reporter
 from chunker.store.opening import open_splits

@@ -6,7 +6,7 @@ OLDEST_VENV ?= .venv-oldest
 TORCH ?= torch
 CONFIG ?= configs/bert.yaml
 DATA ?= $(or $(CHUNKER_TEST_DATA),../shared/data)
-SLOW_TESTS = $(addprefix tests/test_,$(addsuffix .py,interruptions nodes s3 slurm public_data limits urls packaging))
+SLOW_TESTS = $(addprefix tests/,$(addsuffix .py,jobs/test_interruptions jobs/test_nodes jobs/test_slurm remote/test_s3 remote/test_urls test_public_data test_limits test_packaging))
 QUICK_TESTS = --ignore tests/models $(addprefix --ignore ,$(SLOW_TESTS))
 
 .PHONY: run test test-slow test-models test-oldest lint bench picture clean

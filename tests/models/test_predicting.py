@@ -12,6 +12,7 @@ import torch
 import transformers
 
 import chunker
+from tests.jobs.test_nodes import Nodes, needs_nodes
 from tests.models.test_training import ROWS, SMALL, tiny
 from tests.support import (
     ROBERTA,
@@ -24,7 +25,6 @@ from tests.support import (
     tokenizer_folder,
 )
 from tests.test_docs import shell
-from tests.test_nodes import Nodes, needs_nodes
 
 
 def test_a_killed_prediction_resumes_and_tasks_share_the_work(project):

@@ -17,9 +17,9 @@ from pathlib import Path
 import pytest
 
 import chunker
+from tests.jobs.test_interruptions import kill, run_until
+from tests.jobs.test_slurm import needs_slurm
 from tests.support import COMMAND, SMALL_TOKENIZER, Project, jsonl, random_rows, row, snapshot
-from tests.test_interruptions import kill, run_until
-from tests.test_slurm import needs_slurm
 
 PROGRAM, FOLDER = os.environ.get("LOCAL_NETFS"), os.environ.get("LOCAL_NETFS_DIR")
 needs_nodes = pytest.mark.skipif(not (PROGRAM and FOLDER), reason="LOCAL_NETFS names no nodes to test on")

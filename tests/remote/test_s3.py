@@ -20,6 +20,7 @@ from types import SimpleNamespace
 import pytest
 
 import chunker
+from tests.jobs.test_slurm import needs_slurm
 from tests.support import (
     FERRY,
     NUMBERS,
@@ -33,7 +34,6 @@ from tests.support import (
     serving,
     snapshot,
 )
-from tests.test_slurm import needs_slurm
 
 ENDPOINT = os.environ.get("AWS_ENDPOINT_URL", "")
 pytestmark = pytest.mark.skipif(

@@ -1,4 +1,4 @@
-"""The piece path, the whole-text path and the obvious version must agree on any text."""
+"""The piece path, the whole-text path and the reference must agree on any text."""
 
 import json
 from dataclasses import replace
@@ -15,7 +15,7 @@ from chunker.encoding.cache import KEY_BYTES
 from chunker.encoding.cut_rules import _WORD_EXPRESSIONS, cut_rule
 from chunker.encoding.encoder import Encoder
 from chunker.jobs.workers import map_unordered
-from tests.obvious import obvious_output
+from tests.reference import reference_output
 from tests.support import (
     BERT,
     GPT2,
@@ -240,7 +240,7 @@ def rows(draw):
 
 @pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
 @pytest.mark.parametrize("name", [BERT, ROBERTA, T5])
-def test_runs_give_the_obvious_windows(project, name):
+def test_runs_give_the_reference_windows(project, name):
     @settings(max_examples=12)
     @given(st.lists(rows(), min_size=15, max_size=15), st.integers(14, 40), st.integers(0, 6), st.booleans())
     def agree(batch, max_length, stride, question_first):
@@ -249,7 +249,7 @@ def test_runs_give_the_obvious_windows(project, name):
         found = project.chunk(
             batch, name, windows=windows, input={"on_bad_row": "skip"}, output={"token_type_ids": True}
         )
-        assert found == obvious_output(name, batch, **windows)
+        assert found == reference_output(name, batch, **windows)
 
     agree()
 

@@ -13,7 +13,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import chunker
-from tests.obvious import plain_tokenizer
+from tests.reference import plain_tokenizer
 from tests.support import (
     BERT,
     DISTILBERT,

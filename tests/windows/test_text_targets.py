@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import chunker
-from tests.obvious import plain_tokenizer
+from tests.reference import plain_tokenizer
 from tests.support import BERT, FERRY, FLAN, NUMBERS, ROBERTA, labels, row, sample_rows, spans, tokenizer_folder
 
 PROMPT = "question: {question} context: {context}"

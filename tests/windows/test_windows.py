@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 import chunker
-from tests.obvious import obvious_output, plain_tokenizer
+from tests.reference import plain_tokenizer, reference_output
 from tests.support import (
     BERT,
     DISTILBERT,
@@ -69,7 +69,7 @@ def test_optional_columns_can_be_left_out(project):
 def test_sample_data_follows_the_rules(project, name, question_first):
     settings = {"max_length": 96, "stride": 24, "question_first": question_first}
     windows = project.chunk(sample_rows(), name, windows=settings, output={"token_type_ids": True})
-    assert windows == obvious_output(name, sample_rows(), **settings)
+    assert windows == reference_output(name, sample_rows(), **settings)
 
 
 def test_a_question_that_leaves_no_room_is_a_bad_row_with_remedies(project):

@@ -16,7 +16,7 @@ def plain_tokenizer(name):
     return tokenizer
 
 
-def obvious_windows(name, question, context, spans, max_length, stride, question_first=True):
+def reference_windows(name, question, context, spans, max_length, stride, question_first=True):
     """One row's windows, or None for a bad row. `spans` are the characters of its answers."""
     tokenizer, texts = plain_tokenizer(name), (question.lstrip(), context)
     if not question.strip() or not context.strip():
@@ -59,12 +59,12 @@ def obvious_windows(name, question, context, spans, max_length, stride, question
         first += room - stride
 
 
-def obvious_output(name, rows, **settings):
+def reference_output(name, rows, **settings):
     """For rows whose answers are at their offsets."""
     found = []
     for index, row in enumerate(rows):
         given = zip(row["answers"]["text"], row["answers"]["answer_start"], strict=True)
         spans = [(at + text.index(text.strip()), at + len(text.rstrip())) for text, at in given if text.strip()]
-        for window in obvious_windows(name, row["question"], row["context"], spans, **settings) or ():
+        for window in reference_windows(name, row["question"], row["context"], spans, **settings) or ():
             found.append(window | {"sample_index": index, "example_id": str(row.get("id", index))})
     return found

@@ -8,6 +8,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+from hypothesis import settings
+
+from tests.support import (
+    NUMBERS,
+    row,
+)
+
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=12, help="how many runs to kill at seeded moments")
@@ -23,3 +30,11 @@ def project(tmp_path):
 def either(project, request):
     """A project, once in each layout."""
     return project.configure(output={"layout": request.param})
+
+
+@pytest.fixture(scope="module")
+def numbers(tmp_path_factory):
+    """Ten windows of up to 16 tokens, whose contexts start at token 5, and then one of 8."""
+    project = Project(tmp_path_factory.mktemp("numbers"))
+    project.run([row(NUMBERS, ("9 10", 16), id="long"), row("a b", id="short")])
+    return project.output

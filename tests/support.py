@@ -233,3 +233,7 @@ def like_a_clone(folder):
     for name in ("configs", "sample_data"):
         shutil.copytree(ROOT / name, folder / name)
     return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def windows_of(output, without=()):
+    return chunker.open(output).to_dataset().remove_columns(list(without)).to_list()

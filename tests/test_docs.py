@@ -10,15 +10,10 @@ import yaml
 
 import chunker
 from chunker.config.schema import Config
+from tests.processes import shell
 from tests.support import BERT, ROOT, code_blocks, jsonl, labels, like_a_clone, row
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def shell(script, folder, env):
-    done = subprocess.run(["sh", "-ec", script], cwd=folder, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr
 
 
 def test_the_readme(tmp_path):

@@ -2,16 +2,14 @@
 
 import gzip
 import multiprocessing
-import os
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import chunker
+from tests.processes import without_privileges
 from tests.support import (
-    COMMAND,
     FERRY,
     MULTILINGUAL_BERT,
     NUMBERS,
@@ -24,12 +22,6 @@ from tests.support import (
 )
 
 WIDE = {"max_length": 64}
-
-
-def without_privileges(project, *arguments):
-    """Root may enter any folder, unless it gives up that right."""
-    dropping = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
-    return subprocess.run([*dropping, *COMMAND, *arguments], cwd=project.folder, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("path", ["data/**/*.jsonl", "data/*/x.jsonl", "data"])

@@ -16,21 +16,12 @@ from tests.support import (
     MULTILINGUAL_BERT,
     NUMBERS,
     T5,
-    Project,
     decode_labels,
     label_logits,
     row,
     sample_rows,
     stacked,
 )
-
-
-@pytest.fixture(scope="module")
-def numbers(tmp_path_factory):
-    """Ten windows of up to 16 tokens, whose contexts start at token 5, and then one of 8."""
-    project = Project(tmp_path_factory.mktemp("numbers"))
-    project.run([row(NUMBERS, ("9 10", 16), id="long"), row("a b", id="short")])
-    return project.output
 
 
 def logits(*spans):

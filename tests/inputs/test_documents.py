@@ -7,14 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import chunker
-from tests.support import FERRY, NUMBERS, USUAL_WINDOWS, random_rows, read_jsonl, row, sample_rows, snapshot
+from tests.support import FERRY, NUMBERS, USUAL_WINDOWS, random_rows, read_jsonl, row, sample_rows, snapshot, windows_of
 
 ASKING_ALL = {"path": "questions.txt", "documents": {"path": "corpus", "pairing": "all"}}
 BY_ID = {"documents": {"path": "documents.jsonl"}}
-
-
-def windows_of(output, without=()):
-    return chunker.open(output).to_dataset().remove_columns(list(without)).to_list()
 
 
 def question(document_id, *answers, **more):

@@ -4,7 +4,6 @@ import errno
 import gzip
 import itertools
 import json
-import multiprocessing
 import os
 import random
 import resource
@@ -21,34 +20,10 @@ import datasets
 import pytest
 
 import chunker
+from tests.processes import kill, run_until
 from tests.support import COMMAND, LAYOUTS, SMALL_TOKENIZER, USUAL_WINDOWS, Project, jsonl, random_rows, row, snapshot
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="processes are watched through /proc")
-
-STEPS = {"os.rename", "os.remove", "os.rmdir", "os.utime", "os.truncate"}
-
-
-def run_until(config, step, fault, once=lambda: True):
-    """Run in a child that meets `fault` just before its nth change to the disk, counted `once` that holds.
-
-    Returns whether it got that far.
-    """
-
-    def child():
-        steps = itertools.count()
-        sys.addaudithook(lambda event, _: event in STEPS and once() and next(steps) == step and fault())
-        with suppress(OSError):
-            chunker.run(config)
-        os._exit(next(steps) > step)
-
-    process = multiprocessing.get_context("fork").Process(target=child)
-    process.start()
-    process.join()
-    return process.exitcode != 0
-
-
-def kill():
-    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def fill_disk():

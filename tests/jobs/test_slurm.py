@@ -2,18 +2,14 @@
 
 import json
 import os
-import shutil
 import subprocess
 import time
 
 import pytest
 
 import chunker
+from tests.cluster import needs_slurm
 from tests.support import Project, code_blocks, like_a_clone, random_rows, snapshot
-
-needs_slurm = pytest.mark.skipif(
-    not (os.environ.get("SLURM_CONF") and shutil.which("sbatch")), reason="SLURM_CONF names no Slurm to test on"
-)
 
 
 def slurm(*command):

@@ -7,7 +7,7 @@ import transformers
 from transformers import AutoModelForSeq2SeqLM, DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 import chunker
-from tests.models.test_training import MODELS
+from tests.models.tiny_models import MODELS
 from tests.support import ROBERTA, T5, Project, row
 
 # The answer is no span, and depends on the context.

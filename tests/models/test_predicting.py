@@ -12,8 +12,9 @@ import torch
 import transformers
 
 import chunker
-from tests.jobs.test_nodes import Nodes, needs_nodes
-from tests.models.test_training import ROWS, SMALL, tiny
+from tests.cluster import Nodes, needs_nodes
+from tests.models.tiny_models import ROWS, SMALL, tiny
+from tests.processes import shell
 from tests.support import (
     ROBERTA,
     code_blocks,
@@ -24,7 +25,6 @@ from tests.support import (
     sample_rows,
     tokenizer_folder,
 )
-from tests.test_docs import shell
 
 
 def test_a_killed_prediction_resumes_and_tasks_share_the_work(project):

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 from transformers import Trainer, TrainingArguments
 
 import chunker
-from tests.models.test_training import ROWS, tiny
+from tests.models.tiny_models import ROWS, tiny
 from tests.support import ROOT, random_rows
 
 

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 from transformers import Trainer, TrainingArguments
 
 import chunker
-from tests.models.test_training import tiny
+from tests.models.tiny_models import tiny
 
 folder, seen = Path(sys.argv[1]), defaultdict(list)
 windows = chunker.open(folder / "out", overrides={"windows.max_length": 32})

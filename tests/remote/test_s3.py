@@ -20,7 +20,7 @@ from types import SimpleNamespace
 import pytest
 
 import chunker
-from tests.jobs.test_slurm import needs_slurm
+from tests.cluster import needs_slurm
 from tests.support import (
     FERRY,
     NUMBERS,

@@ -83,3 +83,12 @@ def test_settings_from_a_later_release_are_not_ignored(built, live, tmp_path):
         (tmp_path / name).write_text((tmp_path / name).read_text().replace('"stride"', '"later": 1, "stride"'))
         with pytest.raises(chunker.OutputError, match=r"(?i)upgrade"):
             open_it(tmp_path)
+
+
+def test_a_chunker_from_a_tokenizer_predicts(project):
+    live = chunker.Chunker.from_tokenizer(
+        project.settings["tokenizer"]["name"], overrides={"windows.max_length": 16, "windows.stride": 4}
+    )
+    forty = live.chunk("a", "40")[0]["input_ids"][-2]
+    answers = live.predict(lambda batch: ((batch["input_ids"] == forty) * 9.0,) * 2, "Which?", [NUMBERS, "a 40"])
+    assert [(answer.sample_index, answer.start) for answer in answers] == [(0, 108), (1, 2)]

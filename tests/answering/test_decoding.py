@@ -187,3 +187,13 @@ def test_answers_that_do_not_belong_are_refused(numbers, change, message):
 def test_no_answer_without_a_cls_token_and_with_the_context_first(project):
     project.run([row("one two"), row("one two", ("two", 4)), row("one")], T5, windows={"question_first": False})
     assert [answer.text for answer in decode_labels(project.output)] == ["", "two", ""]
+
+
+def test_nan_at_the_cls_token_and_bare_texts_are_refused(project):
+    project.run([row("a b")])
+    start, end = label_logits(next(iter(chunker.batches(project.output, return_tensors="np"))))
+    start[0, 0] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        chunker.decode(project.output, start, end)
+    with pytest.raises(ValueError, match="must be Answers"):
+        chunker.score(project.output, ["Bergen"])

@@ -8,12 +8,22 @@ import json
 from codecs import BOM_UTF8
 
 import datasets
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import chunker
-from tests.support import NUMBERS, Project, jsonl, random_rows, read_jsonl, read_table, row, spans
+from tests.support import (
+    NUMBERS,
+    Project,
+    jsonl,
+    random_rows,
+    read_jsonl,
+    read_table,
+    row,
+    spans,
+)
 
 TRICKY = 'He said "no";\r\nthen,\tleft\u2028for Köln.\x85 Yes'
 ROWS = [
@@ -293,3 +303,22 @@ def test_parquet_that_is_named_for_the_codec_inside_it(project, codec):
     expected = project.chunk(ROWS)
     project.write(f"data/df.parquet.{codec}", parquet(compression=codec))
     assert project.chunk(input={"path": "data"}) == expected
+
+
+def test_a_csv_row_that_breaks_off_is_bad(project):
+    frame = pd.DataFrame({"question": "Who?", "context": ["a\rb c", "d"], "answer_text": ["c", "d"], "answer_start": 0})
+    project.write("in.csv", frame.to_csv(index=False).replace('"', ""))
+    summary = project.run(input={"path": "in.csv", "on_bad_row": "skip"})
+    assert (summary["samples"], summary["unanswerable"]) == (1, 0)
+
+
+def test_raw_tsv_needs_its_setting(project):
+    project.write("in.tsv", 'question\tcontext\nWho?\t"a b\nWhy?\tc d"\n')
+    with pytest.raises(chunker.DataError, match=r"input\.csv\.quote: null"):
+        project.run(input={"path": "in.tsv"})
+    assert project.run(input={"csv": {"quote": None}})["samples"] == 2
+
+
+def test_gzip_with_trailing_zeros(project):
+    project.write("in.jsonl.gz", gzip.compress(jsonl([row()])) + bytes(512))
+    assert project.run(input={"path": "in.jsonl.gz"})["samples"] == 1

@@ -7,9 +7,21 @@ import datasets
 import pytest
 
 import chunker
-from tests.support import BERT, NUMBERS, SAMPLE_DATA, Project, random_rows, row, sample_rows, snapshot, tokenizer_folder
+from tests.support import (
+    BERT,
+    MULTILINGUAL_BERT,
+    NUMBERS,
+    SAMPLE_DATA,
+    Project,
+    random_rows,
+    row,
+    sample_rows,
+    snapshot,
+    tokenizer_folder,
+)
 
 HOSTILE = "[bold red]x[/] \x1b[31my\x1b]0;z\x07 :smile: \u202e"
+WIDE = {"max_length": 64}
 
 
 def init(project, data, *options, code=0):
@@ -171,3 +183,28 @@ def test_users_text_is_shown_and_not_obeyed(project, arguments, code):
     assert r"\x1b[31my\x1b]0;z\x07 :smile: \u202e" in text
     assert not set(text) & set("\x1b\x07\u202e")
     assert arguments[0] == "check" or "[bold red]" in text
+
+
+@pytest.mark.parametrize(
+    ("rows", "windows", "message"),
+    [
+        ([row("Oslo is north of Rome", ("Oslo", 9))], {}, r"most answers needed repair.*input\.offset_unit"),
+        ([row("鱻魑魅 a")], {}, "75% of the contexts' tokens are the tokenizer's unknown token"),
+        ([row("a " * 2000)], {"max_length": 384, "stride": 370}, "stride is the overlap, not the step"),
+    ],
+)
+def test_run_and_check_warn(project, rows, windows, message):
+    with pytest.warns(chunker.ChunkerWarning, match=message) as caught:
+        project.run(rows, windows=windows)
+    assert str(caught[0].message) in project.ask("check", project.config)["warnings"]
+
+
+def test_unknown_tokens_and_widened_answers_are_counted_and_shown(project):
+    rows = [row("배에는 3명의 선원이 있다.", ("3명", 4)), row("a \U0001f6a2"), row("a \U0001f6a2", question="Why?")]
+    project.configure(rows, MULTILINGUAL_BERT, windows=WIDE)
+    summary = project.ask("run", project.config)
+    assert (summary["documents"], summary["unknown_tokens"], summary["widened_answers"]) == (2, 1, 1)
+    text = project.cli("check", project.config).stdout
+    assert ("'3명' at 4 becomes '3명의'" in text, "id '1': '\U0001f6a2'" in text) == (True, True)
+    project.write("zh.jsonl", [row("鱻魑魅")])
+    assert "unknown token" in project.cli("init", "zh.jsonl", "--config", "zh.yaml").stderr

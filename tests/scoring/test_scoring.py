@@ -11,7 +11,16 @@ import pytest
 
 import chunker
 from chunker.answering.answer_files import as_line
-from tests.support import FERRY, MULTILINGUAL_BERT, NUMBERS, decode_labels, label_logits, label_model, row, snapshot
+from tests.support import (
+    FERRY,
+    MULTILINGUAL_BERT,
+    NUMBERS,
+    decode_labels,
+    label_logits,
+    label_model,
+    row,
+    snapshot,
+)
 
 ROWS = [
     row(FERRY, ("Bergen at noon", 15), ("at night", 54), id="a", question="When?", part="x"),
@@ -271,3 +280,10 @@ def test_predict_writes_over_nothing_but_answers(project, target):
     before = snapshot(project.folder)
     assert "does not hold answers" in project.cli("predict", "out", "any", "--to", target, code=2).stderr
     assert snapshot(project.folder) == before
+
+
+def test_mrqa_scores_against_all_its_answers(project):
+    question = {"qid": "a", "question": "Where?", "answers": ["New York City", "NYC"]}
+    detected = {"detected_answers": [{"text": "NYC", "char_spans": [[3, 5]]}]}
+    project.run([{"header": {}}, {"context": "In NYC.", "qas": [question | detected]}])
+    assert chunker.score(project.output, {"a": "New York City"})["exact_match"] == 100

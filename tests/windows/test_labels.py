@@ -3,10 +3,21 @@
 import pytest
 
 import chunker
-from tests.support import NUMBERS, ROBERTA, labels, read_jsonl, read_table, row
+from tests.support import (
+    FERRY,
+    NUMBERS,
+    ROBERTA,
+    labels,
+    read_jsonl,
+    read_table,
+    row,
+    spans,
+)
 
 BOAT = "The boat is in Oslo"
 FAR = "." * 40
+WIDE = {"max_length": 64}
+THREE = row(NUMBERS, ("2", 2), ("4 5", 6), ("2", 2), ("40", 108), id="three")
 
 
 @pytest.mark.parametrize(
@@ -146,3 +157,38 @@ def test_dropping_every_window_is_a_warning(project):
         project.run([row()], labels={"negatives": 0})
     assert len(chunker.load(project.output)) == 0
     assert project.ask("stats", "out")["windows"] == 0
+
+
+@pytest.mark.filterwarnings("ignore:most answers needed repair")
+@pytest.mark.parametrize(
+    ("each", "settings", "expected"),
+    [
+        (row(FERRY, ("Bergen", 47), is_impossible=True), {}, []),
+        (row(FERRY) | {"answers": {"text": "", "answer_start": 47, "answer_end": 53}}, {}, [(47, 53)]),
+        (row("Head north, or no?", ("no", None)), {}, [(15, 17)]),
+        (row("Oslo is north of Rome and the capital is Oslo", ("Oslo", 9)), {"offset_unit": "words"}, [(41, 45)]),
+    ],
+)
+def test_the_right_characters_are_labelled(project, each, settings, expected):
+    project.run([each], input=settings, windows=WIDE)
+    assert spans(project.output) == expected
+
+
+def test_a_word_inside_another_is_no_answer(project):
+    with pytest.raises(chunker.DataError, match="only part of a word"):
+        project.run([row("The ferry sailed north all day.", ("no", None))])
+
+
+def test_the_summary_describes_what_is_stored(project):
+    summary = project.run([row(NUMBERS, ("10 11", 18))], labels={"negatives": 0})
+    assert (summary["windows"], summary["partial_windows"]) == (1, 0)
+
+
+def test_each_gives_a_window_once_for_each_distinct_span(either):
+    first = either.run([THREE])
+    assert (first["unused_answers"], spans(either.output)) == (1, [(2, 3), (108, 110), (108, 110)])
+    assert "1 answer behind another" in either.cli("check", either.config).stdout
+    each = either.run(labels={"answers": "each"})
+    assert (each["unused_answers"], each["windows"]) == (0, first["windows"] + 1)
+    assert labels(chunker.open(either.output))[:2] == [(0, 6, 6), (0, 8, 9)]
+    assert "1 ⟦2⟧ 3 ⟦4 5⟧ 6" in either.cli("show", "out").stdout

@@ -1,0 +1,29 @@
+"""Which files below an input path are read."""
+
+import pytest
+
+from tests.processes import without_privileges
+from tests.support import (
+    row,
+)
+
+
+@pytest.mark.parametrize("path", ["data/**/*.jsonl", "data/*/x.jsonl", "data"])
+@pytest.mark.parametrize("mode", [0o000, 0o444])
+def test_a_folder_that_cannot_be_entered(project, path, mode):
+    for name in "ab":
+        project.write(f"data/{name}/x.jsonl", [row()])
+    project.run(input={"path": path})
+    (project.folder / "data/b").chmod(mode)
+    done = without_privileges(project, "run", project.config)
+    (project.folder / "data/b").chmod(0o755)
+    assert (done.returncode, "data/b may hold input" in done.stderr, len(project.windows())) == (1, True, 20)
+
+
+@pytest.mark.parametrize("path", ["data", "data/**/*.jsonl"])
+def test_links_and_other_outputs_in_an_input_folder(project, path):
+    project.write("data/v1/a.jsonl", [row(), row(" ")])
+    (project.folder / "data/latest").symlink_to("v1")
+    (project.folder / "data/current").symlink_to(".")
+    project.run(input={"path": path, "on_bad_row": "skip"}, output={"path": "data/other"})
+    assert project.run(output={"path": "out"})["rows"] == 2

@@ -1,0 +1,53 @@
+"""Negatives drawn anew for each epoch, and batches that resume."""
+
+import pickle
+
+import pytest
+
+import chunker
+from tests.support import random_rows
+
+
+@pytest.fixture
+def windows(either):
+    either.run(random_rows(20, 60))
+    return chunker.open(either.output)
+
+
+def places(windows):
+    return list(zip(windows.column("sample_index"), windows.column("window_index"), strict=True))
+
+
+def test_resampling_keeps_all_answers_and_draws_the_rest_anew(windows):
+    answered, drawn = set(places(windows.select(windows.column("has_answer")))), windows.resample(2, seed=1)
+    epochs = []
+    for epoch in (0, 1, 0):
+        drawn.set_epoch(epoch)
+        epochs.append(set(places(drawn)))
+        assert (len(drawn), len(epochs[-1]), answered < epochs[-1]) == (3 * len(answered), len(drawn), True)
+        assert places(pickle.loads(pickle.dumps(drawn))) == places(drawn)
+    assert epochs[0] == epochs[2] != epochs[1]
+    assert set(places(windows.resample(2, seed=2))) != epochs[0]
+    assert len(windows.resample(1000)) == len(windows)
+
+
+def ids(batches):
+    return [batch["input_ids"].tolist() for batch in batches]
+
+
+def test_batches_are_indexable_and_resume(windows):
+    options = {"shuffle": True, "return_tensors": "np"}
+    epoch, later = (chunker.batches(windows.resample(), 4, epoch=n, **options) for n in (0, 1))
+    assert ids([epoch[2], epoch[-1]]) == [ids(epoch)[2], ids(epoch)[-1]]
+    assert ids(epoch) != ids(later)
+    resumed = chunker.batches(windows.resample(), 4, start_step=3, **options)
+    assert ids(resumed) == ids(epoch)[3:]
+    resumed.set_epoch(1)
+    assert ids(resumed) == ids(later)
+
+
+def test_the_rank_comes_from_the_launcher(windows, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    found, told = (chunker.batches(windows, 4, rank=r, world_size=2, return_tensors="np") for r in ("auto", 1))
+    assert ids(found) == ids(told)

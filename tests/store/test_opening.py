@@ -1,0 +1,47 @@
+"""Opening an output that is damaged, oddly placed, or being replaced."""
+
+import multiprocessing
+
+import pytest
+
+import chunker
+from tests.processes import without_privileges
+from tests.support import (
+    NUMBERS,
+    Project,
+    decode_labels,
+    row,
+)
+
+
+def test_another_users_work_folder_does_not_matter(project):
+    project.run([row()])
+    (project.output / ".chunker.work").mkdir(0o000)
+    assert without_privileges(project, "stats", "out").returncode == 0
+
+
+def test_a_name_with_two_colons_is_a_folder(project, monkeypatch):
+    project.run([row()], output={"path": "o"})
+    project.run([row("a")], output={"path": "o::x"})
+    monkeypatch.chdir(project.folder)
+    assert len(chunker.load("o::x")) == 1
+
+
+def rebuild_often(folder, layout):
+    for turn in range(30):
+        Project(folder).run(windows={"stride": 2 + 2 * (turn % 2)}, output={"layout": layout})
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_opening_during_commits_gives_the_old_output_or_the_new(either):
+    layout = either.run([row(NUMBERS, ("10", 18))])["layout"]
+    writer, seen = (
+        multiprocessing.get_context("fork").Process(target=rebuild_often, args=(either.folder, layout)),
+        set(),
+    )
+    writer.start()
+    while writer.is_alive():
+        windows = chunker.open(either.output)
+        seen |= {len(windows), len(chunker.load(either.output))}
+        assert decode_labels(windows)[0].text == "10"
+    assert (seen, writer.exitcode) == ({8, 10}, 0)

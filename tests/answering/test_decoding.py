@@ -1,16 +1,12 @@
-"""`decode` and `score`."""
+"""`decode`."""
 
 import tracemalloc
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import chunker
-from chunker.answering.span_search import best_spans
 from tests.support import (
     FAMILIES,
     MULTILINGUAL_BERT,
@@ -107,17 +103,6 @@ def test_logits_that_do_not_fit_are_refused(numbers, arguments, message):
         chunker.decode(numbers, *arguments)
 
 
-@settings(max_examples=200)
-@given(st.integers(0, 10**6), st.integers(1, 14), st.integers(1, 6), st.none() | st.integers(1, 6))
-def test_the_best_spans_are_those_of_a_search_through_all(seed, width, count, longest):
-    start, end = np.random.default_rng(seed).integers(-4, 5, (2, 1, width)).astype(float)
-    pairs = [(i, j) for i in range(width) for j in range(i, min(i + (longest or width), width))]
-    expected = sorted((start[0, i] + end[0, j] for i, j in pairs), reverse=True)[:count]
-    scores, first, last = (values[0, : len(expected)] for values in best_spans(start, end, count, longest))
-    assert scores.tolist() == expected == (start[0, first] + end[0, last]).tolist()
-    assert set(zip(first, last, strict=True)) <= set(pairs)
-
-
 @pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
 def test_memory_is_not_quadratic_in_the_window(project):
     project.run([row("a " * 16_000 + "b", ("b", 32_000))], windows={"max_length": 16_384})
@@ -128,30 +113,6 @@ def test_memory_is_not_quadratic_in_the_window(project):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (answer.text, peak < 16_000**2 / 20) == ("b", True)
-
-
-def scored(project, golds, texts):
-    context = "The cat, a big dog."
-    rows = [row(context, *((text, context.index(text)) for text in gold)) for gold in golds]
-    project.run([*rows, row(" ")], input={"on_bad_row": "skip"})
-    answers = [replace(answer, text=text) for answer, text in zip(decode_labels(project.output), texts, strict=True)]
-    return chunker.score(project.output, reversed(answers))
-
-
-def test_squad_1_scores(project):
-    figures = scored(project, [["The cat,"], ["cat", "big dog"], ["dog"], ["dog"]], ["CAT", "a dog", "cat", ""])
-    assert figures == pytest.approx({"exact_match": 25, "f1": 100 * (1 + 2 / 3) / 4, "samples": 4, "rejected": 1})
-
-
-def test_squad_2_scores(project):
-    figures = scored(project, [[], [], ["big dog"], ["cat"]], ["", "cat", "dog", ""])
-    assert (figures["exact_match"], figures["f1"]) == pytest.approx((25, 100 * (1 + 2 / 3) / 4))
-    assert (figures["unanswerable_exact_match"], figures["answerable_f1"]) == pytest.approx((50, 100 / 3))
-
-
-def test_samples_without_an_answer_count_as_wrong(numbers):
-    with pytest.warns(chunker.ChunkerWarning, match="no answer was given for 1 sample"):
-        assert chunker.score(numbers, decode_labels(numbers)[:1])["exact_match"] == 50
 
 
 def test_dropped_windows_are_a_warning(project):
@@ -173,15 +134,6 @@ def test_outputs_that_cannot_be_decoded_or_scored(project):
 def test_logits_for_only_some_of_a_samples_windows_are_a_warning(numbers):
     with pytest.warns(chunker.ChunkerWarning, match="8 more windows without logits"):
         assert len(chunker.decode(numbers, *np.zeros((2, 2, 16)), rows=[3, 1])) == 1
-
-
-@pytest.mark.parametrize(
-    ("change", "message"), [({"example_id": "x"}, "another output's"), ({"text": "x"}, "two different")]
-)
-def test_answers_that_do_not_belong_are_refused(numbers, change, message):
-    answers = decode_labels(numbers)
-    with pytest.raises(ValueError, match=message):
-        chunker.score(numbers, [*answers, replace(answers[0], **change)])
 
 
 def test_no_answer_without_a_cls_token_and_with_the_context_first(project):

@@ -2,9 +2,14 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import chunker
-from tests.support import row
+from chunker.answering.spans import best_spans
+from tests.support import (
+    row,
+)
 
 
 def peaks(starts, ends, width=16):
@@ -60,3 +65,14 @@ def test_probabilities_are_over_the_context_and_cls(project):
     assert (answer.text, answer.probability) == ("1 2", pytest.approx(6 / 8 * 5 / 8))
     (none,) = chunker.decode(project.output, start, end, null_threshold=-9)
     assert (none.text, none.spans, none.score, none.probability) == ("", [], none.null_score, pytest.approx(2 / 64))
+
+
+@settings(max_examples=200)
+@given(st.integers(0, 10**6), st.integers(1, 14), st.integers(1, 6), st.none() | st.integers(1, 6))
+def test_the_best_spans_are_those_of_a_search_through_all(seed, width, count, longest):
+    start, end = np.random.default_rng(seed).integers(-4, 5, (2, 1, width)).astype(float)
+    pairs = [(i, j) for i in range(width) for j in range(i, min(i + (longest or width), width))]
+    expected = sorted((start[0, i] + end[0, j] for i, j in pairs), reverse=True)[:count]
+    scores, first, last = (values[0, : len(expected)] for values in best_spans(start, end, count, longest))
+    assert scores.tolist() == expected == (start[0, first] + end[0, last]).tolist()
+    assert set(zip(first, last, strict=True)) <= set(pairs)

@@ -13,9 +13,15 @@ import pytest
 
 import chunker
 from chunker.cli.terminal import progress_line
-from tests.support import COMMAND, NUMBERS, SAMPLE_DATA, row
+from tests.support import (
+    COMMAND,
+    NUMBERS,
+    SAMPLE_DATA,
+    row,
+)
 
 COMMANDS = ["init", "check", "run", "submit", "status", "verify", "stats", "show", "predict", "score"]
+HOSTILE = "[bold red]x[/] \x1b[31my\x1b]0;z\x07 :smile: \u202e"
 
 
 def on_a_terminal(project, *arguments, **env):
@@ -138,18 +144,28 @@ def test_closed_or_full_streams(project):
     assert (done.returncode, done.stderr) == (1, "error: the result cannot be written: No space left on device.\n")
 
 
-def test_a_long_window_is_shown_shortened(project):
-    context = "word " * 4000 + "here" + " word" * 4000
-    project.run([row(context, ("here", 20_000), ("word", 0))], windows={"max_length": 8192})
-    text = project.cli("show", "out").stdout
-    assert ("⟦here⟧" in text, "⟦word⟧" in text, len(text.splitlines()) < 40) == (True, True, True)
-
-
 def test_a_rate_below_one_a_second():
     assert progress_line(3, 12, "window", 12.0) == "3 windows at 0.25 windows/s, 25% done, 36 s left"
 
 
-def test_stats_of_one_split(project):
-    project.run([row()], splits={"x": {}, "y": {"windows": {"stride": 2}}})
-    assert project.ask("stats", "out", "--split", "y")["windows"] == 8
-    assert "has the splits x, y" in project.cli("stats", "out", "--split", "z", code=1).stderr
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["check", "chunker.yaml"], 0),
+        (["show", HOSTILE], 0),
+        (["show", HOSTILE, "--tokens"], 0),
+        (["stats", HOSTILE], 0),
+        (["verify", HOSTILE], 0),
+        (["run", "chunker.yaml"], 0),
+        (["run", "chunker.yaml", "--set", "input.on_bad_row=fail"], 1),
+    ],
+)
+def test_users_text_is_shown_and_not_obeyed(project, arguments, code):
+    project.write(f"{HOSTILE}.jsonl", [row(HOSTILE, ("x", 9), question=HOSTILE, id=HOSTILE), row(" ", id=HOSTILE)])
+    settings = {"input": {"path": f"{HOSTILE}.jsonl", "on_bad_row": "skip"}, "output": {"path": HOSTILE}}
+    project.run(windows={"max_length": 128}, **settings)
+    done = project.cli(*arguments, code=code, env={"COLUMNS": "300"})
+    text = done.stdout + done.stderr
+    assert r"\x1b[31my\x1b]0;z\x07 :smile: \u202e" in text
+    assert not set(text) & set("\x1b\x07\u202e")
+    assert arguments[0] == "check" or "[bold red]" in text

@@ -4,7 +4,12 @@ import datasets
 import pytest
 
 import chunker
-from tests.support import NUMBERS, label_logits, row
+from tests.support import (
+    NUMBERS,
+    label_logits,
+    random_rows,
+    row,
+)
 
 
 @pytest.fixture
@@ -84,3 +89,34 @@ def test_a_missing_column_names_its_split(split):
     split.write("dev.jsonl", [{"question": "Which?"}])
     with pytest.raises(chunker.ConfigError, match=r"^dev: input\.columns\.context"):
         split.run()
+
+
+def test_shares_keep_documents_together_and_in_their_place(either):
+    def split_ids(documents):
+        rows = [each | {"id": f"{each['id']}/{n}"} for n in range(2) for each in random_rows(documents, 8)]
+        either.run(rows, splits={"train": {"share": 0.7}, "test": {"share": 0.3}})
+        opened = {name: chunker.open(either.output, split=name) for name in ("train", "test")}
+        assert all(
+            set(w.column("sample_index")) == set(range(len(set(w.column("example_id"))))) for w in opened.values()
+        )
+        return [{id.partition("/")[0] for id in windows.column("example_id")} for windows in opened.values()]
+
+    train, test = split_ids(200)
+    assert (len(train | test), train & test, 120 < len(train) < 160) == (200, set(), True)
+    more_train, more_test = split_ids(300)
+    assert (train < more_train, test < more_test) == (True, True)
+    either.configure(input={"seed": 1})
+    assert split_ids(200) != [train, test]
+
+
+def test_shares_above_one_are_refused(project):
+    with pytest.raises(chunker.ConfigError, match=r"add up to 1\.2"):
+        project.run([row()], splits={"a": {"share": 0.6}, "b": {"share": 0.6}})
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+def test_what_two_splits_have_in_common_is_a_warning(project, command):
+    project.write("test.jsonl", [row(id="y"), row("b", id="x")])
+    project.configure([row(id="w"), row("a", id="x")], splits={"train": {}, "test": {"input": {"path": "test.jsonl"}}})
+    first, second = project.ask(command, project.config)["warnings"]
+    assert ("share 1 document" in first, "'y'" in first, "share 1 id, such as 'x'" in second) == (True, True, True)

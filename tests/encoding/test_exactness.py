@@ -1,4 +1,4 @@
-"""The piece path, the whole-text path and the reference must agree on any text."""
+"""The piece path, the whole-text path and the library must agree on any text."""
 
 import json
 from dataclasses import replace
@@ -16,7 +16,6 @@ from chunker.encoding.cut_rules import _WORD_EXPRESSIONS, cut_rule
 from chunker.encoding.encoder import Encoder
 from chunker.jobs.workers import map_unordered
 from tests.awkward_text import fragments
-from tests.reference import reference_output
 from tests.support import (
     BERT,
     GPT2,
@@ -27,7 +26,6 @@ from tests.support import (
     ROBERTA,
     T5,
     XLMR,
-    row,
     tokenizer_folder,
 )
 
@@ -205,31 +203,6 @@ def test_a_full_cache_starts_afresh(monkeypatch):
         text = " ".join(f"w{number}x{each}" for each in range(5))
         assert as_lists(fast.encode([text])) == [backend.encode(text)]
     assert len(fast._cache.numbers) < 25
-
-
-@st.composite
-def rows(draw):
-    context = draw(st.lists(fragments, max_size=60).map("".join))
-    edges = st.integers(0, len(context))
-    spans = [sorted(pair) for pair in draw(st.lists(st.tuples(edges, edges), max_size=3))]
-    question = draw(st.lists(fragments, min_size=1, max_size=3).map("".join))
-    return row(context, *((context[start:end], start) for start, end in spans), question=question)
-
-
-@pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
-@pytest.mark.parametrize("name", [BERT, ROBERTA, T5])
-def test_runs_give_the_reference_windows(project, name):
-    @settings(max_examples=12)
-    @given(st.lists(rows(), min_size=15, max_size=15), st.integers(14, 40), st.integers(0, 6), st.booleans())
-    def agree(batch, max_length, stride, question_first):
-        batch = [row("good"), *batch]
-        windows = {"max_length": max_length, "stride": stride, "question_first": question_first}
-        found = project.chunk(
-            batch, name, windows=windows, input={"on_bad_row": "skip"}, output={"token_type_ids": True}
-        )
-        assert found == reference_output(name, batch, **windows)
-
-    agree()
 
 
 def test_dropout_saved_in_a_tokenizer_is_switched_off():

@@ -2,12 +2,18 @@
 
 import json
 
+import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import chunker
-from tests.support import NUMBERS, labels, read_table, row
+from tests.support import (
+    NUMBERS,
+    labels,
+    read_table,
+    row,
+)
 
 TEN = [(0, 14, 14), (1, 8, 8)]
 PAIR = {"question": "Which one?", "context": NUMBERS}
@@ -176,3 +182,27 @@ def test_a_file_without_the_answers_column_among_others_is_a_warning(project, ki
         (project.folder / f"in.{kind}").rename(project.folder / f"part-{name}.{kind}")
     with pytest.warns(chunker.ChunkerWarning, match=rf"count as unanswerable: part-b\.{kind}$"):
         project.run(input={"path": "part-*", "columns": {}})
+
+
+def test_partition_columns_can_be_kept(project):
+    table = pa.Table.from_pylist([row("a", split="train"), row("b", split="a b")])
+    pq.write_to_dataset(table, project.folder / "data", partition_cols=["split"])
+    assert [window["split"] for window in project.chunk(input={"path": "data", "keep": "split"})] == ["a b", "train"]
+
+
+def test_a_class_label_keeps_its_names(either):
+    rows = datasets.Dataset.from_list([row("a", kind=1)]).cast_column("kind", datasets.ClassLabel(names=["x", "y"]))
+    rows.to_parquet(either.folder / "in.parquet")
+    either.run(input={"path": "in.parquet", "keep": "kind"})
+    assert chunker.open(either.output).to_dataset().features["kind"].names == ["x", "y"]
+
+
+def test_kept_values_stay_exact(project):
+    for moment in (1, 2):
+        table = pa.Table.from_pylist([row("a", n=2**60 + 1), row("b", n=None)])
+        pq.write_table(
+            table.append_column("at", pa.array([moment] * 2, pa.timestamp("ns"))), project.folder / "in.parquet"
+        )
+        project.run(input={"path": "in.parquet", "keep": ["n", "at"]})
+        windows = chunker.open(project.output)
+        assert (windows.column("n").tolist(), windows.column("at").tolist()) == ([2**60 + 1, None], [moment] * 2)

@@ -1,13 +1,9 @@
-"""Documents apart from their questions, splits by share, and rows from Python."""
+"""Documents apart from their questions."""
 
-import datasets
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import chunker
-from tests.support import FERRY, NUMBERS, USUAL_WINDOWS, random_rows, read_jsonl, row, sample_rows, snapshot, windows_of
+from tests.support import FERRY, NUMBERS, USUAL_WINDOWS, random_rows, read_jsonl, row, sample_rows, windows_of
 
 ASKING_ALL = {"path": "questions.txt", "documents": {"path": "corpus", "pairing": "all"}}
 BY_ID = {"documents": {"path": "documents.jsonl"}}
@@ -76,98 +72,12 @@ def test_a_document_that_is_not_utf8_is_named(project):
         project.run(input=ASKING_ALL)
 
 
-def test_shares_keep_documents_together_and_in_their_place(either):
-    def split_ids(documents):
-        rows = [each | {"id": f"{each['id']}/{n}"} for n in range(2) for each in random_rows(documents, 8)]
-        either.run(rows, splits={"train": {"share": 0.7}, "test": {"share": 0.3}})
-        opened = {name: chunker.open(either.output, split=name) for name in ("train", "test")}
-        assert all(
-            set(w.column("sample_index")) == set(range(len(set(w.column("example_id"))))) for w in opened.values()
-        )
-        return [{id.partition("/")[0] for id in windows.column("example_id")} for windows in opened.values()]
-
-    train, test = split_ids(200)
-    assert (len(train | test), train & test, 120 < len(train) < 160) == (200, set(), True)
-    more_train, more_test = split_ids(300)
-    assert (train < more_train, test < more_test) == (True, True)
-    either.configure(input={"seed": 1})
-    assert split_ids(200) != [train, test]
-
-
-def test_shares_above_one_are_refused(project):
-    with pytest.raises(chunker.ConfigError, match=r"add up to 1\.2"):
-        project.run([row()], splits={"a": {"share": 0.6}, "b": {"share": 0.6}})
-
-
-@pytest.mark.parametrize("command", ["run", "check"])
-def test_what_two_splits_have_in_common_is_a_warning(project, command):
-    project.write("test.jsonl", [row(id="y"), row("b", id="x")])
-    project.configure([row(id="w"), row("a", id="x")], splits={"train": {}, "test": {"input": {"path": "test.jsonl"}}})
-    first, second = project.ask(command, project.config)["warnings"]
-    assert ("share 1 document" in first, "'y'" in first, "share 1 id, such as 'x'" in second) == (True, True, True)
-
-
-@pytest.mark.parametrize(
-    "make", [iter, pa.Table.from_pylist, pd.DataFrame, datasets.Dataset.from_list], ids=lambda make: make.__qualname__
-)
-def test_rows_from_python(either, make):
-    either.run(sample_rows(), input={"keep": "title"}, windows={"max_length": 96})
-    expected = windows_of(either.output)
-    (either.folder / "in.jsonl").unlink()
-    chunker.run(either.config, data=make(sample_rows()))
-    assert windows_of(either.output) == expected
-    assert chunker.run(either.config, data=make(sample_rows()))["built_units"] == 0
-
-
-def test_a_generator_is_read_once_for_all_shares_and_its_failure_changes_nothing(project):
-    def failing():
-        yield row()
-        raise KeyError("mine")
-
-    project.configure(splits={"a": {"share": 0.5}, "b": {"share": 0.5}})
-    assert chunker.run(project.config, data=iter(random_rows(40, 5)))["samples"] == 40
-    before = {name: data for name, data in snapshot(project.output).items() if ".chunker" not in name}
-    with pytest.raises(KeyError, match="mine"):
-        chunker.run(project.config, data=failing())
-    assert snapshot(project.output).items() >= before.items()
-
-
-def test_partition_columns_can_be_kept(project):
-    table = pa.Table.from_pylist([row("a", split="train"), row("b", split="a b")])
-    pq.write_to_dataset(table, project.folder / "data", partition_cols=["split"])
-    assert [window["split"] for window in project.chunk(input={"path": "data", "keep": "split"})] == ["a b", "train"]
-
-
-def test_a_class_label_keeps_its_names(either):
-    rows = datasets.Dataset.from_list([row("a", kind=1)]).cast_column("kind", datasets.ClassLabel(names=["x", "y"]))
-    rows.to_parquet(either.folder / "in.parquet")
-    either.run(input={"path": "in.parquet", "keep": "kind"})
-    assert chunker.open(either.output).to_dataset().features["kind"].names == ["x", "y"]
-
-
 def test_documents_that_get_other_ids_are_built_anew(project):
     project.write("corpus/2023/a.txt", FERRY)
     project.write("questions.txt", "Who?")
     project.run(input=ASKING_ALL)
     (project.folder / "corpus/2023").rename(project.folder / "corpus/2024")
     assert project.chunk()[0]["document_id"] == "2024/a"
-
-
-def test_an_iterator_cannot_be_read_in_two_ways(project):
-    project.configure(splits={"a": {"share": 0.5}, "b": {"share": 0.5, "input": {"keep": "id"}}})
-    with pytest.raises(chunker.ConfigError, match="can be read once"):
-        chunker.run(project.config, data=iter(random_rows(40, 5)))
-
-
-def test_kept_values_stay_exact(project):
-    for moment in (1, 2):
-        table = pa.Table.from_pylist([row("a", n=2**60 + 1), row("b", n=None)])
-        pq.write_table(
-            table.append_column("at", pa.array([moment] * 2, pa.timestamp("ns"))), project.folder / "in.parquet"
-        )
-        project.run(input={"path": "in.parquet", "keep": ["n", "at"]})
-        windows = chunker.open(project.output)
-        assert (windows.column("n").tolist(), windows.column("at").tolist()) == ([2**60 + 1, None], [moment] * 2)
 
 
 @pytest.mark.parametrize("header", ["id,document_id,question", "id, document_id, question"])
@@ -202,15 +112,6 @@ def test_a_documents_name_is_its_identity(project, path):
     ask_of_all(project, path).run()
     found = sorted(chunker.open(project.output).column("document_id"))
     assert found == ["_drafts/y", "_x", "a", "b", "current", "latest/z", "lease", "v1/z"]
-
-
-def test_what_is_left_out_is_listed(project):
-    for name in ("a.jsonl", "_b.jsonl", ".c.jsonl", "_temporary/d.jsonl", "_SUCCESS", ".git/e.json", "f.pdf"):
-        project.write(f"data/{name}", [row()])
-    (project.folder / "data/g.jsonl").symlink_to("a.jsonl")
-    summary = project.configure(input={"path": "data"}).ask("run", project.config)
-    listed = {name for warning in summary["warnings"] for name in warning.rpartition(": ")[2].split(", ")}
-    assert (summary["rows"], listed) == (1, {"_b.jsonl", ".c.jsonl", "_temporary/", "f.pdf", "g.jsonl"})
 
 
 @pytest.mark.parametrize("text", ["", "\u200b", "x" * (9 << 20)], ids=["empty", "no token", "overlong"])

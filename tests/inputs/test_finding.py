@@ -27,3 +27,12 @@ def test_links_and_other_outputs_in_an_input_folder(project, path):
     (project.folder / "data/current").symlink_to(".")
     project.run(input={"path": path, "on_bad_row": "skip"}, output={"path": "data/other"})
     assert project.run(output={"path": "out"})["rows"] == 2
+
+
+def test_what_is_left_out_is_listed(project):
+    for name in ("a.jsonl", "_b.jsonl", ".c.jsonl", "_temporary/d.jsonl", "_SUCCESS", ".git/e.json", "f.pdf"):
+        project.write(f"data/{name}", [row()])
+    (project.folder / "data/g.jsonl").symlink_to("a.jsonl")
+    summary = project.configure(input={"path": "data"}).ask("run", project.config)
+    listed = {name for warning in summary["warnings"] for name in warning.rpartition(": ")[2].split(", ")}
+    assert (summary["rows"], listed) == (1, {"_b.jsonl", ".c.jsonl", "_temporary/", "f.pdf", "g.jsonl"})

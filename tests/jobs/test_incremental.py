@@ -9,6 +9,9 @@ import datasets
 import pytest
 
 import chunker
+from chunker.config.resolved import resolve_config
+from chunker.jobs.runner import run_config
+from chunker.reporter import Reporter
 from tests.support import BERT, DISTILBERT, USUAL_WINDOWS, Project, jsonl, random_rows, row, snapshot
 
 
@@ -133,3 +136,25 @@ def test_map_caches_are_no_obstacle_and_never_stale(built):
     assert max(widths()) == 20
     assert caches
     assert all(path.exists() for path in caches)
+
+
+@pytest.mark.parametrize("moment", ["begin", "advance"])
+def test_an_input_that_changes_during_the_run_is_noticed(project, moment):
+    class Meddler(Reporter):
+        chunking = False
+
+        def begin(self, stage, total_bytes=None):
+            self.chunking = stage == "chunking"
+            self.meddle("begin")
+
+        def advance(self, nbytes):
+            self.meddle("advance")
+
+        def meddle(self, now):
+            if self.chunking and now == moment:
+                project.write("in.jsonl", [row("other"), row()])
+
+    with pytest.raises(chunker.DataError, match=r"in\.jsonl changed during the run"):
+        run_config(resolve_config(project.configure([row()]).config), Meddler())
+    assert not (project.output / "state.json").exists()
+    assert project.run()["rows"] == 2

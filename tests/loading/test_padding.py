@@ -1,7 +1,5 @@
 """`load`, `Collator` and `batches`."""
 
-import json
-import os
 import pickle
 from itertools import chain
 
@@ -42,24 +40,6 @@ def test_load_maps_the_shards(many):
     dataset = chunker.load(many.output)
     assert [each["filename"] for each in dataset.cache_files] == list(map(str, many.shards()))
     assert dataset.to_list() == many.windows()
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda project: project.shards()[0].unlink(), "missing or cut.*run `chunker run`"),
-        (lambda project: os.truncate(project.shards()[0], project.shards()[0].stat().st_size - 8), "missing or cut"),
-        (lambda project: (project.output / "state.json").unlink(), "its run did not finish"),
-        (lambda project: project.write("out/manifest.json", "{"), "manifest.json or state.json is damaged"),
-        (lambda project: project.write("out/manifest.json", json.dumps({"format_version": 99})), "Upgrade chunker"),
-        (lambda project: project.output.rename(project.folder / "moved"), "is not a folder"),
-    ],
-)
-def test_load_refuses(project, damage, message):
-    project.run([row()])
-    damage(project)
-    with pytest.raises(chunker.OutputError, match=message):
-        chunker.load(project.output)
 
 
 def test_right_padding(two):

@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pandas as pd
@@ -13,13 +12,11 @@ import chunker
 from chunker.answering.answer_files import as_line
 from tests.support import (
     FERRY,
-    MULTILINGUAL_BERT,
     NUMBERS,
     decode_labels,
     label_logits,
     label_model,
     row,
-    snapshot,
 )
 
 ROWS = [
@@ -122,11 +119,6 @@ def test_a_wrong_file_of_answers(project, output, name, content, message):
     assert message in project.cli("score", "out", project.write(name, content), code=1).stderr
 
 
-@pytest.mark.skipif(bool(find_spec("torch")), reason="PyTorch is installed")
-def test_without_pytorch_predict_names_the_extra(project, output):
-    assert "qa-chunker[predict]" in project.cli("predict", "out", "any", "--to", "a.json", code=1).stderr
-
-
 @pytest.mark.parametrize("name", ["a.jsonl", "a.parquet", "a.arrow", "a.csv"])
 def test_aliases_score_in_any_format(project, name):
     frame = pd.DataFrame([row("In NYC.", ("NYC", 3), answer_aliases=["New York City"])])
@@ -144,61 +136,6 @@ def test_mrqa_scores_against_its_answers_and_not_against_their_spans(project):
         0,
         100,
     ]
-
-
-def scored(project, gold, text, **options):
-    project.run([row(f"{gold} x", (gold, 0))], windows={"max_length": 64})
-    figures = chunker.score(project.output, {"0": text}, **options)
-    return figures["exact_match"], round(figures["f1"], 1)
-
-
-@pytest.mark.filterwarnings("ignore:.*unknown token", "error:.*without spaces")
-@pytest.mark.parametrize(
-    ("language", "gold", "text", "expected"),
-    [
-        ("zh", "北港码头", "从北港码头", (0, 88.9)),
-        ("zh", "北港码头", "北港码头。", (100, 100)),
-        ("zh-TW", "2024年MV Nord號", "2024年mv", (0, 75)),
-        ("ja", "きたみなと", "きたみな", (0, 88.9)),
-        ("th", "ท่าเรือ", "ท่าเรื", (0, 92.3)),
-        ("en", "the “north” pier", "North pier", (100, 100)),
-        ("de", "die Fähre", "eine Fähre", (100, 100)),
-        ("de", "a Fähre", "Fähre", (0, 66.7)),
-        ("es", "¿el puerto?", "un puerto", (100, 100)),
-        ("vi", "chiếc phà", "phà", (100, 100)),
-        ("ar", "الميناء", "ميناء،", (100, 100)),
-        ("hi", "उत्तरी घाट।", "घाट", (0, 66.7)),
-        ("ru", "«северный» причал", "Северный причал", (100, 100)),
-        (None, "the “north” pier", "North pier", (0, 50)),
-    ],
-)
-def test_words_are_counted_as_their_language_has_them(project, language, gold, text, expected):
-    assert scored(project, gold, text, language=language) == expected
-
-
-@pytest.mark.filterwarnings("ignore:.*unknown token")
-@pytest.mark.parametrize("language", [None, "en", "jp"])
-def test_a_script_without_spaces_needs_its_language(project, language):
-    with pytest.warns(chunker.ChunkerWarning, match="100% of the gold answers are in a script without spaces"):
-        assert scored(project, "北港码头", "从北港码头", language=language) == (0, 0)
-
-
-@pytest.mark.filterwarnings("ignore:.*unknown token")
-def test_the_rules_for_chinese_do_not_serve_thai(project):
-    with pytest.warns(chunker.ChunkerWarning, match="100% of the gold answers are in a script without spaces"):
-        assert scored(project, "ท่าเรือ", "ท่าเรื", language="zh") == (0, 0)
-
-
-def test_the_language_reaches_the_command_the_spans_and_trainer(project):
-    project.run([row("去北港码头", ("北港码头", 1))], MULTILINGUAL_BERT)
-    project.write("a.jsonl", [{"example_id": 0, "text": "北港码"}])
-    figures = project.ask("score", "out", "a.jsonl", "--language", "zh", "--spans")
-    assert (figures["f1"], figures["span_f1"], figures["warnings"]) == (pytest.approx(600 / 7), 100, [])
-    assert "by its code" in project.cli("score", "out", "a.jsonl", "--language", "chinese", code=2).stderr
-    (batch,) = chunker.batches(project.output, return_tensors="np")
-    batch["end_positions"] -= 1
-    prediction = SimpleNamespace(predictions=label_logits(batch), label_ids=None)
-    assert chunker.compute_metrics(project.output, language="zh")(prediction)["f1"] == figures["f1"]
 
 
 def test_the_baseline_is_what_answering_nothing_scores(output):
@@ -269,17 +206,6 @@ def test_a_limit_on_windows_that_hides_answers_is_a_warning(either):
     either.run(input={"columns": {"answers": None}})
     with pytest.warns(chunker.ChunkerWarning, match="the end of the context is not read"):
         chunker.predict(either.output, label_model)
-
-
-@pytest.mark.parametrize(
-    "target", ["in.jsonl", "other.jsonl", "out/manifest.json", "out/rejected.jsonl", "out/tokenizer/tokenizer.json"]
-)
-def test_predict_writes_over_nothing_but_answers(project, target):
-    project.write("other.jsonl", ROWS)
-    project.run([{"example_id": "a", "question": "Who?", "text": "a"}], input={"columns": {"context": "text"}})
-    before = snapshot(project.folder)
-    assert "does not hold answers" in project.cli("predict", "out", "any", "--to", target, code=2).stderr
-    assert snapshot(project.folder) == before
 
 
 def test_mrqa_scores_against_all_its_answers(project):

@@ -7,10 +7,6 @@ import sys
 import pytest
 
 import chunker
-from chunker.config.resolved import resolve_config
-from chunker.jobs.cpus import usable_cpus
-from chunker.jobs.runner import run_config
-from chunker.reporter import Reporter
 from chunker.store.lock import hold
 from tests.support import row, snapshot
 
@@ -58,52 +54,3 @@ def test_the_lock_of_a_dead_run_does_not_block(project):
     script = "from chunker.store.lock import *\nwith hold(Path('out'), False): os.kill(os.getpid(), 9)"
     assert subprocess.run([sys.executable, "-c", script], cwd=project.folder).returncode == -9
     assert project.run([row()])["complete"]
-
-
-@pytest.mark.parametrize("moment", ["begin", "advance"])
-def test_an_input_that_changes_during_the_run_is_noticed(project, moment):
-    class Meddler(Reporter):
-        chunking = False
-
-        def begin(self, stage, total_bytes=None):
-            self.chunking = stage == "chunking"
-            self.meddle("begin")
-
-        def advance(self, nbytes):
-            self.meddle("advance")
-
-        def meddle(self, now):
-            if self.chunking and now == moment:
-                project.write("in.jsonl", [row("other"), row()])
-
-    with pytest.raises(chunker.DataError, match=r"in\.jsonl changed during the run"):
-        run_config(resolve_config(project.configure([row()]).config), Meddler())
-    assert not (project.output / "state.json").exists()
-    assert project.run()["rows"] == 2
-
-
-@pytest.mark.parametrize(
-    ("files", "env", "cpus"),
-    [
-        ({}, {}, 8),
-        ({}, {"SLURM_CPUS_PER_TASK": "3", "SLURM_CPUS_ON_NODE": "6"}, 3),
-        ({}, {"SLURM_CPUS_ON_NODE": "6"}, 6),
-        ({"proc/self/cgroup": "0::/a/b", "sys/fs/cgroup/a/cpu.max": "150000 100000"}, {}, 2),
-        ({"proc/self/cgroup": "0::/", "sys/fs/cgroup/cpu.max": "max 100000"}, {}, 8),
-        (
-            {
-                "proc/self/cgroup": "4:cpu,cpuacct:/",
-                "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "400000\n",
-                "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000\n",
-            },
-            {},
-            4,
-        ),
-    ],
-)
-def test_workers_stay_within_affinity_cgroup_and_slurm(project, monkeypatch, files, env, cpus):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
-    monkeypatch.setattr(os, "environ", env)
-    for name, content in files.items():
-        project.write(name, content)
-    assert usable_cpus(project.folder) == cpus

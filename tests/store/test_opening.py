@@ -1,6 +1,9 @@
 """Opening an output that is damaged, oddly placed, or being replaced."""
 
+import json
 import multiprocessing
+import os
+import pickle
 
 import pytest
 
@@ -45,3 +48,35 @@ def test_opening_during_commits_gives_the_old_output_or_the_new(either):
         seen |= {len(windows), len(chunker.load(either.output))}
         assert decode_labels(windows)[0].text == "10"
     assert (seen, writer.exitcode) == ({8, 10}, 0)
+
+
+def test_a_cut_shard_and_a_newer_format(either):
+    either.run([row()])
+    pickled = pickle.dumps(chunker.open(either.output))
+    os.truncate(either.shards()[0], 10)
+    with pytest.raises(chunker.OutputError, match=r"missing or cut: .*rebuilds only those"):
+        chunker.open(either.output)
+    either.run([row("a")])
+    with pytest.raises(chunker.OutputError, match="built anew"):
+        pickle.loads(pickled)
+    either.write("out/manifest.json", json.dumps(either.read_json("manifest.json") | {"format_version": 99}))
+    with pytest.raises(chunker.OutputError, match=r"format version 99.*Upgrade chunker"):
+        chunker.open(either.output)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda project: project.shards()[0].unlink(), "missing or cut.*run `chunker run`"),
+        (lambda project: os.truncate(project.shards()[0], project.shards()[0].stat().st_size - 8), "missing or cut"),
+        (lambda project: (project.output / "state.json").unlink(), "its run did not finish"),
+        (lambda project: project.write("out/manifest.json", "{"), "manifest.json or state.json is damaged"),
+        (lambda project: project.write("out/manifest.json", json.dumps({"format_version": 99})), "Upgrade chunker"),
+        (lambda project: project.output.rename(project.folder / "moved"), "is not a folder"),
+    ],
+)
+def test_load_refuses(project, damage, message):
+    project.run([row()])
+    damage(project)
+    with pytest.raises(chunker.OutputError, match=message):
+        chunker.load(project.output)

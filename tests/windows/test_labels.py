@@ -192,3 +192,9 @@ def test_each_gives_a_window_once_for_each_distinct_span(either):
     assert (each["unused_answers"], each["windows"]) == (0, first["windows"] + 1)
     assert labels(chunker.open(either.output))[:2] == [(0, 6, 6), (0, 8, 9)]
     assert "1 ⟦2⟧ 3 ⟦4 5⟧ 6" in either.cli("show", "out").stdout
+
+
+def test_answers_beyond_the_last_window_are_lost(either):
+    summary = either.run([row(NUMBERS, ("2", 2), ("40", 108))], windows={"max_windows": 2})
+    assert (summary["windows"], summary["lost_answers"], labels(chunker.open(either.output))) == (2, 1, [(0, 6, 6)])
+    assert [cell["lost_answers"] for cell in either.ask("check", either.config)["grid"] if cell["configured"]] == [1]

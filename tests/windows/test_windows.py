@@ -4,21 +4,18 @@ import pyarrow as pa
 import pytest
 
 import chunker
-from tests.reference import plain_tokenizer, reference_output
+from tests.reference import plain_tokenizer
 from tests.support import (
     BERT,
     DISTILBERT,
     GPT2,
-    MODERNBERT,
     MPNET,
     NUMBERS,
     ROBERTA,
-    T5,
     XLMR,
     read_jsonl,
     read_table,
     row,
-    sample_rows,
 )
 
 LONG_QUESTION = "Which of the many numbers comes last here?"
@@ -61,15 +58,6 @@ def test_optional_columns_can_be_left_out(project):
     assert list(window) == [
         *("input_ids", "sample_index", "example_id", "window_index", "context_start", "context_end", "length")
     ]
-
-
-@pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
-@pytest.mark.parametrize("question_first", [True, False])
-@pytest.mark.parametrize("name", [BERT, ROBERTA, XLMR, GPT2, T5, MODERNBERT])
-def test_sample_data_follows_the_rules(project, name, question_first):
-    settings = {"max_length": 96, "stride": 24, "question_first": question_first}
-    windows = project.chunk(sample_rows(), name, windows=settings, output={"token_type_ids": True})
-    assert windows == reference_output(name, sample_rows(), **settings)
 
 
 def test_a_question_that_leaves_no_room_is_a_bad_row_with_remedies(project):

@@ -1,0 +1,54 @@
+"""The command `chunker init`, and the file that it writes."""
+
+import json
+
+import datasets
+import pytest
+
+import chunker
+from tests.support import (
+    BERT,
+    SAMPLE_DATA,
+    row,
+    snapshot,
+    tokenizer_folder,
+)
+
+
+def init(project, data, *options, code=0):
+    project.config.unlink(missing_ok=True)
+    return project.cli("init", data, "--tokenizer", tokenizer_folder(BERT), *options, code=code)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("plain.jsonl", [row("a b", ("b", 2), id="x")]),
+        ("no: [${name}] #1.jsonl", [{"qid": "x", "Query": "Which?", "doc": {"text": "a b"}, "answer": "b"}]),
+        ("sheet.csv", " ID;Question Text;Passage;Answer;Start\r\nx;Which?;b b;b;2\r\n"),
+        (
+            "squad.json",
+            json.dumps({"data": [{"paragraphs": [{"context": "a b", "qas": [row("a b", ("b", 2), id="x")]}]}]}),
+        ),
+    ],
+)
+def test_init_writes_a_config_that_runs_as_it_is(project, name, content):
+    project.write(name, content)
+    init(project, name)
+    (window,) = chunker.load(chunker.run(project.config)["output"])
+    assert (window["example_id"], window["offset_mapping"][window["start_positions"]]) == ("x", [2, 3])
+
+
+def test_init_on_parquet_and_on_saved_splits(project):
+    init(project, SAMPLE_DATA / "validation.parquet")
+    assert chunker.run(project.config)["answers"] > 0
+    rows = datasets.Dataset.from_list([row()])
+    datasets.DatasetDict(train=rows, test=rows.remove_columns("answers")).save_to_disk(str(project.folder / "saved"))
+    init(project, "saved")
+    assert list(chunker.run(project.config)["splits"]) == ["train", "test"]
+
+
+def test_init_never_overwrites(project):
+    before = snapshot(project.configure([row()]).folder)
+    assert "never overwritten" in project.cli("init", "in.jsonl", code=2).stderr
+    assert snapshot(project.folder) == before

@@ -1,19 +1,12 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import LAYOUTS, Project
+from tests.support import LAYOUTS, NUMBERS, Project, row
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-from hypothesis import settings
-
-from tests.support import (
-    NUMBERS,
-    row,
-)
 
 
 def pytest_addoption(parser):

@@ -9,9 +9,7 @@ import sys
 from contextlib import suppress
 
 import chunker
-from tests.support import (
-    COMMAND,
-)
+from tests.support import COMMAND
 
 STEPS = {"os.rename", "os.remove", "os.rmdir", "os.utime", "os.truncate"}
 

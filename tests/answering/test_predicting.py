@@ -5,20 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 import chunker
-from tests.support import (
-    FERRY,
-    label_model,
-    random_rows,
-    row,
-    snapshot,
-)
-
-ROWS = [
-    row(FERRY, ("Bergen at noon", 15), ("at night", 54), id="a", question="When?", part="x"),
-    row(FERRY, ("ferry", 4), id="b", question="What?", part="x"),
-    row(FERRY, id="c", question="When?", part="y"),
-    row(FERRY, id="d", question="What?", part="y"),
-]
+from tests.support import label_model, random_rows, row, snapshot
 
 
 def test_predict_gives_what_decode_gives_and_does_so_as_it_goes(either):
@@ -32,14 +19,9 @@ def test_predict_gives_what_decode_gives_and_does_so_as_it_goes(either):
     assert first.text == rows[0]["answers"]["text"][0]
 
 
-@pytest.fixture
-def output(project):
-    project.run(ROWS, input={"keep": "part"}, windows={"max_length": 64})
-    return project.output
-
-
 @pytest.mark.skipif(bool(find_spec("torch")), reason="PyTorch is installed")
-def test_without_pytorch_predict_names_the_extra(project, output):
+def test_without_pytorch_predict_names_the_extra(project):
+    project.run([row()])
     assert "qa-chunker[predict]" in project.cli("predict", "out", "any", "--to", "a.json", code=1).stderr
 
 
@@ -47,7 +29,7 @@ def test_without_pytorch_predict_names_the_extra(project, output):
     "target", ["in.jsonl", "other.jsonl", "out/manifest.json", "out/rejected.jsonl", "out/tokenizer/tokenizer.json"]
 )
 def test_predict_writes_over_nothing_but_answers(project, target):
-    project.write("other.jsonl", ROWS)
+    project.write("other.jsonl", [row(id="a")])
     project.run([{"example_id": "a", "question": "Who?", "text": "a"}], input={"columns": {"context": "text"}})
     before = snapshot(project.folder)
     assert "does not hold answers" in project.cli("predict", "out", "any", "--to", target, code=2).stderr

@@ -7,9 +7,7 @@ from hypothesis import strategies as st
 
 import chunker
 from chunker.answering.spans import best_spans
-from tests.support import (
-    row,
-)
+from tests.support import row
 
 
 def peaks(starts, ends, width=16):

@@ -13,12 +13,7 @@ import pytest
 
 import chunker
 from chunker.cli.terminal import progress_line
-from tests.support import (
-    COMMAND,
-    NUMBERS,
-    SAMPLE_DATA,
-    row,
-)
+from tests.support import COMMAND, NUMBERS, SAMPLE_DATA, row
 
 COMMANDS = ["init", "check", "run", "submit", "status", "verify", "stats", "show", "predict", "score"]
 HOSTILE = "[bold red]x[/] \x1b[31my\x1b]0;z\x07 :smile: \u202e"

@@ -4,12 +4,7 @@ import datasets
 import pytest
 
 import chunker
-from tests.support import (
-    NUMBERS,
-    label_logits,
-    random_rows,
-    row,
-)
+from tests.support import NUMBERS, label_logits, random_rows, row
 
 
 @pytest.fixture

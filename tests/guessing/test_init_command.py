@@ -6,13 +6,7 @@ import datasets
 import pytest
 
 import chunker
-from tests.support import (
-    BERT,
-    SAMPLE_DATA,
-    row,
-    snapshot,
-    tokenizer_folder,
-)
+from tests.support import BERT, SAMPLE_DATA, row, snapshot, tokenizer_folder
 
 
 def init(project, data, *options, code=0):

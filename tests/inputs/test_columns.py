@@ -8,12 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import chunker
-from tests.support import (
-    NUMBERS,
-    labels,
-    read_table,
-    row,
-)
+from tests.support import NUMBERS, labels, read_table, row
 
 TEN = [(0, 14, 14), (1, 8, 8)]
 PAIR = {"question": "Which one?", "context": NUMBERS}

@@ -3,9 +3,7 @@
 import pytest
 
 from tests.processes import without_privileges
-from tests.support import (
-    row,
-)
+from tests.support import row
 
 
 @pytest.mark.parametrize("path", ["data/**/*.jsonl", "data/*/x.jsonl", "data"])

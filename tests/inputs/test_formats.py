@@ -14,16 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import chunker
-from tests.support import (
-    NUMBERS,
-    Project,
-    jsonl,
-    random_rows,
-    read_jsonl,
-    read_table,
-    row,
-    spans,
-)
+from tests.support import NUMBERS, Project, jsonl, random_rows, read_jsonl, read_table, row, spans
 
 TRICKY = 'He said "no";\r\nthen,\tleft\u2028for Köln.\x85 Yes'
 ROWS = [

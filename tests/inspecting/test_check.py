@@ -3,14 +3,7 @@
 import pytest
 
 import chunker
-from tests.support import (
-    MULTILINGUAL_BERT,
-    NUMBERS,
-    random_rows,
-    row,
-    sample_rows,
-    snapshot,
-)
+from tests.support import MULTILINGUAL_BERT, NUMBERS, random_rows, row, sample_rows, snapshot
 
 WIDE = {"max_length": 64}
 

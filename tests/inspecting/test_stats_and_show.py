@@ -4,11 +4,7 @@ import re
 
 import pytest
 
-from tests.support import (
-    NUMBERS,
-    Project,
-    row,
-)
+from tests.support import NUMBERS, Project, row
 
 
 @pytest.fixture(scope="module")

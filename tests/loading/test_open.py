@@ -7,13 +7,7 @@ import numpy as np
 import pytest
 
 import chunker
-from tests.support import (
-    NUMBERS,
-    Project,
-    decode_labels,
-    label_logits,
-    row,
-)
+from tests.support import NUMBERS, Project, decode_labels, label_logits, row
 
 COMPACT = {"layout": "compact"}
 

@@ -5,11 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import chunker
-from tests.support import (
-    MULTILINGUAL_BERT,
-    label_logits,
-    row,
-)
+from tests.support import MULTILINGUAL_BERT, label_logits, row
 
 
 def scored(project, gold, text, **options):

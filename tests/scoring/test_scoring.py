@@ -10,14 +10,7 @@ import pytest
 
 import chunker
 from chunker.answering.answer_files import as_line
-from tests.support import (
-    FERRY,
-    NUMBERS,
-    decode_labels,
-    label_logits,
-    label_model,
-    row,
-)
+from tests.support import FERRY, NUMBERS, decode_labels, label_logits, label_model, row
 
 ROWS = [
     row(FERRY, ("Bergen at noon", 15), ("at night", 54), id="a", question="When?", part="x"),

@@ -5,10 +5,7 @@ from dataclasses import replace
 import pytest
 
 import chunker
-from tests.support import (
-    decode_labels,
-    row,
-)
+from tests.support import decode_labels, row
 
 
 def scored(project, golds, texts):

@@ -5,13 +5,7 @@ import random
 import pytest
 
 import chunker
-from tests.support import (
-    NUMBERS,
-    USUAL_WINDOWS,
-    random_rows,
-    row,
-    snapshot,
-)
+from tests.support import NUMBERS, USUAL_WINDOWS, random_rows, row, snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
 

@@ -9,12 +9,7 @@ import pytest
 
 import chunker
 from tests.processes import without_privileges
-from tests.support import (
-    NUMBERS,
-    Project,
-    decode_labels,
-    row,
-)
+from tests.support import NUMBERS, Project, decode_labels, row
 
 
 def test_another_users_work_folder_does_not_matter(project):

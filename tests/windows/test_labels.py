@@ -3,16 +3,7 @@
 import pytest
 
 import chunker
-from tests.support import (
-    FERRY,
-    NUMBERS,
-    ROBERTA,
-    labels,
-    read_jsonl,
-    read_table,
-    row,
-    spans,
-)
+from tests.support import FERRY, NUMBERS, ROBERTA, labels, read_jsonl, read_table, row, spans
 
 BOAT = "The boat is in Oslo"
 FAR = "." * 40

@@ -7,17 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chunker
-from tests.support import (
-    BERT,
-    MULTILINGUAL_BERT,
-    NUMBERS,
-    ROBERTA,
-    T5,
-    USUAL_WINDOWS,
-    read_table,
-    row,
-    sample_rows,
-)
+from tests.support import BERT, MULTILINGUAL_BERT, NUMBERS, ROBERTA, T5, USUAL_WINDOWS, read_table, row, sample_rows
 
 COMPACT = {"layout": "compact"}
 read_time_settings = st.fixed_dictionaries(

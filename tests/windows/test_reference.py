@@ -6,16 +6,7 @@ from hypothesis import strategies as st
 
 from tests.awkward_text import fragments
 from tests.reference import reference_output
-from tests.support import (
-    BERT,
-    GPT2,
-    MODERNBERT,
-    ROBERTA,
-    T5,
-    XLMR,
-    row,
-    sample_rows,
-)
+from tests.support import BERT, GPT2, MODERNBERT, ROBERTA, T5, XLMR, row, sample_rows
 
 
 @st.composite

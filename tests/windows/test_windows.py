@@ -5,18 +5,7 @@ import pytest
 
 import chunker
 from tests.reference import plain_tokenizer
-from tests.support import (
-    BERT,
-    DISTILBERT,
-    GPT2,
-    MPNET,
-    NUMBERS,
-    ROBERTA,
-    XLMR,
-    read_jsonl,
-    read_table,
-    row,
-)
+from tests.support import BERT, DISTILBERT, GPT2, MPNET, NUMBERS, ROBERTA, XLMR, read_jsonl, read_table, row
 
 LONG_QUESTION = "Which of the many numbers comes last here?"
 

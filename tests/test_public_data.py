@@ -156,4 +156,5 @@ def test_logits_from_all_gold_spans_give_them_back(cuad):
     found = {(answer.sample_index, (span.start, span.end)) for answer in answers for span in answer.spans}
     by_sample = {index: [span for _, span in own] for index, own in groupby(sorted(gold), lambda each: each[0])}
     apart = {(at, (a, b)) for at, (a, b) in gold if sum(a < d and c < b for c, d in by_sample[at]) == 1}
-    assert (len(apart & found) >= 0.99 * len(apart), len(found - gold) < 0.01 * len(found)) == (True, True)
+    assert len(apart & found) >= 0.99 * len(apart)
+    assert len(found - gold) < 0.01 * len(found)

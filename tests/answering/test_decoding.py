@@ -112,7 +112,8 @@ def test_memory_is_not_quadratic_in_the_window(project):
     (answer,) = decode(project.output, *label_logits(batch))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (answer.text, peak < 16_000**2 / 20) == ("b", True)
+    assert answer.text == "b"
+    assert peak < 16_000**2 / 20
 
 
 def test_dropped_windows_are_a_warning(project):

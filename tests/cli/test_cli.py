@@ -80,7 +80,8 @@ def test_a_terminal_gets_a_progress_bar_and_colour_unless_it_declines(project):
 def test_an_error_on_a_terminal_breaks_between_words(project):
     project.run([row()])
     lines = on_a_terminal(project, "show", "out", "no such sample", COLUMNS="40").splitlines()
-    assert (max(map(len, lines)) <= 40, "--index" in lines[-1]) == (True, True)
+    assert max(map(len, lines)) <= 40
+    assert "--index" in lines[-1]
 
 
 def test_a_closed_pipe_is_no_error_message(project):
@@ -93,7 +94,8 @@ def test_a_closed_pipe_is_no_error_message(project):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(project, command):
     text = project.cli(command, "--help").stdout
-    assert (f"Example: chunker {command}" in text, "bool" in text) == (True, False)
+    assert f"Example: chunker {command}" in text
+    assert "bool" not in text
 
 
 def test_version_and_completion(project):

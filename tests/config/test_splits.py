@@ -97,9 +97,12 @@ def test_shares_keep_documents_together_and_in_their_place(either):
         return [{id.partition("/")[0] for id in windows.column("example_id")} for windows in opened.values()]
 
     train, test = split_ids(200)
-    assert (len(train | test), train & test, 120 < len(train) < 160) == (200, set(), True)
+    assert len(train | test) == 200
+    assert train & test == set()
+    assert 120 < len(train) < 160
     more_train, more_test = split_ids(300)
-    assert (train < more_train, test < more_test) == (True, True)
+    assert train < more_train
+    assert test < more_test
     either.configure(input={"seed": 1})
     assert split_ids(200) != [train, test]
 
@@ -114,4 +117,6 @@ def test_what_two_splits_have_in_common_is_a_warning(project, command):
     project.write("test.jsonl", [row(id="y"), row("b", id="x")])
     project.configure([row(id="w"), row("a", id="x")], splits={"train": {}, "test": {"input": {"path": "test.jsonl"}}})
     first, second = project.ask(command, project.config)["warnings"]
-    assert ("share 1 document" in first, "'y'" in first, "share 1 id, such as 'x'" in second) == (True, True, True)
+    assert "share 1 document" in first
+    assert "'y'" in first
+    assert "share 1 id, such as 'x'" in second

@@ -15,7 +15,9 @@ def test_a_folder_that_cannot_be_entered(project, path, mode):
     (project.folder / "data/b").chmod(mode)
     done = without_privileges(project, "run", project.config)
     (project.folder / "data/b").chmod(0o755)
-    assert (done.returncode, "data/b may hold input" in done.stderr, len(project.windows())) == (1, True, 20)
+    assert done.returncode == 1
+    assert "data/b may hold input" in done.stderr
+    assert len(project.windows()) == 20
 
 
 @pytest.mark.parametrize("path", ["data", "data/**/*.jsonl"])

@@ -77,6 +77,7 @@ def test_unknown_tokens_and_widened_answers_are_counted_and_shown(project):
     summary = project.ask("run", project.config)
     assert (summary["documents"], summary["unknown_tokens"], summary["widened_answers"]) == (2, 1, 1)
     text = project.cli("check", project.config).stdout
-    assert ("'3명' at 4 becomes '3명의'" in text, "id '1': '\U0001f6a2'" in text) == (True, True)
+    assert "'3명' at 4 becomes '3명의'" in text
+    assert "id '1': '\U0001f6a2'" in text
     project.write("zh.jsonl", [row("鱻魑魅")])
     assert "unknown token" in project.cli("init", "zh.jsonl", "--config", "zh.yaml").stderr

@@ -32,7 +32,9 @@ def test_show_marks_overlap_and_answer_without_colour(built):
 
 def test_show_fits_300_windows_on_a_screen(built):
     text = built.cli("show", "out", "contract").stdout
-    assert ("300 windows" in text, "⟦here⟧" in text, len(text.splitlines()) < 30) == (True, True, True)
+    assert "300 windows" in text
+    assert "⟦here⟧" in text
+    assert len(text.splitlines()) < 30
     assert built.cli("show", "out", "contract", "--all").stdout.count("\nWindow ") == 300
 
 
@@ -61,7 +63,9 @@ def test_a_long_window_is_shown_shortened(project):
     context = "word " * 4000 + "here" + " word" * 4000
     project.run([row(context, ("here", 20_000), ("word", 0))], windows={"max_length": 8192})
     text = project.cli("show", "out").stdout
-    assert ("⟦here⟧" in text, "⟦word⟧" in text, len(text.splitlines()) < 40) == (True, True, True)
+    assert "⟦here⟧" in text
+    assert "⟦word⟧" in text
+    assert len(text.splitlines()) < 40
 
 
 def test_stats_of_one_split(project):

@@ -198,6 +198,7 @@ def test_a_disk_that_really_fills(large, tmp_path):
     script = f"{mount}; {run} || true; mount -o remount,size=500m -t tmpfs tmpfs disk; {run}; cp -r disk/out copy"
     done = subprocess.run([*private, script], cwd=tmp_path, capture_output=True, text=True, check=True)
     failure, success = map(json.loads, done.stdout.splitlines())
-    assert (failure["exit_code"], "Free some space" in failure["error"]) == (1, True)
+    assert failure["exit_code"] == 1
+    assert "Free some space" in failure["error"]
     assert 0 < success["built_units"] < success["units"]
     assert snapshot(tmp_path / "copy") == clean

@@ -136,7 +136,8 @@ def test_the_manuals_own_script(project, tmp_path):
 @needs_slurm
 def test_a_dry_run_needs_no_working_cluster(project):
     done = with_units(project, 1).cli("submit", project.config, "--dry-run", env={"SLURM_CONF": os.devnull})
-    assert (done.stdout.startswith("#!/bin/sh"), "ignores the cluster's array limit" in done.stderr) == (True, True)
+    assert done.stdout.startswith("#!/bin/sh")
+    assert "ignores the cluster's array limit" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["chunker.py", "tokenize.py"])

@@ -63,7 +63,9 @@ def test_the_last_task_commits_and_only_the_first_reads_all_the_input(small):
         with pytest.raises(chunker.OutputError, match="incomplete"):
             chunker.load(small.output)
     assert run_task(small, 1, 3, reporters[1])["rows"] == 8
-    assert ["reading" in reporter.seen for reporter in reporters] == [False, False, True]
+    assert "reading" not in reporters[0].seen
+    assert "reading" not in reporters[1].seen
+    assert "reading" in reporters[2].seen
 
 
 def test_repeated_and_surplus_tasks_do_no_harm(small):

@@ -24,7 +24,9 @@ def test_resampling_keeps_all_answers_and_draws_the_rest_anew(windows):
     for epoch in (0, 1, 0):
         drawn.set_epoch(epoch)
         epochs.append(set(places(drawn)))
-        assert (len(drawn), len(epochs[-1]), answered < epochs[-1]) == (3 * len(answered), len(drawn), True)
+        assert len(drawn) == 3 * len(answered)
+        assert len(epochs[-1]) == len(drawn)
+        assert answered < epochs[-1]
         assert places(pickle.loads(pickle.dumps(drawn))) == places(drawn)
     assert epochs[0] == epochs[2] != epochs[1]
     assert set(places(windows.resample(2, seed=2))) != epochs[0]

@@ -101,7 +101,8 @@ def test_negatives_are_thinned_alike_in_both_layouts(project):
         windows = pickle.loads(pickle.dumps(chunker.open(project.output, overrides=thinner)))
         with pytest.warns(chunker.ChunkerWarning, match="skewed"):
             results.append((windows.to_dataset().to_list(), chunker.score(windows, decode_labels(windows))))
-    assert (results[0] == results[1], len(results[0][0]) < 21) == (True, True)
+    assert results[0] == results[1]
+    assert len(results[0][0]) < 21
 
 
 def test_the_models_limit_is_a_warning_also_when_nothing_is_built(project):

@@ -63,7 +63,9 @@ def test_a_model_that_does_not_fit_is_refused(project, fault):
 def test_the_readmes_way_from_a_folder_to_answers(tmp_path):
     shell(code_blocks("README.md", "bash")[0], tmp_path, like_a_clone(tmp_path))
     answers = {line["example_id"]: line["text"] for line in read_jsonl(tmp_path / "answers.jsonl")}
-    assert (len(answers), "420 crowns" in answers["boathouse/0"], answers["orchard/1"]) == (9, True, "twelve years")
+    assert len(answers) == 9
+    assert "420 crowns" in answers["boathouse/0"]
+    assert answers["orchard/1"] == "twelve years"
 
 
 def test_the_manuals_way_from_a_raw_file_to_scores(tmp_path, monkeypatch):

@@ -219,7 +219,8 @@ def test_after_a_failure_at_any_write_readers_get_the_old_output_or_the_new(proj
         seen.append([{10}, {8}].index(lengths(url)))
         project.run()
         assert s3.objects("out") == clean, step
-    assert (seen == sorted(seen), set(seen)) == (True, {0, 1})
+    assert seen == sorted(seen)
+    assert set(seen) == {0, 1}
 
 
 @pytest.mark.parametrize("part", ["data-", "tokenizer.json", "out/state.json"])
@@ -239,7 +240,8 @@ def test_the_server_goes_away_and_comes_back(project, s3):
     s3.requests.clear()
     s3.meddle = lambda *_: touched(s3, "PUT", "") > 1 and "drop"
     error = project.configure(windows=NEW).ask("run", project.config, code=1)["error"]
-    assert (error.startswith(f"cannot write {url}"), "the same command then resumes" in error) == (True, True)
+    assert error.startswith(f"cannot write {url}")
+    assert "the same command then resumes" in error
     s3.meddle = lambda *_: None
     assert lengths(url) == {10}
     assert (project.run()["built_units"], lengths(url)) == (0, {8})
@@ -280,7 +282,9 @@ def test_others_objects_are_refused_and_a_dropped_split_is_deleted(project, s3):
 def test_a_wrong_key_or_bucket(project, s3, bucket, env, message):
     project.configure([row()], output={"path": f"{bucket or s3.url}/out"})
     errors = project.cli("run", project.config, env=env, code=1).stderr
-    assert (message in errors, "s3cr3t" in errors, "tokenizing" in errors) == (True, False, False)
+    assert message in errors
+    assert "s3cr3t" not in errors
+    assert "tokenizing" not in errors
 
 
 def test_a_full_cache(project, s3):

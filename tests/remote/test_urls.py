@@ -89,7 +89,8 @@ def test_a_signed_query_stays_secret(project, web):
         project.cli("run", project.config, "--set", f"input.path={url}x", code=1),
         project.configure(input={"on_bad_row": "skip"}).cli("submit", project.config, "--dry-run"),
     ]
-    assert ("private.jsonl, line 2" in said[0].stderr, "HTTP 403" in said[1].stderr) == (True, True)
+    assert "private.jsonl, line 2" in said[0].stderr
+    assert "HTTP 403" in said[1].stderr
     env = os.environ | {"SLURM_ARRAY_TASK_ID": "0", "CHUNKER_URL_0": url}
     said.append(subprocess.run(["sh"], input=said[2].stdout, env=env, check=True, capture_output=True, text=True))
     assert "s3cr3t" not in "".join(done.stdout + done.stderr for done in said)
@@ -191,7 +192,8 @@ def test_a_missing_client_is_named(project):
     done = subprocess.run(
         [sys.executable, "-c", code, "stats", "s3://a/b"], capture_output=True, text=True, env={"HOME": project.folder}
     )
-    assert (done.returncode, "pip install s3fs" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "pip install s3fs" in done.stderr
 
 
 @contextmanager

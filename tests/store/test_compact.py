@@ -24,7 +24,8 @@ def test_a_document_is_stored_once_wherever_its_questions_lie(project):
     rows = asked_often()
     ordered = project.run(rows, windows=USUAL_WINDOWS, output=COMPACT)
     text = sum(len(context) for context in {each["context"] for each in rows})
-    assert (ordered["documents"], ordered["units"] > 1) == (60, True)
+    assert ordered["documents"] == 60
+    assert ordered["units"] > 1
     assert ordered["bytes"] < text + 7 * ordered["document_tokens"] + 1_000_000
 
     random.Random(0).shuffle(rows)

@@ -1,70 +1,227 @@
 """The rules for windows and labels, one token at a time. It shares no code with chunker."""
 
+import re
+import string
+from dataclasses import dataclass
 from functools import cache
+from itertools import count
 
 from tokenizers import Tokenizer
 
 from tests.support import tokenizer_folder
 
 
+@dataclass(frozen=True)
+class WindowSettings:
+    max_length: int = 384
+    stride: int = 128
+    question_first: bool = True
+    max_question_tokens: int | None = None
+    max_windows: int | None = None
+    global_attention: str = "none"
+    template: str | None = None
+
+
+@dataclass(frozen=True)
+class LabelSettings:
+    negatives: float = 1.0
+    partial: str = "negative"
+    seed: int = 0
+    answers: str = "first"
+    target: str = "span"
+    no_answer_text: str = ""
+    max_target_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    type_id: int
+    offset: tuple[int, int]
+    is_special: bool
+
+
 @cache
-def plain_tokenizer(name):
+def plain_tokenizer(name, match_special_text=False):
     tokenizer = Tokenizer.from_file(str(tokenizer_folder(name) / "tokenizer.json"))
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    tokenizer.encode_special_tokens = True
+    tokenizer.encode_special_tokens = not match_special_text
     return tokenizer
 
 
-def reference_windows(name, question, context, spans, max_length, stride, question_first=True):
-    """One row's windows, or None for a bad row. `spans` are the characters of its answers."""
-    tokenizer, texts = plain_tokenizer(name), (question.lstrip(), context)
+def encode(tokenizer, *texts):
+    """One text or a pair, with the special tokens that the tokenizer puts round it."""
+    found = tokenizer.encode(*texts)
+    return list(map(Token, found.ids, found.type_ids, found.offsets, found.special_tokens_mask))
+
+
+def own_tokens(tokenizer, *texts):
+    return [token for token in encode(tokenizer, *texts) if not token.is_special]
+
+
+def framed(tokenizer, *texts):
+    """Parts, which are pairs of a role and its tokens. Each of `texts` is a list of parts, and gets special tokens."""
+    parts, seen, length = [], 0, len(own_tokens(tokenizer, "a"))
+    for token in encode(tokenizer, *["a"] * len(texts)):
+        if token.is_special:
+            parts.append(("special", [token]))
+            continue
+        if seen % length == 0:
+            parts += texts[seen // length]
+        seen += 1
+    return parts
+
+
+def pair_parts(name, question, context, question_first):
+    tokenizer = plain_tokenizer(name)
+    roles, texts = ["question", "context"], [question, context]
+    if not question_first:
+        roles, texts = roles[::-1], texts[::-1]
+    tokens, first = own_tokens(tokenizer, *texts), len(own_tokens(tokenizer, texts[0]))
+    return framed(tokenizer, [(roles[0], tokens[:first])], [(roles[1], tokens[first:])])
+
+
+def template_parts(name, question, context, template):
+    tokenizer, parts = plain_tokenizer(name), []
+    # SentencePiece starts every text with a space, which stands for the template's own.
+    adds_space = tokenizer.id_to_token(own_tokens(tokenizer, "a")[0].id).startswith("▁")
+    for piece in re.split(r"(\{question\}|\{context\})", template):
+        if piece == "{question}":
+            parts.append(("question", own_tokens(tokenizer, question)))
+        elif piece == "{context}":
+            parts.append(("context", own_tokens(tokenizer, context)))
+        else:
+            words = piece.removesuffix(" ") if adds_space else piece
+            parts.append(("words", own_tokens(plain_tokenizer(name, match_special_text=True), words)))
+    return framed(tokenizer, parts)
+
+
+def window_of(name, parts, global_attention):
+    """The columns that need no answer, and the place of the CLS token, or 0."""
+    question_part = [role for role, _ in parts].index("question")
+    ids, types, offsets, up_to_question, cls_places = [], [], [], [], []
+    for number, (role, tokens) in enumerate(parts):
+        if role == "context":
+            context_start, context_end = len(ids), len(ids) + len(tokens)
+        for token in tokens:
+            if role == "special" and plain_tokenizer(name).id_to_token(token.id) in ("[CLS]", "<cls>", "<s>"):
+                cls_places.append(len(ids))
+            ids.append(token.id)
+            types.append(token.type_id)
+            offsets.append(list(token.offset) if role == "context" else None)
+            up_to_question.append(int(number <= question_part and role != "context"))
+    cls = cls_places[0] if cls_places else 0
+    window = {
+        "input_ids": ids,
+        "token_type_ids": types,
+        "offset_mapping": offsets,
+        "context_start": context_start,
+        "context_end": context_end,
+        "length": len(ids),
+    }
+    if global_attention == "cls":
+        window["global_attention_mask"] = [int(at == cls) for at in range(len(ids))]
+    elif global_attention == "question":
+        window["global_attention_mask"] = up_to_question
+    return window, cls
+
+
+def placed_answers(row, context_tokens):
+    """The text of each answer that is not blank, and the numbers of the context's tokens that overlap it."""
+    answers = []
+    for given, at in zip(row["answers"]["text"], row["answers"]["answer_start"], strict=True):
+        if text := given.strip():
+            start, end = at + given.index(text), at + len(given.rstrip())
+            overlapping = [
+                n for n, each in enumerate(context_tokens) if each.offset[0] < end and each.offset[1] > start
+            ]
+            answers.append((text, overlapping))
+    return answers
+
+
+def target_ids(name, text, limit):
+    """Tokens are taken off the text's end, and never from the special tokens."""
+    tokens = encode(plain_tokenizer(name), text)
+    while limit and len(tokens) > limit:
+        del tokens[max(at for at, token in enumerate(tokens) if not token.is_special)]
+    return [token.id for token in tokens]
+
+
+def split_mix_64(state):
+    state = (state + 0x9E3779B97F4A7C15) % 2**64
+    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
+    return state ^ state >> 31
+
+
+def keeps_negative(labels, sample_index, window_index):
+    state = 0
+    for key in (labels.seed, sample_index, window_index):
+        state = split_mix_64(state + key)
+    return (state >> 11) / 2**53 < labels.negatives
+
+
+def labelling_answers(answers, held, labels):
+    """The text, first and last token of each answer that a window with the context tokens `held` is given for."""
+    texts = {}
+    for text, tokens in answers:
+        if tokens[0] in held and tokens[-1] in held:
+            texts.setdefault((tokens[0], tokens[-1]), text)
+    whole = [(text, first, last) for (first, last), text in texts.items()]
+    return whole if labels.answers == "each" else whole[:1]
+
+
+def reference_windows(name, row, sample_index, windows, labels):
+    """One row's windows. A bad row has none."""
+    question, context = row["question"].lstrip(), row["context"]
     if not question.strip() or not context.strip():
-        return None
-    pair = tokenizer.encode(*(texts if question_first else texts[::-1]))
-    ids, types, offsets, from_template = pair.ids, pair.type_ids, pair.offsets, pair.special_tokens_mask
-    own = [at for at in range(len(ids)) if not from_template[at]]
-    asked = len(tokenizer.encode(texts[0], add_special_tokens=False))
-    inside = own[asked:] if question_first else own[: len(own) - asked]
-    room = max_length - (len(ids) - len(inside))
-    if not inside or (len(inside) > room and room <= stride):
-        return None
-    answers = [[at for at in inside if offsets[at][0] < end and offsets[at][1] > start] for start, end in spans]
-    if answers and not any(answers):
-        return None
+        return
+    if labels.target == "text":
+        question, context = question.rstrip(string.whitespace), context.rstrip(string.whitespace)
+    if windows.template is None:
+        parts = pair_parts(name, question, context, windows.question_first)
+    else:
+        parts = template_parts(name, question, context, windows.template)
+    parts = [(role, tokens[: windows.max_question_tokens] if role == "question" else tokens) for role, tokens in parts]
 
-    windows, first = [], 0
-    while True:
-        held = inside[first : first + room]
-        places = [*range(inside[0]), *held, *range(inside[-1] + 1, len(ids))]
-        whole = next((tokens for tokens in answers if tokens and held[0] <= tokens[0] and tokens[-1] <= held[-1]), None)
-        is_cls = [from_template[at] and tokenizer.id_to_token(ids[at]) in ("[CLS]", "<cls>", "<s>") for at in places]
-        cls = is_cls.index(True) if True in is_cls else 0
-        windows.append(
-            {
-                "input_ids": [ids[at] for at in places],
-                "token_type_ids": [types[at] for at in places],
-                "offset_mapping": [list(offsets[at]) if held[0] <= at <= held[-1] else None for at in places],
-                "start_positions": places.index(whole[0]) if whole else cls,
-                "end_positions": places.index(whole[-1]) if whole else cls,
-                "has_answer": bool(whole),
-                "window_index": len(windows),
-                "context_start": inside[0],
-                "context_end": inside[0] + len(held),
-                "length": len(places),
-            }
-        )
-        if held[-1] == inside[-1]:
-            return windows
-        first += room - stride
+    inside = dict(parts)["context"]
+    room = windows.max_length - sum(len(tokens) for role, tokens in parts if role != "context")
+    shared = 0 if windows.max_windows == 1 else windows.stride
+    if not inside or (len(inside) > room and room <= shared):
+        return
+    given = placed_answers(row, inside)
+    answers = [(text, tokens) for text, tokens in given if tokens]
+    if given and not answers:
+        return
+
+    first = 0
+    for window_index in count():
+        held = range(first, min(first + room, len(inside)))
+        cut = [(role, [tokens[at] for at in held] if role == "context" else tokens) for role, tokens in parts]
+        window, cls = window_of(name, cut, windows.global_attention)
+        window |= {"sample_index": sample_index, "example_id": str(row.get("id", sample_index))}
+        window |= {"window_index": window_index}
+
+        whole, shift = labelling_answers(answers, held, labels), window["context_start"] - first
+        found = [(text, start + shift, end + shift) for text, start, end in whole]
+        is_partial = any(at in held for _, tokens in answers for at in range(tokens[0], tokens[-1] + 1))
+        is_dropped = (is_partial and labels.partial == "drop") or not keeps_negative(labels, sample_index, window_index)
+        if not whole and not is_dropped:
+            found = [(labels.no_answer_text, cls, cls)]
+        for text, start, end in found:
+            if labels.target == "text":
+                label = {"labels": target_ids(name, text, labels.max_target_tokens)}
+            else:
+                label = {"start_positions": start, "end_positions": end}
+            yield window | label | {"has_answer": bool(whole)}
+
+        if held[-1] == len(inside) - 1 or window_index + 1 == windows.max_windows:
+            return
+        first += room - windows.stride
 
 
-def reference_output(name, rows, **settings):
-    """For rows whose answers are at their offsets."""
-    found = []
-    for index, row in enumerate(rows):
-        given = zip(row["answers"]["text"], row["answers"]["answer_start"], strict=True)
-        spans = [(at + text.index(text.strip()), at + len(text.rstrip())) for text, at in given if text.strip()]
-        for window in reference_windows(name, row["question"], row["context"], spans, **settings) or ():
-            found.append(window | {"sample_index": index, "example_id": str(row.get("id", index))})
-    return found
+def reference_output(name, rows, windows, labels=None):
+    """For rows whose answers are at their offsets. `windows` and `labels` are those sections of a config."""
+    settings = WindowSettings(**windows), LabelSettings(**labels or {})
+    return [window for index, row in enumerate(rows) for window in reference_windows(name, row, index, *settings)]

@@ -77,7 +77,7 @@ def test_real_text_follows_the_rules(project, tokenizer):
     rows = [each for name in ("xquad-de", "xquad-hi", "xquad-zh", "squad2-dev-half") for each in flat_rows(name)[::12]]
     rows += [each for each in flat_rows("cuad") if each["answers"]["text"] and len(each["context"]) < 30_000][::200]
     settings = {"input": {"on_bad_row": "skip"}, "output": {"token_type_ids": True}, "windows": USUAL_WINDOWS}
-    assert project.chunk(rows, tokenizer, **settings) == reference_output(tokenizer, rows, **USUAL_WINDOWS)
+    assert project.chunk(rows, tokenizer, **settings) == reference_output(tokenizer, rows, USUAL_WINDOWS)
 
 
 def test_a_contract_with_a_line_separator_is_one_row(project):

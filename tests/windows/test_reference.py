@@ -1,12 +1,16 @@
 """Runs give the windows of `tests/reference.py`."""
 
+import random
+from dataclasses import asdict
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.awkward_text import fragments
-from tests.reference import reference_output
-from tests.support import BERT, GPT2, MODERNBERT, ROBERTA, T5, XLMR, row, sample_rows
+import chunker
+from tests.awkward_text import AWKWARD, fragments
+from tests.reference import LabelSettings, WindowSettings, reference_output
+from tests.support import BERT, GPT2, LAYOUTS, MODERNBERT, ROBERTA, T5, XLMR, row, sample_rows, windows_of
 
 
 @st.composite
@@ -29,7 +33,7 @@ def test_runs_give_the_reference_windows(project, name):
         found = project.chunk(
             batch, name, windows=windows, input={"on_bad_row": "skip"}, output={"token_type_ids": True}
         )
-        assert found == reference_output(name, batch, **windows)
+        assert found == reference_output(name, batch, windows)
 
     agree()
 
@@ -40,4 +44,80 @@ def test_runs_give_the_reference_windows(project, name):
 def test_sample_data_follows_the_rules(project, name, question_first):
     settings = {"max_length": 96, "stride": 24, "question_first": question_first}
     windows = project.chunk(sample_rows(), name, windows=settings, output={"token_type_ids": True})
-    assert windows == reference_output(name, sample_rows(), **settings)
+    assert windows == reference_output(name, sample_rows(), settings)
+
+
+TEMPLATES = [
+    "question: {question} context: {context}",
+    "text: {context} asked: {question}!",
+    "{question} [SEP] </s> {context}",
+]
+# Each value is drawn as often as it is listed.
+WINDOW_VALUES = {
+    "max_length": [24, 27, 32, 41],
+    "stride": [0, 1, 4, 9],
+    "question_first": [True, False],
+    "max_question_tokens": [None, None, 1, 4],
+    "max_windows": [None, None, 1, 3],
+    "global_attention": ["none", "cls", "question"],
+    "template": [None, None, None, *TEMPLATES],
+}
+LABEL_VALUES = {
+    "negatives": [1.0, 0.7, 0.3, 0.0],
+    "partial": ["negative", "drop"],
+    "seed": [0, 7, 2**64 - 1],
+    "answers": ["first", "each"],
+    "target": ["span", "text"],
+    "no_answer_text": ["", "none", "there is no answer here"],
+    "max_target_tokens": [None, 3, 6],
+}
+
+
+def test_the_reference_knows_every_window_setting():
+    defaults = chunker.Config().model_dump()["windows"]
+    assert asdict(WindowSettings()) == defaults
+    assert WINDOW_VALUES.keys() == defaults.keys()
+
+
+def test_the_reference_knows_every_label_setting_but_the_one_for_repairs():
+    defaults = chunker.Config().model_dump()["labels"]
+    del defaults["misaligned"]
+    assert asdict(LabelSettings()) == defaults
+    assert LABEL_VALUES.keys() == defaults.keys()
+
+
+def random_text(chance, most_words):
+    words = ["the ", "ferry ", "sails ", "to ", "Bergen. ", "unbelievably ", "12 "]
+    return "".join(
+        chance.choice(words if chance.random() < 0.9 else AWKWARD) for _ in range(chance.randint(1, most_words))
+    )
+
+
+def random_row(chance, context):
+    """Its answers may repeat, overlap, cut a word, or be too long for any window."""
+    starts = [chance.randrange(len(context)) for _ in range(chance.randint(0, 4))]
+    answers = [(context[start : start + chance.choice([2, 8, 25, 90])], start) for start in starts]
+    answers += chance.sample(answers, len(answers) // 2)
+    return row(context, *answers, question=random_text(chance, chance.choice([3, 3, 14])))
+
+
+# Random rows draw these.
+@pytest.mark.filterwarnings(
+    "ignore:.*(unknown token|cannot write|inside a token|special token|control character|puts nothing between|most rows are bad)"
+)
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("name", [BERT, ROBERTA, T5, GPT2])
+def test_both_layouts_give_the_references_windows_at_any_settings(project, name, seed):
+    chance = random.Random(f"{name} {seed}")
+    windows = {key: chance.choice(values) for key, values in WINDOW_VALUES.items()}
+    labels = {key: chance.choice(values) for key, values in LABEL_VALUES.items()}
+    if windows["template"]:
+        del windows["question_first"]  # the template sets the order
+    contexts = [random_text(chance, 70) for _ in range(12)]
+    rows = [row("good", ("good", 0), question="a"), *(random_row(chance, chance.choice(contexts)) for _ in range(30))]
+    expected = reference_output(name, rows, windows, labels)
+
+    project.configure(rows, name, input={"on_bad_row": "skip"}, windows=windows, labels=labels)
+    for layout in LAYOUTS:
+        summary = project.run(output={"path": layout, "layout": layout, "token_type_ids": True})
+        assert windows_of(summary["output"]) == expected, (layout, windows, labels)

@@ -6,8 +6,7 @@ OLDEST_VENV ?= .venv-oldest
 TORCH ?= torch
 CONFIG ?= configs/bert.yaml
 DATA ?= $(or $(CHUNKER_TEST_DATA),../shared/data)
-SLOW_TESTS = $(addprefix tests/,$(addsuffix .py,jobs/test_interruptions jobs/test_nodes jobs/test_slurm remote/test_s3 remote/test_urls test_public_data test_limits test_packaging))
-QUICK_TESTS = --ignore tests/models $(addprefix --ignore ,$(SLOW_TESTS))
+QUICK_TESTS = -n auto --dist loadfile --ignore tests/models -m "not slow"
 
 .PHONY: run test test-slow test-models test-oldest lint bench picture clean
 
@@ -15,16 +14,16 @@ run: $(VENV)/.run
 	$(VENV)/bin/chunker run $(CONFIG)
 
 test: $(VENV)/.dev
-	$(VENV)/bin/pytest -n auto --dist loadfile $(QUICK_TESTS)
+	$(VENV)/bin/pytest $(QUICK_TESTS)
 
 test-slow: $(VENV)/.dev
-	$(VENV)/bin/pytest -n auto --dist loadfile $(SLOW_TESTS)
+	$(VENV)/bin/pytest -n auto --dist loadfile --ignore tests/models -m slow
 
 test-models: $(MODELS_VENV)/.models
 	$(MODELS_VENV)/bin/pytest tests/models
 
 test-oldest: $(OLDEST_VENV)/.oldest
-	$(OLDEST_VENV)/bin/pytest -n auto --dist loadfile $(QUICK_TESTS)
+	$(OLDEST_VENV)/bin/pytest $(QUICK_TESTS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

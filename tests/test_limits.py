@@ -12,7 +12,10 @@ import pytest
 
 from tests.support import ROBERTA, USUAL_WINDOWS, random_rows, row
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory"),
+]
 
 
 def capped_run(project, code=0, **settings):

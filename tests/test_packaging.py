@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import ROOT, row
 
+pytestmark = pytest.mark.slow
+
 
 def pip(*arguments):
     subprocess.run([sys.executable, "-m", "pip", *map(str, arguments), "--quiet", "--no-deps"], check=True)

@@ -23,7 +23,10 @@ import chunker
 from tests.processes import kill, run_until
 from tests.support import COMMAND, LAYOUTS, SMALL_TOKENIZER, USUAL_WINDOWS, Project, jsonl, random_rows, row, snapshot
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="processes are watched through /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="processes are watched through /proc"),
+]
 
 
 def fill_disk():

@@ -18,7 +18,7 @@ from tests.cluster import FOLDER, PROGRAM, Nodes, needs_nodes, needs_slurm, resu
 from tests.processes import kill, run_until
 from tests.support import COMMAND, SMALL_TOKENIZER, jsonl, random_rows, row
 
-pytestmark = [needs_nodes, pytest.mark.filterwarnings("ignore:x and y share")]
+pytestmark = [pytest.mark.slow, needs_nodes, pytest.mark.filterwarnings("ignore:x and y share")]
 
 
 def wait_until(condition, process):

@@ -11,6 +11,8 @@ import chunker
 from tests.cluster import needs_slurm
 from tests.support import Project, code_blocks, like_a_clone, random_rows, snapshot
 
+pytestmark = pytest.mark.slow
+
 
 def slurm(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -36,9 +36,10 @@ from tests.support import (
 )
 
 ENDPOINT = os.environ.get("AWS_ENDPOINT_URL", "")
-pytestmark = pytest.mark.skipif(
-    not ENDPOINT.startswith("http://127.0.0.1:"), reason="AWS_ENDPOINT_URL names no local S3"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not ENDPOINT.startswith("http://127.0.0.1:"), reason="AWS_ENDPOINT_URL names no local S3"),
+]
 SPLITS = {"x": {}, "y": {"labels": {"seed": 1}}}
 OLD, NEW = {"stride": 4}, {"stride": 2}
 

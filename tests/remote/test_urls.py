@@ -23,6 +23,8 @@ import chunker
 from chunker.remote.urls import cache_folder, public_url
 from tests.support import jsonl, row, serving, snapshot
 
+pytestmark = pytest.mark.slow
+
 SIGNED = "?signature=s3cr3t%2Fs3cr3t"
 
 

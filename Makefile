@@ -6,7 +6,7 @@ OLDEST_VENV ?= .venv-oldest
 TORCH ?= torch
 CONFIG ?= configs/bert.yaml
 DATA ?= $(or $(CHUNKER_TEST_DATA),../shared/data)
-QUICK_TESTS = -n auto --dist loadfile --ignore tests/models -m "not slow"
+QUICK_TESTS = -n auto --dist worksteal --ignore tests/models -m "not slow"
 
 .PHONY: run test test-slow test-models test-oldest lint bench picture clean
 
@@ -14,6 +14,7 @@ run: $(VENV)/.run
 	$(VENV)/bin/chunker run $(CONFIG)
 
 test: $(VENV)/.dev
+	$(VENV)/bin/python -m compileall -q chunker  # or, where Python writes no bytecode, each command would compile it anew
 	$(VENV)/bin/pytest $(QUICK_TESTS)
 
 test-slow: $(VENV)/.dev

@@ -1,5 +1,6 @@
 """What the tests share: real tokenizers, rows, and a folder to run chunker in."""
 
+import io
 import json
 import os
 import random
@@ -8,7 +9,8 @@ import shutil
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+import warnings
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cache
 from http.server import ThreadingHTTPServer
 from pathlib import Path
@@ -20,6 +22,7 @@ import yaml
 from huggingface_hub import errors, hf_hub_download
 
 import chunker
+from chunker.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 SAMPLE_DATA = ROOT / "sample_data"
@@ -202,6 +205,30 @@ class Project:
 
     def ask(self, *arguments, code=0):
         return json.loads(self.cli(*arguments, "--json", code=code).stdout)
+
+    def invoke(self, *arguments, code=0):
+        """As `cli`, but in this process, which saves a second. For tests of a command's result, not of its process."""
+        out, errors = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+        with (
+            pytest.MonkeyPatch.context() as patch,
+            redirect_stdout(out),
+            redirect_stderr(errors),
+            warnings.catch_warnings(),
+        ):
+            # A command prints any warning as its own, also one about an earlier test's garbage.
+            warnings.simplefilter("ignore")
+            warnings.simplefilter("always", chunker.ChunkerWarning)
+            patch.setenv("COLUMNS", "80")
+            patch.chdir(self.folder)
+            with pytest.raises(SystemExit) as ended:
+                app(list(map(str, arguments)), prog_name="chunker")
+        printed = (stream.buffer.getvalue().decode() for stream in (out, errors))
+        done = subprocess.CompletedProcess(arguments, ended.value.code, *printed)
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    def invoke_json(self, *arguments, code=0):
+        return json.loads(self.invoke(*arguments, "--json", code=code).stdout)
 
     def start(self, *arguments, **options):
         """In a process group of its own, as a shell or Slurm would start it."""

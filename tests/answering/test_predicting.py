@@ -22,7 +22,7 @@ def test_predict_gives_what_decode_gives_and_does_so_as_it_goes(either):
 @pytest.mark.skipif(bool(find_spec("torch")), reason="PyTorch is installed")
 def test_without_pytorch_predict_names_the_extra(project):
     project.run([row()])
-    assert "qa-chunker[predict]" in project.cli("predict", "out", "any", "--to", "a.json", code=1).stderr
+    assert "qa-chunker[predict]" in project.invoke("predict", "out", "any", "--to", "a.json", code=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -32,5 +32,5 @@ def test_predict_writes_over_nothing_but_answers(project, target):
     project.write("other.jsonl", [row(id="a")])
     project.run([{"example_id": "a", "question": "Who?", "text": "a"}], input={"columns": {"context": "text"}})
     before = snapshot(project.folder)
-    assert "does not hold answers" in project.cli("predict", "out", "any", "--to", target, code=2).stderr
+    assert "does not hold answers" in project.invoke("predict", "out", "any", "--to", target, code=2).stderr
     assert snapshot(project.folder) == before

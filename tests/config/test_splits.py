@@ -37,13 +37,13 @@ def test_functions_take_a_split_and_ask_for_one_where_it_matters(split):
 @pytest.mark.parametrize("command", ["run", "status", "check", "verify", "stats"])
 def test_commands_cover_each_split(split, command):
     target = "out" if command in ("verify", "stats") else split.config
-    assert list(split.ask(command, target)["splits"]) == ["train", "dev"]
-    text = split.cli(command, target).stdout
+    assert list(split.invoke_json(command, target)["splits"]) == ["train", "dev"]
+    text = split.invoke(command, target).stdout
     assert text.index("train") < text.rindex("dev")
 
 
 def test_show_looks_in_every_split(split):
-    assert split.ask("show", "out", "d")["split"] == "dev"
+    assert split.invoke_json("show", "out", "d")["split"] == "dev"
 
 
 def test_only_the_changed_split_is_built(split):
@@ -116,7 +116,7 @@ def test_shares_above_one_are_refused(project):
 def test_what_two_splits_have_in_common_is_a_warning(project, command):
     project.write("test.jsonl", [row(id="y"), row("b", id="x")])
     project.configure([row(id="w"), row("a", id="x")], splits={"train": {}, "test": {"input": {"path": "test.jsonl"}}})
-    first, second = project.ask(command, project.config)["warnings"]
+    first, second = project.invoke_json(command, project.config)["warnings"]
     assert "share 1 document" in first
     assert "'y'" in first
     assert "share 1 id, such as 'x'" in second

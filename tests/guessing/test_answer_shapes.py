@@ -102,7 +102,7 @@ def test_init_with_documents(project):
 
 def test_check_proposes_the_marker_and_nested_answers_are_noticed(project):
     project.configure(SHAPES["marker.jsonl"], windows={"max_length": 64})
-    assert "input.no_answer: ['CANNOTANSWER']" in project.ask("check", project.config)["warnings"][0]
+    assert "input.no_answer: ['CANNOTANSWER']" in project.invoke_json("check", project.config)["warnings"][0]
     with pytest.warns(chunker.ChunkerWarning, match=r"If annotations\.\*\.value holds the answers"):
         project.run([PAIR | {"annotations": [{"value": SPAN}]}])
 

@@ -257,7 +257,7 @@ def test_a_split_without_answers_does_not_decide_for_the_others(project):
     saved = datasets.DatasetDict({name: datasets.Dataset.from_list([row]) for name, row in splits.items()})
     saved.save_to_disk(str(project.folder / "saved"))
     project.config.unlink()
-    said = project.cli("init", "saved", "--tokenizer", tokenizer_folder(BERT))
+    said = project.invoke("init", "saved", "--tokenizer", tokenizer_folder(BERT))
     assert "answers in label" in said.stdout
     assert said.stderr == "warning: dev has no label, so it gets no labels. If spans holds its answers, name it\n"
 

@@ -11,7 +11,7 @@ from tests.support import BERT, SAMPLE_DATA, row, snapshot, tokenizer_folder
 
 def init(project, data, *options, code=0):
     project.config.unlink(missing_ok=True)
-    return project.cli("init", data, "--tokenizer", tokenizer_folder(BERT), *options, code=code)
+    return project.invoke("init", data, "--tokenizer", tokenizer_folder(BERT), *options, code=code)
 
 
 @pytest.mark.parametrize(
@@ -44,5 +44,5 @@ def test_init_on_parquet_and_on_saved_splits(project):
 
 def test_init_never_overwrites(project):
     before = snapshot(project.configure([row()]).folder)
-    assert "never overwritten" in project.cli("init", "in.jsonl", code=2).stderr
+    assert "never overwritten" in project.invoke("init", "in.jsonl", code=2).stderr
     assert snapshot(project.folder) == before

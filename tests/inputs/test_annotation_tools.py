@@ -66,7 +66,7 @@ def test_a_path_gets_what_it_names(project, row, path, expected):
     project.configure(
         [row], input={"columns": {"answers": path}}, labels={"target": "text"}, windows={"max_length": 64}
     )
-    project.ask("run", project.config)
+    project.invoke_json("run", project.config)
     assert gold(project) == [[expected]]
 
 
@@ -94,7 +94,7 @@ def test_a_text_that_differs_from_its_span_in_white_space_alone(project, between
     project.run([PAIR | {"context": context, "answers": [answer]}], labels={"misaligned": misaligned})
     assert spans(project.output) == [(13, len(context))]
     assert chunker.score(project.output, {"0": "to Bergen"})["exact_match"] == 100
-    assert project.ask("verify", "out")["ok"]
+    assert project.invoke_json("verify", "out")["ok"]
 
 
 def responses(*pairs):
@@ -134,5 +134,5 @@ def test_one_span_without_a_text_that_cuts_a_word_is_a_warning(project, context)
     rows = [PAIR | {"context": context, "answers": [[start, 35, "A"]]} for start in [29] * 20 + [31]]
     with pytest.warns(chunker.ChunkerWarning, match="a word is cut through by 1 span without a text"):
         assert project.run(rows, windows={"max_length": 64})["word_cutting_spans"] == 1
-    (kind,) = project.ask("check", project.config)["findings"]["widened_answers"]
+    (kind,) = project.invoke_json("check", project.config)["findings"]["widened_answers"]
     assert kind["examples"][0]["line"] == 21

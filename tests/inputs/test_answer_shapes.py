@@ -22,7 +22,7 @@ SPAN = {"start": 47, "end": 53}
 def test_skipping_is_not_advised_when_most_rows_are_bad(project):
     project.configure([row("a", ("z", 0))] * 3 + [row()])
     for command in ("run", "check"):
-        done = project.cli(command, project.config, code=1)
+        done = project.invoke(command, project.config, code=1)
         assert "Most rows are bad" in done.stdout + done.stderr
         assert ": skip" not in done.stdout + done.stderr
 

@@ -38,7 +38,7 @@ def test_a_folder_with_a_list_of_questions(either):
     either.write("questions.txt", "\ufeffWho?\r\n\r\nWhere?\r\n")
     either.run(input=ASKING_ALL)
     found = windows_of(either.output, ["document_id"])
-    assert either.ask("show", "out", "b/two/1")["context"] == texts["b/two.md"]
+    assert either.invoke_json("show", "out", "b/two/1")["context"] == texts["b/two.md"]
     pairs = [(name, text, *asked) for name, text in sorted(texts.items()) for asked in enumerate(["Who?", "Where?"])]
     rows = [{"id": f"{name.rpartition('.')[0]}/{n}", "context": text, "question": q} for name, text, n, q in pairs]
     either.run(rows, input={"path": "in.jsonl", "documents": None})
@@ -52,7 +52,7 @@ def test_a_new_file_rebuilds_only_the_units_near_it(project):
     assert project.run(input=ASKING_ALL, windows=USUAL_WINDOWS, output={"layout": "compact"})["units"] > 6
     project.write("corpus/05a.txt", FERRY)
     assert project.run()["built_units"] == 1
-    assert project.ask("verify", "out")["ok"]
+    assert project.invoke_json("verify", "out")["ok"]
 
 
 def test_an_unknown_id_is_a_bad_row_and_a_doubled_one_an_error(project):
@@ -120,7 +120,7 @@ def test_a_bad_document_is_blamed_itself(either, text):
     either.write("corpus/odd.txt", text)
     with pytest.raises(chunker.DataError, match=r"corpus/odd\.txt \(id 'odd/0'\)"):
         ask_of_all(either).run()
-    (kind,) = either.ask("check", either.config, code=1)["findings"]["bad_rows"]
+    (kind,) = either.invoke_json("check", either.config, code=1)["findings"]["bad_rows"]
     either.run(input={"on_bad_row": "skip"})
     assert kind["examples"][0]["file"] == read_jsonl(either.output / "rejected.jsonl")[0]["file"] == "odd.txt"
 

@@ -33,6 +33,6 @@ def test_what_is_left_out_is_listed(project):
     for name in ("a.jsonl", "_b.jsonl", ".c.jsonl", "_temporary/d.jsonl", "_SUCCESS", ".git/e.json", "f.pdf"):
         project.write(f"data/{name}", [row()])
     (project.folder / "data/g.jsonl").symlink_to("a.jsonl")
-    summary = project.configure(input={"path": "data"}).ask("run", project.config)
+    summary = project.configure(input={"path": "data"}).invoke_json("run", project.config)
     listed = {name for warning in summary["warnings"] for name in warning.rpartition(": ")[2].split(", ")}
     assert (summary["rows"], listed) == (1, {"_b.jsonl", ".c.jsonl", "_temporary/", "f.pdf", "g.jsonl"})

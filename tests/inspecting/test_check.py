@@ -16,7 +16,7 @@ def test_the_grid_equals_real_runs_and_marks_the_cheapest_that_loses_least(proje
         windows={"max_length": 36, "stride": 12},
         labels={"negatives": 0.5},
     )
-    grid, reached = project.ask("check", project.config)["grid"], []
+    grid, reached = project.invoke_json("check", project.config)["grid"], []
     for cell in grid:
         real = project.run(windows={name: cell[name] for name in ("max_length", "stride")})
         figures = ("windows", "tokens", "lost_answers", "rejected")
@@ -30,7 +30,7 @@ def test_the_grid_equals_real_runs_and_marks_the_cheapest_that_loses_least(proje
 def test_check_lists_each_kind_and_writes_nothing(project):
     rows = [row(" "), row(" "), row("a", ("z", 0)), row("a b", ("b", 1), ("q", 0)), row(NUMBERS, ("1 2", 0))]
     before = snapshot(project.configure(rows).folder)
-    result = project.ask("check", project.config, code=1)
+    result = project.invoke_json("check", project.config, code=1)
     assert {group: [(k["kind"], k["count"]) for k in kinds] for group, kinds in result["findings"].items()} == {
         "bad_rows": [("no context", 2), ("answer cannot be placed", 1)],
         "repairs": [("nearest occurrence", 1)],
@@ -43,7 +43,7 @@ def test_check_lists_each_kind_and_writes_nothing(project):
         "context": 60,
         "answer": 2,
     }
-    text = project.cli("check", project.config, code=1).stdout
+    text = project.invoke("check", project.config, code=1).stdout
     assert "in.jsonl, line 4, id '3': 'b' at 1, found at 2" in text
     assert "A run would stop" in text
     assert snapshot(project.folder) == before
@@ -51,7 +51,7 @@ def test_check_lists_each_kind_and_writes_nothing(project):
 
 def test_check_estimates_the_size_also_from_a_sample(project):
     real = project.run(random_rows(600, 600), windows={"max_length": 128})
-    whole, part = (project.ask("check", project.config, *options) for options in ([], ["--sample", 100]))
+    whole, part = (project.invoke_json("check", project.config, *options) for options in ([], ["--sample", 100]))
     assert (whole["estimated_windows"], part["rows"], part["input_rows"]) == (real["windows"], 100, 600)
     assert whole["estimated_bytes"] == pytest.approx(real["bytes"], rel=0.03)
     assert part["estimated_bytes"] == pytest.approx(real["bytes"], rel=0.1)
@@ -68,16 +68,16 @@ def test_check_estimates_the_size_also_from_a_sample(project):
 def test_run_and_check_warn(project, rows, windows, message):
     with pytest.warns(chunker.ChunkerWarning, match=message) as caught:
         project.run(rows, windows=windows)
-    assert str(caught[0].message) in project.ask("check", project.config)["warnings"]
+    assert str(caught[0].message) in project.invoke_json("check", project.config)["warnings"]
 
 
 def test_unknown_tokens_and_widened_answers_are_counted_and_shown(project):
     rows = [row("배에는 3명의 선원이 있다.", ("3명", 4)), row("a \U0001f6a2"), row("a \U0001f6a2", question="Why?")]
     project.configure(rows, MULTILINGUAL_BERT, windows=WIDE)
-    summary = project.ask("run", project.config)
+    summary = project.invoke_json("run", project.config)
     assert (summary["documents"], summary["unknown_tokens"], summary["widened_answers"]) == (2, 1, 1)
-    text = project.cli("check", project.config).stdout
+    text = project.invoke("check", project.config).stdout
     assert "'3명' at 4 becomes '3명의'" in text
     assert "id '1': '\U0001f6a2'" in text
     project.write("zh.jsonl", [row("鱻魑魅")])
-    assert "unknown token" in project.cli("init", "zh.jsonl", "--config", "zh.yaml").stderr
+    assert "unknown token" in project.invoke("init", "zh.jsonl", "--config", "zh.yaml").stderr

@@ -17,52 +17,52 @@ def built(tmp_path_factory):
 
 
 def test_stats(built):
-    stats = built.ask("stats", "out")
+    stats = built.invoke_json("stats", "out")
     assert (stats["windows"], stats["answer_share"]) == (310, 3 / 310)
     assert (stats["windows_per_sample"]["min"], stats["windows_per_sample"]["max"]) == (10, 300)
     assert sum(each["count"] for each in stats["lengths"]["bins"]) == 310
 
 
 def test_show_marks_overlap_and_answer_without_colour(built):
-    text = built.cli("show", "out", "ten").stdout
+    text = built.invoke("show", "out", "ten").stdout
     assert "1 2 3 4 5 6 ‹7 8 9 ⟦10⟧›" in text
     assert "‹7 8 9 ⟦10⟧› 11 12 ‹13 14 15 16›" in text
     assert "<<7 8 9 [[10]]>>" in built.cli("show", "out", env={"PYTHONIOENCODING": "ascii"}).stdout
 
 
 def test_show_fits_300_windows_on_a_screen(built):
-    text = built.cli("show", "out", "contract").stdout
+    text = built.invoke("show", "out", "contract").stdout
     assert "300 windows" in text
     assert "⟦here⟧" in text
     assert len(text.splitlines()) < 30
-    assert built.cli("show", "out", "contract", "--all").stdout.count("\nWindow ") == 300
+    assert built.invoke("show", "out", "contract", "--all").stdout.count("\nWindow ") == 300
 
 
 def test_show_lists_tokens_with_or_without_stored_offsets(built, project):
     project.run([row(NUMBERS, ("10", 18), id="ten")], output={"offsets": False})
     stored, computed = (
-        each.ask("show", "out", "ten", "--window", 1, "--tokens")["windows"] for each in (built, project)
+        each.invoke_json("show", "out", "ten", "--window", 1, "--tokens")["windows"] for each in (built, project)
     )
     assert stored[1]["tokens"][8] == {"id": 2184, "token": "10", "offset": [18, 20]}
     assert stored == computed
-    assert re.search(r"8 +2184 +10 +18-20 +'10' +answer", built.cli("show", "out", "--window", 1, "--tokens").stdout)
+    assert re.search(r"8 +2184 +10 +18-20 +'10' +answer", built.invoke("show", "out", "--window", 1, "--tokens").stdout)
 
 
 def test_show_explains_a_rejected_or_unknown_id(built):
-    assert "its context is blank" in built.cli("show", "out", "bad").stdout
-    assert "no sample in out has the id 'nope'" in built.cli("show", "out", "nope", code=1).stderr
+    assert "its context is blank" in built.invoke("show", "out", "bad").stdout
+    assert "no sample in out has the id 'nope'" in built.invoke("show", "out", "nope", code=1).stderr
 
 
 @pytest.mark.parametrize("command", ["check", "stats", "show"])
 def test_reports_fit_80_columns(built, command):
-    text = built.cli(command, built.config if command == "check" else "out").stdout
+    text = built.invoke(command, built.config if command == "check" else "out").stdout
     assert max(map(len, text.splitlines())) <= 80
 
 
 def test_a_long_window_is_shown_shortened(project):
     context = "word " * 4000 + "here" + " word" * 4000
     project.run([row(context, ("here", 20_000), ("word", 0))], windows={"max_length": 8192})
-    text = project.cli("show", "out").stdout
+    text = project.invoke("show", "out").stdout
     assert "⟦here⟧" in text
     assert "⟦word⟧" in text
     assert len(text.splitlines()) < 40
@@ -70,5 +70,5 @@ def test_a_long_window_is_shown_shortened(project):
 
 def test_stats_of_one_split(project):
     project.run([row()], splits={"x": {}, "y": {"windows": {"stride": 2}}})
-    assert project.ask("stats", "out", "--split", "y")["windows"] == 8
-    assert "has the splits x, y" in project.cli("stats", "out", "--split", "z", code=1).stderr
+    assert project.invoke_json("stats", "out", "--split", "y")["windows"] == 8
+    assert "has the splits x, y" in project.invoke("stats", "out", "--split", "z", code=1).stderr

@@ -26,9 +26,9 @@ def built(project):
 def rerun(project, built_units, reason=None):
     """`status` foretells the run, the run says why, and the result is that of a clean one."""
     before = snapshot(project.folder)
-    status = project.ask("status", project.config, code=1)
+    status = project.invoke_json("status", project.config, code=1)
     assert snapshot(project.folder) == before
-    done = project.cli("run", project.config, "--json")
+    done = project.invoke("run", project.config, "--json")
     assert (status["pending"], json.loads(done.stdout)["built_units"]) == (built_units, built_units)
     if reason:
         assert reason in done.stderr
@@ -42,7 +42,7 @@ def test_nothing_changed_touches_the_manifest_alone(built):
     for path in files:
         os.utime(path, (1000, 1000))
     (built.folder / "data/a.jsonl").touch()
-    assert built.ask("status", built.config)["current"]
+    assert built.invoke_json("status", built.config)["current"]
     assert built.run(run={"workers": 1}, slurm={"tasks": 3})["built_units"] == 0
     assert [path.name for path in files if path.stat().st_mtime != 1000] == ["manifest.json"]
 

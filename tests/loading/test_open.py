@@ -65,8 +65,8 @@ def test_logits_of_other_settings_are_refused(built, overrides):
 
 
 def test_the_looking_commands_take_other_settings(built):
-    assert built.ask("stats", "out", "--set", "windows.max_length=100")["windows"] == 3
-    assert len(built.ask("show", "out", "ten", "--set", "windows.max_length=100")["windows"]) == 1
+    assert built.invoke_json("stats", "out", "--set", "windows.max_length=100")["windows"] == 3
+    assert len(built.invoke_json("show", "out", "ten", "--set", "windows.max_length=100")["windows"]) == 1
 
 
 def test_datasets_does_not_take_it_for_windows(built):
@@ -110,6 +110,6 @@ def test_the_models_limit_is_a_warning_also_when_nothing_is_built(project):
     message = "max_length is 4096, but the model states a limit of 512"
     with pytest.warns(chunker.ChunkerWarning, match=message):
         chunker.open(project.output, overrides={"windows.max_length": 4096})
-    assert message in project.cli("stats", "out", "--set", "windows.max_length=4096").stderr
+    assert message in project.invoke("stats", "out", "--set", "windows.max_length=4096").stderr
     with pytest.warns(chunker.ChunkerWarning, match=message):
         assert project.run(windows={"max_length": 4096})["built_units"] == 0

@@ -160,7 +160,7 @@ def test_stats_tells_the_padding_that_batches_have(many):
         return 1 - sum(mask.sum() for mask in masks) / sum(mask.size for mask in masks)
 
     real = {"fixed": share(padding="max_length"), "per_batch": share(), "length_grouped": share(group_by_length=True)}
-    assert many.ask("stats", "out", "--batch-size", 8)["padding_share"] == pytest.approx(real)
+    assert many.invoke_json("stats", "out", "--batch-size", 8)["padding_share"] == pytest.approx(real)
     assert real["length_grouped"] < real["per_batch"] / 4
 
 

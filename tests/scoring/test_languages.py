@@ -54,9 +54,9 @@ def test_the_rules_for_chinese_do_not_serve_thai(project):
 def test_the_language_reaches_the_command_the_spans_and_trainer(project):
     project.run([row("去北港码头", ("北港码头", 1))], MULTILINGUAL_BERT)
     project.write("a.jsonl", [{"example_id": 0, "text": "北港码"}])
-    figures = project.ask("score", "out", "a.jsonl", "--language", "zh", "--spans")
+    figures = project.invoke_json("score", "out", "a.jsonl", "--language", "zh", "--spans")
     assert (figures["f1"], figures["span_f1"], figures["warnings"]) == (pytest.approx(600 / 7), 100, [])
-    assert "by its code" in project.cli("score", "out", "a.jsonl", "--language", "chinese", code=2).stderr
+    assert "by its code" in project.invoke("score", "out", "a.jsonl", "--language", "chinese", code=2).stderr
     (batch,) = chunker.batches(project.output, return_tensors="np")
     batch["end_positions"] -= 1
     prediction = SimpleNamespace(predictions=label_logits(batch), label_ids=None)

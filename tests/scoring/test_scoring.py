@@ -89,12 +89,12 @@ def test_the_command_reads_both_kinds_of_file(project, output):
     project.write("a.jsonl", b"\xef\xbb\xbf" + b"".join(map(as_line, ANSWERS[:3])))
     project.write("b.jsonl", b"\r\n" + as_line(ANSWERS[3]))
     options = ("--spans", "--by", "question")
-    assert project.ask("score", "out", "a.jsonl", "b.jsonl", *options) == (
+    assert project.invoke_json("score", "out", "a.jsonl", "b.jsonl", *options) == (
         chunker.score(output, ANSWERS, spans=True, by="question") | {"warnings": []}
     )
-    assert "When?" in project.cli("score", "out", "a.jsonl", "b.jsonl", *options).stdout
+    assert "When?" in project.invoke("score", "out", "a.jsonl", "b.jsonl", *options).stdout
     project.write("a.json", json.dumps({each.example_id: each.text for each in decode_labels(output)[:3]}))
-    figures = project.ask("score", "out", "a.json")
+    figures = project.invoke_json("score", "out", "a.json")
     assert (figures["f1"], figures["warnings"]) == (75, ["no answer was given for 1 sample; they count as wrong"])
 
 
@@ -109,7 +109,7 @@ def test_the_command_reads_both_kinds_of_file(project, output):
     ],
 )
 def test_a_wrong_file_of_answers(project, output, name, content, message):
-    assert message in project.cli("score", "out", project.write(name, content), code=1).stderr
+    assert message in project.invoke("score", "out", project.write(name, content), code=1).stderr
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.parquet", "a.arrow", "a.csv"])
@@ -141,9 +141,10 @@ def test_lines_with_only_an_id_and_a_text(project, output):
     lines = [{"example_id": "d", "text": None}, {"example_id": "c", "text": ""}]
     lines += [{"example_id": "b", "text": "ferry", "score": 0.3, "model": "m"}, {"example_id": "a", "text": "noon"}]
     project.write("a.jsonl", lines)
-    assert project.ask("score", "out", "a.jsonl")["f1"] == 100 * 3.5 / 4
+    assert project.invoke_json("score", "out", "a.jsonl")["f1"] == 100 * 3.5 / 4
     assert (
-        "a: 'noon', gold 'Bergen at noon', 'at night'" in project.cli("score", "out", "a.jsonl", "--per-sample").stdout
+        "a: 'noon', gold 'Bergen at noon', 'at night'"
+        in project.invoke("score", "out", "a.jsonl", "--per-sample").stdout
     )
 
 

@@ -33,7 +33,7 @@ def test_a_document_is_stored_once_wherever_its_questions_lie(project):
     project.write("data/b.jsonl", rows[200:])
     assert project.run(input={"path": "data"}, run={"workers": 2})["bytes"] < 1.01 * ordered["bytes"]
     assert list(dict.fromkeys(chunker.open(project.output).column("example_id"))) == [each["id"] for each in rows]
-    assert project.ask("verify", "out")["ok"]
+    assert project.invoke_json("verify", "out")["ok"]
 
     two_workers = snapshot(project.output)
     chunker.run(project.config, overrides={"run.workers": 1}, force=True)
@@ -46,8 +46,8 @@ def test_a_document_is_stored_once_wherever_its_questions_lie(project):
 def test_the_summary_and_check_tell_what_compact_would_save(project):
     stored = project.run(asked_often(6), windows=USUAL_WINDOWS)
     for command in ("run", "check"):
-        assert "output.layout: compact would take about" in project.cli(command, project.config).stdout
-    estimates = [stored["compact_bytes"], project.ask("check", project.config, "--sample", 12)["compact_bytes"]]
+        assert "output.layout: compact would take about" in project.invoke(command, project.config).stdout
+    estimates = [stored["compact_bytes"], project.invoke_json("check", project.config, "--sample", 12)["compact_bytes"]]
     assert estimates == pytest.approx([project.run(output=COMPACT)["bytes"]] * 2, rel=0.05)
 
 

@@ -51,7 +51,7 @@ def test_its_windows_load(stored):
 def test_its_compact_output_opens_at_any_setting(stored, project):
     windows = chunker.load(stored / "compact")["train"]
     assert windows.to_dataset().to_list() == chunker.load(stored / "out/train").to_list()
-    assert project.ask("verify", stored / "compact")["ok"]
+    assert project.invoke_json("verify", stored / "compact")["ok"]
     wider = chunker.open(stored / "compact/train", overrides={"windows.max_length": 20})
     assert [window["length"] for window in wider] == [15, 7]
 
@@ -82,9 +82,9 @@ def test_it_decodes_and_scores(stored):
 
 
 def test_the_commands_read_it(stored, project):
-    assert project.ask("verify", stored / "out")["ok"]
-    assert project.ask("stats", stored / "out")["splits"]["train"]["repaired"] == 1
-    assert project.ask("show", stored / "out", "bad")["rejected"] == "its context is blank"
+    assert project.invoke_json("verify", stored / "out")["ok"]
+    assert project.invoke_json("stats", stored / "out")["splits"]["train"]["repaired"] == 1
+    assert project.invoke_json("show", stored / "out", "bad")["rejected"] == "its context is blank"
 
 
 def test_it_serves(stored):

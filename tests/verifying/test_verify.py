@@ -44,7 +44,7 @@ def test_the_advice_for_a_corrupt_shard_mends_it(project):
     shard.write_bytes(shard.read_bytes()[::-1])
     assert (
         f"{shard.name} is corrupt: its checksum is wrong. Delete it"
-        in project.cli("verify", "out", "-q", code=1).stdout
+        in project.invoke("verify", "out", "-q", code=1).stdout
     )
     shard.unlink()
     assert "is missing" in faults(project)[0]
@@ -140,7 +140,7 @@ def test_other_commands_name_a_corrupt_file(project, pattern):
     project.run([row()])
     (path,) = project.output.glob(pattern)
     path.write_bytes(bytes(path.stat().st_size))
-    assert f"{path.name} is corrupt" in project.cli("show", "out", code=1).stderr
+    assert f"{path.name} is corrupt" in project.invoke("show", "out", code=1).stderr
 
 
 def test_a_wrong_cut_rule_is_found(either, monkeypatch):

@@ -140,14 +140,14 @@ def test_an_output_opens_although_a_shard_is_empty(project):
     project.run(input={"path": "data"}, labels={"negatives": 0})
     assert len(chunker.load(project.output)) == 1
     assert len(list(chunker.batches(project.output, return_tensors="np"))) == 1
-    assert project.ask("verify", "out")["ok"]
+    assert project.invoke_json("verify", "out")["ok"]
 
 
 def test_dropping_every_window_is_a_warning(project):
     with pytest.warns(chunker.ChunkerWarning, match="every window was dropped"):
         project.run([row()], labels={"negatives": 0})
     assert len(chunker.load(project.output)) == 0
-    assert project.ask("stats", "out")["windows"] == 0
+    assert project.invoke_json("stats", "out")["windows"] == 0
 
 
 @pytest.mark.filterwarnings("ignore:most answers needed repair")
@@ -178,14 +178,16 @@ def test_the_summary_describes_what_is_stored(project):
 def test_each_gives_a_window_once_for_each_distinct_span(either):
     first = either.run([THREE])
     assert (first["unused_answers"], spans(either.output)) == (1, [(2, 3), (108, 110), (108, 110)])
-    assert "1 answer behind another" in either.cli("check", either.config).stdout
+    assert "1 answer behind another" in either.invoke("check", either.config).stdout
     each = either.run(labels={"answers": "each"})
     assert (each["unused_answers"], each["windows"]) == (0, first["windows"] + 1)
     assert labels(chunker.open(either.output))[:2] == [(0, 6, 6), (0, 8, 9)]
-    assert "1 ⟦2⟧ 3 ⟦4 5⟧ 6" in either.cli("show", "out").stdout
+    assert "1 ⟦2⟧ 3 ⟦4 5⟧ 6" in either.invoke("show", "out").stdout
 
 
 def test_answers_beyond_the_last_window_are_lost(either):
     summary = either.run([row(NUMBERS, ("2", 2), ("40", 108))], windows={"max_windows": 2})
     assert (summary["windows"], summary["lost_answers"], labels(chunker.open(either.output))) == (2, 1, [(0, 6, 6)])
-    assert [cell["lost_answers"] for cell in either.ask("check", either.config)["grid"] if cell["configured"]] == [1]
+    assert [
+        cell["lost_answers"] for cell in either.invoke_json("check", either.config)["grid"] if cell["configured"]
+    ] == [1]

@@ -21,9 +21,9 @@ def test_which_windows_get_the_answer(either):
     summary = either.run(rows, FLAN, windows={"template": "{question} in {context}", "max_length": 18}, labels=settings)
     assert targets(either) == ["none", "at night", "Yes indeed", "Yes indeed", "none"]
     assert [summary[name] for name in ("free_answers", "cut_targets", "dropped_answers")] == [1, 1, 0]
-    assert "answer 'at night'" in either.cli("show", "out").stdout
+    assert "answer 'at night'" in either.invoke("show", "out").stdout
     for arguments in (["check", either.config], ["stats", "out"]):
-        assert "1 answer without a place" in either.cli(*arguments).stdout
+        assert "1 answer without a place" in either.invoke(*arguments).stdout
 
 
 OSLO = f"Oslo and Oslo {NUMBERS} OSLO"
@@ -36,7 +36,7 @@ def test_a_target_without_an_offset_goes_to_the_windows_that_hold_it(either, lab
     counts = {"answers": 1, "free_answers": 0, "lost_answers": 0, "unused_answers": 0}
     assert {name: summary[name] for name in counts} == counts
     assert chunker.score(either.output, {"0": "Oslo"}, spans=True, per_sample=True)["per_sample"][0]["gold"] == ["Oslo"]
-    assert either.ask("verify", "out")["ok"]
+    assert either.invoke_json("verify", "out")["ok"]
     assert either.run(windows={"max_windows": 1})["lost_answers"] == 0
 
 
@@ -51,8 +51,8 @@ def test_only_a_text_that_is_nowhere_is_free_whatever_its_case(project, text, co
 @pytest.mark.parametrize(("text", "starts"), [("Oslo.", [0]), ('"ann\'s boat"', [9]), ("5", [28])])
 def test_punctuation_neither_hides_a_target_nor_makes_one(project, text, starts):
     project.run([row("Oslo has Ann’s boat, 3.5 or 5 m", (text, None))], labels=TEXT)
-    assert [answer["start"] for answer in project.ask("show", "out")["answers"]] == starts
-    assert project.ask("verify", "out")["ok"]
+    assert [answer["start"] for answer in project.invoke_json("show", "out")["answers"]] == starts
+    assert project.invoke_json("verify", "out")["ok"]
 
 
 @pytest.mark.filterwarnings("ignore:.*(unknown token|cannot write)")
@@ -74,9 +74,9 @@ def test_punctuation_neither_hides_a_target_nor_makes_one(project, text, starts)
 )
 def test_a_target_that_is_written_a_little_otherwise_is_not_free(project, context, text, start):
     summary = project.run([row(context, (text, None))], labels=TEXT, windows={"max_length": 64})
-    assert [answer["start"] for answer in project.ask("show", "out")["answers"]] == [start]
+    assert [answer["start"] for answer in project.invoke_json("show", "out")["answers"]] == [start]
     assert summary["free_answers"] == (start is None)
-    assert project.ask("verify", "out")["ok"]
+    assert project.invoke_json("verify", "out")["ok"]
 
 
 def test_a_target_at_a_wrong_offset(project):
@@ -90,8 +90,8 @@ def test_targets_that_the_tokenizer_cannot_write_are_counted_and_shown(either):
     rows = [row("It is so", (text, None)) for text in ("<5 ppm", "Tromsø", "Yes")]
     with pytest.warns(chunker.ChunkerWarning, match="cannot write 2 text targets"):
         assert either.run(rows, FLAN, labels=TEXT)["unknown_targets"] == 2
-    assert "answer '<unk>5 ppm'" in either.cli("show", "out").stdout
-    assert "'Tromsø' becomes 'Troms<unk>'" in either.cli("check", either.config).stdout
+    assert "answer '<unk>5 ppm'" in either.invoke("show", "out").stdout
+    assert "'Tromsø' becomes 'Troms<unk>'" in either.invoke("check", either.config).stdout
 
 
 @pytest.mark.parametrize("side", ["right", "left"])

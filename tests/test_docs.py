@@ -47,6 +47,7 @@ def test_the_listed_config_runs_and_means_what_one_without_the_defaults_does(pro
     assert project.ask("status", project.write("short.yaml", yaml.safe_dump(short)))["current"]
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 def test_the_config_with_splits_and_the_slurm_section(project):
     like_a_clone(project.folder)
     project.write(
@@ -62,6 +63,7 @@ def test_rows_from_a_generator(tmp_path):
     assert (counts["samples"], counts["repaired"]) == (20, 0)
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 def test_the_list_of_questions(project):
     project.write("in.jsonl", code_blocks("docs/input.md", "json")[0])
     windows = project.chunk(**yaml.safe_load(code_blocks("docs/input.md", "yaml")[0]))

@@ -28,7 +28,7 @@ from tests.support import (
     spans,
 )
 
-pytestmark = [pytest.mark.slow, needs_public_data, pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")]
+pytestmark = [pytest.mark.slow, needs_public_data]
 
 XLNET = str(PUBLIC_DATA / "xlnet-base-cased")
 ROWS = {

@@ -60,6 +60,7 @@ def test_text_is_sliced_from_the_context_not_joined_from_words(project):
     assert [answer.text for answer in decode_labels(project.output)] == ["大阪"]
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 @pytest.mark.parametrize("side", ["right", "left"])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_labels_decode_to_their_answers(project, name, side):
@@ -103,7 +104,7 @@ def test_logits_that_do_not_fit_are_refused(numbers, arguments, message):
         chunker.decode(numbers, *arguments)
 
 
-@pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
+@pytest.mark.filterwarnings("ignore:.*the model states a limit")
 def test_memory_is_not_quadratic_in_the_window(project):
     project.run([row("a " * 16_000 + "b", ("b", 32_000))], windows={"max_length": 16_384})
     (batch,) = chunker.batches(project.output, return_tensors="np")

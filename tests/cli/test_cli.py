@@ -145,6 +145,7 @@ def test_a_rate_below_one_a_second():
     assert progress_line(3, 12, "window", 12.0) == "3 windows at 0.25 windows/s, 25% done, 36 s left"
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 @pytest.mark.parametrize(
     ("arguments", "code"),
     [

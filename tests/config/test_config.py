@@ -15,6 +15,7 @@ def resolve(project, text, *overrides):
     return resolve_config(project.write("other.yaml", text), dict(map(parse_override, overrides)))
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").iterdir()), ids=lambda path: path.name)
 def test_the_example_configs_run(path, tmp_path):
     overrides = {"output.path": str(tmp_path / "out")}

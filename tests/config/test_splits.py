@@ -47,7 +47,7 @@ def test_show_looks_in_every_split(split):
 
 
 def test_only_the_changed_split_is_built(split):
-    split.write("dev.jsonl", [row()])
+    split.write("dev.jsonl", [row("d e f")])
     assert split.run()["built_units"] == 1
 
 

@@ -10,7 +10,6 @@ import chunker
 from tests.support import BERT, GPT2, MPNET, ROBERTA, T5, row, spans, tokenizer_folder
 
 transformers = pytest.importorskip("transformers")
-pytestmark = pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
 
 CASED = "google-bert/bert-base-cased"
 TEXT = "Héllo BERGEN 大阪 <n>wet</n> Covid19x, so"
@@ -29,6 +28,9 @@ def added(*contents, first, **options):
     return {"added_tokens_decoder": {id: {"content": each, **flags} for id, each in enumerate(contents, first)}}
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*tokens are the tokenizer's unknown token", "ignore:this tokenizer puts nothing between"
+)
 @pytest.mark.parametrize(
     ("name", "files"),
     [
@@ -82,6 +84,7 @@ def test_offsets_are_right_after_an_added_token(project, answer):
     assert spans(project.output) == [(8 + answer.startswith("\n"), 8 + len(answer))]
 
 
+@pytest.mark.filterwarnings("ignore:this tokenizer puts nothing between")
 @pytest.mark.parametrize("name", [GPT2, "HuggingFaceTB/SmolLM2-135M-Instruct", BERT, ROBERTA, T5])
 def test_token_types_are_stored_only_for_models_that_take_them(project, name):
     (window,) = project.chunk([row("a")], name)

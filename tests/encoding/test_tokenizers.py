@@ -61,7 +61,7 @@ def test_named_tokens_join_the_vocabulary_and_are_never_split(project, name, siz
     assert f"vocabulary {size + 1:,} tokens" in project.cli("run", project.config).stdout
 
 
-@pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
+@pytest.mark.filterwarnings("ignore:this tokenizer puts nothing between")
 @pytest.mark.parametrize(
     ("name", "special_tokens", "pad"),
     [(BERT, {}, 0), (ROBERTA, {}, 1), (T5, {}, 0), (GPT2, {}, 50256), (GPT2, {"pad_token": "<pad>"}, 50257)],
@@ -71,7 +71,7 @@ def test_the_pad_id(project, name, special_tokens, pad):
     assert chunker.Collator.from_output(project.output).pad_token_id == pad
 
 
-@pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
+@pytest.mark.filterwarnings("ignore:.*became a special token", "ignore:this tokenizer puts nothing between")
 @pytest.mark.parametrize("match", [False, True])
 @pytest.mark.parametrize("name", [BERT, DISTILBERT, ROBERTA, XLMR, GPT2])
 def test_transformers_opens_the_saved_tokenizer_and_gives_the_same_ids(project, name, match):
@@ -103,6 +103,7 @@ def vocabulary_only(project):
     return folder
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 def test_a_vocabulary_is_converted(project, vocabulary_only):
     pytest.importorskip("transformers")
     expected = project.chunk(sample_rows(), windows=WIDE)

@@ -67,6 +67,7 @@ def init(project, data, documents=None):
     return yaml.safe_load(project.config.read_text())["input"]
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 @pytest.mark.parametrize("name", SHAPES)
 def test_init_and_run_give_the_right_span(project, name):
     project.write(name, SHAPES[name])

@@ -148,6 +148,7 @@ def test_words_beside_the_text_do_no_harm(project):
 SUGGESTED = {"answer.suggestion": [{"start": 14, "end": 19}], "answer.suggestion.agent": "a model"}
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 @pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
 @pytest.mark.parametrize(
     "more",
@@ -209,6 +210,7 @@ def test_rows_that_are_all_unanswerable_have_their_column_of_answers(project):
     assert (settings["columns"], said) == ({"question": "question", "context": "context", "answers": "answers"}, [])
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 @pytest.mark.parametrize("place", [0, 151, 2500])
 @pytest.mark.parametrize(("before", "counted"), [("a\r\n\r\n", 3), ("\U0001f6a2\U0001f6a2 ", 5)])
 def test_doccanos_unit_is_written_however_late_it_matters(project, place, before, counted):

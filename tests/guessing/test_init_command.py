@@ -14,6 +14,7 @@ def init(project, data, *options, code=0):
     return project.invoke("init", data, "--tokenizer", tokenizer_folder(BERT), *options, code=code)
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -39,7 +40,8 @@ def test_init_on_parquet_and_on_saved_splits(project):
     rows = datasets.Dataset.from_list([row()])
     datasets.DatasetDict(train=rows, test=rows.remove_columns("answers")).save_to_disk(str(project.folder / "saved"))
     init(project, "saved")
-    assert list(chunker.run(project.config)["splits"]) == ["train", "test"]
+    with pytest.warns(chunker.ChunkerWarning, match="train and test share 1 document"):
+        assert list(chunker.run(project.config)["splits"]) == ["train", "test"]
 
 
 def test_init_never_overwrites(project):

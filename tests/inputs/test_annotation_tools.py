@@ -7,8 +7,6 @@ import pytest
 import chunker
 from tests.support import SAILING, spans
 
-pytestmark = pytest.mark.filterwarnings("error:(?!.*(unknown token|needed repair)):chunker.ChunkerWarning")
-
 PAIR = {"question": "Where to?", "context": SAILING}
 BERGEN, FERRY = {"start": 29, "end": 35}, {"start": 14, "end": 19}
 RESULTS = {"answers": "annotations.*.result.*.value"}
@@ -26,6 +24,7 @@ def task(*results, cancelled=()):
 SPAN, CHOICE = result("labels", text="Bergen", **BERGEN), result("choices", "kind", choices=["easy"])
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 @pytest.mark.parametrize(
     ("row", "expected"),
     [
@@ -119,6 +118,7 @@ def test_argillas_nested_responses(project):
     assert spans(project.output) == [(29, 35)]
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 @pytest.mark.parametrize(
     ("before", "counted", "unit"),
     [("a\r\n\r\n", 3, "crlf"), ("\U0001f6a2\U0001f6a2\r\n", 3, "crlf"), ("\U0001f6a2\U0001f6a2\r\n", 5, "utf16_crlf")],

@@ -12,8 +12,6 @@ from chunker.inputs.fields import has_column, lookup
 from chunker.inputs.placing import Context, place, place_plain
 from tests.support import FERRY, SAILING, row, spans
 
-pytestmark = pytest.mark.filterwarnings("error:(?!.*unknown token):chunker.ChunkerWarning")
-
 ASKED = {"question": "Where to?"}
 PAIR = ASKED | {"context": FERRY}
 SPAN = {"start": 47, "end": 53}

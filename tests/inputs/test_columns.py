@@ -37,6 +37,7 @@ def run_on(project, kind, rows, **settings):
     return project.chunk(input={"path": f"in.{kind}", **settings})
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 @pytest.mark.parametrize("kind", ["jsonl", "parquet"])
 @pytest.mark.parametrize("shape", SHAPES, ids=json.dumps)
 def test_each_shape_of_answers_also_as_a_json_string(project, kind, shape):
@@ -77,6 +78,7 @@ def test_ids_stay_exact(project, kind, given, stored):
     assert [window["example_id"] for window in windows] == [stored, "1"]
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 @pytest.mark.parametrize("kind", ["jsonl", "parquet"])
 def test_nested_columns(project, kind):
     nested = {"q": {"text": "Which one?"}, "doc": {"body": {"text": NUMBERS}}, "meta": {"n": 5, "gold": "10"}}

@@ -15,6 +15,7 @@ def question(document_id, *answers, **more):
     }
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 def test_two_tables_give_the_windows_of_the_flat_file(either):
     rows = sample_rows()[::-3] + sample_rows()[::3]
     rows = list({each["id"]: each for each in rows}.values())
@@ -100,7 +101,6 @@ def ask_of_all(project, path="corpus"):
     return project.configure(input={"path": "questions.txt", "documents": {"path": path, "pairing": "all"}})
 
 
-@pytest.mark.filterwarnings("error::chunker.ChunkerWarning")
 @pytest.mark.parametrize("path", ["corpus", "corpus/**/*.txt", "corpus/**", ["corpus", "corpus/v1/z.txt"]])
 def test_a_documents_name_is_its_identity(project, path):
     for name in ("lease", "_x", "_drafts/y", "v1/z"):

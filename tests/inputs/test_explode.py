@@ -10,8 +10,6 @@ import pytest
 import chunker
 from tests.support import BERGEN, MONDAY, SAILING, spans
 
-pytestmark = pytest.mark.filterwarnings("error::chunker.ChunkerWarning")
-
 ASKED = [
     {"question": "Where to?", "answers": [BERGEN], "turn": 1},
     {"question": "When?", "answers": [MONDAY], "turn": 2},

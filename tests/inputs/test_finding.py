@@ -2,6 +2,7 @@
 
 import pytest
 
+import chunker
 from tests.processes import without_privileges
 from tests.support import row
 
@@ -25,8 +26,10 @@ def test_links_and_other_outputs_in_an_input_folder(project, path):
     project.write("data/v1/a.jsonl", [row(), row(" ")])
     (project.folder / "data/latest").symlink_to("v1")
     (project.folder / "data/current").symlink_to(".")
-    project.run(input={"path": path, "on_bad_row": "skip"}, output={"path": "data/other"})
-    assert project.run(output={"path": "out"})["rows"] == 2
+    with pytest.warns(chunker.ChunkerWarning, match="for being read under another name"):
+        project.run(input={"path": path, "on_bad_row": "skip"}, output={"path": "data/other"})
+    with pytest.warns(chunker.ChunkerWarning, match="for being read under another name"):
+        assert project.run(output={"path": "out"})["rows"] == 2
 
 
 def test_what_is_left_out_is_listed(project):

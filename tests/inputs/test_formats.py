@@ -149,6 +149,7 @@ def test_the_format_can_be_named(project, clean):
     assert project.chunk(input={"format": "jsonl"}) == clean
 
 
+@pytest.mark.filterwarnings("ignore:passed over 1 file .*hidden")
 @pytest.mark.parametrize("path", ["d[1]", "d[1]/**/*.*l", ["d[1]/a.jsonl", "d[1]/*/b.jsonl", "d[1]/c.jsonl"]])
 def test_folders_globs_and_lists(project, clean, path):
     for name, each in zip(["a", "b/b", "c"], ROWS, strict=True):
@@ -299,7 +300,8 @@ def test_parquet_that_is_named_for_the_codec_inside_it(project, codec):
 def test_a_csv_row_that_breaks_off_is_bad(project):
     frame = pd.DataFrame({"question": "Who?", "context": ["a\rb c", "d"], "answer_text": ["c", "d"], "answer_start": 0})
     project.write("in.csv", frame.to_csv(index=False).replace('"', ""))
-    summary = project.run(input={"path": "in.csv", "on_bad_row": "skip"})
+    with pytest.warns(chunker.ChunkerWarning, match="most rows are bad"):
+        summary = project.run(input={"path": "in.csv", "on_bad_row": "skip"})
     assert (summary["samples"], summary["unanswerable"]) == (1, 0)
 
 

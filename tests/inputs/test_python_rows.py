@@ -9,6 +9,7 @@ import chunker
 from tests.support import random_rows, row, sample_rows, snapshot, windows_of
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 @pytest.mark.parametrize(
     "make", [iter, pa.Table.from_pylist, pd.DataFrame, datasets.Dataset.from_list], ids=lambda make: make.__qualname__
 )

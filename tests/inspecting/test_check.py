@@ -8,6 +8,11 @@ from tests.support import MULTILINGUAL_BERT, NUMBERS, random_rows, row, sample_r
 WIDE = {"max_length": 64}
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*tokens are the tokenizer's unknown token",
+    "ignore:most rows are bad",
+    "ignore:the windows hold .* times the tokens",
+)
 def test_the_grid_equals_real_runs_and_marks_the_cheapest_that_loses_least(project):
     long_answers = [row(NUMBERS, (NUMBERS[18 : 20 + 3 * n], 18), question="a " * n) for n in range(1, 20)]
     project.configure(

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import chunker
 from tests.support import NUMBERS, Project, row
 
 
@@ -61,7 +62,8 @@ def test_reports_fit_80_columns(built, command):
 
 def test_a_long_window_is_shown_shortened(project):
     context = "word " * 4000 + "here" + " word" * 4000
-    project.run([row(context, ("here", 20_000), ("word", 0))], windows={"max_length": 8192})
+    with pytest.warns(chunker.ChunkerWarning, match="the model states a limit"):
+        project.run([row(context, ("here", 20_000), ("word", 0))], windows={"max_length": 8192})
     text = project.invoke("show", "out").stdout
     assert "⟦here⟧" in text
     assert "⟦word⟧" in text
@@ -69,6 +71,7 @@ def test_a_long_window_is_shown_shortened(project):
 
 
 def test_stats_of_one_split(project):
-    project.run([row()], splits={"x": {}, "y": {"windows": {"stride": 2}}})
+    with pytest.warns(chunker.ChunkerWarning, match="x and y share 1 document"):
+        project.run([row()], splits={"x": {}, "y": {"windows": {"stride": 2}}})
     assert project.invoke_json("stats", "out", "--split", "y")["windows"] == 8
     assert "has the splits x, y" in project.invoke("stats", "out", "--split", "z", code=1).stderr

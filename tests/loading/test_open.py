@@ -94,6 +94,7 @@ def test_stored_windows_cannot_be_cut_anew(project):
         chunker.open(project.output, overrides={"windows.stride": 2})
 
 
+@pytest.mark.filterwarnings("ignore:no answer was given for 1 sample")
 def test_negatives_are_thinned_alike_in_both_layouts(project):
     thinner, results = {"labels.negatives": 0.3, "labels.seed": 2}, []
     for layout in ("windows", "compact"):

@@ -99,7 +99,6 @@ def test_a_checkpoints_own_settings_do_not_steer_the_answer(trained, setting):
     assert [answer.text for answer in chunker.predict(project.output, model)] == [REPEATED, LONG, "Yes"]
 
 
-@pytest.mark.filterwarnings("error::chunker.ChunkerWarning")
 @pytest.mark.parametrize("joins", [True, False])
 def test_answers_that_trainer_cut_are_a_warning(trained, joins):
     options = {"eval_do_concat_batches": joins, "per_device_eval_batch_size": 2}

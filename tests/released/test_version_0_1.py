@@ -116,6 +116,7 @@ def test_errors_and_the_version():
     assert isinstance(chunker.__version__, str)
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 def test_the_python_program(project, config):
     output = project.output
     summary = chunker.run(chunker.Config(**config), overrides={"windows.stride": 4}, force=True)

@@ -14,7 +14,7 @@ def scored(project, gold, text, **options):
     return figures["exact_match"], round(figures["f1"], 1)
 
 
-@pytest.mark.filterwarnings("ignore:.*unknown token", "error:.*without spaces")
+@pytest.mark.filterwarnings("ignore:.*unknown token")
 @pytest.mark.parametrize(
     ("language", "gold", "text", "expected"),
     [

@@ -7,8 +7,6 @@ import pytest
 import chunker
 from tests.support import NUMBERS, USUAL_WINDOWS, random_rows, row, snapshot
 
-pytestmark = pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
-
 COMPACT = {"layout": "compact"}
 
 

@@ -56,6 +56,7 @@ def test_its_compact_output_opens_at_any_setting(stored, project):
     assert [window["length"] for window in wider] == [15, 7]
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 @pytest.mark.parametrize(("layout", "folder"), [("windows", "out"), ("compact", "compact")])
 def test_what_is_written_today_has_the_shape_of_the_newest_stored_format(tmp_path, layout, folder):
     """If this fails, the format has changed: raise its version, and keep reading the old one."""
@@ -92,6 +93,7 @@ def test_it_serves(stored):
         assert [window["input_ids"] for window in live.chunk("Where?", [CONTEXT, "Boats"])] == IDS
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 def test_a_run_replaces_it(stored, tmp_path):
     shutil.copytree(stored / "out", tmp_path / "out")
     chunker.run(stored.parent / "source/chunker.yaml", overrides={"output.path": str(tmp_path / "out")})

@@ -21,6 +21,7 @@ def faults(project):
     return verify_output(project.output, Reporter(), workers=2)["faults"]
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token", "ignore:the tokenizer cannot write")
 @pytest.mark.parametrize(
     "settings",
     [

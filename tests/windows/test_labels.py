@@ -19,11 +19,15 @@ THREE = row(NUMBERS, ("2", 2), ("4 5", 6), ("2", 2), ("40", 108), id="three")
         pytest.param([("3", 4), ("58", 162)], [(0, 7, 7), (8, 14, 14), (9, 8, 8)], id="every answer"),
         pytest.param([("4 5", 6), ("2", 2)], [(0, 8, 9)], id="input order"),
         pytest.param([("6 7 8 9 10 11", 10), ("2", 2)], [(0, 6, 6)], id="first that fits"),
-        pytest.param([("0", 19)], [(0, 14, 14), (1, 8, 8)], id="part of a token"),
     ],
 )
 def test_labels(project, answers, expected):
     assert labels(project.chunk([row(NUMBERS, *answers)])) == expected
+
+
+def test_part_of_a_token_is_labelled_as_all_of_it(project):
+    with pytest.warns(chunker.ChunkerWarning, match="most answers start or end inside a token"):
+        assert labels(project.chunk([row(NUMBERS, ("0", 19))])) == [(0, 14, 14), (1, 8, 8)]
 
 
 def test_an_answer_in_no_window_is_counted(project):
@@ -36,12 +40,14 @@ def test_one_character_in_several_tokens(project):
     assert labels(project.chunk([row("Sign: 鱻 ok", ("鱻", 6))], ROBERTA)) == [(0, 8, 10)]
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 @pytest.mark.parametrize(("answer", "repairs"), [(("Oslo", 16), 1), ((" Oslo", 14), 0), (("Oslo \n", 15), 0)])
 def test_offset_slips_and_white_space(project, answer, repairs):
     summary = project.run([row(BOAT, answer)])
     assert (labels(project.windows()), summary["repaired"]) == ([(0, 9, 9)], repairs)
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair", "ignore:.*tokens are the tokenizer's unknown token")
 @pytest.mark.parametrize(
     ("context", "offset", "start", "reason"),
     [

@@ -27,6 +27,7 @@ read_time_settings = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")  # which ones depends on what Hypothesis draws
 @pytest.mark.parametrize(
     ("name", "target"), [(BERT, "span"), (ROBERTA, "span"), (MULTILINGUAL_BERT, "span"), (T5, "text")]
 )

@@ -22,7 +22,7 @@ def rows(draw):
     return row(context, *((context[start:end], start) for start, end in spans), question=question)
 
 
-@pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
+@pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")  # which ones depends on what Hypothesis draws
 @pytest.mark.parametrize("name", [BERT, ROBERTA, T5])
 def test_runs_give_the_reference_windows(project, name):
     @settings(max_examples=12)
@@ -38,7 +38,9 @@ def test_runs_give_the_reference_windows(project, name):
     agree()
 
 
-@pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
+@pytest.mark.filterwarnings(
+    "ignore:.*tokens are the tokenizer's unknown token", "ignore:this tokenizer puts nothing between"
+)
 @pytest.mark.parametrize("question_first", [True, False])
 @pytest.mark.parametrize("name", [BERT, ROBERTA, XLMR, GPT2, T5, MODERNBERT])
 def test_sample_data_follows_the_rules(project, name, question_first):
@@ -101,9 +103,15 @@ def random_row(chance, context):
     return row(context, *answers, question=random_text(chance, chance.choice([3, 3, 14])))
 
 
-# Random rows draw these.
 @pytest.mark.filterwarnings(
-    "ignore:.*(unknown token|cannot write|inside a token|special token|control character|puts nothing between|most rows are bad)"
+    "ignore:.*tokens are the tokenizer's unknown token",
+    "ignore:the tokenizer cannot write",
+    "ignore:most answers start or end inside a token",
+    "ignore:.*became a special token",
+    "ignore:this tokenizer puts nothing between",
+    "ignore:most rows are bad",
+    "ignore:the windows hold .* times the tokens",
+    "ignore:.*a control character",
 )
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("name", [BERT, ROBERTA, T5, GPT2])

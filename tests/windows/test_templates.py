@@ -10,6 +10,7 @@ PROMPT = "question: {question} context: {context}"
 TEXT = {"target": "text"}
 
 
+@pytest.mark.filterwarnings("ignore:.*the model states a limit", "ignore:the tokenizer cannot write")
 def test_a_one_window_row_has_the_ids_of_the_filled_in_prompt(project):
     oracle = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(tokenizer_folder(FLAN))
     rows = [each for each in sample_rows() if each["language"] != "zh"]

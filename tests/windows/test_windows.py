@@ -64,6 +64,7 @@ def test_a_question_that_leaves_no_room_is_a_bad_row_with_remedies(project):
         assert part in str(caught.value)
 
 
+@pytest.mark.filterwarnings("ignore:the windows hold .* times the tokens")
 @pytest.mark.parametrize("remedy", [{"max_length": 17}, {"stride": 3}, {"max_question_tokens": 8}])
 def test_each_remedy_makes_room(project, remedy):
     assert project.run([row(question=LONG_QUESTION)], windows=remedy)["samples"] == 1
@@ -100,7 +101,7 @@ def test_type_ids_are_stored_only_for_models_that_take_them(project, name, store
     assert ("token_type_ids" in project.chunk([row("1")], name)[0]) == stored
 
 
-@pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
+@pytest.mark.filterwarnings("ignore:this tokenizer puts nothing between")
 @pytest.mark.parametrize(
     ("name", "mode", "question_first", "mask"),
     [

@@ -152,6 +152,10 @@ class Project:
         }
         self.configure(name=BERT)
 
+    @property
+    def tokenizer(self):
+        return self.settings["tokenizer"]["name"]
+
     def write(self, name, content):
         """`content` is bytes, text or rows."""
         path = self.folder / name

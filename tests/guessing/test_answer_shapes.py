@@ -11,7 +11,7 @@ import yaml
 import chunker
 from chunker.guessing.config_file import write_config
 from chunker.reporter import Reporter
-from tests.support import BERT, FERRY, SAMPLE_DATA, row, spans, tokenizer_folder
+from tests.support import FERRY, SAMPLE_DATA, row, spans
 
 ASKED = {"question": "Where to?"}
 PAIR = ASKED | {"context": FERRY}
@@ -63,7 +63,7 @@ SHAPES = {
 def init(project, data, documents=None):
     project.config.unlink()
     paths = (path and str(project.folder / path) for path in (data, documents))
-    write_config(*paths, str(tokenizer_folder(BERT)), project.config, Reporter())
+    write_config(*paths, project.tokenizer, project.config, Reporter())
     return yaml.safe_load(project.config.read_text())["input"]
 
 

@@ -11,7 +11,7 @@ import yaml
 import chunker
 from chunker.guessing.config_file import write_config
 from chunker.reporter import Reporter
-from tests.support import BERGEN, BERT, MONDAY, SAILING, spans, tokenizer_folder
+from tests.support import BERGEN, MONDAY, SAILING, spans
 
 QUESTIONS, BOTH = ["Where to?", "When?"], [(29, 35), (3, 9)]
 PAIR = {"question": "Where to?", "context": SAILING}
@@ -27,7 +27,7 @@ def init(project, rows, name="a.jsonl", documents=None):
     project.config.unlink(missing_ok=True)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        write_config(str(project.folder / name), documents, str(tokenizer_folder(BERT)), project.config, Reporter())
+        write_config(str(project.folder / name), documents, project.tokenizer, project.config, Reporter())
     said = [str(each.message) for each in caught if each.category is chunker.ChunkerWarning]
     return yaml.safe_load(project.config.read_text())["input"], [each for each in said if "unknown token" not in each]
 
@@ -259,7 +259,7 @@ def test_a_split_without_answers_does_not_decide_for_the_others(project):
     saved = datasets.DatasetDict({name: datasets.Dataset.from_list([row]) for name, row in splits.items()})
     saved.save_to_disk(str(project.folder / "saved"))
     project.config.unlink()
-    said = project.invoke("init", "saved", "--tokenizer", tokenizer_folder(BERT))
+    said = project.invoke("init", "saved", "--tokenizer", project.tokenizer)
     assert "answers in label" in said.stdout
     assert said.stderr == "warning: dev has no label, so it gets no labels. If spans holds its answers, name it\n"
 

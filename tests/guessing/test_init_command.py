@@ -6,12 +6,12 @@ import datasets
 import pytest
 
 import chunker
-from tests.support import BERT, SAMPLE_DATA, row, snapshot, tokenizer_folder
+from tests.support import SAMPLE_DATA, row, snapshot
 
 
 def init(project, data, *options, code=0):
     project.config.unlink(missing_ok=True)
-    return project.invoke("init", data, "--tokenizer", tokenizer_folder(BERT), *options, code=code)
+    return project.invoke("init", data, "--tokenizer", project.tokenizer, *options, code=code)
 
 
 @pytest.mark.filterwarnings("ignore:.*most answers needed repair")

@@ -122,8 +122,8 @@ FORMS = {
 
 
 @pytest.fixture(scope="module")
-def clean(tmp_path_factory):
-    return Project(tmp_path_factory.mktemp("clean")).chunk(ROWS)
+def clean(tmp_path_factory, short_bert):
+    return Project(tmp_path_factory.mktemp("clean")).chunk(ROWS, short_bert)
 
 
 @pytest.mark.parametrize("name", FORMS)

@@ -62,6 +62,11 @@ def tokenizer_folder(name):
     return Path(hf_hub_download(name, "tokenizer.json")).parent
 
 
+def slow(*values):
+    """A case of a parametrized test that `make test` leaves to `make test-slow`."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def row(context=NUMBERS, *answers, question="Which one?", **more):
     """Each answer is a text and an offset."""
     texts, starts = [text for text, _ in answers], [start for _, start in answers]

@@ -25,6 +25,7 @@ def test_the_readme(tmp_path):
     assert printed.startswith(b"(32, 384)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["config", "inspecting", "batch-jobs"])
 def test_the_manuals_commands(tmp_path, page):
     shell("".join(code_blocks(f"docs/{page}.md", "sh")), tmp_path, like_a_clone(tmp_path))

@@ -26,6 +26,7 @@ from tests.support import (
     ROBERTA,
     T5,
     XLMR,
+    slow,
     tokenizer_folder,
 )
 
@@ -141,7 +142,11 @@ def as_lists(tokens):
     return [(tokens.ids[a:b].tolist(), list(map(tuple, tokens.offsets[a:b].tolist()))) for a, b in edges]
 
 
-@pytest.mark.parametrize("kind", [*CUTTABLE, *WHOLE])
+# One of each way to cut, and one that is not cut.
+QUICK = [BERT, ROBERTA, T5, "prefix space", "DeBERTa-v3", "Llama 2", "Mistral", "Gemma", "whole words first"]
+
+
+@pytest.mark.parametrize("kind", [kind if kind in QUICK else slow(kind) for kind in CUTTABLE | WHOLE])
 def test_both_paths_give_what_the_library_gives(kind):
     backend = (CUTTABLE | WHOLE)[kind]()
     rule = cut_rule(backend)

@@ -26,6 +26,7 @@ from tests.support import (
     row,
     sample_rows,
     serving,
+    slow,
     tokenizer_folder,
 )
 
@@ -73,7 +74,7 @@ def test_the_pad_id(project, name, special_tokens, pad):
 
 @pytest.mark.filterwarnings("ignore:.*became a special token", "ignore:this tokenizer puts nothing between")
 @pytest.mark.parametrize("match", [False, True])
-@pytest.mark.parametrize("name", [BERT, DISTILBERT, ROBERTA, XLMR, GPT2])
+@pytest.mark.parametrize("name", [BERT, DISTILBERT, ROBERTA, slow(XLMR), GPT2])
 def test_transformers_opens_the_saved_tokenizer_and_gives_the_same_ids(project, name, match):
     transformers = pytest.importorskip("transformers")
     context = f"Cased [Row] Wörds [SEP] {SEPARATOR_IN_TEXT}"
@@ -209,6 +210,7 @@ def test_without_a_network_only_a_warm_cache_serves(project, hub):
             assert (summary["windows"], summary["built_units"]) == (10, 0)
 
 
+@pytest.mark.slow
 def test_a_busy_hub_is_asked_again_and_its_status_is_told(project, hub):
     project.cli("run", project.config, "--set", "tokenizer.revision=busy", env=hub)
     assert "HTTP 503" in project.cli("run", project.config, "--set", "tokenizer.revision=down", env=hub, code=1).stderr
@@ -220,6 +222,7 @@ def test_half_a_cache_is_not_taken_for_the_model(project, hub):
     assert "only in part" in project.cli("run", project.config, env=hub | {"HF_HUB_OFFLINE": "1"}, code=1).stderr
 
 
+@pytest.mark.slow
 def test_a_cached_vocabulary_is_converted_while_the_hub_keeps_silent(project, hub, vocabulary_only):
     pytest.importorskip("transformers")
     project.cli("run", project.config, env=hub)

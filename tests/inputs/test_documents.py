@@ -46,6 +46,7 @@ def test_a_folder_with_a_list_of_questions(either):
     assert found == windows_of(either.output)
 
 
+@pytest.mark.slow
 def test_a_new_file_rebuilds_only_the_units_near_it(project):
     for number, each in enumerate(random_rows(80, 20_000)):
         project.write(f"corpus/{number:02}.txt", each["context"])

@@ -18,6 +18,7 @@ def asked_often(documents=60, questions=8):
     ]
 
 
+@pytest.mark.slow
 def test_a_document_is_stored_once_wherever_its_questions_lie(project):
     rows = asked_often()
     ordered = project.run(rows, windows=USUAL_WINDOWS, output=COMPACT)

@@ -30,6 +30,7 @@ def rebuild_often(folder, layout):
         Project(folder).run(windows={"stride": 2 + 2 * (turn % 2)}, output={"layout": layout})
 
 
+@pytest.mark.slow
 def test_opening_during_commits_gives_the_old_output_or_the_new(either):
     layout = either.run([row(NUMBERS, ("10", 18))])["layout"]
     writer, seen = (

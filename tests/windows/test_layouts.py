@@ -7,7 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chunker
-from tests.support import BERT, MULTILINGUAL_BERT, NUMBERS, ROBERTA, T5, USUAL_WINDOWS, read_table, row, sample_rows
+from tests.support import (
+    BERT,
+    MULTILINGUAL_BERT,
+    NUMBERS,
+    ROBERTA,
+    T5,
+    USUAL_WINDOWS,
+    read_table,
+    row,
+    sample_rows,
+    slow,
+)
 
 COMPACT = {"layout": "compact"}
 read_time_settings = st.fixed_dictionaries(
@@ -29,7 +40,7 @@ read_time_settings = st.fixed_dictionaries(
 
 @pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")  # which ones depends on what Hypothesis draws
 @pytest.mark.parametrize(
-    ("name", "target"), [(BERT, "span"), (ROBERTA, "span"), (MULTILINGUAL_BERT, "span"), (T5, "text")]
+    ("name", "target"), [(BERT, "span"), slow(ROBERTA, "span"), slow(MULTILINGUAL_BERT, "span"), slow(T5, "text")]
 )
 def test_compact_windows_equal_stored_ones_in_every_column(project, name, target):
     rows = [

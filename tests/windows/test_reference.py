@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import chunker
 from tests.awkward_text import AWKWARD, fragments
 from tests.reference import LabelSettings, WindowSettings, reference_output
-from tests.support import BERT, GPT2, LAYOUTS, MODERNBERT, ROBERTA, T5, XLMR, row, sample_rows, windows_of
+from tests.support import BERT, GPT2, LAYOUTS, MODERNBERT, ROBERTA, T5, XLMR, row, sample_rows, slow, windows_of
 
 
 @st.composite
@@ -23,7 +23,7 @@ def rows(draw):
 
 
 @pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")  # which ones depends on what Hypothesis draws
-@pytest.mark.parametrize("name", [BERT, ROBERTA, T5])
+@pytest.mark.parametrize("name", [BERT, slow(ROBERTA), slow(T5)])
 def test_runs_give_the_reference_windows(project, name):
     @settings(max_examples=12)
     @given(st.lists(rows(), min_size=15, max_size=15), st.integers(14, 40), st.integers(0, 6), st.booleans())
@@ -42,7 +42,7 @@ def test_runs_give_the_reference_windows(project, name):
     "ignore:.*tokens are the tokenizer's unknown token", "ignore:this tokenizer puts nothing between"
 )
 @pytest.mark.parametrize("question_first", [True, False])
-@pytest.mark.parametrize("name", [BERT, ROBERTA, XLMR, GPT2, T5, MODERNBERT])
+@pytest.mark.parametrize("name", [BERT, ROBERTA, slow(XLMR), GPT2, T5, MODERNBERT])
 def test_sample_data_follows_the_rules(project, name, question_first):
     settings = {"max_length": 96, "stride": 24, "question_first": question_first}
     windows = project.chunk(sample_rows(), name, windows=settings, output={"token_type_ids": True})
@@ -73,6 +73,7 @@ LABEL_VALUES = {
     "no_answer_text": ["", "none", "there is no answer here"],
     "max_target_tokens": [None, 3, 6],
 }
+QUICK_SEEDS = {BERT: 12, T5: 6, ROBERTA: 3, GPT2: 2}  # fewer for those that load slowly
 
 
 def test_the_reference_knows_every_window_setting():
@@ -113,8 +114,10 @@ def random_row(chance, context):
     "ignore:the windows hold .* times the tokens",
     "ignore:.*a control character",
 )
-@pytest.mark.parametrize("seed", range(12))
-@pytest.mark.parametrize("name", [BERT, ROBERTA, T5, GPT2])
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [(name, seed) if seed < quick else slow(name, seed) for name, quick in QUICK_SEEDS.items() for seed in range(12)],
+)
 def test_both_layouts_give_the_references_windows_at_any_settings(project, name, seed):
     chance = random.Random(f"{name} {seed}")
     windows = {key: chance.choice(values) for key, values in WINDOW_VALUES.items()}

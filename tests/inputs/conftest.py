@@ -3,5 +3,5 @@ import pytest
 
 @pytest.fixture
 def project(project, short_bert):
-    """These tests look at no token's id."""
+    """Few of these tests look at tokens, and those name their tokenizer."""
     return project.configure(name=short_bert)

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import chunker
-from tests.support import NUMBERS, labels, read_table, row
+from tests.support import BERT, NUMBERS, labels, read_table, row
 
 TEN = [(0, 14, 14), (1, 8, 8)]
 PAIR = {"question": "Which one?", "context": NUMBERS}
@@ -168,7 +168,7 @@ def test_a_kept_integer_is_never_rounded(project):
     ],
 )
 def test_numpys_way_to_print_a_list_keeps_its_items_apart(project, cell):
-    summary = project.run([{"question": "When?", "context": "1920 19 or 20's 20's", **cell}])
+    summary = project.run([{"question": "When?", "context": "1920 19 or 20's 20's", **cell}], BERT)
     assert (summary["answers"], summary["repaired"], labels(project.windows())) == (2, 0, [(0, 5, 5)])
 
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import chunker
-from tests.support import NUMBERS, Project, jsonl, random_rows, read_jsonl, read_table, row, spans
+from tests.support import BERT, NUMBERS, Project, jsonl, random_rows, read_jsonl, read_table, row, spans
 
 TRICKY = 'He said "no";\r\nthen,\tleft\u2028for Köln.\x85 Yes'
 ROWS = [
@@ -183,7 +183,7 @@ def test_thousands_of_row_groups_or_one(project, group_size):
 
 def test_a_csv_field_of_megabytes(project):
     project.write("a.csv", 'question,context\nWhich?,"' + "word\n" * 600_000 + '"\n')
-    assert project.run(input={"path": "a.csv"}, windows={"max_length": 505, "stride": 0})["windows"] == 1200
+    assert project.run(name=BERT, input={"path": "a.csv"}, windows={"max_length": 505, "stride": 0})["windows"] == 1200
 
 
 MANY = random_rows(300, 30)

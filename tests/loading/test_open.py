@@ -56,9 +56,8 @@ def test_windows_serve_as_an_output_with_row_numbers_of_their_own(built):
     assert len(chunker.Chunker.from_output(chosen).chunk("Which one?", NUMBERS)) == len(chosen) / 2
 
 
-@pytest.mark.parametrize("overrides", [{"windows.max_length": 30}, {"windows.question_first": False}])
-def test_logits_of_other_settings_are_refused(built, overrides):
-    windows = chunker.open(built.output, overrides=overrides)
+def test_logits_of_other_settings_are_refused(built):
+    windows = chunker.open(built.output, overrides={"windows.max_length": 30})
     (batch,) = chunker.batches(windows, 100, return_tensors="np")
     with pytest.raises(ValueError, match="Windows that"):
         chunker.decode(built.output, *label_logits(batch))

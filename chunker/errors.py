@@ -35,12 +35,13 @@ class ChunkerWarning(UserWarning):
     """The result is valid, but may not be what was meant."""
 
 
-def warn(message: str) -> None:
-    """The warning points to the nearest caller outside chunker."""
+def warn(*messages: str) -> None:
+    """Each warning points to the nearest caller outside chunker."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("chunker."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, ChunkerWarning, stacklevel=level)
+    for message in messages:
+        warnings.warn(message, ChunkerWarning, stacklevel=level)
 
 
 def raise_mistakes(mistakes: Iterable[str]) -> None:

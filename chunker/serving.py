@@ -98,8 +98,7 @@ class Chunker:
         config = override(named, overrides)
         files = find_tokenizer(config.tokenizer)
         tokenizer = load_tokenizer(files, config)
-        for message in tokenizer_warnings(files.length_limit, tokenizer.spec, config):
-            warn(message)
+        warn(*tokenizer_warnings(files.length_limit, tokenizer.spec, config))
         return cls(_Settings.of(config, tokenizer.spec), tokenizer)
 
     @classmethod

@@ -13,7 +13,7 @@ from chunker.answering.answer_files import as_line, holds_other_json, holds_text
 from chunker.answering.answerers import answerer_for
 from chunker.answering.predicting import blocks_to_read, read_block
 from chunker.arrays import count_distinct
-from chunker.errors import ChunkerError, ConfigError
+from chunker.errors import ChunkerError, ConfigError, warn
 from chunker.freshness import is_there, size_if_there
 from chunker.jobs.runner import Task
 from chunker.loading.selection import Selection
@@ -52,7 +52,7 @@ def predict_to_file(
     answerer = answerer_for(selection, **options)
     blocks = blocks_to_read(answerer, _PART_WINDOWS)
     if output.manifest.counts.unanswerable and answerer.needs_null_threshold and answerer.null_threshold is None:
-        reporter.warn('some rows are unanswerable, but every sample gets a span; --null-threshold 0 allows "no answer"')
+        warn('some rows are unanswerable, but every sample gets a span; --null-threshold 0 allows "no answer"')
     model = checkpoints.load_model(model_name, answerer, device)
 
     work = [__version__, output.manifest.fingerprint, selection.source.config.model_dump(), options]
@@ -61,7 +61,7 @@ def predict_to_file(
     parts = [folder / f"{key}-{number}.part" for number in range(len(blocks))]
     with hold(folder, shared=task is not None) as lock:
         write_file(folder / f"{key}.model", os.fsencode(model_name), folder)
-        _warn_of_other_work(folder, key, reporter)
+        _warn_of_other_work(folder, key)
         own = range(len(parts))[task.number :: task.total] if task else range(len(parts))
         todo = [number for number in own if not is_there(parts[number])]
         windows = sum(len(blocks[number]) for number in todo)
@@ -82,7 +82,7 @@ def predict_to_file(
             if complete := alone and all(map(is_there, parts)):
                 _join(parts, folder, target, as_texts)
             else:  # other tasks may have begun later
-                _warn_of_other_work(folder, key, reporter)
+                _warn_of_other_work(folder, key)
     return {
         "file": str(target),
         "complete": complete,
@@ -103,11 +103,11 @@ def _check_replaceable(target: Path, output: Output) -> None:
         raise ConfigError(f"--to {target} would replace a file that does not hold answers. Name another file.")
 
 
-def _warn_of_other_work(folder: Path, key: str, reporter: Reporter) -> None:
+def _warn_of_other_work(folder: Path, key: str) -> None:
     """Each key has a file with the name that its model was given by."""
     others = {part.name.partition("-")[0] for part in folder.glob("*.part")} - {key}
     if names := sorted({os.fsdecode(note.read_bytes()) for note in folder.glob("*.model") if note.stem in others}):
-        reporter.warn(
+        warn(
             f"{folder} holds work of another model, or of other windows or options: that of {listing(names)}. It is "
             "not used. If it is another task's, the file is not written until all have the same model and options"
         )

@@ -82,10 +82,10 @@ def init(
     config: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = Path("chunker.yaml"),
 ) -> None:
     """Write a config that fits the data."""
-    with reporting() as terminal:
+    with reporting():
         from chunker.guessing.config_file import write_config
 
-        say(write_config(data, documents, tokenizer, config, terminal))
+        say(write_config(data, documents, tokenizer, config))
 
 
 @app.command(epilog="Example: chunker check chunker.yaml --sample 10000")

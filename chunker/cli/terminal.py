@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 
-from chunker.errors import ChunkerError
+from chunker.errors import ChunkerError, ChunkerWarning
 from chunker.reporter import Reporter
 from chunker.text import count, size
 
@@ -136,6 +136,7 @@ def reporting(as_json: bool = False, quiet: bool = False) -> Iterator[Terminal]:
     terminal = Terminal(as_json, quiet)
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("always", ChunkerWarning)
             warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
             yield terminal
     except BrokenPipeError:

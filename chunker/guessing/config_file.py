@@ -12,7 +12,7 @@ from chunker import globbing
 from chunker.config import paths
 from chunker.config.schema import Config, Csv, Documents, Input, TokenizerSettings
 from chunker.encoding.files import find_tokenizer
-from chunker.errors import ChunkerError, ConfigError
+from chunker.errors import ChunkerError, ConfigError, warn
 from chunker.guessing import roles
 from chunker.guessing.guess import Guess
 from chunker.guessing.peeking import JOINED_TEXT, join_documents, peek
@@ -24,7 +24,6 @@ from chunker.inputs.names import guess_column
 from chunker.inputs.remote_files import RemoteFile, downloaded
 from chunker.jobs.summary import unknown_tokens_warning
 from chunker.remote import urls
-from chunker.reporter import Reporter
 from chunker.store.output import split_names
 from chunker.text import listing
 from chunker.windows.targets import load_tokenizer
@@ -50,20 +49,19 @@ _LAYOUTS = {
 _TOKENIZED_CHARACTERS = 2000  # of each context
 
 
-def write_config(data: str, documents: str | None, tokenizer: str, config: Path, reporter: Reporter) -> str:
+def write_config(data: str, documents: str | None, tokenizer: str, config: Path) -> str:
     """Returns what to tell the user."""
     if os.path.lexists(config):
         raise ConfigError(f"{config} exists, and is never overwritten. Remove it, or name another file with --config.")
     pattern, documents_pattern = _pattern(data), documents and _pattern(documents)
     splits = split_names(Path(pattern)) or []
     for place in [os.path.join(pattern, split) for split in splits] or [pattern]:
-        format, guess, of_documents = _guess(place, documents_pattern, reporter)
+        format, guess, of_documents = _guess(place, documents_pattern)
         if guess.answers or "answers" in guess.seconds:  # a split without answers shows only half
             break
-    for message in guess.warnings:
-        reporter.warn(message)
+    warn(*guess.warnings)
     is_local = os.path.exists(os.path.expanduser(tokenizer))
-    _try_tokenizer(paths.absolute(tokenizer, Path.cwd()) if is_local else tokenizer, guess.contexts, reporter)
+    _try_tokenizer(paths.absolute(tokenizer, Path.cwd()) if is_local else tokenizer, guess.contexts)
 
     def written(path: str, *below: str) -> str:
         path = os.path.join(os.path.expanduser(path), *below)
@@ -91,13 +89,11 @@ def write_config(data: str, documents: str | None, tokenizer: str, config: Path,
     text += "splits:\n" if splits else ""
     for split in splits:
         settings = Input(path=[os.path.join(pattern, split)])
-        records = peek(find_files(settings, None, reporter.warn), settings).records
+        records = peek(find_files(settings), settings).records
         rows = rows_of(records, guess.options.get("explode", []))
         lacks_answers = guess.answers and not any(has_column(row, guess.answers) for row in rows)
         if lacks_answers and (other := guess_column("answers", columns_of(rows))):
-            reporter.warn(
-                f"{split} has no {guess.answers}, so it gets no labels. If {other} holds its answers, name it"
-            )
+            warn(f"{split} has no {guess.answers}, so it gets no labels. If {other} holds its answers, name it")
         own = ", columns: {answers: null}" if lacks_answers else ""
         text += f"  {split}: {{input: {{path: {written(data, split)}{own}}}}}\n"
     with config.open("x", encoding="utf-8") as file:
@@ -136,11 +132,11 @@ def _name(pattern: str) -> str:
     return (found[0] if len(found) == 1 else globbing.fixed_part(pattern)).name.partition(".")[0] or "windows"
 
 
-def _guess(pattern: str, documents: str | None, reporter: Reporter) -> tuple[str, Guess, dict[str, Any]]:
+def _guess(pattern: str, documents: str | None) -> tuple[str, Guess, dict[str, Any]]:
     """The format, the guess, and the `documents` section."""
     settings = Input(path=[pattern], documents=Documents(path=[documents], pairing="all") if documents else None)
     with TemporaryDirectory(prefix="chunker-") as downloads:
-        files = find_files(settings, None, reporter.warn)
+        files = find_files(settings)
         # Of the questions, the first file tells enough, but any document may be asked for.
         files = [
             file for at, file in enumerate(files) if not at or file.holds_documents or not isinstance(file, RemoteFile)
@@ -182,16 +178,15 @@ def _guess_with_documents(
     return {"columns": columns, "pairing": "by_id" if link else "all"}
 
 
-def _try_tokenizer(name: str, contexts: list[str], reporter: Reporter) -> None:
+def _try_tokenizer(name: str, contexts: list[str]) -> None:
     config = Config(tokenizer=TokenizerSettings(name=name))
     try:
         tokenizer = load_tokenizer(find_tokenizer(config.tokenizer), config)
     except ChunkerError as error:
-        reporter.warn(str(error))
+        warn(str(error))
         return
     tokens = tokenizer.encode([text[:_TOKENIZED_CHARACTERS].encode(errors="ignore") for text in contexts])
-    for message in unknown_tokens_warning(int((tokens.ids == tokenizer.unknown_id).sum()), len(tokens.ids)):
-        reporter.warn(message)
+    warn(*unknown_tokens_warning(int((tokens.ids == tokenizer.unknown_id).sum()), len(tokens.ids)))
 
 
 def _scalar(value: Any) -> str:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path, PurePath
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from chunker import globbing
 from chunker.config.schema import Input
-from chunker.errors import ConfigError, DataError
+from chunker.errors import ConfigError, DataError, warn
 from chunker.freshness import fresh_entries
 from chunker.globbing import DISK, Tree
 from chunker.inputs.files import COMPRESSIONS, FORMATS, InputFile, uncompressed_name
@@ -30,12 +30,12 @@ _MARKS_OF_OUTPUT = [
 _SHARD = re.compile(r"/(data-|tokens-|samples/)[0-9a-f]{32}\.arrow$")
 
 
-def find_files(settings: Input, output: Path | None, warn: Callable[[str], None]) -> list[InputFile]:
+def find_files(settings: Input, output: Path | None = None) -> list[InputFile]:
     """The files of questions, and then those of documents."""
-    questions = _Finder("input.path", settings.format, settings.pairing == "all", output, warn)
+    questions = _Finder("input.path", settings.format, settings.pairing == "all", output)
     files = questions.find(settings.path) if settings.path else []
     if settings.documents:
-        documents = _Finder("input.documents.path", "auto", True, output, warn, holds_documents=True)
+        documents = _Finder("input.documents.path", "auto", True, output, holds_documents=True)
         files += documents.find(settings.documents.path)
     return files
 
@@ -52,7 +52,6 @@ class _Finder:
     format: str
     takes_text: bool
     output: Path | None
-    warn: Callable[[str], None]
     holds_documents: bool = False
     seen: dict[object, Path] = field(default_factory=dict)  # the first path that led to each file
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by the reason
@@ -63,7 +62,7 @@ class _Finder:
             fresh_entries(folder)  # another node may have edited a file that is named
         found = [each for one in patterns for each in self._matching(one)]
         for reason, names in self.left_out.items():
-            self.warn(f"passed over {count(len(names), 'file')} {reason}: {listing(names)}")
+            warn(f"passed over {count(len(names), 'file')} {reason}: {listing(names)}")
         if not found:
             endings = " ".join(ending for ending in FORMATS if self._format_by_name(PurePath(f"a{ending}")))
             places = listing(list(map(urls.public_url, patterns)))

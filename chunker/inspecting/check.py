@@ -10,7 +10,7 @@ import numpy as np
 from chunker.arrays import Array
 from chunker.config.resolved import UNSPLIT, ResolvedConfig
 from chunker.config.schema import WindowSettings
-from chunker.encoding.tokenizer import tokenizer_warnings
+from chunker.errors import warn
 from chunker.inspecting.findings import Findings, examine
 from chunker.inspecting.histogram import distribution
 from chunker.jobs.building import tokenize_unit
@@ -37,18 +37,16 @@ def check_config(resolved: ResolvedConfig, reporter: Reporter, sample: int | Non
     splits, identities = {}, {}
     with tempfile.TemporaryDirectory(prefix="chunker-") as spool:
         scanner = Scanner(Path(spool), resolved.run.workers or usable_cpus(), reporter)
-        for job in open_jobs(resolved, reporter):
+        for job in open_jobs(resolved):
             splits[job.name], findings = _check_job(job, scanner, sample)
             identities[job.name] = findings.identities
-    for message in overlap_warnings(identities):
-        reporter.warn(message)
+    warn(*overlap_warnings(identities))
     return splits.get(UNSPLIT) or {"ok": all(split["ok"] for split in splits.values()), "splits": splits}
 
 
 def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dict[str, Any], Findings]:
     plan, config, reporter = make_plan(job, scanner), job.config, scanner.reporter
-    for message in tokenizer_warnings(job.tokenizer_files.length_limit, job.load_tokenizer().spec, config):
-        reporter.warn(message)
+    job.warn_of_tokenizer(job.load_tokenizer().spec)
     grid = _grid(config.windows, job.tokenizer_files.length_limit)
     # A sample is spread over the whole input, since data is often sorted by source or length.
     chosen = np.arange(sample) * plan.samples // sample if sample and sample < plan.samples else None
@@ -68,11 +66,10 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
             reporter.advance(unit.size)
 
     counts = sum(with_documents(findings.units), Counts())
-    for message in count_warnings(config, counts, repeated_ids(findings.identities)):
-        reporter.warn(job.about(message))
+    job.warn(*count_warnings(config, counts, repeated_ids(findings.identities)))
     if marker := findings.markers.marker():
         hint = f'if it means "no answer", set input.no_answer: [{quote(marker)}]'
-        reporter.warn(job.about(f"the contexts end in {quote(marker)}, which is also an answer; {hint}"))
+        job.warn(f"the contexts end in {quote(marker)}, which is also an answer; {hint}")
     examined = np.concatenate([pairs_of(unit)["text"] for unit in units])
     text_bytes = [_text_bytes(scanner.scan(job).facts, texts) for texts in (plan.pairing.pairs["text"], examined)]
     sizes = _estimated_sizes(job, plan, counts, findings, *text_bytes)

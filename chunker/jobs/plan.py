@@ -80,8 +80,7 @@ def make_plan(job: SplitJob, scanner: Scanner) -> Plan:
         places = listing(list(map(public_url, paths))) or "the data"
         raise DataError(job.about(f"no row in {places}. Check that the input is there and whole."))
     raise_mistakes(map(job.about, column_mistakes(job.config, scan.questions, scan.documents)))
-    for message in column_warnings(settings, scan.questions, scan.documents):
-        scanner.reporter.warn(job.about(message))
+    job.warn(*column_warnings(settings, scan.questions, scan.documents))
     pairing, unasked = pair_up(job, scan)
     if not len(pairing.pairs):
         raise DataError(job.about("no document falls into this share. Raise it, or try another input.seed."))

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
 from chunker.config.resolved import ResolvedConfig
-from chunker.encoding.tokenizer import tokenizer_warnings
+from chunker.errors import warn
 from chunker.jobs.building import BuiltUnit, build_unit, check_room
 from chunker.jobs.locked_output import LockedOutput, lock_output
 from chunker.jobs.split_job import SplitJob, open_jobs
@@ -35,40 +35,32 @@ def run_config(
     resolved: ResolvedConfig, reporter: Reporter, force: bool = False, task: Task | None = None, data: Any = None
 ) -> dict[str, Any]:
     started = time.monotonic()
-    jobs = open_jobs(resolved, reporter, data)
+    jobs = open_jobs(resolved, data)
     with lock_output(resolved, jobs, reporter, shared=task is not None) as output:
         output.plan(force)
         units = [(job, unit) for n, job, unit in output.pending(force) if not task or n % task.total == task.number]
         if units:
             _build(output, units)
         output.commit(upload_all=force)
-        for message in _warnings(output, {job.name for job, _ in units}) if output.complete else ():
-            reporter.warn(message)
+        if output.complete:
+            _warn_of_result(output, announced={job.name for job, _ in units})
     summary = summarize(resolved, output.manifests if output.complete else None)
     return summary | {"built_units": len(units), "seconds": round(time.monotonic() - started, 3)}
 
 
-def _warnings(output: LockedOutput, announced: set[str]) -> Iterator[str]:
+def _warn_of_result(output: LockedOutput, announced: set[str]) -> None:
     for job in output.jobs:
         if job.name not in announced:  # a compact output takes new window settings without building anything
-            yield from tokenizer_warnings(
-                job.tokenizer_files.length_limit, output.manifests[job.name].tokenizer, job.config
-            )
-        yield from map(job.about, result_warnings(output.manifests[job.name]))
+            job.warn_of_tokenizer(output.manifests[job.name].tokenizer)
+        job.warn(*result_warnings(output.manifests[job.name]))
     if len(output.jobs) > 1 and not output.is_published:
-        splits = {
-            name: map(split.samples, split.manifest.units)
-            for name, split in open_splits(output.resolved.output).items()
-        }
-        yield from overlap_warnings(
-            {name: [identities(u, u.readable) for u in units] for name, units in splits.items()}
-        )
+        splits = open_splits(output.resolved.output).items()
+        warn(*overlap_warnings({name: [identities(u, u.readable) for u in split.units()] for name, split in splits}))
 
 
 def _announce(output: LockedOutput, job: SplitJob, units: int, workers: int) -> None:
     tokenizer, planned = job.load_tokenizer(), len(output.plans[job.name].units)
-    for message in tokenizer_warnings(job.tokenizer_files.length_limit, tokenizer.spec, job.config):
-        output.reporter.warn(message)
+    job.warn_of_tokenizer(tokenizer.spec)
     obstacle = tokenizer.rule.obstacle
     path = f"whole texts, which is slower, because {obstacle}" if obstacle else "piece by piece"
     output.reporter.note(

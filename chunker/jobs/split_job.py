@@ -10,12 +10,12 @@ from chunker.config.resolved import ResolvedConfig
 from chunker.config.schema import Config
 from chunker.encoding.backend import library_version
 from chunker.encoding.files import TokenizerFiles, find_tokenizer
-from chunker.encoding.tokenizer import Tokenizer
-from chunker.errors import ConfigError, raise_mistakes
+from chunker.encoding.spec import TokenizerSpec
+from chunker.encoding.tokenizer import Tokenizer, tokenizer_warnings
+from chunker.errors import ConfigError, raise_mistakes, warn
 from chunker.inputs.files import InputFile
 from chunker.inputs.finding import find_files
 from chunker.inputs.formats.python_rows import PythonRows
-from chunker.reporter import Reporter
 from chunker.store.folder import refresh
 from chunker.store.manifest import BuildSettings, InputFacts, shaping_settings
 from chunker.store.workspace import Workspace
@@ -67,6 +67,12 @@ class SplitJob:
         has_global = self.config.windows.global_attention != "none"
         return 4 + self.load_tokenizer().spec.token_type_ids + has_global + 8.125 * self.config.output.offsets
 
+    def warn(self, *messages: str) -> None:
+        warn(*map(self.about, messages))
+
+    def warn_of_tokenizer(self, spec: TokenizerSpec) -> None:
+        warn(*tokenizer_warnings(self.tokenizer_files.length_limit, spec, self.config))
+
     def has_files(self, inputs: list[InputFacts]) -> bool:
         """Whether these are its files, whatever they hold."""
         return [(facts.name, facts.role) for facts in inputs] == [(file.name, file.role) for file in self.files]
@@ -75,7 +81,7 @@ class SplitJob:
         return f"{self.name}: {message}" if self.name else message
 
 
-def open_jobs(resolved: ResolvedConfig, reporter: Reporter, data: Any = None) -> list[SplitJob]:
+def open_jobs(resolved: ResolvedConfig, data: Any = None) -> list[SplitJob]:
     """Splits that use the same tokenizer share one copy of it. `data` stands in for the top-level `input.path`."""
     refresh(resolved.output)
     rows = PythonRows(data=data)
@@ -84,7 +90,7 @@ def open_jobs(resolved: ResolvedConfig, reporter: Reporter, data: Any = None) ->
     jobs, mistakes, files = [], [], []
     for name, config in resolved.splits.items():
         try:
-            files = find_files(config.input, resolved.output, reporter.warn)
+            files = find_files(config.input, resolved.output)
             files = files if config.input.path else [rows, *files]
         except ConfigError as error:
             mistakes.append(str(error))
@@ -99,5 +105,5 @@ def open_jobs(resolved: ResolvedConfig, reporter: Reporter, data: Any = None) ->
         jobs.append(SplitJob(name, config, resolved.shares.get(name), resolved.output / name, files, tokenizer, loader))
     raise_mistakes(mistakes)
     if len(jobs) > 1 and all(job.config.labels.negatives < 1 for job in jobs):
-        reporter.warn("labels.negatives drops windows from every split, which skews evaluation. Set it per split")
+        warn("labels.negatives drops windows from every split, which skews evaluation. Set it per split")
     return jobs

@@ -84,7 +84,7 @@ def _input_changes(old: list[InputFacts], new: list[InputFacts]) -> list[str]:
 def status(resolved: ResolvedConfig, reporter: Reporter) -> dict[str, Any]:
     """Writes nothing."""
     scanner = Scanner(None, resolved.run.workers or usable_cpus(), reporter)
-    jobs = open_jobs(resolved, reporter)
+    jobs = open_jobs(resolved)
     published = current_published(resolved, jobs) or {}
     splits = {job.name: _job_status(resolved, job, scanner, published.get(job.name)) for job in jobs}
     if not resolved.has_splits:

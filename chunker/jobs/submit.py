@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from chunker import digests
 from chunker.config.resolved import ResolvedConfig
-from chunker.errors import BusyError, ChunkerError
+from chunker.errors import BusyError, ChunkerError, warn
 from chunker.jobs import slurm
 from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.locked_output import check_shared_folder, lock_output
@@ -41,7 +41,7 @@ class _Submitted(BaseModel):
 
 def dry_run(resolved: ResolvedConfig, reporter: Reporter) -> str | None:
     """The script that `submit` would hand to sbatch, if any. Writes nothing."""
-    jobs, numbers = open_jobs(resolved, reporter), []
+    jobs, numbers = open_jobs(resolved), []
     check_shared_folder(resolved)
     if current_published(resolved, jobs):
         return None
@@ -55,14 +55,14 @@ def dry_run(resolved: ResolvedConfig, reporter: Reporter) -> str | None:
     try:
         total = earlier.tasks or _task_total(resolved, numbers, partial(slurm.array_limit, resolved))
     except ChunkerError as error:
-        reporter.warn(f"this script ignores the cluster's array limit, because {error}")
+        warn(f"this script ignores the cluster's array limit, because {error}")
         total = _task_total(resolved, numbers, lambda: None)
     missing = sorted({number % total for number in numbers} - live)
     return slurm.batch_script(resolved, missing, total) if missing else None
 
 
 def submit(resolved: ResolvedConfig, reporter: Reporter, wait: bool) -> dict[str, Any]:
-    jobs = open_jobs(resolved, reporter)
+    jobs = open_jobs(resolved)
     _earlier(resolved, jobs)  # before the plan of tasks that are still queued is replaced
     with lock_output(resolved, jobs, reporter, shared=True) as output:
         output.plan(force=False)

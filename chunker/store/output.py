@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -69,6 +70,9 @@ class Output:
         if self.manifest.format_version <= 2:
             batch = format2.upgrade_samples(batch)
         return Samples(batch, unit.first_sample, unit.input)
+
+    def units(self) -> Iterator[Samples]:
+        return map(self.samples, self.manifest.units)
 
     def _table(self, name: str) -> pa.Table:
         return read_stream(self.mapped[name], self.folder / name)

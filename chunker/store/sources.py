@@ -98,8 +98,7 @@ def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> W
     if {"windows.question_first", "windows.template"}.intersection(changed):
         spec = spec.model_copy(update={"template": make_slots(output.tokenizer.backend, spec.roles, config.windows)})
     if any(key.startswith("windows.") for key in changed):
-        for message in tokenizer_warnings(output.length_limit, spec, config):
-            warn(message)
+        warn(*tokenizer_warnings(output.length_limit, spec, config))
     units = [output.samples(unit) for unit in manifest.units]
     pools = [unpack_tokens(output.shard(unit)) for unit in manifest.units]
     return AssembledWindows(config, spec, lambda: output.tokenizer, manifest.labelled, units, pools)

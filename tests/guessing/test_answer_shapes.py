@@ -10,7 +10,6 @@ import yaml
 
 import chunker
 from chunker.guessing.config_file import write_config
-from chunker.reporter import Reporter
 from tests.support import FERRY, SAMPLE_DATA, row, spans
 
 ASKED = {"question": "Where to?"}
@@ -63,7 +62,7 @@ SHAPES = {
 def init(project, data, documents=None):
     project.config.unlink()
     paths = (path and str(project.folder / path) for path in (data, documents))
-    write_config(*paths, project.tokenizer, project.config, Reporter())
+    write_config(*paths, project.tokenizer, project.config)
     return yaml.safe_load(project.config.read_text())["input"]
 
 

@@ -10,7 +10,6 @@ import yaml
 
 import chunker
 from chunker.guessing.config_file import write_config
-from chunker.reporter import Reporter
 from tests.support import BERGEN, MONDAY, SAILING, spans
 
 QUESTIONS, BOTH = ["Where to?", "When?"], [(29, 35), (3, 9)]
@@ -27,7 +26,7 @@ def init(project, rows, name="a.jsonl", documents=None):
     project.config.unlink(missing_ok=True)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        write_config(str(project.folder / name), documents, project.tokenizer, project.config, Reporter())
+        write_config(str(project.folder / name), documents, project.tokenizer, project.config)
     said = [str(each.message) for each in caught if each.category is chunker.ChunkerWarning]
     return yaml.safe_load(project.config.read_text())["input"], [each for each in said if "unknown token" not in each]
 

@@ -25,7 +25,6 @@ from chunker.inputs.rows import Roles
 from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, collator_for
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, Windows, selection_of
-from chunker.store import format1
 from chunker.store.manifest import as_json, parse_versioned
 from chunker.store.opening import OutputPath, open_output, open_splits
 from chunker.store.writing import write_file
@@ -109,9 +108,8 @@ class Chunker:
             raise OutputError(f"{path} has no saved Chunker. Make one with Chunker.from_output(...).save(folder).")
         plain = parse_versioned((path / _SETTINGS_FILE).read_bytes(), SAVED_VERSION, path) or {}
         try:
-            if plain.get("format_version") == 1:
-                plain = format1.SavedChunker.model_validate(plain).model_dump(exclude={"format_version"})
-            return _build(_Settings.model_validate(plain), (path / _TOKENIZER_FILE).read_bytes())
+            settings = _Settings.model_validate(plain | {"format_version": SAVED_VERSION})
+            return _build(settings, (path / _TOKENIZER_FILE).read_bytes())
         except (ValidationError, ConfigError):
             raise OutputError(f"the Chunker in {path} is damaged or too new. Save it again, or upgrade.") from None
 

@@ -27,7 +27,7 @@ def output_stats(path: str, split: str | None, batch_size: int, overrides: Mappi
 def _stats(output: Output, batch_size: int, overrides: Mapping[str, Any]) -> dict[str, Any]:
     selection = Selection.open(output, overrides)
     source, counts, lengths = selection.source, selection.counts, selection.numbers("length")
-    manifest = output.manifest.model_copy(update={"counts": counts, "settings": shaping_settings(source.config)})
+    manifest = output.manifest.model_copy(update={"settings": shaping_settings(source.config)})
     per_sample = np.bincount(selection.numbers("sample_index"))
     padded = {
         "fixed": len(lengths) * source.config.windows.max_length,
@@ -36,6 +36,7 @@ def _stats(output: Output, batch_size: int, overrides: Mapping[str, Any]) -> dic
     }
     return {
         **summarize_split(str(output), manifest),
+        **counts.model_dump(include=manifest.counts.model_fields_set),
         # Format 1 does not tell which windows those are, so they cannot be counted again.
         **({"partial_windows": None} if selection.overrides and manifest.format_version == 1 else {}),
         "settings": manifest.settings,

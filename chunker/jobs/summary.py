@@ -5,7 +5,6 @@ from typing import Any
 
 from chunker.config.resolved import UNSPLIT, ResolvedConfig
 from chunker.config.schema import Config
-from chunker.store import format1, format2
 from chunker.store.folder import shard_name
 from chunker.store.manifest import Manifest
 from chunker.text import count
@@ -40,7 +39,7 @@ def summarize_split(place: str, manifest: Manifest) -> dict[str, Any]:
         "complete": True,
         "layout": manifest.layout,
         "labelled": manifest.labelled,
-        **counts.model_dump(include=_known_counts(manifest.format_version)),
+        **counts.model_dump(exclude_unset=True),  # an earlier format did not count everything
         "repeated_ids": manifest.repeated_ids,
         "unasked_documents": manifest.unasked_documents,
         "bytes": manifest.size,
@@ -54,12 +53,6 @@ def summarize_split(place: str, manifest: Manifest) -> dict[str, Any]:
         tokens = counts.document_tokens + counts.samples * _QUESTION_TOKENS
         facts["compact_bytes"] = manifest.size - shards + compact_bytes(config, manifest.tokenizer.vocab_size, tokens)
     return facts
-
-
-def _known_counts(format_version: int) -> set[str]:
-    if format_version == 1:
-        return set(format1.Counts.model_fields)
-    return set(Counts.model_fields) - (format2.LATER_COUNTS if format_version == 2 else set())
 
 
 def compact_bytes(config: Config, vocab_size: int, tokens: int) -> int:

@@ -11,7 +11,6 @@ from chunker.config.resolved import dotted
 from chunker.config.schema import Config
 from chunker.encoding.spec import TokenizerSpec
 from chunker.errors import OutputError
-from chunker.store import format1
 from chunker.windows.counts import Counts
 
 # Any change to the types here, to the settings that they hold or to a unit's files needs a new version.
@@ -151,9 +150,8 @@ def parse_manifest(data: bytes, place: object) -> Manifest | SplitsManifest | No
     try:
         if "splits" in plain:
             return SplitsManifest.model_validate(plain)
-        if plain.get("format_version") == 1:
-            plain = format1.Manifest.model_validate(plain).model_dump()
-            plain["settings"] = shaping_settings(Config.model_validate(plain["settings"]))
+        if plain.get("format_version") == 1:  # it lacks the later keys, which all have defaults
+            plain["settings"] = shaping_settings(Config.model_validate(plain.get("settings")))
         return Manifest.model_validate(plain)
     except ValidationError:
         return None

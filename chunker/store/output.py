@@ -15,7 +15,7 @@ from chunker.encoding.backend import Backend
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.freshness import size_if_there
 from chunker.store import folder as names
-from chunker.store import format1, format2
+from chunker.store import upgrading
 from chunker.store.manifest import FileFacts, Manifest, UnitFacts, read_manifest
 from chunker.store.shards import map_file, read_stream
 from chunker.windows.samples import Samples
@@ -66,9 +66,9 @@ class Output:
     def samples(self, unit: UnitFacts) -> Samples:
         (batch,) = self._table(names.samples_name(unit.key)).to_batches()
         if self.manifest.format_version == 1:
-            batch = format1.upgrade_samples(batch, self.shard(unit), self.config.input.keep)
+            batch = upgrading.from_format_1(batch, self.shard(unit), self.config.input.keep)
         if self.manifest.format_version <= 2:
-            batch = format2.upgrade_samples(batch)
+            batch = upgrading.from_format_2(batch)
         return Samples(batch, unit.first_sample, unit.input)
 
     def units(self) -> Iterator[Samples]:

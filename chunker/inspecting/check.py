@@ -1,7 +1,6 @@
 """`chunker check`: what a run would find, and what other window settings would give."""
 
 import tempfile
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.summary import compact_bytes, count_warnings
 from chunker.jobs.tally import overlap_warnings, repeated_ids
 from chunker.jobs.units import Unit
-from chunker.jobs.workers import map_unordered
+from chunker.jobs.workers import map_all
 from chunker.reporter import Reporter
 from chunker.text import quote
 from chunker.windows.counts import Counts, with_documents
@@ -60,10 +59,8 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
 
     findings, units = Findings([Counts()] * len(grid)), [unit for unit in plan.units if len(pairs_of(unit))]
     reporter.begin(job.about("examining"), sum(unit.size for unit in units))
-    with closing(map_unordered(examine_unit, units, scanner.workers)) as results:
-        for unit, found in results:
-            findings.add(found)
-            reporter.advance(unit.size)
+    for found in map_all(examine_unit, units, scanner.workers, lambda unit: reporter.advance(unit.size)):
+        findings.add(found)
 
     counts = sum(with_documents(findings.units), Counts())
     job.warn(*count_warnings(config, counts, repeated_ids(findings.identities)))

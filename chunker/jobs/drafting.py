@@ -1,5 +1,6 @@
 """The manifest and the small files of a split whose units are all done."""
 
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
@@ -8,7 +9,8 @@ from chunker.errors import DataError
 from chunker.jobs.plan import Plan, finished
 from chunker.jobs.split_job import SplitJob
 from chunker.jobs.tally import Tally, repeated_ids, tally_unit
-from chunker.jobs.workers import map_unordered
+from chunker.jobs.units import Unit
+from chunker.jobs.workers import map_all
 from chunker.store.folder import REJECTED, REPAIRED, samples_name
 from chunker.store.manifest import OUTPUT_VERSION, Manifest, TokenizerFacts, UnitFacts
 from chunker.store.shards import map_file, read_stream
@@ -21,7 +23,7 @@ _SAMPLES_WORTH_A_WORKER = 10_000
 
 def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, dict[str, bytes]]:
     results, tokenizer = finished(job, plan), job.load_tokenizer()
-    tallies = _tallies(job, plan, workers)
+    tallies = map_all(partial(_tally, job, plan), plan.units, min(workers, 1 + plan.samples // _SAMPLES_WORTH_A_WORKER))
     unit_counts = list(with_documents(tally.counts for tally in tallies))
     counts = sum(unit_counts, Counts())
     lists = {
@@ -61,16 +63,10 @@ def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, d
     return draft, small_files
 
 
-def _tallies(job: SplitJob, plan: Plan, workers: int) -> list[Tally]:
-    def tally(number: int) -> Tally:
-        unit = plan.units[number]
-        path = job.workspace.locate(samples_name(unit.key))
-        batch = read_stream(map_file(path), path).to_batches()[0]
-        return tally_unit(job, plan, Samples(batch, unit.first_sample, unit.input))
-
-    numbers = range(len(plan.units))
-    found = dict(map_unordered(tally, numbers, min(workers, 1 + plan.samples // _SAMPLES_WORTH_A_WORKER)))
-    return [found[number] for number in numbers]
+def _tally(job: SplitJob, plan: Plan, unit: Unit) -> Tally:
+    path = job.workspace.locate(samples_name(unit.key))
+    (batch,) = read_stream(map_file(path), path).to_batches()
+    return tally_unit(job, plan, Samples(batch, unit.first_sample, unit.input))
 
 
 def _as_lines(entries: list[dict[str, Any]]) -> bytes:

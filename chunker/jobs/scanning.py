@@ -1,11 +1,9 @@
 """The one pass over the input, shared among workers by file, by Parquet row group and by stretch of JSONL."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +21,7 @@ from chunker.inputs.remote_files import downloaded
 from chunker.inputs.rows import Roles
 from chunker.inputs.spool import Spool, write_block
 from chunker.jobs.split_job import SplitJob
-from chunker.jobs.workers import map_unordered
+from chunker.jobs.workers import map_all
 from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts
 
@@ -41,12 +39,6 @@ class Scan:
     inputs: list[InputFacts]
     stamps: list[str]  # of the files, before they were read
     spool: Spool
-
-
-class _Scanned(NamedTuple):
-    blocks: list[tuple[str, Array]]
-    found: FoundColumns
-    checksums: dict[int, str]
 
 
 @dataclass
@@ -79,26 +71,23 @@ class Scanner:
     def _scan(self, files: list[InputFile], settings: Input) -> Scan:
         stamps, seen = [file.stamp for file in files], set[bytes]()
 
-        def read(parts: list[Part]) -> _Scanned:
+        def read(parts: list[Part]) -> tuple[int, list[tuple[str, Array]], FoundColumns, dict[int, str]]:
             reader = BlockReader(settings, Roles.of(settings, parts[0].file.holds_documents), seen)
             blocks = [(write_block(self.folder, b.table) if self.folder else "", b.facts) for b in reader.read(parts)]
             starts = [part for part in parts if part.first == 1 and part.file.format != "python"]
-            return _Scanned(blocks, reader.found, {part.input: digests.of_file(part.file.path) for part in starts})
+            return parts[0].input, blocks, reader.found, {p.input: digests.of_file(p.file.path) for p in starts}
 
-        results: dict[tuple[int, int], _Scanned] = {}
         # An iterator of the caller's cannot be sent to a worker.
         workers = 1 if any(file.format == "python" for file in files) else self.workers
-        with closing(map_unordered(read, _work(files, settings), workers)) as scanned:
-            for parts, result in scanned:
-                results[parts[0].input, parts[0].span.start if parts[0].span else 0] = result
-                self.reporter.advance(sum(part.size for part in parts))
+        advance = self.reporter.advance
+        results = map_all(read, _work(files, settings), workers, lambda parts: advance(sum(p.size for p in parts)))
         pa.default_memory_pool().release_unused()  # or every forked worker would carry what reading Parquet took
 
         found, checksums, blocks = {False: FoundColumns(), True: FoundColumns()}, dict[int, str](), []
-        for (number, _), result in sorted(results.items()):
-            found[files[number].holds_documents].add(result.found, files[number])
-            checksums |= result.checksums
-            blocks += result.blocks
+        for number, own_blocks, columns, own_checksums in results:
+            found[files[number].holds_documents].add(columns, files[number])
+            checksums |= own_checksums
+            blocks += own_blocks
         facts = np.concatenate([np.empty(0, ROW_FACTS), *(facts for _, facts in blocks)])
         inputs = [
             InputFacts(

@@ -11,6 +11,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from itertools import chain, islice
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar, cast
@@ -21,6 +22,21 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
+
+def map_all(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: int,
+    done: Callable[[Item], None] = lambda _: None,
+) -> list[Result]:
+    """The results in the items' order. `done` is told of each item as it is finished."""
+    results = {}
+    with closing(map_unordered(lambda numbered: function(numbered[1]), enumerate(items), workers)) as finished:
+        for (number, item), result in finished:
+            results[number] = result
+            done(item)
+    return [results[number] for number in range(len(results))]
 
 
 def map_unordered(

@@ -1,7 +1,7 @@
 """`chunker verify`: checksums, and then the rules themselves, held against the stored texts tokenized afresh."""
 
 import os
-from contextlib import closing
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +11,7 @@ from chunker import digests
 from chunker.config.resolved import UNSPLIT
 from chunker.freshness import make_folder, size_if_there
 from chunker.jobs.cpus import usable_cpus
-from chunker.jobs.workers import map_unordered
+from chunker.jobs.workers import map_all
 from chunker.remote.location import Location
 from chunker.remote.urls import cache_folder, is_url
 from chunker.reporter import Reporter
@@ -42,41 +42,28 @@ def _verify_splits(folder: OutputPath, place: str, reporter: Reporter, workers: 
 
 
 def _verify(output: Output, reporter: Reporter, workers: int) -> dict[str, Any]:
-    manifest, faults = output.manifest, []
-    workers = min(workers, len(manifest.units))
-    reporter.begin("checksums", manifest.size)
-    with closing(map_unordered(partial(_file_fault, output), manifest.files, workers)) as results:
-        for name, fault in results:
-            faults += [fault] if fault else []
-            reporter.advance(manifest.files[name].size)
+    manifest = output.manifest
+    shards = {shard_name(unit.key, manifest.layout): unit for unit in manifest.units}
+
+    def faults_of(stage: str, names: Collection[str], fault: Callable[[str], str | None]) -> list[str]:
+        sizes = {name: manifest.files[name].size for name in names}
+        reporter.begin(stage, sum(sizes.values()))
+        found = map_all(fault, names, min(workers, len(shards)), lambda name: reporter.advance(sizes[name]))
+        return sorted(filter(None, found))
+
+    def rule_fault(name: str) -> str | None:
+        return (rule := broken_rule(output, shards[name])) and f"{name}: {rule}. {_REBUILD}"
+
+    faults = faults_of("checksums", manifest.files, partial(_file_fault, output))
     if sum((unit.counts for unit in manifest.units), Counts()) != manifest.counts:
         faults.append(f"manifest.json: its counts do not add up. {_REBUILD}")
-    faults = faults or _broken_rules(output, reporter, workers)
-    units = map(output.samples, manifest.units)
-    if (
-        not faults
-        and manifest.layout == "compact"
-        and count_all(units, manifest.tokenizer, output.config) != manifest.counts
-    ):
+    if not faults:
+        _ = output.tokenizer  # loaded once, before the workers are forked
+        faults = faults_of("rules", shards, rule_fault)
+    can_count = not faults and manifest.layout == "compact"
+    if can_count and count_all(output.units(), manifest.tokenizer, output.config) != manifest.counts:
         faults.append(f"manifest.json: its counts are not those of the samples. {_REBUILD}")
-    return {
-        "ok": not faults,
-        "files": len(manifest.files),
-        "windows": manifest.counts.windows,
-        "faults": sorted(faults),
-    }
-
-
-def _broken_rules(output: Output, reporter: Reporter, workers: int) -> list[str]:
-    manifest, faults = output.manifest, []
-    shards = {unit.key: shard_name(unit.key, manifest.layout) for unit in manifest.units}
-    _ = output.tokenizer  # loaded once, before the workers are forked
-    reporter.begin("rules", sum(manifest.files[name].size for name in shards.values()))
-    with closing(map_unordered(partial(broken_rule, output), manifest.units, workers)) as checked:
-        for unit, rule in checked:
-            faults += [f"{shards[unit.key]}: {rule}. {_REBUILD}"] if rule else []
-            reporter.advance(manifest.files[shards[unit.key]].size)
-    return faults
+    return {"ok": not faults, "files": len(manifest.files), "windows": manifest.counts.windows, "faults": faults}
 
 
 def _file_fault(output: Output, name: str) -> str | None:

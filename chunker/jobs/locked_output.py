@@ -8,50 +8,34 @@ from dataclasses import dataclass, field
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ConfigError
 from chunker.jobs import plan as plans
-from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.drafting import draft_manifest
 from chunker.jobs.plan import Plan
 from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob
-from chunker.jobs.status import current_manifest, current_published, reasons
-from chunker.jobs.units import Unit
+from chunker.jobs.status import Standing, current_manifest, reasons
 from chunker.remote.location import Location
 from chunker.reporter import Reporter
 from chunker.store.commit import announce_splits, commit, commit_splits, settle
 from chunker.store.folder import MANIFEST, SPOOL, WORK, check_free
 from chunker.store.lock import OutputLock, hold, is_held
-from chunker.store.manifest import Manifest, SplitsManifest, read_manifest
+from chunker.store.manifest import SplitsManifest, read_manifest
 from chunker.store.output import committed_fingerprint
 from chunker.store.uploading import publish
 
 
 @dataclass
-class LockedOutput:
+class LockedOutput(Standing):
     """An output while this process may write to it."""
 
-    resolved: ResolvedConfig
-    jobs: list[SplitJob]
-    reporter: Reporter
     lock: OutputLock
     shared: bool  # with other tasks
-    plans: dict[str, Plan] = field(default_factory=dict)  # of the splits that have work
-    manifests: dict[str, Manifest] = field(default_factory=dict)  # of those that are complete
     stamps: dict[str, list[str]] = field(default_factory=dict)  # of each split's input, before it was looked at
-    is_published: bool = False  # whether the output's URL was current already
 
-    @property
-    def complete(self) -> bool:
-        return len(self.manifests) == len(self.jobs)
-
-    @property
-    def workers(self) -> int:
-        return self.resolved.run.workers or usable_cpus()
-
-    def plan(self, force: bool) -> None:
-        published = current_published(self.resolved, self.jobs)  # also refuses a prefix that is not ours
-        if published and not force:
-            self.manifests, self.is_published = published, True
+    def plan(self, force: bool = False) -> None:
+        self.look_at_url()
+        if self.is_published and not force:
             return
+        self.manifests, self.is_published = {}, False
         scanner = Scanner(self.resolved.output / SPOOL, self.workers, self.reporter)
         with self.lock.turn():
             for job in self.jobs:
@@ -77,15 +61,6 @@ class LockedOutput:
             self.reporter.note(job.about(reason))
         return plan
 
-    def pending(self, force: bool) -> list[tuple[int, SplitJob, Unit]]:
-        """Units to build, each with a number that all tasks agree on."""
-        found = []
-        for position, job in enumerate(self.jobs):
-            if plan := self.plans.get(job.name):
-                done = {} if force else plans.finished(job, plan)
-                found += [(n, job, unit) for n, unit in enumerate(plan.units, position) if unit.key not in done]
-        return found
-
     def commit(self, upload_all: bool = False) -> None:
         """Commit if every unit of every split is done. Otherwise that falls to a later task."""
         if self.is_published:
@@ -93,7 +68,7 @@ class LockedOutput:
         with self.lock.turn():
             for job in self.jobs:
                 self._check_undisturbed(job)
-            if self.pending(force=False):
+            if self.pending():
                 return
             ready = [
                 (job, *draft_manifest(job, self.plans[job.name], self.workers))
@@ -132,7 +107,7 @@ class LockedOutput:
                     shutil.rmtree(folder / WORK, ignore_errors=True)
 
     def _completed_by_another(self) -> bool:
-        return not self.pending(force=False) and all(map(current_manifest, self.jobs))
+        return not self.pending() and all(map(current_manifest, self.jobs))
 
 
 def check_shared_folder(resolved: ResolvedConfig) -> None:

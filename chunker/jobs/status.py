@@ -1,5 +1,6 @@
 """How an output stands against its config and input, and why."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from chunker import digests
@@ -10,6 +11,7 @@ from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.plan import Plan, finished, make_plan
 from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob, open_jobs
+from chunker.jobs.units import Unit
 from chunker.remote.location import Location
 from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts, Manifest
@@ -41,12 +43,6 @@ def _is_unchanged(file: InputFile, facts: InputFacts) -> bool:
         has_size = file.origin.listed.size in (None, facts.size)
         return has_size and file.version is not None and file.version == facts.version
     return file.format != "python" and file.size == facts.size and digests.of_file(file.path) == facts.checksum
-
-
-def current_published(resolved: ResolvedConfig, jobs: list[SplitJob]) -> dict[str, Manifest] | None:
-    """The manifests at the output's URL, if a run would change nothing there."""
-    manifests = published_manifests(Location(resolved.url), list(resolved.splits)) if resolved.url else None
-    return manifests if manifests and all(is_current(job, manifests[job.name]) for job in jobs) else None
 
 
 def reasons(job: SplitJob, plan: Plan) -> list[str]:
@@ -81,36 +77,76 @@ def _input_changes(old: list[InputFacts], new: list[InputFacts]) -> list[str]:
     return ["the input's order changed"] if list(before) != list(now) and not found else found
 
 
-def status(resolved: ResolvedConfig, reporter: Reporter) -> dict[str, Any]:
+@dataclass
+class Standing:
+    """What is left to do for a config: each split either is current or has a plan."""
+
+    resolved: ResolvedConfig
+    jobs: list[SplitJob]
+    reporter: Reporter
+    plans: dict[str, Plan] = field(default_factory=dict, init=False)
+    manifests: dict[str, Manifest] = field(default_factory=dict, init=False)
+    is_published: bool = field(default=False, init=False)  # whether the output's URL is current
+
+    @property
+    def complete(self) -> bool:
+        return len(self.manifests) == len(self.jobs)
+
+    @property
+    def workers(self) -> int:
+        return self.resolved.run.workers or usable_cpus()
+
+    def look_at_url(self) -> None:
+        """Also refuses a prefix that is not ours."""
+        url, names = self.resolved.url, list(self.resolved.splits)
+        found = published_manifests(Location(url), names) if url else None
+        if found and all(is_current(job, found[job.name]) for job in self.jobs):
+            self.manifests, self.is_published = found, True
+
+    def pending(self, force: bool = False) -> list[tuple[int, SplitJob, Unit]]:
+        """Units to build, each with a number that all tasks agree on."""
+        found = []
+        for position, job in enumerate(self.jobs):
+            if plan := self.plans.get(job.name):
+                done = {} if force else finished(job, plan)
+                found += [(n, job, unit) for n, unit in enumerate(plan.units, position) if unit.key not in done]
+        return found
+
+
+def survey(resolved: ResolvedConfig, reporter: Reporter) -> Standing:
     """Writes nothing."""
-    scanner = Scanner(None, resolved.run.workers or usable_cpus(), reporter)
-    jobs = open_jobs(resolved)
-    published = current_published(resolved, jobs) or {}
-    splits = {job.name: _job_status(resolved, job, scanner, published.get(job.name)) for job in jobs}
+    standing = Standing(resolved, open_jobs(resolved), reporter)
+    standing.look_at_url()
+    scanner = Scanner(None, standing.workers, reporter)
+    for job in () if standing.is_published else standing.jobs:
+        if manifest := current_manifest(job):
+            standing.manifests[job.name] = manifest
+        else:
+            standing.plans[job.name] = make_plan(job, scanner)
+    return standing
+
+
+def status(resolved: ResolvedConfig, reporter: Reporter) -> dict[str, Any]:
+    standing = survey(resolved, reporter)
+    splits = {job.name: _job_status(standing, job) for job in standing.jobs}
     if not resolved.has_splits:
         return splits[UNSPLIT]
-    is_listed = bool(published) or split_names(resolved.output) == list(splits)
+    is_listed = standing.is_published or split_names(resolved.output) == list(splits)
     current = all(each["current"] for each in splits.values()) and is_listed
     totals = {key: sum(each[key] for each in splits.values()) for key in ("units", "done", "pending", "stale")}
     return {"output": resolved.place(), "current": current, **totals, "splits": splits}
 
 
-def _job_status(
-    resolved: ResolvedConfig, job: SplitJob, scanner: Scanner, published: Manifest | None
-) -> dict[str, Any]:
-    if manifest := published or current_manifest(job):
-        units = done = len(manifest.units)
-        stale, why = 0, []
-    else:
-        plan, output = make_plan(job, scanner), committed(job.folder)
-        units, done, why = len(plan.units), len(finished(job, plan)), reasons(job, plan)
-        stale = len({unit.key for unit in output.manifest.units} - {unit.key for unit in plan.units}) if output else 0
+def _job_status(standing: Standing, job: SplitJob) -> dict[str, Any]:
+    plan, output = standing.plans.get(job.name), committed(job.folder)
+    keys = [unit.key for unit in (plan or standing.manifests[job.name]).units]
+    done = len(finished(job, plan) if plan else keys)
     return {
-        "output": resolved.place(job.name),
-        "current": (published if resolved.url else manifest) is not None,
-        "units": units,
+        "output": standing.resolved.place(job.name),
+        "current": standing.is_published if standing.resolved.url else not plan,
+        "units": len(keys),
         "done": done,
-        "pending": units - done,
-        "stale": stale,
-        "reasons": why,
+        "pending": len(keys) - done,
+        "stale": len({unit.key for unit in output.manifest.units} - set(keys)) if plan and output else 0,
+        "reasons": reasons(job, plan) if plan else [],
     }

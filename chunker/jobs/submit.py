@@ -12,12 +12,9 @@ from chunker import digests
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ChunkerError, warn
 from chunker.jobs import slurm
-from chunker.jobs.cpus import usable_cpus
 from chunker.jobs.locked_output import check_shared_folder, lock_output
-from chunker.jobs.plan import finished, make_plan
-from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob, open_jobs
-from chunker.jobs.status import current_manifest, current_published
+from chunker.jobs.status import survey
 from chunker.jobs.summary import summarize
 from chunker.remote.urls import public_url
 from chunker.reporter import Reporter
@@ -41,17 +38,11 @@ class _Submitted(BaseModel):
 
 def dry_run(resolved: ResolvedConfig, reporter: Reporter) -> str | None:
     """The script that `submit` would hand to sbatch, if any. Writes nothing."""
-    jobs, numbers = open_jobs(resolved), []
     check_shared_folder(resolved)
-    if current_published(resolved, jobs):
+    standing = survey(resolved, reporter)
+    if not (numbers := [number for number, _, _ in standing.pending()]):
         return None
-    earlier, live = _earlier(resolved, jobs)
-    scanner = Scanner(None, resolved.run.workers or usable_cpus(), reporter)
-    for position, job in enumerate(jobs):
-        if not current_manifest(job):
-            plan = make_plan(job, scanner)
-            done = finished(job, plan)
-            numbers += [number for number, unit in enumerate(plan.units, position) if unit.key not in done]
+    earlier, live = _earlier(resolved, standing.jobs)
     try:
         total = earlier.tasks or _task_total(resolved, numbers, partial(slurm.array_limit, resolved))
     except ChunkerError as error:
@@ -65,10 +56,10 @@ def submit(resolved: ResolvedConfig, reporter: Reporter, wait: bool) -> dict[str
     jobs = open_jobs(resolved)
     _earlier(resolved, jobs)  # before the plan of tasks that are still queued is replaced
     with lock_output(resolved, jobs, reporter, shared=True) as output:
-        output.plan(force=False)
+        output.plan()
         with output.lock.turn():
             record, live = _earlier(resolved, jobs)
-            pending = output.pending(force=False)
+            pending = output.pending()
             numbers = [number for number, _, _ in pending]
             record.tasks = record.tasks or _task_total(resolved, numbers, partial(slurm.array_limit, resolved))
             missing = sorted({number % record.tasks for number in numbers} - live)
@@ -132,9 +123,9 @@ def _wait(job_ids: list[str]) -> None:
 def _conclude(resolved: ResolvedConfig, jobs: list[SplitJob], reporter: Reporter) -> dict[str, Any]:
     """Judge by the output, since Slurm reports success for a task that was cancelled before it started."""
     with lock_output(resolved, jobs, reporter, shared=True) as output:
-        output.plan(force=False)
+        output.plan()
         output.commit()
-        left = len(output.pending(force=False))
+        left = len(output.pending())
     if not output.complete:
         raise ChunkerError(
             f"the tasks ended with {count(left, 'unit')} not done. See the logs in {slurm.log_folder(resolved)}; "

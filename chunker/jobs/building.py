@@ -2,7 +2,7 @@
 
 import shutil
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,8 @@ from chunker.jobs.split_job import SplitJob
 from chunker.jobs.tally import stop_at_bad_row
 from chunker.jobs.units import Unit
 from chunker.store.folder import samples_name, shard_name
+from chunker.store.manifest import FileFacts
 from chunker.store.shards import pack_tokens, write_stream
-from chunker.store.workspace import UnitResult
 from chunker.store.writing import TempFile
 from chunker.text import quote, size
 from chunker.windows.assembly import AssembledWindows
@@ -29,10 +29,8 @@ from chunker.windows.targets import target_of
 from chunker.windows.tokenizing import Rows, TokenPool, problem_columns, tokenize
 from chunker.windows.unit_windows import room_of
 
-
-class BuiltUnit(NamedTuple):
-    result: UnitResult
-    files: dict[str, TempFile]  # not yet synced, so that the worker need not wait for the disk
+# A unit's files by their names in the output. They are not yet synced, so that the worker need not wait for the disk.
+BuiltUnit: TypeAlias = dict[str, tuple[TempFile, FileFacts]]
 
 
 def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
@@ -48,13 +46,11 @@ def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
         windows = AssembledWindows(config, spec, job.load_tokenizer, plan.labelled, [samples], [pool])
         check_room(job, int(windows.numbers("length", windows.kept_rows).sum()) * job.bytes_per_token)
         schema, batches = windows.schema, windows.record_batches(windows.kept_rows)
-    contents = {
-        shard_name(unit.key, config.output.layout): (schema, batches),
-        samples_name(unit.key): (samples.batch.schema, [samples.batch]),
+    work = job.workspace.path
+    return {
+        shard_name(unit.key, config.output.layout): write_stream(work, schema, batches),
+        samples_name(unit.key): write_stream(work, samples.batch.schema, [samples.batch]),
     }
-    files = {name: TempFile.inside(job.workspace.path) for name in contents}
-    facts = {name: write_stream(files[name], *content) for name, content in contents.items()}
-    return BuiltUnit(UnitResult(key=unit.key, files=facts), files)
 
 
 def tokenize_unit(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> tuple[Samples, TokenPool]:

@@ -22,7 +22,7 @@ _SAMPLES_WORTH_A_WORKER = 10_000
 
 
 def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, dict[str, bytes]]:
-    results, tokenizer = finished(job, plan), job.load_tokenizer()
+    done, tokenizer = finished(job, plan), job.load_tokenizer()
     tallies = map_all(partial(_tally, job, plan), plan.units, min(workers, 1 + plan.samples // _SAMPLES_WORTH_A_WORKER))
     unit_counts = list(with_documents(tally.counts for tally in tallies))
     counts = sum(unit_counts, Counts())
@@ -58,7 +58,7 @@ def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, d
             UnitFacts(key=unit.key, input=unit.input, first_sample=unit.first_sample, counts=own)
             for unit, own in zip(plan.units, unit_counts, strict=True)
         ],
-        files={name: facts for unit in plan.units for name, facts in results[unit.key].files.items()},
+        files={name: facts for unit in plan.units for name, facts in done[unit.key].items()},
     )
     return draft, small_files
 

@@ -22,7 +22,7 @@ from chunker.jobs.split_job import SplitJob
 from chunker.jobs.units import Unit, divide
 from chunker.remote.urls import public_url
 from chunker.store.manifest import BuildSettings, InputFacts, as_json
-from chunker.store.workspace import UnitResult
+from chunker.store.workspace import UnitFiles
 from chunker.store.writing import sync, write_file
 from chunker.text import listing
 
@@ -137,8 +137,8 @@ def still_holds(job: SplitJob, plan: Plan) -> bool:
     )
 
 
-def finished(job: SplitJob, plan: Plan) -> dict[str, UnitResult]:
-    return job.workspace.results(unit.key for unit in plan.units)
+def finished(job: SplitJob, plan: Plan) -> dict[str, UnitFiles]:
+    return job.workspace.finished(unit.key for unit in plan.units)
 
 
 def check_unchanged(job: SplitJob, stamps: list[str]) -> None:

@@ -92,11 +92,11 @@ def _accept(units: list[tuple[SplitJob, Unit]], results: Iterator[tuple[int, Bui
     with ThreadPoolExecutor(_SYNCING_THREADS) as disk:
         for number, built in results:
             job, unit = units[number]
-            syncing.append(disk.submit(job.workspace.accept, *built))
+            syncing.append(disk.submit(job.workspace.accept, unit.key, built))
             while syncing and syncing[0].done():
                 syncing.pop(0).result()
             reporter.advance(unit.size)
-            done, written = done + unit.size, written + sum(facts.size for facts in built.result.files.values())
+            done, written = done + unit.size, written + sum(facts.size for _, facts in built.values())
             if done >= _TELLING_BYTES:
                 check_room(job, _CAUTION * written / done * (total - done))
     for future in syncing:

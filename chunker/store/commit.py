@@ -19,7 +19,7 @@ from chunker.store.manifest import (
 )
 from chunker.store.output import committed, committed_fingerprint
 from chunker.store.workspace import Workspace
-from chunker.store.writing import TempFile, sync, write_file
+from chunker.store.writing import sync, write_file
 
 
 def commit(workspace: Workspace, draft: Manifest, small_files: dict[str, bytes]) -> Manifest:
@@ -49,7 +49,8 @@ def install(workspace: Workspace, unit_files: Iterable[str], fixed_files: dict[s
     for name, data in fixed_files.items():
         if name not in (names.MANIFEST, names.STATE):
             write_file(folder / name, data, workspace.path)
-    _write_undated(folder / names.MANIFEST, fixed_files[names.MANIFEST], workspace)
+    # Make takes a file from 1970 for out of date, which it is until `settle` dates it.
+    write_file(folder / names.MANIFEST, fixed_files[names.MANIFEST], workspace.path, dated=1)
     for subfolder in (*names.SUBFOLDERS, ""):
         sync(folder / subfolder)
     write_file(folder / names.STATE, fixed_files[names.STATE], workspace.path)
@@ -72,15 +73,6 @@ def _state(fingerprint: str, manifest: Manifest) -> bytes:
             "_split": None,
         }
     )
-
-
-def _write_undated(target: Path, data: bytes, workspace: Workspace) -> None:
-    """Make takes a file from 1970 for out of date, which it is until `settle` dates it."""
-    draft = TempFile.inside(workspace.path)
-    with draft.open() as file:
-        file.write(data)
-    os.utime(draft.path, (1, 1))
-    draft.publish(target)
 
 
 def _set_previous_aside(workspace: Workspace) -> None:

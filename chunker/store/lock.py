@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from chunker.errors import BusyError, ChunkerError
@@ -51,10 +51,8 @@ class OutputLock:
             return False
         return True
 
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        with self._exclusively(_TURN):
-            yield
+    def turn(self) -> AbstractContextManager[None]:
+        return self._exclusively(_TURN)
 
     @contextmanager
     def leaving(self) -> Iterator[bool]:

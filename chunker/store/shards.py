@@ -14,11 +14,12 @@ from chunker.store.writing import TempFile
 from chunker.windows.tokenizing import TokenPool
 
 
-def write_stream(file: TempFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> FileFacts:
+def write_stream(folder: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> tuple[TempFile, FileFacts]:
+    file = TempFile.inside(folder)
     with file.open() as stream, pa.ipc.new_stream(stream, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
-    return stream.facts()
+    return file, stream.facts()
 
 
 def map_file(path: Path) -> pa.Buffer:

@@ -1,11 +1,10 @@
-"""Finished units wait in the work folder, each with its result, until a commit moves them into the output."""
+"""Finished units wait in the work folder, each with a list of its files, until a commit moves them into the output."""
 
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-
-from pydantic import BaseModel
+from typing import TypeAlias
 
 from chunker import digests
 from chunker.freshness import fresh_entries, is_there
@@ -14,12 +13,8 @@ from chunker.store.manifest import FileFacts, Manifest, as_json, read_manifest
 from chunker.store.output import committed, has_size
 from chunker.store.writing import TempFile, write_file
 
-
-class UnitResult(BaseModel, frozen=True):
-    """The files of a finished unit."""
-
-    key: str
-    files: dict[str, FileFacts]  # by their names in the output
+# The files of a finished unit, by their names in the output.
+UnitFiles: TypeAlias = dict[str, FileFacts]
 
 
 @dataclass(frozen=True)
@@ -38,28 +33,29 @@ class Workspace:
     def write(self, name: str, data: bytes) -> None:
         write_file(self.path / name, data, self.path)
 
-    def accept(self, result: UnitResult, files: dict[str, TempFile]) -> None:
-        """The result comes last, so a unit that has one is whole."""
-        for name, file in files.items():
+    def accept(self, key: str, files: dict[str, tuple[TempFile, FileFacts]]) -> None:
+        """The list of its files comes last, so a unit that has one is whole."""
+        for name, (file, _) in files.items():
             file.publish(self.waiting(name))
-        self.write(f"{result.key}.json", as_json(result))
+        self.write(f"{key}.json", as_json({name: facts.model_dump() for name, (_, facts) in files.items()}))
 
-    def results(self, keys: Iterable[str]) -> dict[str, UnitResult]:
+    def finished(self, keys: Iterable[str]) -> dict[str, UnitFiles]:
         """Those of the units that are done, in this run or an earlier one."""
         output = committed(self.folder)
         manifest = output.manifest if output else read_manifest(self.folder / names.MANIFEST)
-        earlier = _results_in(manifest) if isinstance(manifest, Manifest) else {}
-        found = (self._result(key) or earlier.get(key) for key in keys)
-        return {result.key: result for result in found if result and self._is_whole(result)}
+        earlier = _units_in(manifest) if isinstance(manifest, Manifest) else {}
+        found = {key: self._accepted(key) or earlier.get(key) for key in keys}
+        return {key: files for key, files in found.items() if files and self._is_whole(files)}
 
-    def _result(self, key: str) -> UnitResult | None:
+    def _accepted(self, key: str) -> UnitFiles:
         try:
-            return UnitResult.model_validate(json.loads((self.path / f"{key}.json").read_bytes()))
-        except (FileNotFoundError, ValueError):
-            return None
+            listed = json.loads((self.path / f"{key}.json").read_bytes())
+            return {name: FileFacts.model_validate(facts) for name, facts in dict(listed).items()}
+        except (FileNotFoundError, ValueError, TypeError):
+            return {}
 
-    def _is_whole(self, result: UnitResult) -> bool:
-        return all(has_size(self.locate(name), facts) for name, facts in result.files.items())
+    def _is_whole(self, files: UnitFiles) -> bool:
+        return all(has_size(self.locate(name), facts) for name, facts in files.items())
 
     def locate(self, name: str) -> Path:
         return self.waiting(name) if is_there(self.waiting(name)) else self.folder / name
@@ -68,8 +64,8 @@ class Workspace:
         """Delete the files, committed or waiting, whose checksums are wrong, so that they are built again."""
         output = committed(self.folder)
         files = dict(output.manifest.files) if output and output.fixed_folder == self.folder else {}
-        for result in filter(None, (self._result(path.stem) for path in self.path.glob("*.json"))):
-            files |= result.files
+        for path in self.path.glob("*.json"):
+            files |= self._accepted(path.stem)
         for name, facts in files.items():
             if is_there(path := self.locate(name)) and digests.of_file(path) != facts.checksum:
                 path.unlink()
@@ -81,14 +77,6 @@ class Workspace:
                 path.unlink()
 
 
-def _results_in(manifest: Manifest) -> dict[str, UnitResult]:
-    return {
-        unit.key: UnitResult(
-            key=unit.key,
-            files={
-                name: manifest.files[name]
-                for name in (names.shard_name(unit.key, manifest.layout), names.samples_name(unit.key))
-            },
-        )
-        for unit in manifest.units
-    }
+def _units_in(manifest: Manifest) -> dict[str, UnitFiles]:
+    own = {u.key: (names.shard_name(u.key, manifest.layout), names.samples_name(u.key)) for u in manifest.units}
+    return {key: {name: manifest.files[name] for name in both} for key, both in own.items()}

@@ -64,10 +64,12 @@ class TempFile:
             raise
 
 
-def write_file(target: Path, data: bytes, scratch: Path) -> None:
+def write_file(target: Path, data: bytes, scratch: Path, dated: int | None = None) -> None:
     temporary = TempFile.inside(scratch)
     with temporary.open() as file:
         file.write(data)
+    if dated:
+        os.utime(temporary.path, (dated, dated))
     temporary.publish(target)
 
 

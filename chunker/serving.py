@@ -24,12 +24,13 @@ from chunker.errors import ConfigError, DataError, OutputError, warn
 from chunker.inputs.rows import Roles
 from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, collator_for
 from chunker.loading.selection import Selection
-from chunker.loading.windows import OutputOrWindows, Windows, selection_of
+from chunker.loading.windows import OutputOrWindows, Windows, setups_of
 from chunker.store.manifest import as_json, parse_versioned
-from chunker.store.opening import OutputPath, open_output, open_splits
+from chunker.store.opening import OutputPath
 from chunker.store.writing import write_file
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.samples import Samples
+from chunker.windows.source import Setup
 from chunker.windows.targets import load_tokenizer, target_of
 from chunker.windows.tokenizing import Rows, tokenize
 
@@ -80,14 +81,11 @@ class Chunker:
     @classmethod
     def from_output(cls, output: OutputOrWindows, *, split: str | None = None) -> "Chunker":
         """Chunks as that output was chunked. Splits need naming only if their windows or tokenizers differ."""
-        if isinstance(output, Windows):
-            source = selection_of(output, split).source
-            return cls(_Settings.of(source.config, source.spec), source.tokenizer())
-        outputs = list(open_splits(output).values()) if split is None else [open_output(output, split)]
-        first, *others = [(_Settings.of(o.config, o.manifest.tokenizer), o.manifest.tokenizer) for o in outputs]
-        if any(other != first for other in others):
+        first, *others = setups_of(output, split)
+        settings = _Settings.of(first.config, first.spec)
+        if any((_Settings.of(each.config, each.spec), each.spec) != (settings, first.spec) for each in others):
             raise OutputError(f"the splits of {output} were chunked differently; name one with split=")
-        return cls(first[0], outputs[0].tokenizer)
+        return cls(settings, first.tokenizer())
 
     @classmethod
     def from_tokenizer(cls, name: OutputPath, *, overrides: Mapping[str, Any] | None = None) -> "Chunker":
@@ -131,8 +129,7 @@ class Chunker:
         return_tensors: TensorKind = "pt",
     ) -> Collator:
         """What `Collator.from_output` gives, without the output."""
-        spec, config = self._settings.tokenizer, self._settings.config
-        return collator_for(spec, config, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
+        return collator_for(self._setup, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
 
     def chunk(self, questions: str | Sequence[str], contexts: str | Sequence[str]) -> Windows:
         """The windows of these pairs, ready for a Collator. A single string goes with every item of the other side."""
@@ -142,12 +139,14 @@ class Chunker:
         """`first` is the number by which messages know the first pair."""
         config = self._settings.config
         batch, pool = tokenize(_rows(pairs, config, first), self._tokenizer, target_of(config))
-        source = AssembledWindows(
-            config, self._settings.tokenizer, self._get_tokenizer, False, [Samples(batch)], [pool]
-        )
+        source = AssembledWindows(self._setup, [Samples(batch)], [pool])
         if len(bad := np.flatnonzero(~source.good)):
             raise DataError(f"pair {first + bad[0]}: {source.rejection(bad[0])}")
         return Windows(Selection(source))
+
+    @property
+    def _setup(self) -> Setup:
+        return Setup(self._settings.config, self._settings.tokenizer, self._get_tokenizer, labelled=False)
 
     def _get_tokenizer(self) -> Tokenizer:
         return self._tokenizer

@@ -11,8 +11,8 @@ from chunker.answering.answerers.base import Answerer
 from chunker.answering.answers import Answer
 from chunker.answering.reach import warn_if_answers_are_longer, warn_if_windows_are_missing
 from chunker.arrays import Array, run_starts
-from chunker.loading.collator import Collator, Side, check_positive, padded_batch
-from chunker.loading.windows import OutputOrWindows, Windows, selection_of
+from chunker.loading.collator import Side, check_positive, collator_for, padded_batch
+from chunker.loading.windows import OutputOrWindows, selection_of
 
 # Windows are sorted by length within this many batches, and then all their samples are answered.
 _BATCHES_PER_BLOCK = 32
@@ -56,7 +56,7 @@ def read_block(
 ) -> Iterator[Answer]:
     """In batches of `size`. `advance` is told the size of each that is finished."""
     source, side, tensors = answerer.selection.source, answerer.padding_side, models.tensors_for(model)
-    collator = Collator.from_output(Windows(answerer.selection), padding_side=side, return_tensors=tensors)
+    collator = collator_for(source.setup, "longest", None, None, side, tensors)
     lengths = source.numbers("length", rows)
     order, readings = np.argsort(-lengths, kind="stable"), dict[int, Any]()
     kinds = np.split(order, np.flatnonzero(run_starts(models.batch_kinds(model, lengths[order])))[1:])

@@ -13,15 +13,13 @@ from chunker.loading.order import Order
 from chunker.loading.selection import Selection
 from chunker.remote.urls import public_url
 from chunker.store.manifest import shaping_settings
-from chunker.store.opening import open_output, open_splits
+from chunker.store.opening import open_splits
 from chunker.store.output import Output
 
 
 def output_stats(path: str, split: str | None, batch_size: int, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    if split is not None:
-        return _stats(open_output(path, split), batch_size, overrides)
-    splits = {name: _stats(output, batch_size, overrides) for name, output in open_splits(path).items()}
-    return splits.get(UNSPLIT) or {"output": public_url(path), "splits": splits}
+    splits = {name: _stats(output, batch_size, overrides) for name, output in open_splits(path, split).items()}
+    return splits.get(split or UNSPLIT) or {"output": public_url(path), "splits": splits}
 
 
 def _stats(output: Output, batch_size: int, overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from chunker.text import quote, size
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.room import Room
 from chunker.windows.samples import Samples
+from chunker.windows.source import Setup
 from chunker.windows.targets import target_of
 from chunker.windows.tokenizing import Rows, TokenPool, problem_columns, tokenize
 from chunker.windows.unit_windows import room_of
@@ -43,7 +44,7 @@ def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
         tokens = pack_tokens(pool, spec.vocab_size, config.output.offsets)
         schema, batches = tokens.schema, iter([tokens])
     else:
-        windows = AssembledWindows(config, spec, job.load_tokenizer, plan.labelled, [samples], [pool])
+        windows = AssembledWindows(Setup(config, spec, job.load_tokenizer, plan.labelled), [samples], [pool])
         check_room(job, int(windows.numbers("length", windows.kept_rows).sum()) * job.bytes_per_token)
         schema, batches = windows.schema, windows.record_batches(windows.kept_rows)
     work = job.workspace.path

@@ -7,12 +7,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from chunker.arrays import Array, Ragged
-from chunker.config.schema import Config
-from chunker.encoding.spec import TokenizerSpec
 from chunker.loading.tensors import as_array, as_tensors
-from chunker.loading.windows import OutputOrWindows, Windows, selection_of
-from chunker.store.opening import open_output, open_splits
-from chunker.windows.source import WindowSource
+from chunker.loading.windows import OutputOrWindows, setups_of
+from chunker.windows.source import Setup, WindowSource
 from chunker.windows.targets import target_of
 from chunker.windows.targets.base import PaddingRule
 from chunker.windows.targets.span import SpanTarget
@@ -79,16 +76,11 @@ class Collator:
         split: str | None = None,
     ) -> "Collator":
         """With the output's padding values. `padding="max_length"` defaults to its `windows.max_length`."""
-        if isinstance(output, Windows):
-            source = selection_of(output, split).source
-            settings = [(source.spec, source.config)]
-        else:
-            outputs = open_splits(output).values() if split is None else [open_output(output, split)]
-            settings = [(each.manifest.tokenizer, each.config) for each in outputs]
-        if len({spec.padding for spec, _ in settings}) > 1:
+        setups = setups_of(output, split)
+        if len({each.spec.padding for each in setups}) > 1:
             raise ValueError(f"the splits of {output} are padded with different tokens; name one with split=")
-        spec, config = max(settings, key=lambda each: each[1].windows.max_length)
-        return collator_for(spec, config, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
+        longest = max(setups, key=lambda each: each.config.windows.max_length)
+        return collator_for(longest, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
 
     def __call__(self, features: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> dict[str, Any]:
         """Takes a list of windows, or a dict of columns such as `dataset[:8]`."""
@@ -113,23 +105,17 @@ class Collator:
 
 
 def collator_for(
-    spec: TokenizerSpec,
-    config: Config,
-    padding: PaddingMode,
-    max_length: int | None,
-    pad_to_multiple_of: int | None,
-    padding_side: Side,
-    return_tensors: TensorKind,
+    setup: Setup, padding: PaddingMode, length: int | None, multiple: int | None, side: Side, tensors: TensorKind
 ) -> Collator:
     return Collator(
-        pad_token_id=spec.padding.input_ids,
-        pad_token_type_id=spec.padding.token_type_ids,
+        pad_token_id=setup.spec.padding.input_ids,
+        pad_token_type_id=setup.spec.padding.token_type_ids,
         padding=padding,
-        max_length=config.windows.max_length if padding == "max_length" and max_length is None else max_length,
-        pad_to_multiple_of=pad_to_multiple_of,
-        padding_side=padding_side,
-        return_tensors=return_tensors,
-        _rules=_USUAL_RULES | target_of(config).padding,
+        max_length=setup.config.windows.max_length if padding == "max_length" and length is None else length,
+        pad_to_multiple_of=multiple,
+        padding_side=side,
+        return_tensors=tensors,
+        _rules=_USUAL_RULES | target_of(setup.config).padding,
     )
 
 

@@ -15,6 +15,7 @@ from chunker.loading.dataset import assembled_dataset, stored_dataset
 from chunker.loading.selection import Selection
 from chunker.loading.tensors import as_array
 from chunker.store.opening import OutputPath, between_commits, local_folder, open_output, open_splits
+from chunker.windows.source import Setup
 
 _ITEMS_AT_ONCE = 256
 
@@ -102,16 +103,18 @@ class Windows(Sequence[dict[str, Any]]):
 OutputOrWindows: TypeAlias = OutputPath | Windows
 
 
-def open(output: OutputPath, *, split: str | None = None, overrides: Mapping[str, Any] | None = None) -> Windows:
+def open(output: OutputOrWindows, *, split: str | None = None, overrides: Mapping[str, Any] | None = None) -> Windows:
     """The windows of an output of either layout.
 
     On the compact layout, `overrides` cuts them at other settings, such as `{"windows.max_length": 512}`.
     """
-    if isinstance(output, Windows):
-        if overrides:
-            raise ValueError("overrides go with an output's folder, not with windows that are already cut")
-        return as_windows(output, split)
-    return Windows(Selection.open(open_output(output, split), overrides))
+    if not isinstance(output, Windows):
+        return Windows(Selection.open(open_output(output, split), overrides))
+    if overrides:
+        raise ValueError("overrides go with an output's folder, not with windows that are already cut")
+    if split is not None:
+        raise ValueError("windows are of one split already; leave out split=")
+    return output
 
 
 def load(output: OutputOrWindows, *, split: str | None = None) -> Any:
@@ -120,17 +123,16 @@ def load(output: OutputOrWindows, *, split: str | None = None) -> Any:
     A compact output gives a `Windows`, or a dict of them. A missing or cut shard is an error.
     """
     if isinstance(output, Windows):
-        return as_windows(output, split)
-    folder = local_folder(output, split)
+        return open(output, split=split)
+    folder, only = local_folder(output, split), split or UNSPLIT
 
     def read() -> Any:
-        outputs = open_splits(folder) if split is None else {UNSPLIT: open_output(folder, split)}
         loaded = {
             name: Windows(Selection.open(each)) if each.manifest.layout == "compact" else stored_dataset(each)
-            for name, each in outputs.items()
+            for name, each in open_splits(folder, split).items()
         }
-        if UNSPLIT in loaded or any(isinstance(each, Windows) for each in loaded.values()):
-            return loaded.get(UNSPLIT, loaded)
+        if only in loaded or any(isinstance(each, Windows) for each in loaded.values()):
+            return loaded.get(only, loaded)
         import datasets
 
         return datasets.DatasetDict(loaded)
@@ -138,13 +140,12 @@ def load(output: OutputOrWindows, *, split: str | None = None) -> Any:
     return between_commits(folder, read)
 
 
-def as_windows(output: OutputOrWindows, split: str | None) -> Windows:
-    if not isinstance(output, Windows):
-        return open(output, split=split)
-    if split is not None:
-        raise ValueError("windows are of one split already; leave out split=")
-    return output
-
-
 def selection_of(output: OutputOrWindows, split: str | None = None) -> Selection:
-    return as_windows(output, split)._selection
+    return open(output, split=split)._selection
+
+
+def setups_of(output: OutputOrWindows, split: str | None) -> list[Setup]:
+    """One for each split that is meant. This lays out no window."""
+    if isinstance(output, Windows):
+        return [selection_of(output, split).source.setup]
+    return [each.setup for each in open_splits(output, split).values()]

@@ -5,7 +5,7 @@ from typing import Any
 
 from chunker.answering.answerers import answerer_for
 from chunker.loading.collator import Side
-from chunker.loading.windows import OutputOrWindows, as_windows, selection_of
+from chunker.loading.windows import OutputOrWindows, open, selection_of
 from chunker.scoring.figures import check_scorable, score
 from chunker.scoring.languages import Language
 
@@ -25,7 +25,7 @@ def compute_metrics(
 
     If some rows are unanswerable, `null_threshold` is 0 unless given.
     """
-    windows = as_windows(output, split)
+    windows = open(output, split=split)
     selection = selection_of(windows)
     Language.named(language)  # a wrong one should not wait for the first evaluation
     check_scorable(selection)

@@ -56,52 +56,54 @@ def between_commits(folder: Path, read: Callable[[], T]) -> T:
                 return result
 
 
-def open_splits(path: OutputPath, whole: bool = True) -> dict[str, Output]:
-    """Each split by name. Unless `whole` is false, a missing or cut file is an error."""
-    folder = local_folder(path)
-    outputs = between_commits(folder, lambda: _open_splits(folder, whole))
-    return {name: _known_as(output, path, name) for name, output in outputs.items()}
+def open_splits(path: OutputPath, split: str | None = None, whole: bool = True) -> dict[str, Output]:
+    """Each split by name, or only this one. Unless `whole` is false, a missing or cut file is an error."""
+    folder, place = local_folder(path, split), os.fspath(path)
 
+    def read() -> dict[str, Output]:
+        known = split_names(folder) or []
+        if split is None:
+            _check_not_mixed(folder)
+        elif split not in known:
+            raise _no_such_split(place, known)
+        return {name: _open(folder / name, whole) for name in ([split] if split else known or [UNSPLIT])}
 
-def _known_as(output: Output, path: OutputPath, split: str | None) -> Output:
-    if urls.is_url(url := os.fspath(path)):
-        output.url = f"{Location(url)}/{split}" if split else str(Location(url))
-    return output
-
-
-def _open_splits(folder: Path, whole: bool) -> dict[str, Output]:
-    before = (os.path.exists(folder / names.REPLACING) and read_key(folder / names.REPLACING, "splits")) or {}
-    if len({committed_fingerprint(folder / name) == old for name, old in before.items()}) > 1:
-        raise OutputError(f"{folder} is incomplete: only some splits are new yet. Run `chunker run` with its config.")
-    outputs = {}
-    for name in split_names(folder) or [UNSPLIT]:
-        if not (output := committed(folder / name)):
-            raise OutputError(_why_not(folder / name))
-        if whole and (damaged := output.damaged()):
-            raise OutputError(
-                f"{output.folder} is incomplete: missing or cut: {listing(damaged)}. "
-                "Copy it again, or run `chunker run` with its config, which rebuilds only those."
-            )
-        if whole:
-            _ = output.mapped
-        outputs[name] = output
+    outputs = between_commits(folder, read)
+    for name, output in outputs.items() if urls.is_url(place) else ():
+        output.url = f"{Location(place)}/{name}".rstrip("/")
     return outputs
 
 
 def open_output(path: OutputPath, split: str | None = None) -> Output:
     """The one split that is meant."""
-    folder = local_folder(path, split)
-    splits = between_commits(folder, lambda: split_names(folder)) or []
-    if split is None and len(splits) <= 1:
-        return _known_as(next(iter(open_splits(folder).values())), path, next(iter(splits), None))
-    if split not in splits:
-        has = (
-            f"the splits {listing(splits, 20)}; name one with split= or --split"
-            if splits
-            else "no splits; leave out split= or --split"
+    outputs = open_splits(path, split)
+    if len(outputs) > 1:
+        raise _no_such_split(os.fspath(path), list(outputs))
+    return next(iter(outputs.values()))
+
+
+def _no_such_split(place: str, known: list[str]) -> OutputError:
+    has = f"the splits {listing(known, 20)}; name one with" if known else "no splits; leave out"
+    return OutputError(f"{urls.public_url(place)} has {has} split= or --split")
+
+
+def _check_not_mixed(folder: Path) -> None:
+    before = (os.path.exists(folder / names.REPLACING) and read_key(folder / names.REPLACING, "splits")) or {}
+    if len({committed_fingerprint(folder / name) == old for name, old in before.items()}) > 1:
+        raise OutputError(f"{folder} is incomplete: only some splits are new yet. Run `chunker run` with its config.")
+
+
+def _open(folder: Path, whole: bool) -> Output:
+    if not (output := committed(folder)):
+        raise OutputError(_why_not(folder))
+    if whole and (damaged := output.damaged()):
+        raise OutputError(
+            f"{folder} is incomplete: missing or cut: {listing(damaged)}. "
+            "Copy it again, or run `chunker run` with its config, which rebuilds only those."
         )
-        raise OutputError(f"{urls.public_url(os.fspath(path))} has {has}")
-    return _known_as(open_splits(folder / split)[UNSPLIT], path, split)
+    if whole:
+        _ = output.mapped
+    return output
 
 
 def _why_not(folder: Path) -> str:

@@ -19,6 +19,7 @@ from chunker.store import upgrading
 from chunker.store.manifest import FileFacts, Manifest, UnitFacts, read_manifest
 from chunker.store.shards import map_file, read_stream
 from chunker.windows.samples import Samples
+from chunker.windows.source import Setup
 
 
 @dataclass
@@ -53,6 +54,10 @@ class Output:
     def tokenizer(self) -> Tokenizer:
         backend = Backend(self.mapped[names.TOKENIZER].to_pybytes(), self.config.tokenizer.match_special_text)
         return Tokenizer(backend, self.manifest.tokenizer)
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.config, self.manifest.tokenizer, lambda: self.tokenizer, self.manifest.labelled)
 
     @property
     def length_limit(self) -> int | None:

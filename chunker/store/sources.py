@@ -18,7 +18,6 @@ from chunker.store.output import Output
 from chunker.store.shards import unpack_tokens
 from chunker.text import listing
 from chunker.windows.assembly import AssembledWindows
-from chunker.windows.samples import SampleIndex
 from chunker.windows.source import WindowSource
 
 
@@ -26,10 +25,8 @@ class StoredWindows(WindowSource):
     """The shards of the windows layout."""
 
     def __init__(self, output: Output, config: Config) -> None:
-        manifest = output.manifest
-        samples = SampleIndex([output.samples(unit) for unit in manifest.units])
-        super().__init__(config, manifest.tokenizer, lambda: output.tokenizer, manifest.labelled, samples)
-        self._table = pa.concat_tables(map(output.shard, manifest.units))
+        super().__init__(output.setup._replace(config=config), output.units())
+        self._table = pa.concat_tables(map(output.shard, output.manifest.units))
         self._chunk_bounds = bounds_of([len(chunk) for chunk in self._table["length"].chunks])
         self._numbers: dict[str, Array] = {}
         self._lists: dict[str, tuple[list[Array], Array, Array]] = {}
@@ -99,6 +96,5 @@ def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> W
         spec = spec.model_copy(update={"template": make_slots(output.tokenizer.backend, spec.roles, config.windows)})
     if any(key.startswith("windows.") for key in changed):
         warn(*tokenizer_warnings(output.length_limit, spec, config))
-    units = [output.samples(unit) for unit in manifest.units]
     pools = [unpack_tokens(output.shard(unit)) for unit in manifest.units]
-    return AssembledWindows(config, spec, lambda: output.tokenizer, manifest.labelled, units, pools)
+    return AssembledWindows(output.setup._replace(config=config, spec=spec), output.units(), pools)

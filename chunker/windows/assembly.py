@@ -3,7 +3,7 @@
 This serves the compact layout and `Chunker`, and fills the shards of the windows layout.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -11,31 +11,20 @@ from typing import Any
 import numpy as np
 
 from chunker.arrays import Array, Ragged
-from chunker.config.schema import Config
-from chunker.encoding.spec import TokenizerSpec
-from chunker.encoding.tokenizer import Tokenizer
 from chunker.windows.index import Entries, WindowIndex
 from chunker.windows.labelling import PART_OF_ANSWER
-from chunker.windows.samples import SampleIndex, Samples
-from chunker.windows.source import WindowSource
+from chunker.windows.samples import Samples
+from chunker.windows.source import Setup, WindowSource
 from chunker.windows.targets.base import Labelled
 from chunker.windows.tokenizing import TokenPool
 from chunker.windows.unit_windows import room_of
 
 
 class AssembledWindows(WindowSource):
-    def __init__(
-        self,
-        config: Config,
-        spec: TokenizerSpec,
-        tokenizer: Callable[[], Tokenizer],
-        labelled: bool,
-        units: Sequence[Samples],
-        pools: Sequence[TokenPool],
-    ) -> None:
-        super().__init__(config, spec, tokenizer, labelled, SampleIndex(units))
+    def __init__(self, setup: Setup, units: Iterable[Samples], pools: Sequence[TokenPool]) -> None:
+        super().__init__(setup, units)
         self._pools, self._id_type = pools, pools[0].ids.dtype
-        self._question_slot, self._context_slot = spec.slot("question") or 0, spec.slot("context") or 0
+        self._question_slot, self._context_slot = self.spec.slot("question") or 0, self.spec.slot("context") or 0
 
     @cached_property
     def _index(self) -> WindowIndex:
@@ -55,7 +44,7 @@ class AssembledWindows(WindowSource):
 
     def with_sample(self, sample_index: int) -> WindowSource:
         (samples, row), pool = self.samples.find(sample_index), self._pools[self.samples.unit_numbers[sample_index]]
-        return AssembledWindows(self.config, self.spec, self.tokenizer, self.labelled, [samples.only(row)], [pool])
+        return AssembledWindows(self.setup, [samples.only(row)], [pool])
 
     def read(self, rows: Array, names: Collection[str]) -> dict[str, Any]:
         entries = self._index[rows]

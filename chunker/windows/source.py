@@ -1,9 +1,9 @@
 """The one picture of an output's windows that batching, answering, scoring, `stats` and `show` know."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from chunker.config.schema import Config
 from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.blocks import KEPT
-from chunker.windows.samples import SampleIndex
+from chunker.windows.samples import SampleIndex, Samples
 from chunker.windows.targets import target_of
 from chunker.windows.unit_windows import is_kept
 
@@ -22,21 +22,22 @@ _BATCH_TOKENS = 1 << 18
 _PAIR = pa.list_(pa.int32(), 2)
 
 
+class Setup(NamedTuple):
+    """What windows are made with."""
+
+    config: Config
+    spec: TokenizerSpec
+    tokenizer: Callable[[], Tokenizer]  # slow to load, and seldom needed
+    labelled: bool
+
+
 class WindowSource(ABC):
     """Windows in the order of their samples, perhaps with some that `labels` drops. `rows` are their numbers."""
 
-    def __init__(
-        self,
-        config: Config,
-        spec: TokenizerSpec,
-        tokenizer: Callable[[], Tokenizer],
-        labelled: bool,
-        samples: SampleIndex,
-    ) -> None:
-        self.config, self.spec, self.labelled, self.samples = config, spec, labelled, samples
-        self.tokenizer = tokenizer  # slow to load, and seldom needed
-        self.target = target_of(config, labelled)
-        self.kept = samples.units[0].kept_schema
+    def __init__(self, setup: Setup, units: Iterable[Samples]) -> None:
+        self.config, self.spec, self.tokenizer, self.labelled = self.setup = setup
+        self.samples, self.target = SampleIndex(list(units)), target_of(setup.config, setup.labelled)
+        self.kept = self.samples.units[0].kept_schema
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -59,7 +59,7 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
 
     findings, units = Findings([Counts()] * len(grid)), [unit for unit in plan.units if len(pairs_of(unit))]
     reporter.begin(job.about("examining"), sum(unit.size for unit in units))
-    for found in map_all(examine_unit, units, scanner.workers, lambda unit: reporter.advance(unit.size)):
+    for found in map_all(examine_unit, units, scanner.workers, lambda unit, _: reporter.advance(unit.size)):
         findings.add(found)
 
     counts = sum(with_documents(findings.units), Counts())

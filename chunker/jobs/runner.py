@@ -1,9 +1,8 @@
 """A run: plan, build the units that are missing on all cores, commit."""
 
 import time
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from chunker.config.resolved import ResolvedConfig
@@ -14,7 +13,7 @@ from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.summary import result_warnings, summarize
 from chunker.jobs.tally import identities, overlap_warnings
 from chunker.jobs.units import Unit
-from chunker.jobs.workers import map_unordered
+from chunker.jobs.workers import map_all
 from chunker.reporter import Reporter
 from chunker.store.opening import open_splits
 from chunker.text import count
@@ -63,41 +62,37 @@ def _announce(output: LockedOutput, job: SplitJob, units: int, workers: int) -> 
     job.warn_of_tokenizer(tokenizer.spec)
     obstacle = tokenizer.rule.obstacle
     path = f"whole texts, which is slower, because {obstacle}" if obstacle else "piece by piece"
-    output.reporter.note(
-        job.about(f"{units:,} of {count(planned, 'unit')} on {count(workers, 'worker')}; tokenizing {path}")
-    )
+    work = f"{units:,} of {count(planned, 'unit')} on {count(workers, 'worker')}"
+    output.reporter.note(job.about(f"{work}; tokenizing {path}"))
 
 
 def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
+    total, done, written = sum(unit.size for _, unit in units), 0, 0
+    workers, syncing = min(output.workers, len(units)), list[Future[None]]()
+
     def build(number: int) -> BuiltUnit:
         job, unit = units[number]
         return build_unit(job, output.plans[job.name], unit)
 
-    workers = min(output.workers, len(units))
-    with ExitStack() as stack:
+    def accept(number: int, built: BuiltUnit) -> None:
+        """Makes the unit durable, without holding up the workers."""
+        nonlocal done, written
+        job, unit = units[number]
+        syncing.append(disk.submit(job.workspace.accept, unit.key, built))
+        while syncing and syncing[0].done():
+            syncing.pop(0).result()
+        output.reporter.advance(unit.size)
+        done, written = done + unit.size, written + sum(facts.size for _, facts in built.values())
+        if done >= _TELLING_BYTES:
+            check_room(job, _CAUTION * written / done * (total - done))
+
+    with ThreadPoolExecutor(_SYNCING_THREADS) as disk, ExitStack() as stack:
         # Tokenizers are loaded here, so that workers inherit them.
         for job in {job.name: job for job, _ in units}.values():
             _announce(output, job, sum(owner is job for owner, _ in units), workers)
             if workers > 1:
                 stack.enter_context(job.load_tokenizer().sharing_pieces())
-        results = stack.enter_context(closing(map_unordered(build, range(len(units)), workers)))
-        _accept(units, results, output.reporter)
-
-
-def _accept(units: list[tuple[SplitJob, Unit]], results: Iterator[tuple[int, BuiltUnit]], reporter: Reporter) -> None:
-    """Make each unit durable as it comes, without holding up the workers."""
-    total, done, written = sum(unit.size for _, unit in units), 0, 0
-    reporter.begin("chunking", total)
-    syncing: list[Future[None]] = []
-    with ThreadPoolExecutor(_SYNCING_THREADS) as disk:
-        for number, built in results:
-            job, unit = units[number]
-            syncing.append(disk.submit(job.workspace.accept, unit.key, built))
-            while syncing and syncing[0].done():
-                syncing.pop(0).result()
-            reporter.advance(unit.size)
-            done, written = done + unit.size, written + sum(facts.size for _, facts in built.values())
-            if done >= _TELLING_BYTES:
-                check_room(job, _CAUTION * written / done * (total - done))
+        output.reporter.begin("chunking", total)
+        map_all(build, range(len(units)), workers, accept)
     for future in syncing:
         future.result()

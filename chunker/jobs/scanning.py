@@ -80,7 +80,7 @@ class Scanner:
         # An iterator of the caller's cannot be sent to a worker.
         workers = 1 if any(file.format == "python" for file in files) else self.workers
         advance = self.reporter.advance
-        results = map_all(read, _work(files, settings), workers, lambda parts: advance(sum(p.size for p in parts)))
+        results = map_all(read, _work(files, settings), workers, lambda parts, _: advance(sum(p.size for p in parts)))
         pa.default_memory_pool().release_unused()  # or every forked worker would carry what reading Parquet took
 
         found, checksums, blocks = {False: FoundColumns(), True: FoundColumns()}, dict[int, str](), []

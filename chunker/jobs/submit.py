@@ -40,9 +40,10 @@ def dry_run(resolved: ResolvedConfig, reporter: Reporter) -> str | None:
     """The script that `submit` would hand to sbatch, if any. Writes nothing."""
     check_shared_folder(resolved)
     standing = survey(resolved, reporter)
-    if not (numbers := [number for number, _, _ in standing.pending()]):
+    if standing.is_published:
         return None
     earlier, live = _earlier(resolved, standing.jobs)
+    numbers = [number for number, _, _ in standing.pending()]
     try:
         total = earlier.tasks or _task_total(resolved, numbers, partial(slurm.array_limit, resolved))
     except ChunkerError as error:

@@ -10,8 +10,7 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Generator, Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable
 from itertools import chain, islice
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar, cast
@@ -28,27 +27,20 @@ def map_all(
     function: Callable[[Item], Result],
     items: Iterable[Item],
     workers: int,
-    done: Callable[[Item], None] = lambda _: None,
+    done: Callable[[Item, Result], None] = lambda *_: None,
 ) -> list[Result]:
-    """The results in the items' order. `done` is told of each item as it is finished."""
-    results = {}
-    with closing(map_unordered(lambda numbered: function(numbered[1]), enumerate(items), workers)) as finished:
-        for (number, item), result in finished:
-            results[number] = result
-            done(item)
-    return [results[number] for number in range(len(results))]
+    """The results in the items' order. `done` is called in this process, as each comes.
 
-
-def map_unordered(
-    function: Callable[[Item], Result], items: Iterable[Item], workers: int
-) -> Generator[tuple[Item, Result], None, None]:
-    """After an error, running items finish and the earliest item's error is raised, as with one worker."""
-    items = iter(items)
+    After an error, running items finish and the earliest item's error is raised, as with one worker.
+    """
+    items, results = iter(items), dict[int, Result]()
     first = list(islice(items, workers))
-    if len(first) <= 1 or multiprocessing.current_process().daemon:
-        yield from ((item, function(item)) for item in chain(first, items))
-        return
     queue = enumerate(chain(first, items))
+    if len(first) <= 1 or multiprocessing.current_process().daemon:
+        for number, item in queue:
+            results[number] = function(item)
+            done(item, results[number])
+        return list(results.values())
     processes: dict[Connection, Any] = {}
     running: dict[Connection, tuple[int, Item]] = {}
     errors: dict[int, BaseException] = {}
@@ -66,14 +58,15 @@ def map_unordered(
         while running:
             pipe = cast(Connection, wait(list(running))[0])
             number, item = running.pop(pipe)
-            result, error = _talk(processes[pipe], pipe.recv)
+            results[number], error = _talk(processes[pipe], pipe.recv)
             if error:
                 errors[number] = error
             else:
                 feed(pipe)
-                yield item, result
+                done(item, results[number])
         if errors:
             raise errors[min(errors)]
+        return [results[number] for number in range(len(results))]
     finally:
         for process in processes.values():
             process.kill()

@@ -48,7 +48,7 @@ def _verify(output: Output, reporter: Reporter, workers: int) -> dict[str, Any]:
     def faults_of(stage: str, names: Collection[str], fault: Callable[[str], str | None]) -> list[str]:
         sizes = {name: manifest.files[name].size for name in names}
         reporter.begin(stage, sum(sizes.values()))
-        found = map_all(fault, names, min(workers, len(shards)), lambda name: reporter.advance(sizes[name]))
+        found = map_all(fault, names, min(workers, len(shards)), lambda name, _: reporter.advance(sizes[name]))
         return sorted(filter(None, found))
 
     def rule_fault(name: str) -> str | None:

@@ -14,7 +14,7 @@ from chunker.encoding.backend import Backend
 from chunker.encoding.cache import KEY_BYTES
 from chunker.encoding.cut_rules import _WORD_EXPRESSIONS, cut_rule
 from chunker.encoding.encoder import Encoder
-from chunker.jobs.workers import map_unordered
+from chunker.jobs.workers import map_all
 from tests.awkward_text import fragments
 from tests.support import (
     BERT,
@@ -194,7 +194,7 @@ def test_workers_share_their_pieces_while_the_exchange_has_room(monkeypatch, roo
     fast, encode = Encoder(backend, cut_rule(backend)), backend.encode
     fast.encode(["one"])
     with fast.sharing_pieces():
-        list(map_unordered(fast.encode, [["one two"], ["one three"]], 2))
+        map_all(fast.encode, [["one two"], ["one three"]], 2)
         monkeypatch.setattr(backend, "encode", lambda text: asked.append(text) or encode(text))
         assert as_lists(fast.encode([text])) == [encode(text)]
     assert asked == [left]

@@ -10,41 +10,20 @@ from chunker.errors import BusyError, ChunkerError, ChunkerWarning, ConfigError,
 from chunker.version import __version__
 
 if TYPE_CHECKING:
-    from chunker.answering.answers import Answer, Candidate
-    from chunker.answering.decoding import decode
-    from chunker.answering.predicting import predict
-    from chunker.api import run
-    from chunker.config.schema import Config
-    from chunker.loading.batching import batches
-    from chunker.loading.collator import Collator
-    from chunker.loading.windows import Windows, load, open
-    from chunker.scoring.during_training import compute_metrics
-    from chunker.scoring.figures import score
-    from chunker.serving import Chunker
-
-__all__ = [
-    "Answer",
-    "BusyError",
-    "Candidate",
-    "Chunker",
-    "ChunkerError",
-    "ChunkerWarning",
-    "Collator",
-    "Config",
-    "ConfigError",
-    "DataError",
-    "OutputError",
-    "Windows",
-    "__version__",
-    "batches",
-    "compute_metrics",
-    "decode",
-    "load",
-    "open",
-    "predict",
-    "run",
-    "score",
-]
+    from chunker.answering.answers import Answer as Answer
+    from chunker.answering.answers import Candidate as Candidate
+    from chunker.answering.decoding import decode as decode
+    from chunker.answering.predicting import predict as predict
+    from chunker.config.schema import Config as Config
+    from chunker.jobs.runner import run as run
+    from chunker.loading.batching import batches as batches
+    from chunker.loading.collator import Collator as Collator
+    from chunker.loading.windows import Windows as Windows
+    from chunker.loading.windows import load as load
+    from chunker.loading.windows import open as open
+    from chunker.scoring.during_training import compute_metrics as compute_metrics
+    from chunker.scoring.figures import score as score
+    from chunker.serving import Chunker as Chunker
 
 _HOMES = {
     "Answer": "answering.answers",
@@ -59,9 +38,11 @@ _HOMES = {
     "load": "loading.windows",
     "open": "loading.windows",
     "predict": "answering.predicting",
-    "run": "api",
+    "run": "jobs.runner",
     "score": "scoring.figures",
 }
+__all__ = ["BusyError", "ChunkerError", "ChunkerWarning", "ConfigError", "DataError", "OutputError", "__version__"]
+__all__ += list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

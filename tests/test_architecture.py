@@ -16,7 +16,7 @@ LAYERS = [
     {"windows"},
     {"store"},
     {"jobs", "loading"},
-    {"answering", "guessing", "inspecting", "verifying", "api"},
+    {"answering", "guessing", "inspecting", "verifying"},
     {"scoring", "serving"},
     {"cli"},
     {"__init__", "__main__"},

@@ -1,11 +1,13 @@
 """A run: plan, build the units that are missing on all cores, commit."""
 
+import os
 import time
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from chunker.config.resolved import ResolvedConfig
+from chunker.config.resolved import ConfigSource, ResolvedConfig, resolve_config
 from chunker.errors import warn
 from chunker.jobs.building import BuiltUnit, build_unit, check_room
 from chunker.jobs.locked_output import LockedOutput, lock_output
@@ -28,6 +30,23 @@ class Task(NamedTuple):
 
     number: int
     total: int
+
+
+def run(
+    config: ConfigSource, *, overrides: Mapping[str, Any] | None = None, force: bool = False, data: Any = None
+) -> dict[str, Any]:
+    """Do what `chunker run` does, and return the counts that `--json` prints.
+
+    `config` is a YAML file, a dict or a `Config`. `overrides` maps dotted keys to values, as `--set` does.
+    `data` takes the place of `input.path`: a Dataset, an Arrow table, a DataFrame or an iterable of dicts.
+    """
+    is_iterable = hasattr(data, "__getitem__") or hasattr(data, "__iter__")
+    if data is not None and (not is_iterable or isinstance(data, str | bytes | os.PathLike | Mapping)):
+        raise ValueError(
+            f"data must be rows, not a {type(data).__name__}: a Dataset, an Arrow table, a DataFrame or an iterable of "
+            "dicts. Name a file in input.path, and run each split of a DatasetDict by itself."
+        )
+    return run_config(resolve_config(config, overrides, needs_input=data is None), Reporter(), force, data=data)
 
 
 def run_config(

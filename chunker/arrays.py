@@ -4,7 +4,7 @@ Arrow arrays are built from and read as buffers, because `pa.array` and `to_nump
 as a small run.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -137,11 +137,11 @@ def text_bytes(texts: pa.Array) -> list[bytes]:
     return list(texts.view(pa.binary()).to_pylist())
 
 
-def take_from(parts: Sequence[Any], part: Array, row: Array) -> Any:
-    """The given row of each given part, where parts are Arrow arrays or tables. Other parts are not touched."""
+def take_from(take: Callable[[int, pa.Array], Any], part: Array, row: Array) -> Any:
+    """The given row of each given part. `take` gives some rows of one part, as an Arrow array or table."""
     order = np.argsort(part, kind="stable")
     groups = np.split(order, np.flatnonzero(run_starts(part[order]))[1:])
-    taken = [parts[int(part[group[0]]) if len(group) else 0].take(to_arrow(row[group])) for group in groups]
+    taken = [take(int(part[group[0]]) if len(group) else 0, to_arrow(row[group])) for group in groups]
     if len(taken) == 1:
         return taken[0]
     joined = pa.concat_tables(taken) if isinstance(taken[0], pa.Table) else pa.concat_arrays(taken)

@@ -1,6 +1,5 @@
 """Logits as models and Trainer give them, lined up with the windows that they belong to."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,19 +12,13 @@ from chunker.windows.source import WindowSource
 _TRAINER_FILL = -100
 
 
-@dataclass(frozen=True)
-class Logits:
-    """Each entry belongs to one of the source's `rows`, and starts at that window's first token."""
-
-    rows: Array
-    start: list[Array]
-    end: list[Array]
-
-
 def line_up(
     source: WindowSource, among: Array, start_logits: Any, end_logits: Any, rows: Any, padding_side: Side
-) -> Logits:
-    """`rows` are numbers in `among`, which has rows of the source."""
+) -> tuple[Array, list[Array], list[Array]]:
+    """The source's rows, and their start and end logits from each window's first token on.
+
+    `rows` are numbers in `among`, which has rows of the source.
+    """
     check_choice("padding_side", padding_side, "right", "left")
     labels = None
     if hasattr(start_logits, "predictions"):
@@ -51,7 +44,7 @@ def line_up(
             "If the logits are not in stored order, pass their row numbers as rows=."
         )
     start, end = ([row[shift:] for row, shift in zip(side, shifts.tolist(), strict=True)] for side in (start, end))
-    return Logits(chosen, start, end)
+    return chosen, start, end
 
 
 def joined(outputs: Any) -> Any:

@@ -39,16 +39,14 @@ class Spool(BaseModel, frozen=True):
     def take(self, rows: Array, select: Callable[[pa.Table], pa.Table]) -> pa.Table:
         """These rows, with the columns that `select` takes from a block."""
         block = np.searchsorted(self._bounds, rows, "right") - 1
-        used, part = np.unique(block, return_inverse=True)
-        tables = [select(self._open(self.blocks[at])) for at in used.tolist() or [0]]
-        return take_from(tables, part, rows - self._bounds[block]).combine_chunks()
+        taken = take_from(lambda at, own: select(self._open(at)).take(own), block, rows - self._bounds[block])
+        return taken.combine_chunks()
 
-    def _open(self, name: str) -> pa.Table:
+    def _open(self, block: int) -> pa.Table:
+        path = self.folder / self.blocks[block]
         try:
-            with pa.memory_map(bytes(self.folder / name)) as file:
+            with pa.memory_map(bytes(path)) as file:
                 return pa.ipc.open_stream(file).read_all()
         except (OSError, pa.ArrowInvalid):
-            (self.folder / name).unlink(missing_ok=True)
-            raise DataError(
-                f"the work file {self.folder / name} is missing or damaged. Run the command again."
-            ) from None
+            path.unlink(missing_ok=True)
+            raise DataError(f"the work file {path} is missing or damaged. Run the command again.") from None

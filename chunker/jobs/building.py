@@ -28,7 +28,6 @@ from chunker.windows.samples import Samples
 from chunker.windows.source import Setup
 from chunker.windows.targets import target_of
 from chunker.windows.tokenizing import Rows, TokenPool, problem_columns, tokenize
-from chunker.windows.unit_windows import room_of
 
 # A unit's files by their names in the output. They are not yet synced, so that the worker need not wait for the disk.
 BuiltUnit: TypeAlias = dict[str, tuple[TempFile, FileFacts]]
@@ -37,7 +36,7 @@ BuiltUnit: TypeAlias = dict[str, tuple[TempFile, FileFacts]]
 def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
     config, spec = job.config, job.load_tokenizer().spec
     samples, pool = tokenize_unit(job, plan, unit, plan.samples_of(unit))
-    if not (room := room_of(samples, spec, config)).good.all():
+    if not (room := Room(samples, spec, config)).good.all():
         stop_at_bad_row(job, plan, room)
         samples = samples if config.output.layout == "compact" else _with_rejections(room)
     if config.output.layout == "compact":

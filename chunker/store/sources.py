@@ -1,7 +1,7 @@
 """An output of either layout as a source of windows."""
 
 from collections.abc import Collection, Mapping
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,19 +28,10 @@ class StoredWindows(WindowSource):
         super().__init__(output.setup._replace(config=config), output.units())
         self._table = pa.concat_tables(map(output.shard, output.manifest.units))
         self._chunk_bounds = bounds_of([len(chunk) for chunk in self._table["length"].chunks])
-        self._numbers: dict[str, Array] = {}
-        self._lists: dict[str, tuple[list[Array], Array, Array]] = {}
+        self._column, self._lists = cache(self._read_column), cache(self._read_lists)
 
     def __len__(self) -> int:
         return len(self._table)
-
-    @cached_property
-    def good(self) -> Array:
-        return np.concatenate([samples.readable for samples in self.samples.units])
-
-    def rejection(self, sample_index: int) -> str | None:
-        reason: str | None = self.samples.value("rejected", sample_index)
-        return reason
 
     def read(self, rows: Array, names: Collection[str]) -> dict[str, Any]:
         return {
@@ -48,28 +39,23 @@ class StoredWindows(WindowSource):
             for name in names
         }
 
-    def _column(self, name: str) -> Array:
+    def _read_column(self, name: str) -> Array:
         """A flag that is not stored is false: windows that `labels.partial` drops were never written."""
-        if name not in self._numbers:
-            is_stored = name in self.number_columns
-            self._numbers[name] = column_to_numpy(self._table[name]) if is_stored else np.zeros(len(self), bool)
-        return self._numbers[name]
+        return column_to_numpy(self._table[name]) if name in self.number_columns else np.zeros(len(self), bool)
 
     def context_offsets(self, rows: Array) -> list[Array]:
         begin, stop = (self._column(name)[rows].tolist() for name in ("context_start", "context_end"))
         return [pairs[a:b] for pairs, a, b in zip(self._values("offset_mapping", rows), begin, stop, strict=True)]
 
+    def _read_lists(self, name: str) -> tuple[list[Array], Array, Array]:
+        """The values of each chunk, and where each row starts and stops in those."""
+        chunks, has_pairs = self._table[name].chunks, name == "offset_mapping"
+        values = [to_numpy(c.values.values).reshape(-1, 2) if has_pairs else to_numpy(c.values) for c in chunks]
+        bounds = [to_numpy(chunk.offsets) for chunk in chunks]
+        return values, np.concatenate([b[:-1] for b in bounds]), np.concatenate([b[1:] for b in bounds])
+
     def _values(self, name: str, rows: Array) -> list[Array]:
-        if name not in self._lists:
-            chunks = self._table[name].chunks
-            values = [
-                to_numpy(each.values.values).reshape(-1, 2) if name == "offset_mapping" else to_numpy(each.values)
-                for each in chunks
-            ]
-            bounds = [to_numpy(chunk.offsets) for chunk in chunks]
-            starts, stops = np.concatenate([b[:-1] for b in bounds]), np.concatenate([b[1:] for b in bounds])
-            self._lists[name] = values, starts, stops
-        values, starts, stops = self._lists[name]
+        values, starts, stops = self._lists(name)
         chunk = np.searchsorted(self._chunk_bounds, rows, "right") - 1
         places = zip(chunk.tolist(), starts[rows].tolist(), stops[rows].tolist(), strict=True)
         return [values[at][start:stop] for at, start, stop in places]

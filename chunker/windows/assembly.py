@@ -13,11 +13,11 @@ import numpy as np
 from chunker.arrays import Array, Ragged
 from chunker.windows.index import Entries, WindowIndex
 from chunker.windows.labelling import PART_OF_ANSWER
+from chunker.windows.room import Room
 from chunker.windows.samples import Samples
 from chunker.windows.source import Setup, WindowSource
 from chunker.windows.targets.base import Labelled
 from chunker.windows.tokenizing import TokenPool
-from chunker.windows.unit_windows import room_of
 
 
 class AssembledWindows(WindowSource):
@@ -35,11 +35,11 @@ class AssembledWindows(WindowSource):
 
     @cached_property
     def good(self) -> Array:
-        return self.samples.in_order([room_of(unit, self.spec, self.config).good for unit in self.samples.units])
+        return self.samples.in_order([Room(unit, self.spec, self.config).good for unit in self.samples.units])
 
     def rejection(self, sample_index: int) -> str | None:
         samples, row = self.samples.find(sample_index)
-        room = room_of(samples, self.spec, self.config)
+        room = Room(samples, self.spec, self.config)
         return None if room.good[row] else room.problem(row).reason
 
     def with_sample(self, sample_index: int) -> WindowSource:

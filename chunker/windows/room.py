@@ -3,19 +3,22 @@
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.config.schema import WindowSettings
+from chunker.config.schema import Config
+from chunker.encoding.spec import TokenizerSpec
 from chunker.inputs.rows import Problem
 from chunker.windows.samples import Samples
+from chunker.windows.targets import target_of
 
 
 class Room:
-    """Its arrays have one entry a sample. `tokens` is what a window can hold of question and context together."""
+    """Its arrays have one entry a sample."""
 
-    def __init__(self, samples: Samples, tokens: int, settings: WindowSettings) -> None:
+    def __init__(self, samples: Samples, spec: TokenizerSpec, config: Config) -> None:
+        settings = config.windows
         self.samples, self._max_length = samples, settings.max_length
         self._overlap = 0 if settings.max_windows == 1 else settings.stride
         self.question: Array = samples.array("question_length").astype(np.int64).clip(0, settings.max_question_tokens)
-        self.context: Array = tokens - self.question
+        self.context: Array = target_of(config).room(spec) - self.question
         is_enough = (samples.array("context_length") <= self.context) | (self.context > self._overlap)
         self.good: Array = samples.readable & is_enough
 

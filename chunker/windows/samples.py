@@ -71,10 +71,8 @@ class Samples:
 
     @property
     def kept_schema(self) -> pa.Schema:
-        fields = [
-            field.with_name(field.name[len(KEPT) :]) for field in self.batch.schema if field.name.startswith(KEPT)
-        ]
-        return pa.schema(fields, self.batch.schema.metadata)
+        kept = [field for field in self.batch.schema if field.name.startswith(KEPT)]
+        return pa.schema([field.with_name(field.name[len(KEPT) :]) for field in kept], self.batch.schema.metadata)
 
     def input_of(self, row: int) -> int:
         """The position of the row's file among the inputs."""
@@ -140,11 +138,8 @@ class SampleIndex:
     def context(self, index: int) -> str:
         """The latest is remembered, since neighbours often share a long one."""
         samples, row = self.find(index)
-        key, latest = (
-            (self.unit_numbers[index - self.first], samples.batch["context"].indices[row].as_py()),
-            self._latest_context,
-        )
-        if latest[0] != key:
+        key = self.unit_numbers[index - self.first], samples.batch["context"].indices[row].as_py()
+        if (latest := self._latest_context)[0] != key:
             latest = self._latest_context = key, samples.value("context", row)
         return latest[1]
 
@@ -157,21 +152,12 @@ class SampleIndex:
 
     def take(self, name: str, indices: Array) -> pa.Array:
         """A column's values for these samples."""
-        used, unit = np.unique(self.unit_numbers[indices - self.first], return_inverse=True)
-        columns = [self.units[at].column(name) for at in used.tolist() or [0]]
-        if pa.types.is_dictionary(columns[0].type):
-            columns = [_Decoded(column) for column in columns]
-        return take_from(columns, unit, self._rows[indices - self.first])
 
+        def of_unit(unit: int, rows: pa.Array) -> pa.Array:
+            taken = self.units[unit].column(name).take(rows)
+            return taken.dictionary_decode() if pa.types.is_dictionary(taken.type) else taken
 
-@dataclass(frozen=True)
-class _Decoded:
-    """Takes from a dictionary's entries, so that the dictionaries of different units need not be joined."""
-
-    column: pa.DictionaryArray
-
-    def take(self, rows: pa.Array) -> pa.Array:
-        return self.column.dictionary.take(self.column.indices.take(rows))
+        return take_from(of_unit, self.unit_numbers[indices - self.first], self._rows[indices - self.first])
 
 
 def dictionary_array(numbers: Array, texts: pa.Array) -> pa.Array:

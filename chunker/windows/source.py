@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -42,14 +42,14 @@ class WindowSource(ABC):
     @abstractmethod
     def __len__(self) -> int: ...
 
-    @property
-    @abstractmethod
+    @cached_property
     def good(self) -> Array:
         """By `sample_index`, whether the row was chunked."""
+        return self.samples.in_order([unit.readable for unit in self.samples.units])
 
-    @abstractmethod
     def rejection(self, sample_index: int) -> str | None:
         """Why a row was not chunked."""
+        return cast(str | None, self.samples.value("rejected", sample_index))
 
     @abstractmethod
     def read(self, rows: Array, names: Collection[str]) -> dict[str, Any]:

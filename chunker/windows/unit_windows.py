@@ -9,14 +9,13 @@ from chunker.windows.cutting import Cuts, cut_contexts
 from chunker.windows.labelling import PART_OF_ANSWER, label_windows
 from chunker.windows.room import Room
 from chunker.windows.samples import Samples
-from chunker.windows.targets import target_of
 
 
 class UnitWindows:
     """Its own arrays have one entry a window, also for those that `labels` drops."""
 
     def __init__(self, samples: Samples, spec: TokenizerSpec, config: Config) -> None:
-        self.samples, self.spec, self.config, self.room = samples, spec, config, room_of(samples, spec, config)
+        self.samples, self.spec, self.config, self.room = samples, spec, config, Room(samples, spec, config)
         cuts = cut_contexts(samples.array("context_length") * self.room.good, self.room.context, config.windows)
         labelling = label_windows(samples, self.room.good, cuts, each=config.labels.answers == "each")
         self.cuts, self.label = Cuts._make(values[labelling.window] for values in cuts), labelling.label
@@ -31,10 +30,6 @@ class UnitWindows:
         """The good samples whose windows stop before their context does."""
         is_last = self.cuts.first + self.cuts.size == self.samples.array("context_length")[self.cuts.row]
         return int(self.room.good.sum()) - count_distinct(self.cuts.row[is_last])
-
-
-def room_of(samples: Samples, spec: TokenizerSpec, config: Config) -> Room:
-    return Room(samples, target_of(config).room(spec), config.windows)
 
 
 def is_kept(labels: Labels, sample_index: Array, window_index: Array, has_answer: Array, is_partial: Array) -> Array:

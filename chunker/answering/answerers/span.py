@@ -42,14 +42,14 @@ class SpanAnswerer(Answerer):
             )
 
     def read(self, model: Any, rows: Array, batch: dict[str, Any]) -> list[_Reading]:
-        logits = line_up(self.selection.source, rows, *models.span_logits(model, batch), None, self.padding_side)
-        return self._readings(rows, logits.start, logits.end)
+        logits = models.span_logits(model, batch)
+        return self._readings(*line_up(self.selection.source, rows, *logits, None, self.padding_side))
 
     def of_predictions(self, predictions: Any, end_logits: Any = None, numbers: Any = None) -> list[Answer]:
         """Also takes bare start and end logits, and their row numbers in the selection."""
         source, answers = self.selection.source, list[Answer]()
-        logits = line_up(source, self.selection.rows, predictions, end_logits, numbers, self.padding_side)
-        rows, given = np.unique(logits.rows, return_index=True)
+        chosen, *logits = line_up(source, self.selection.rows, predictions, end_logits, numbers, self.padding_side)
+        rows, given = np.unique(chosen, return_index=True)
         of_samples = np.isin(source.numbers("sample_index", source.kept_rows), source.numbers("sample_index", rows))
         if unseen := int(of_samples.sum()) - len(rows):
             warn(
@@ -57,7 +57,7 @@ class SpanAnswerer(Answerer):
                 "Gather the logits of all batches and ranks, and decode once."
             )
         for part in self.whole_samples(rows, _WINDOWS_AT_ONCE):
-            start, end = ([side[at] for at in given[part].tolist()] for side in (logits.start, logits.end))
+            start, end = ([side[at] for at in given[part].tolist()] for side in logits)
             answers += self.answers(rows[part], self._readings(rows[part], start, end))
         return answers
 
@@ -72,9 +72,8 @@ class SpanAnswerer(Answerer):
         source = self.selection.source
         begin, stop, length = source.read(rows, ("context_start", "context_end", "length")).values()
         cls = source.spec.cls_positions(begin, stop, length)
-        (start, cls_start), (end, cls_end) = (
-            _context_logits(each, begin, stop, cls) for each in (start_rows, end_rows)
-        )
+        start, cls_start = _context_logits(start_rows, begin, stop, cls)
+        end, cls_end = _context_logits(end_rows, begin, stop, cls)
         null, cls_is_apart = cls_start + cls_end, (cls < begin) | (cls >= stop)
         total = _log_sum(start, cls_start, cls_is_apart) + _log_sum(end, cls_end, cls_is_apart)
         usual = np.column_stack([np.mean(each, axis=1, where=np.isfinite(each)) for each in (start, end)])

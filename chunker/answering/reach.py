@@ -15,14 +15,11 @@ def warn_if_windows_are_missing(selection: Selection) -> None:
     if config.windows.max_windows and (not source.labelled or selection.counts.lost_answers):
         units = (UnitWindows(samples, source.spec, config) for samples in source.samples.units)
         if cut := sum(unit.count_unfinished() for unit in units):
-            lost = (
-                f", and no window holds {count(selection.counts.lost_answers, 'gold answer')}"
-                if source.labelled
-                else ""
-            )
+            lost = selection.counts.lost_answers if source.labelled else 0
+            loss = f", and no window holds {count(lost, 'gold answer')}" if lost else ""
             warn(
                 f"windows.max_windows is {config.windows.max_windows}, so in {count(cut, 'sample')} of {selection} the "
-                f"end of the context is not read{lost}. Remove that key to read it all."
+                f"end of the context is not read{loss}. Remove that key to read it all."
             )
     if config.labels.drops_windows and (dropped := selection.counts.dropped_windows):
         warn(
@@ -32,8 +29,8 @@ def warn_if_windows_are_missing(selection: Selection) -> None:
 
 
 def warn_if_answers_are_longer(selection: Selection, max_answer_tokens: int | None) -> None:
-    lengths = selection.source.samples.answer_tokens if max_answer_tokens else np.empty(0)
-    if (longer := int((lengths > (max_answer_tokens or 0)).sum())) > _MANY_ANSWERS * len(lengths):
+    lengths = np.concatenate([unit.answer_tokens for unit in selection.source.samples.units])
+    if max_answer_tokens and (longer := int((lengths > max_answer_tokens).sum())) > _MANY_ANSWERS * len(lengths):
         warn(
             f"max_answer_tokens is {max_answer_tokens}, but {longer / len(lengths):.0%} of gold answers are longer, "
             f"so they cannot be found. {int(np.percentile(lengths, 99, method='higher'))} would reach 99% of them."

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from chunker.config.schema import Columns, Input, OffsetUnit
 from chunker.guessing.text_columns import columns_of
 from chunker.inputs.answers import OFFSET_KEYS, GivenAnswer, UnreadableError, parse_answers
-from chunker.inputs.end_markers import EndMarkers
+from chunker.inputs.end_markers import end_marker, end_words
 from chunker.inputs.fields import Record, overlap
 from chunker.inputs.names import USUAL_NAMES, last_name, likely_columns, snake_case
 from chunker.inputs.placing import Context, PlacedAnswer, mentions, place
@@ -101,12 +101,11 @@ class Trial:
 
     def no_answer_marker(self) -> str | None:
         """A word that ends every context, or the one text that comes without an offset where all others have one."""
-        markers = EndMarkers()
         pairs = [(context, answer.text) for context, answer in self.answers.values()]
-        markers.add({context for context, _ in pairs}, pairs)
+        marker = end_marker(end_words({context for context, _ in pairs}, pairs))
         loose = Counter(answer.text for _, answer in self.answers.values() if answer.answer_start is None)
         is_nowhere = any(each.answer_start is None and not self.evidence[at] for at, (_, each) in self.answers.items())
-        return markers.marker() or (min(loose) if self.has_offsets and len(loose) == 1 and is_nowhere else None)
+        return marker or (min(loose) if self.has_offsets and len(loose) == 1 and is_nowhere else None)
 
 
 def answer_trials(rows: list[Record], question: str, context: str, exploded: list[str]) -> Iterator[Trial]:

@@ -2,32 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 _LONGEST = 40
 
 
-@dataclass
-class EndMarkers:
-    endings: Counter[str] = field(default_factory=Counter)  # the last words of distinct contexts
-    answers: set[str] = field(default_factory=set)  # those that are their own context's last word
+def end_words(contexts: Iterable[str], answers: Iterable[tuple[str, str]]) -> Counter[tuple[str, str]]:
+    """How often each word ends a `context`, and is its own context's `answer`. Each answer comes after its context."""
+    found = Counter(("context", _last_word(context)) for context in contexts)
+    return found + Counter(("answer", text.strip()) for context, text in answers if text.strip() == _last_word(context))
 
-    def add(self, contexts: Iterable[str], answers: Iterable[tuple[str, str]]) -> None:
-        """Each answer comes after its context."""
-        self.endings.update(map(_last_word, contexts))
-        self.answers.update(word for context, text in answers if text.strip() == (word := _last_word(context)))
 
-    def merge(self, other: "EndMarkers") -> None:
-        self.endings += other.endings
-        self.answers |= other.answers
-
-    def marker(self) -> str | None:
-        """Among few contexts a shared last word may be chance, so it must look like a marker too."""
-        for word, contexts in self.endings.most_common(1):
-            is_shared = contexts > 0.9 * self.endings.total() and (contexts > 5 or word.isupper())
-            if word and is_shared and word in self.answers:
-                return word
-        return None
+def end_marker(words: Counter[tuple[str, str]]) -> str | None:
+    """Among few contexts a shared last word may be chance, so it must look like a marker too."""
+    endings = Counter({word: times for (role, word), times in words.items() if role == "context"})
+    for word, contexts in endings.most_common(1):
+        is_shared = contexts > 0.9 * endings.total() and (contexts > 5 or word.isupper())
+        if word and is_shared and words["answer", word]:
+            return word
+    return None
 
 
 def _last_word(text: str) -> str:

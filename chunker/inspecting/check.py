@@ -1,16 +1,19 @@
 """`chunker check`: what a run would find, and what other window settings would give."""
 
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from chunker.arrays import Array
 from chunker.config.resolved import UNSPLIT, ResolvedConfig
 from chunker.config.schema import WindowSettings
 from chunker.errors import warn
-from chunker.inspecting.findings import Findings, examine
+from chunker.inputs.end_markers import end_marker
+from chunker.inspecting.findings import Findings, examine, kinds_in
 from chunker.inspecting.histogram import distribution
 from chunker.jobs.building import tokenize_unit
 from chunker.jobs.cpus import usable_cpus
@@ -37,13 +40,12 @@ def check_config(resolved: ResolvedConfig, reporter: Reporter, sample: int | Non
     with tempfile.TemporaryDirectory(prefix="chunker-") as spool:
         scanner = Scanner(Path(spool), resolved.run.workers or usable_cpus(), reporter)
         for job in open_jobs(resolved):
-            splits[job.name], findings = _check_job(job, scanner, sample)
-            identities[job.name] = findings.identities
+            splits[job.name], identities[job.name] = _check_job(job, scanner, sample)
     warn(*overlap_warnings(identities))
     return splits.get(UNSPLIT) or {"ok": all(split["ok"] for split in splits.values()), "splits": splits}
 
 
-def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dict[str, Any], Findings]:
+def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dict[str, Any], list[pa.Table]]:
     plan, config, reporter = make_plan(job, scanner), job.config, scanner.reporter
     job.warn_of_tokenizer(job.load_tokenizer().spec)
     grid = _grid(config.windows, job.tokenizer_files.length_limit)
@@ -57,19 +59,17 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
     def examine_unit(unit: Unit) -> Findings:
         return examine(job, plan, grid, *tokenize_unit(job, plan, unit, pairs_of(unit)))
 
-    findings, units = Findings([Counts()] * len(grid)), [unit for unit in plan.units if len(pairs_of(unit))]
+    units = [unit for unit in plan.units if len(pairs_of(unit))]
     reporter.begin(job.about("examining"), sum(unit.size for unit in units))
-    for found in map_all(examine_unit, units, scanner.workers, lambda unit, _: reporter.advance(unit.size)):
-        findings.add(found)
-
-    counts = sum(with_documents(findings.units), Counts())
-    job.warn(*count_warnings(config, counts, repeated_ids(findings.identities)))
-    if marker := findings.markers.marker():
+    found = map_all(examine_unit, units, scanner.workers, lambda unit, _: reporter.advance(unit.size))
+    counts, identities = sum(with_documents(f.counts for f in found), Counts()), [f.identities for f in found]
+    job.warn(*count_warnings(config, counts, repeated_ids(identities)))
+    if marker := end_marker(sum((f.end_words for f in found), Counter())):
         hint = f'if it means "no answer", set input.no_answer: [{quote(marker)}]'
         job.warn(f"the contexts end in {quote(marker)}, which is also an answer; {hint}")
     examined = np.concatenate([pairs_of(unit)["text"] for unit in units])
     text_bytes = [_text_bytes(scanner.scan(job).facts, texts) for texts in (plan.pairing.pairs["text"], examined)]
-    sizes = _estimated_sizes(job, plan, counts, findings, *text_bytes)
+    sizes = _estimated_sizes(job, plan, counts, sum((f.sizes for f in found), Counter()), *text_bytes)
     return {
         "split": job.name or None,
         "ok": bool(counts.samples) and (config.input.on_bad_row == "skip" or not counts.rejected),
@@ -79,14 +79,14 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
         "labelled": plan.labelled,
         **counts.model_dump(),
         "unasked_documents": plan.unasked_documents,
-        "findings": {group: findings.kinds(group) for group in _GROUPS},
-        "lengths": {name: distribution(np.concatenate(parts)) for name, parts in findings.lengths.items()},
+        "findings": {group: kinds_in(group, found) for group in _GROUPS},
+        "lengths": {name: distribution(np.concatenate([f.lengths[name] for f in found])) for name in found[0].lengths},
         "estimated_windows": round(counts.windows * plan.samples / counts.rows),
         "estimated_bytes": sizes[config.output.layout],
         "compact_bytes": sizes["compact"],
         "length_limit": job.tokenizer_files.length_limit,
-        "grid": _grid_rows(grid, findings.grid, config.windows, job.tokenizer_files.length_limit),
-    }, findings
+        "grid": _grid_rows(grid, found, config.windows, job.tokenizer_files.length_limit),
+    }, identities
 
 
 def _text_bytes(facts: Array, text_rows: Array) -> int:
@@ -94,10 +94,10 @@ def _text_bytes(facts: Array, text_rows: Array) -> int:
 
 
 def _estimated_sizes(
-    job: SplitJob, plan: Plan, counts: Counts, findings: Findings, text_bytes: int, examined_bytes: int
+    job: SplitJob, plan: Plan, counts: Counts, sizes: Counter[str], text_bytes: int, examined_bytes: int
 ) -> dict[str, int]:
     """By layout. What grows with the documents and what grows with the rows are scaled apart."""
-    scale, sizes = plan.samples / counts.rows, findings.sizes
+    scale = plan.samples / counts.rows
     shared = text_bytes + sizes["rows"] * scale + len(job.tokenizer_files.definition)
     windows = counts.tokens * job.bytes_per_token + counts.windows * _BYTES_PER_WINDOW + sizes["ids_of_windows"]
     tokens = round(counts.document_tokens * text_bytes / max(examined_bytes, 1) + sizes["other_tokens"] * scale)
@@ -124,8 +124,10 @@ def _grid(configured: WindowSettings, limit: int | None) -> list[WindowSettings]
 
 
 def _grid_rows(
-    grid: list[WindowSettings], counts: list[Counts], configured: WindowSettings, limit: int | None
+    grid: list[WindowSettings], found: list[Findings], configured: WindowSettings, limit: int | None
 ) -> list[dict[str, Any]]:
+    counts = [sum((each.grid[at] for each in found), Counts()) for at in range(len(grid))]
+
     def cost(at: int) -> tuple[int, ...]:
         # The answers of a row that a setting rejects are lost too.
         reached = counts[at].answers - counts[at].lost_answers

@@ -1,8 +1,8 @@
 """What `check` learns from one unit: tokenized once, then laid out under every setting of the grid."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from typing import Any
+from collections import Counter
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow as pa
 from chunker.arrays import Array, to_numpy
 from chunker.config.schema import WindowSettings
 from chunker.encoding.tokenizer import Tokenizer
-from chunker.inputs.end_markers import EndMarkers
+from chunker.inputs.end_markers import end_words
 from chunker.jobs.plan import Plan
 from chunker.jobs.split_job import SplitJob
 from chunker.jobs.tally import identities, origin_of, place_of
@@ -22,72 +22,62 @@ from chunker.windows.tokenizing import TokenPool
 from chunker.windows.unit_windows import UnitWindows
 
 EXAMPLES = 3
+# A group and a kind, such as ("repairs", "nearest occurrence"), with its count and its first examples.
+Notes: TypeAlias = dict[tuple[str, str], tuple[int, list[dict[str, Any]]]]
 
 
-@dataclass
-class Findings:
-    """Adds up over units. A finding's key is its group and its kind, such as ("repairs", "nearest occurrence")."""
-
+class Findings(NamedTuple):
     grid: list[Counts]
-    tally: Counter[tuple[str, str]] = field(default_factory=Counter)
-    examples: dict[tuple[str, str], list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
-    lengths: dict[str, list[Array]] = field(default_factory=lambda: defaultdict(list))
-    units: list[UnitCounts] = field(default_factory=list)
-    identities: list[pa.Table] = field(default_factory=list)
-    markers: EndMarkers = field(default_factory=EndMarkers)
-    sizes: Counter[str] = field(default_factory=Counter)  # for the estimate of the output's size
-
-    def add(self, other: "Findings") -> None:
-        self.grid = [ours + theirs for ours, theirs in zip(self.grid, other.grid, strict=True)]
-        self.tally += other.tally
-        for key, examples in other.examples.items():
-            self.examples[key] = sorted(self.examples[key] + examples, key=lambda e: e["sample_index"])[:EXAMPLES]
-        for name, arrays in other.lengths.items():
-            self.lengths[name] += arrays
-        self.units += other.units
-        self.identities += other.identities
-        self.markers.merge(other.markers)
-        self.sizes += other.sizes
-
-    def kinds(self, group: str) -> list[dict[str, Any]]:
-        keys = sorted((key for key in self.tally if key[0] == group), key=lambda key: (-self.tally[key], key))
-        return [{"kind": key[1], "count": self.tally[key], "examples": self.examples[key]} for key in keys]
+    counts: UnitCounts
+    identities: pa.Table
+    notes: Notes
+    lengths: dict[str, Array]
+    end_words: Counter[tuple[str, str]]
+    sizes: Counter[str]  # for the estimate of the output's size
 
 
 def examine(job: SplitJob, plan: Plan, grid: list[WindowSettings], samples: Samples, pool: TokenPool) -> Findings:
     spec, configs = job.load_tokenizer().spec, [job.config.model_copy(update={"windows": each}) for each in grid]
-    findings = Findings([count_windows(UnitWindows(samples, spec, config)) for config in configs])
     windows, documents = UnitWindows(samples, spec, job.config), samples.batch["context"].dictionary.to_pylist()
-    _note_rows(findings, job, plan, windows.room, pool, documents)
-
-    first, last = samples.answer_array("first_token"), samples.answer_array("last_token")
-    findings.lengths["question"].append(samples.array("question_length")[samples.readable])
-    findings.lengths["context"].append(samples.array("context_length")[samples.readable])
-    findings.lengths["answer"].append((last - first + 1)[first >= 0])
-    findings.units.append(count_unit(windows))
-    findings.identities.append(identities(samples, windows.room.good))
+    lengths = {name: samples.array(f"{name}_length")[samples.readable] for name in ("question", "context")}
     answered = to_numpy(samples.batch["context"].indices)[samples.answer_rows].tolist()
     texts = samples.batch["answers"].values.field("text").to_pylist()
-    findings.markers.add(documents, zip(map(documents.__getitem__, answered), texts, strict=True))
-
     id_sizes = np.diff(np.frombuffer(samples.column("example_id").buffers()[1], np.int32))
     _, with_document = np.unique(samples.array("context_at"), return_index=True)
-    findings.sizes["ids_of_windows"] = int(id_sizes[windows.cuts.row[windows.kept]].sum())
-    findings.sizes["rows"] = samples.batch.nbytes - samples.batch["context"].dictionary.nbytes
-    findings.sizes["other_tokens"] = len(pool.ids) - int(samples.array("context_length")[with_document].sum())
-    return findings
+    return Findings(
+        grid=[count_windows(UnitWindows(samples, spec, config)) for config in configs],
+        counts=count_unit(windows),
+        identities=identities(samples, windows.room.good),
+        notes=_notes(job, plan, windows.room, pool, documents),
+        lengths=lengths | {"answer": samples.answer_tokens},
+        end_words=end_words(documents, zip(map(documents.__getitem__, answered), texts, strict=True)),
+        sizes=Counter(
+            ids_of_windows=int(id_sizes[windows.cuts.row[windows.kept]].sum()),
+            rows=samples.batch.nbytes - samples.batch["context"].dictionary.nbytes,
+            other_tokens=len(pool.ids) - int(samples.array("context_length")[with_document].sum()),
+        ),
+    )
 
 
-def _note_rows(
-    findings: Findings, job: SplitJob, plan: Plan, room: Room, pool: TokenPool, documents: list[str]
-) -> None:
-    samples = room.samples
+def kinds_in(group: str, found: list[Findings]) -> list[dict[str, Any]]:
+    """The notes of all units together, the commonest first."""
+    kinds: list[dict[str, Any]] = []
+    for key in sorted({key for each in found for key in each.notes if key[0] == group}):
+        counts, examples = zip(*(each.notes[key] for each in found if key in each.notes), strict=True)
+        first = sorted(chain(*examples), key=lambda each: each["sample_index"])[:EXAMPLES]
+        kinds.append({"kind": key[1], "count": sum(counts), "examples": first})
+    return sorted(kinds, key=lambda each: -each["count"])
+
+
+def _notes(job: SplitJob, plan: Plan, room: Room, pool: TokenPool, documents: list[str]) -> Notes:
+    samples, notes = room.samples, Notes()
 
     def note(key: tuple[str, str], row: int, detail: str, number: int = 1) -> None:
-        findings.tally[key] += number
-        if len(findings.examples[key]) < EXAMPLES:
+        before, examples = notes.get(key, (0, []))
+        notes[key] = before + number, examples
+        if len(examples) < EXAMPLES:
             about = {"counted_in": origin_of(job, plan, samples, row)[0].counted_in, "detail": detail}
-            findings.examples[key].append(place_of(job, plan, samples, row) | about)
+            examples.append(place_of(job, plan, samples, row) | about)
 
     for row in np.flatnonzero(~room.good).tolist():
         problem = room.problem(row)
@@ -121,6 +111,7 @@ def _note_rows(
         tokens = slice(context_at[row], context_at[row] + samples.array("context_length")[row])
         detail = _unknown_texts(job.load_tokenizer(), pool, tokens, documents[document[row]])
         note(("unknown_tokens", "not in the vocabulary"), row, detail, int(samples.array("unknown_tokens")[row]))
+    return notes
 
 
 def _unknown_texts(tokenizer: Tokenizer, pool: TokenPool, tokens: slice, document: str) -> str:

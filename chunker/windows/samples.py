@@ -66,6 +66,14 @@ class Samples:
         """One entry for each answer of each row."""
         return to_numpy(self.batch["answers"].values.field(name))
 
+    @property
+    def answer_tokens(self) -> Array:
+        """The length of each answer that has a place. Format 1 did not note it."""
+        if "context_length" not in self.batch.schema.names:
+            return np.empty(0, int)
+        first, last = self.answer_array("first_token"), self.answer_array("last_token")
+        return np.asarray(last - first + 1)[first >= 0]
+
     def answers_have(self, name: str) -> Array:
         return to_numpy(self.batch["answers"].values.field(name).is_valid())
 
@@ -142,13 +150,6 @@ class SampleIndex:
         if (latest := self._latest_context)[0] != key:
             latest = self._latest_context = key, samples.value("context", row)
         return latest[1]
-
-    @cached_property
-    def answer_tokens(self) -> Array:
-        """The length of each answer that has a place. Format 1 did not note it."""
-        units = [each for each in self.units if "context_length" in each.batch.schema.names]
-        spans = [(each.answer_array("first_token"), each.answer_array("last_token")) for each in units]
-        return np.concatenate([np.empty(0, int), *((last - first + 1)[first >= 0] for first, last in spans)])
 
     def take(self, name: str, indices: Array) -> pa.Array:
         """A column's values for these samples."""

@@ -3,37 +3,27 @@
 from collections.abc import Iterable
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
-from chunker.cli.drawing import heading, indented, make_console, one_line, print_pairs
+from chunker.cli.drawing import Screen
 from chunker.text import listing, quote
 
 _OF_GROUPS = ("samples", "exact_match", "f1", "span_f1", "aupr")
 
 
 def print_score(result: dict[str, Any]) -> None:
-    console = make_console()
-    print_pairs(console, ((name, _figure(value)) for name, value in result.items() if isinstance(value, int | float)))
+    screen = Screen()
+    screen.pairs(((name, _figure(value)) for name, value in result.items() if isinstance(value, int | float)))
     if "groups" in result:
         names = [name for name in _OF_GROUPS if name in result]
-        _print_table(console, "Groups", names, ((figures, str(group)) for group, figures in result["groups"].items()))
+        _print_table(screen, "Groups", names, ((figures, str(group)) for group, figures in result["groups"].items()))
     if "per_sample" in result:
         rows = ((each, _describe_sample(each)) for each in result["per_sample"])
-        _print_table(console, "Samples", ["exact_match", "f1"], rows)
+        _print_table(screen, "Samples", ["exact_match", "f1"], rows)
 
 
-def _print_table(console: Console, title: str, names: list[str], rows: Iterable[tuple[dict[str, Any], str]]) -> None:
+def _print_table(screen: Screen, title: str, names: list[str], rows: Iterable[tuple[dict[str, Any], str]]) -> None:
     """Each row has its figures, and then a text."""
-    heading(console, title)
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for name in names:
-        table.add_column(name, justify="right", no_wrap=True)
-    table.add_column("", overflow="fold")
-    for figures, text in rows:
-        table.add_row(*(_figure(figures[name]) for name in names), Text(one_line(text)))
-    indented(console, table)
+    screen.heading(title)
+    screen.table(names, [""], (([*(_figure(figures[name]) for name in names), text], "") for figures, text in rows))
 
 
 def _describe_sample(sample: dict[str, Any]) -> str:

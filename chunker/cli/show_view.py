@@ -1,14 +1,13 @@
 """Draws the result of `chunker show`. Brackets mark what colour does, so a pipe loses nothing."""
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from chunker.cli.drawing import glyph, heading, indented, make_console, one_line, print_pairs
+from chunker.cli.drawing import Screen, one_line
 from chunker.cli.terminal import printable
 from chunker.text import count, listing, quote
 
@@ -20,13 +19,13 @@ Window = dict[str, Any]
 
 
 def print_sample(sample: dict[str, Any], chosen: list[int], everything: bool) -> None:
-    console, windows = make_console(), sample["windows"]
-    console.print(one_line(sample["example_id"]), style="bold")
-    print_pairs(console, _facts(sample))
+    screen, windows = Screen(), sample["windows"]
+    screen.print(one_line(sample["example_id"]), style="bold")
+    screen.pairs(_facts(sample))
     if not windows:
         return
-    heading(console, count(len(windows), "window"), f"along {count(len(sample['context']), 'character')}")
-    _print_bars(console, sample, len(windows) if everything else _MOST_BARS)
+    screen.heading(count(len(windows), "window"), f"along {count(len(sample['context']), 'character')}")
+    _print_bars(screen, sample, len(windows) if everything else _MOST_BARS)
 
     shown = range(len(windows))
     if chosen:
@@ -38,64 +37,56 @@ def print_sample(sample: dict[str, Any], chosen: list[int], everything: bool) ->
     for at in texts:
         window, labels = windows[at], listing(list(map(_label, windows[at]["labels"])), 3)
         label = one_line(f", answer {labels}") if labels else ""
-        heading(console, f"Window {window['window_index']}", f"characters {window['start']:,}-{window['end']:,}{label}")
+        screen.heading(f"Window {window['window_index']}", f"characters {window['start']:,}-{window['end']:,}{label}")
         if "tokens" in window:
-            indented(console, _token_table(sample, window))
+            screen.table(("position", "id"), ("token", "offset", "text", ""), _token_rows(sample, window))
         else:
-            indented(console, _marked_text(console, sample, at, whole=everything or bool(chosen)))
-    shared, answer = _brackets(console)
-    legend = Text.assemble(
-        (f"{shared[0]}shared with a neighbour{shared[1]}", _SHARED), "  ", (f"{answer[0]}answer{answer[1]}", _ANSWER)
-    )
-    console.print()
+            screen.indented(_marked_text(screen, sample, at, whole=everything or bool(chosen)))
+    screen.print()
     if "tokens" not in windows[texts[0]]:
-        console.print(legend)
+        shared, answer = map(str.join, ("shared with a neighbour", "answer"), _brackets(screen))
+        screen.print(Text.assemble((shared, _SHARED), "  ", (answer, _ANSWER)))
     if len(texts) < len(windows) and not chosen:
-        console.print(
+        screen.print(
             f"Showing {len(texts)} of {len(windows):,} windows. --window N picks one, --all prints all.", style="dim"
         )
 
 
 def _label(label: dict[str, Any]) -> str:
-    return (
-        quote(label["text"], 30) if "text" in label else f"at tokens {label['start_position']}-{label['end_position']}"
-    )
+    if "text" in label:
+        return quote(label["text"], 30)
+    return f"at tokens {label['start_position']}-{label['end_position']}"
 
 
 def _gold_spans(sample: dict[str, Any]) -> list[tuple[int, int]]:
     return sorted({(answer["start"], answer["end"]) for answer in sample["answers"] if answer["start"] is not None})
 
 
-def _facts(sample: dict[str, Any]) -> list[tuple[str, str]]:
+def _facts(sample: dict[str, Any]) -> Iterator[tuple[str, str]]:
     split = f" of {sample['split']}" if sample["split"] else ""
-    facts = [
-        ("sample", f"{sample['sample_index']}{split}, from {sample['file']}:{sample['line']}"),
-        *([("document", sample["document_id"])] if sample["document_id"] else []),
-        ("question", sample["question"]),
-    ]
+    yield "sample", f"{sample['sample_index']}{split}, from {sample['file']}:{sample['line']}"
+    if sample["document_id"]:
+        yield "document", sample["document_id"]
+    yield "question", sample["question"]
     for answer in sample["answers"][:_MOST_ANSWERS]:
         place = f"at {answer['start']:,}" if answer["start"] is not None else "dropped" if answer["note"] else "free"
-        facts.append(
-            ("answer", f"{quote(answer['text'], 200)} {place}" + (f" ({answer['note']})" if answer["note"] else ""))
-        )
+        yield "answer", f"{quote(answer['text'], 200)} {place}" + (f" ({answer['note']})" if answer["note"] else "")
     if len(sample["answers"]) > _MOST_ANSWERS:
-        facts.append(("", f"and {len(sample['answers']) - _MOST_ANSWERS} more"))
+        yield "", f"and {len(sample['answers']) - _MOST_ANSWERS} more"
     if sample["rejected"]:
-        facts.append(("rejected", sample["rejected"]))
+        yield "rejected", sample["rejected"]
     elif not sample["windows"]:
-        facts.append(("windows", "all dropped as negatives"))
+        yield "windows", "all dropped as negatives"
     elif sample["labelled"] and not any(window["answer"] for window in sample["windows"]):
-        facts.append(("label", "none: no answer fits in a window" if sample["answers"] else "none: unanswerable"))
-    if others := [
-        f"--index {o['sample_index']}" + (f" --split {o['split']}" if o["split"] else "") for o in sample["same_id"]
-    ]:
-        facts.append(("same id", listing(others)))
-    return facts
+        yield "label", "none: no answer fits in a window" if sample["answers"] else "none: unanswerable"
+    if same := sample["same_id"]:
+        flags = [f"--index {o['sample_index']}" + (f" --split {o['split']}" if o["split"] else "") for o in same]
+        yield "same id", listing(flags)
 
 
-def _print_bars(console: Console, sample: dict[str, Any], most: int) -> None:
+def _print_bars(screen: Screen, sample: dict[str, Any], most: int) -> None:
     """With many windows, those with an answer keep a bar of their own, and the runs between them share one."""
-    windows, cells = sample["windows"], max(console.width - 26, 10)
+    windows, cells = sample["windows"], max(screen.width - 26, 10)
     cuts = set(range(len(windows) + 1))
     if len(windows) > most:
         own = [0, *[at for at, window in enumerate(windows) if window["answer"]][: most // 2 - 1], len(windows) - 1]
@@ -106,27 +97,25 @@ def _print_bars(console: Console, sample: dict[str, Any], most: int) -> None:
 
     for low, high in pairwise(sorted(cuts)):
         run = windows[low:high]
-        marks = [(glyph(console, "·", "."), "dim")] * cells
-        spans = [(run[0]["start"], run[-1]["end"], (glyph(console, "━", "="), _SHARED))]
+        marks = [(screen.glyph("·", "."), "dim")] * cells
+        spans = [(run[0]["start"], run[-1]["end"], (screen.glyph("━", "="), _SHARED))]
         inside = (span for span in _gold_spans(sample) if run[0]["start"] <= span[0] and span[1] <= run[-1]["end"])
-        spans += [(*span, (glyph(console, "█", "#"), "yellow")) for span in inside]
+        spans += [(*span, (screen.glyph("█", "#"), "yellow")) for span in inside]
         for start, end, mark in spans:
             for at in range(cell(start), cell(max(end - 1, start)) + 1):
                 marks[at] = mark
         name = str(run[0]["window_index"]) + (f"-{run[-1]['window_index']}" if len(run) > 1 else "")
         remark = count(run[0]["length"], "token") if len(run) == 1 else count(len(run), "window")
-        console.print(Text.assemble(f"{name:>9} ", *marks, (f" {remark}", "dim")))
+        screen.print(Text.assemble(f"{name:>9} ", *marks, (f" {remark}", "dim")))
 
 
-def _brackets(console: Console) -> tuple[tuple[str, str], tuple[str, str]]:
-    return (glyph(console, "‹", "<<"), glyph(console, "›", ">>")), (
-        glyph(console, "⟦", "[["),
-        glyph(console, "⟧", "]]"),
-    )
+def _brackets(screen: Screen) -> tuple[list[str], list[str]]:
+    """Those round shared text, and those round an answer."""
+    return screen.glyph("‹ ›", "<< >>").split(), screen.glyph("⟦ ⟧", "[[ ]]").split()
 
 
-def _marked_text(console: Console, sample: dict[str, Any], at: int, whole: bool) -> Text:
-    windows, (shared, answer) = sample["windows"], _brackets(console)
+def _marked_text(screen: Screen, sample: dict[str, Any], at: int, whole: bool) -> Text:
+    windows, (shared, answer) = sample["windows"], _brackets(screen)
     start, end = windows[at]["start"], windows[at]["end"]
     spans = [
         (max(start, other["start"]), min(end, other["end"]), shared, _SHARED)
@@ -148,15 +137,11 @@ def _marked_text(console: Console, sample: dict[str, Any], at: int, whole: bool)
     return text
 
 
-def _token_table(sample: dict[str, Any], window: Window) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for title in ("position", "id", "token", "offset", "text", ""):
-        table.add_column(title, justify="right" if title in ("position", "id") else "left", overflow="fold")
+def _token_rows(sample: dict[str, Any], window: Window) -> Iterator[tuple[list[str], str]]:
     labels = [label for label in window["labels"] if "start_position" in label]
     for at, token in enumerate(window["tokens"]):
         start, end = token["offset"] or (0, 0)
         offset = (f"{start}-{end}", quote(sample["context"][start:end], 24)) if token["offset"] else ("", "")
         in_answer = any(label["start_position"] <= at <= label["end_position"] for label in labels)
-        cells = (str(at), str(token["id"]), one_line(token["token"] or ""), *offset, "answer" if in_answer else "")
-        table.add_row(*map(Text, cells), style="yellow" if in_answer else "")
-    return table
+        mark, style = ("answer", "yellow") if in_answer else ("", "")
+        yield [str(at), str(token["id"]), token["token"] or "", *offset, mark], style

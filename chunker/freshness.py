@@ -25,6 +25,13 @@ def size_if_there(path: Path) -> int | None:
         return None
 
 
+def bytes_if_there(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+
+
 def is_there(path: Path) -> bool:
     return size_if_there(path) is not None
 

@@ -104,7 +104,7 @@ class Chunker:
         path = Path(folder).expanduser()
         if not (path / _SETTINGS_FILE).exists() or not (path / _TOKENIZER_FILE).exists():
             raise OutputError(f"{path} has no saved Chunker. Make one with Chunker.from_output(...).save(folder).")
-        plain = parse_versioned((path / _SETTINGS_FILE).read_bytes(), SAVED_VERSION, path) or {}
+        plain = parse_versioned((path / _SETTINGS_FILE).read_bytes(), SAVED_VERSION, path)
         try:
             settings = _Settings.model_validate(plain | {"format_version": SAVED_VERSION})
             return _build(settings, (path / _TOKENIZER_FILE).read_bytes())

@@ -8,11 +8,11 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from chunker.config.paths import escape_variables
-from chunker.config.resolved import ResolvedConfig
+from chunker.config.resolved import ResolvedConfig, dotted
 from chunker.errors import ChunkerError, ConfigError
 from chunker.remote.urls import public_url
 
@@ -117,15 +117,9 @@ def batch_script(resolved: ResolvedConfig, tasks: Sequence[int], total: int) -> 
 
 def _secret_urls(resolved: ResolvedConfig) -> dict[str, str]:
     """Those with a password or a signed query, by the variable in which they travel instead of in the script."""
-    urls = dict.fromkeys(text for text in _texts(resolved.document) if public_url(text) != text)
+    values = chain(*(each if isinstance(each, list) else [each] for each in dotted(resolved.document).values()))
+    urls = dict.fromkeys(text for text in values if isinstance(text, str) and public_url(text) != text)
     return {f"CHUNKER_URL_{number}": url for number, url in enumerate(urls)}
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _texts(inner)
 
 
 def _runs(numbers: Sequence[int]) -> Iterator[str]:

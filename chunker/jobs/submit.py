@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from chunker import digests
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ChunkerError, warn
+from chunker.freshness import bytes_if_there
 from chunker.jobs import slurm
 from chunker.jobs.locked_output import check_shared_folder, lock_output
 from chunker.jobs.split_job import SplitJob, open_jobs
@@ -88,13 +89,12 @@ def submit(resolved: ResolvedConfig, reporter: Reporter, wait: bool) -> dict[str
 
 def _earlier(resolved: ResolvedConfig, jobs: list[SplitJob]) -> tuple[_Submitted, set[int]]:
     """What was submitted before for the same work, and which of its tasks are still in the queue."""
-    work = digests.of_values(
-        [(job.name, job.build_settings.model_dump(), *map(public_url, job.config.input.path)) for job in jobs]
-    )
+    splits = [(job.name, job.build_settings.model_dump(), *map(public_url, job.config.input.path)) for job in jobs]
+    work = digests.of_values(splits)
     try:
-        record = _Submitted.model_validate_json((Workspace(resolved.output).path / _RECORD).read_bytes())
-    except (FileNotFoundError, ValueError):
-        return _Submitted(work=work, tasks=0), set()
+        record = _Submitted.model_validate_json(bytes_if_there(Workspace(resolved.output).path / _RECORD))
+    except ValueError:
+        record = _Submitted(work=work, tasks=0)
     if not (live := slurm.live_tasks(record.job_ids)):
         return _Submitted(work=work, tasks=0), live
     if record.work != work:

@@ -69,13 +69,15 @@ def _names(folder: Path) -> Iterator[str]:
             yield name
 
 
-def own_files(folder: Path) -> list[str]:
-    """A name like state.json is ours only beside our manifest or our shards, which a commit moves in first."""
-    names = list(_names(folder))
+def own_among(names: Sequence[str], has_manifest: bool) -> list[str]:
+    """A name like state.json is ours only beside our manifest or our shards, which a commit brings in first."""
     units = list(filter(is_unit_file, names))
-    if units or isinstance(read_manifest(folder / MANIFEST), Manifest):
-        return units + [name for name in names if name in FIXED_NAMES]
-    return []
+    fixed = [name for name in names if name.removeprefix(f"{PREVIOUS}/") in FIXED_NAMES]
+    return units + fixed if units or has_manifest else []
+
+
+def own_files(folder: Path) -> list[str]:
+    return own_among(list(_names(folder)), isinstance(read_manifest(folder / MANIFEST), Manifest))
 
 
 def check_free(folder: Path, splits: Sequence[str] = ()) -> None:

@@ -11,6 +11,7 @@ from chunker.config.resolved import dotted
 from chunker.config.schema import Config
 from chunker.encoding.spec import TokenizerSpec
 from chunker.errors import OutputError
+from chunker.freshness import bytes_if_there
 from chunker.windows.counts import Counts
 
 # Any change to the types here, to the settings that they hold or to a unit's files needs a new version.
@@ -131,22 +132,22 @@ def as_json(value: BaseModel | dict[str, Any]) -> bytes:
     return json.dumps(plain, indent=1).encode() + b"\n"
 
 
-def parse_versioned(data: bytes, newest: int, place: object) -> dict[str, Any] | None:
-    """A JSON file of ours. None if it is damaged or someone else's."""
+def parse_versioned(data: bytes | None, newest: int, place: object) -> dict[str, Any]:
+    """A JSON file of ours. Empty if it is missing, damaged or someone else's."""
     try:
-        plain: dict[str, Any] = json.loads(data)
+        plain: dict[str, Any] = json.loads(data or b"")
         if plain["format_version"] <= newest:
             return plain
     except (ValueError, KeyError, TypeError):
-        return None
+        return {}
     raise OutputError(
         f"{place} has format version {plain['format_version']}, and this chunker reads up to {newest}. Upgrade chunker."
     )
 
 
-def parse_manifest(data: bytes, place: object) -> Manifest | SplitsManifest | None:
+def parse_manifest(data: bytes | None, place: object) -> Manifest | SplitsManifest | None:
     """Of any format version so far."""
-    plain = parse_versioned(data, OUTPUT_VERSION, place) or {}
+    plain = parse_versioned(data, OUTPUT_VERSION, place)
     try:
         if "splits" in plain:
             return SplitsManifest.model_validate(plain)
@@ -158,7 +159,12 @@ def parse_manifest(data: bytes, place: object) -> Manifest | SplitsManifest | No
 
 
 def read_manifest(path: Path) -> Manifest | SplitsManifest | None:
+    return parse_manifest(bytes_if_there(path), path.parent)
+
+
+def value_in(data: bytes | None, key: str) -> Any:
+    """None if the file is missing, damaged or someone else's."""
     try:
-        return parse_manifest(path.read_bytes(), path.parent)
-    except (FileNotFoundError, NotADirectoryError):
+        return json.loads(data or b"")[key]
+    except (ValueError, KeyError, TypeError):
         return None

@@ -9,13 +9,14 @@ from typing import TypeAlias, TypeVar
 from chunker.config import paths
 from chunker.config.resolved import UNSPLIT
 from chunker.errors import OutputError
+from chunker.freshness import bytes_if_there
 from chunker.remote import urls
 from chunker.remote.location import Location
 from chunker.store import folder as names
 from chunker.store.downloading import download_output
 from chunker.store.lock import is_held
-from chunker.store.manifest import SplitsManifest, read_manifest
-from chunker.store.output import Output, committed, committed_fingerprint, read_key, split_names
+from chunker.store.manifest import SplitsManifest, read_manifest, value_in
+from chunker.store.output import Output, committed, committed_fingerprint, split_names
 from chunker.text import listing
 
 OutputPath: TypeAlias = str | os.PathLike[str]
@@ -88,7 +89,8 @@ def _no_such_split(place: str, known: list[str]) -> OutputError:
 
 
 def _check_not_mixed(folder: Path) -> None:
-    before = (os.path.exists(folder / names.REPLACING) and read_key(folder / names.REPLACING, "splits")) or {}
+    note = folder / names.REPLACING  # another user's work folder may be closed to us
+    before = (os.path.exists(note) and value_in(bytes_if_there(note), "splits")) or {}
     if len({committed_fingerprint(folder / name) == old for name, old in before.items()}) > 1:
         raise OutputError(f"{folder} is incomplete: only some splits are new yet. Run `chunker run` with its config.")
 

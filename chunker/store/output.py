@@ -6,17 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from chunker.config.schema import Config
 from chunker.encoding.backend import Backend
 from chunker.encoding.tokenizer import Tokenizer
-from chunker.freshness import size_if_there
+from chunker.freshness import bytes_if_there, size_if_there
 from chunker.store import folder as names
 from chunker.store import upgrading
-from chunker.store.manifest import FileFacts, Manifest, UnitFacts, read_manifest
+from chunker.store.manifest import FileFacts, Manifest, UnitFacts, read_manifest, value_in
 from chunker.store.shards import map_file, read_stream
 from chunker.windows.samples import Samples
 from chunker.windows.source import Setup
@@ -87,15 +86,8 @@ def has_size(path: Path, facts: FileFacts) -> bool:
     return size_if_there(path) == facts.size
 
 
-def read_key(path: Path, key: str) -> Any:
-    try:
-        return json.loads(path.read_bytes())[key]
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        return None
-
-
 def committed_fingerprint(folder: Path) -> str | None:
-    fingerprint: str | None = read_key(folder / names.STATE, "_fingerprint")
+    fingerprint: str | None = value_in(bytes_if_there(folder / names.STATE), "_fingerprint")
     return fingerprint
 
 
@@ -112,5 +104,5 @@ def committed(folder: Path) -> Output | None:
 
 
 def split_names(folder: Path) -> list[str] | None:
-    splits: list[str] | None = read_key(folder / names.SPLITS, "splits")
+    splits: list[str] | None = value_in(bytes_if_there(folder / names.SPLITS), "splits")
     return splits

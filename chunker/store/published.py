@@ -4,14 +4,14 @@ One object is written last, and says which output counts: state.json or, with sp
 While the files of fixed name are replaced, the old ones lie in the work folder, as they do locally.
 """
 
-import json
 from dataclasses import dataclass
+from typing import Any
 
 from chunker import digests
 from chunker.config.resolved import UNSPLIT
 from chunker.remote.location import Location
 from chunker.store import folder as names
-from chunker.store.manifest import Manifest, SplitsManifest, parse_manifest
+from chunker.store.manifest import Manifest, SplitsManifest, parse_manifest, value_in
 
 
 def key_of(split: str, name: str) -> str:
@@ -37,17 +37,14 @@ class PublishedSplit:
 
 def read_pointer(location: Location) -> dict[str, str | None]:
     """The fingerprint of each split that counts. Empty if nothing was ever committed."""
-    top = parse_manifest(location.read(names.MANIFEST) or b"", location)
+
+    def of_state(split: str) -> Any:
+        return value_in(location.read(key_of(split, names.STATE)), "_fingerprint")
+
+    top = parse_manifest(location.read(names.MANIFEST), location)
     if isinstance(top, SplitsManifest):
-        return {name: top.fingerprints.get(name) or _state(location, name) for name in top.splits}
-    return {UNSPLIT: fingerprint} if (fingerprint := _state(location, UNSPLIT)) else {}
-
-
-def _state(location: Location, split: str) -> str | None:
-    try:
-        return str(json.loads(location.read(key_of(split, names.STATE)) or b"")["_fingerprint"])
-    except (ValueError, KeyError, TypeError):
-        return None
+        return {name: top.fingerprints.get(name) or of_state(name) for name in top.splits}
+    return {UNSPLIT: fingerprint} if (fingerprint := of_state(UNSPLIT)) else {}
 
 
 def read_split(location: Location, split: str, fingerprint: str | None) -> PublishedSplit | None:

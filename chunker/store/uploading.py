@@ -19,14 +19,14 @@ _OLD_TOP = f"{names.PREVIOUS}/{names.MANIFEST}"  # it names the splits that are 
 def own_objects(location: Location, splits: Sequence[str]) -> dict[str, StoredObject]:
     """Refuses a prefix that holds anything but an output of this kind."""
     objects = location.listing()
-    tops = [parse_manifest(location.read(n) or b"", location) for n in (names.MANIFEST, _OLD_TOP) if n in objects]
+    tops = [parse_manifest(location.read(n), location) for n in (names.MANIFEST, _OLD_TOP) if n in objects]
     if tops and tops[0] and isinstance(tops[0], SplitsManifest) == (UNSPLIT in splits):
         kind = "with" if UNSPLIT in splits else "without"
         raise ConfigError(f"output.path: {location} holds an output {kind} splits. Remove it, or choose another place.")
     own = []
     for split in {*splits, *(name for top in tops if isinstance(top, SplitsManifest) for name in top.splits)}:
         inside = [key.removeprefix(key_of(split, "")) for key in objects if key.startswith(key_of(split, ""))]
-        own += [key_of(split, name) for name in _own_names(inside, any(tops))]
+        own += [key_of(split, name) for name in names.own_among(inside, any(tops))]
     if UNSPLIT not in splits and (own or any(tops)):
         own += [names.MANIFEST, names.SPLITS, _OLD_TOP]
     if foreign := [key or "an object of that very name" for key in objects.keys() - own if not names.is_hidden(key)]:
@@ -35,13 +35,6 @@ def own_objects(location: Location, splits: Sequence[str]) -> dict[str, StoredOb
             "Move them, or choose another place; chunker never deletes them."
         )
     return {key: objects[key] for key in own if key in objects}
-
-
-def _own_names(inside: list[str], has_manifest: bool) -> list[str]:
-    """A name like state.json is ours only beside our manifest or our shards, which are uploaded first."""
-    units = list(filter(names.is_unit_file, inside))
-    fixed = [name for name in inside if name.removeprefix(f"{names.PREVIOUS}/") in names.FIXED_NAMES]
-    return units + fixed if units or has_manifest else []
 
 
 def published_manifests(location: Location, splits: Sequence[str]) -> dict[str, Manifest] | None:
@@ -74,10 +67,7 @@ def publish(location: Location, folder: Path, manifests: dict[str, Manifest], fo
             for name in _fixed_names(old.manifest):
                 location.write(key_of(split, f"{names.PREVIOUS}/{name}"), old.read_fixed(name) or b"")
             location.write(key_of(split, f"{names.PREVIOUS}/{names.MANIFEST}"), old.manifest_bytes)
-        # The manifest and then state.json come last.
-        for name in sorted(
-            [names.MANIFEST, *_fixed_names(manifest)], key=lambda n: (n == names.STATE, n == names.MANIFEST)
-        ):
+        for name in [*(each for each in _fixed_names(manifest) if each != names.STATE), names.MANIFEST, names.STATE]:
             location.upload(key_of(split, name), folder / split / name)
     if UNSPLIT not in manifests:
         if pointer.keys() - manifests.keys():

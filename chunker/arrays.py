@@ -68,6 +68,11 @@ def run_starts(values: Array) -> Array:
     return starts
 
 
+def run_bounds(values: Array) -> Array:
+    """Where each run of equal values starts, and where the last one ends."""
+    return np.append(np.flatnonzero(run_starts(values)), len(values))
+
+
 def count_distinct(numbers: Array) -> int:
     """For small numbers from 0 up, where this is many times as fast as `np.unique`."""
     return int(np.count_nonzero(np.bincount(numbers)))
@@ -112,10 +117,8 @@ def column_to_numpy(column: pa.ChunkedArray) -> Array:
 
 
 def list_array(lengths: ArrayLike, values: pa.Array) -> pa.Array:
-    bounds = bounds_of(lengths).astype(np.int32)
-    return pa.Array.from_buffers(
-        pa.list_(values.type), len(bounds) - 1, [None, pa.py_buffer(bounds)], children=[values]
-    )
+    bounds, kind = bounds_of(lengths).astype(np.int32), pa.list_(values.type)
+    return pa.Array.from_buffers(kind, len(bounds) - 1, [None, pa.py_buffer(bounds)], children=[values])
 
 
 def bytes_array(values: Sequence[bytes], kind: pa.DataType, valid: Array | None = None) -> pa.Array:
@@ -140,7 +143,7 @@ def text_bytes(texts: pa.Array) -> list[bytes]:
 def take_from(take: Callable[[int, pa.Array], Any], part: Array, row: Array) -> Any:
     """The given row of each given part. `take` gives some rows of one part, as an Arrow array or table."""
     order = np.argsort(part, kind="stable")
-    groups = np.split(order, np.flatnonzero(run_starts(part[order]))[1:])
+    groups = np.split(order, run_bounds(part[order])[1:-1])
     taken = [take(int(part[group[0]]) if len(group) else 0, to_arrow(row[group])) for group in groups]
     if len(taken) == 1:
         return taken[0]

@@ -69,15 +69,13 @@ def predict_to_file(
         reporter.begin("predicting", windows, "window")
         for number in todo:
             try:
-                lines = b"".join(
-                    map(as_line, read_block(answerer, model, blocks[number], batch_size, reporter.advance))
-                )
+                answers = list(read_block(answerer, model, blocks[number], batch_size, reporter.advance))
             except (RuntimeError, IndexError, ValueError) as error:
                 raise ChunkerError(
                     f"{model_name} failed on these windows: {error}. If memory ran out, lower --batch-size; "
                     "if they are too long for it, lower windows.max_length."
                 ) from None
-            write_file(parts[number], lines, folder)
+            write_file(parts[number], b"".join(map(as_line, answers)), folder)
         with lock.leaving() as alone:
             if complete := alone and all(map(is_there, parts)):
                 _join(parts, folder, target, as_texts)

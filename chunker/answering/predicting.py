@@ -10,7 +10,7 @@ from chunker.answering.answerers import answerer_for
 from chunker.answering.answerers.base import Answerer
 from chunker.answering.answers import Answer
 from chunker.answering.reach import warn_if_answers_are_longer, warn_if_windows_are_missing
-from chunker.arrays import Array, run_starts
+from chunker.arrays import Array, run_bounds, run_starts
 from chunker.loading.collator import Side, check_positive, collator_for, padded_batch
 from chunker.loading.windows import OutputOrWindows, selection_of
 
@@ -59,7 +59,7 @@ def read_block(
     collator = collator_for(source.setup, "longest", None, None, side, tensors)
     lengths = source.numbers("length", rows)
     order, readings = np.argsort(-lengths, kind="stable"), dict[int, Any]()
-    kinds = np.split(order, np.flatnonzero(run_starts(models.batch_kinds(model, lengths[order])))[1:])
+    kinds = np.split(order, run_bounds(models.batch_kinds(model, lengths[order]))[1:-1])
     for places in (kind[at : at + size] for kind in kinds for at in range(0, len(kind), size)):
         batch = padded_batch(collator, source, rows[places])
         readings.update(zip(places.tolist(), answerer.read(model, rows[places], batch), strict=True))

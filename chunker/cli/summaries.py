@@ -40,12 +40,9 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
         return
     partial = "" if facts["partial_windows"] is None else f", {facts['partial_windows']:,} with only part of one"
     yield "labelled", f"{count(facts['answer_windows'], 'window')} with an answer{partial}"
-    changed = facts["repaired"] + facts["dropped_answers"]
-    yield (
-        "answers",
-        f"{facts['answers']:,} placed, {facts['repaired']:,} repaired, {facts['dropped_answers']:,} dropped"
-        f"{see(changed, 'repaired.jsonl')}",
-    )
+    mended = f"{facts['repaired']:,} repaired, {facts['dropped_answers']:,} dropped"
+    listed = see(facts["repaired"] + facts["dropped_answers"], "repaired.jsonl")
+    yield "answers", f"{facts['answers']:,} placed, {mended}{listed}"
     yield "lost", f"{count(facts['lost_answers'], 'answer')} in no window"
     for name, key, meaning in _ANSWER_COUNTS:
         if facts.get(key):

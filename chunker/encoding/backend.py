@@ -53,9 +53,8 @@ class Backend:
         """A token that is known keeps its id."""
         options = token._asdict()
         del options["id"]
-        (self._inner.add_special_tokens if token.special else self._inner.add_tokens)(
-            [tokenizers.AddedToken(**options)]
-        )
+        add = self._inner.add_special_tokens if token.special else self._inner.add_tokens
+        add([tokenizers.AddedToken(**options)])
         vars(self).pop("_trimmed_tokens", None)
 
     def add_matched(self, contents: Sequence[str]) -> None:
@@ -91,8 +90,7 @@ class Backend:
         It makes one up before a text, after an added token, and before each word that an earlier step has split off.
         Trimming that takes off a real character.
         """
-        adds = any(step["type"] == "ByteLevel" and step["add_prefix_space"] for step in self.steps("pre_tokenizer"))
-        if not (adds and any(step.get("trim_offsets") for step in self.steps("post_processor"))):
+        if not (self.adds_prefix_space() and any(step.get("trim_offsets") for step in self.steps("post_processor"))):
             return {}
         return {id: token for token, id in self.vocabulary().items() if token.startswith("Ġ")}
 
@@ -100,6 +98,9 @@ class Backend:
         """For the user's own words, in which a special token's text means that token."""
         has_special = any(token.content in text and not self.matches(token) for token in self.added_tokens())
         return (Backend(self.definition(), True) if has_special else self).encode(text)[0]
+
+    def adds_prefix_space(self) -> bool:
+        return any(step["type"] == "ByteLevel" and step["add_prefix_space"] for step in self.steps("pre_tokenizer"))
 
     def model_type(self) -> str:
         return type(self._inner.model).__name__
@@ -109,9 +110,8 @@ class Backend:
         model = self._inner.model
         if self.model_type() != "BPE" or not model.unk_token:
             return False
-        return not (
-            model.continuing_subword_prefix or model.end_of_word_suffix or getattr(model, "ignore_merges", False)
-        )
+        marks_words = model.continuing_subword_prefix or model.end_of_word_suffix
+        return not (marks_words or getattr(model, "ignore_merges", False))
 
     def encode_framed(self, *texts: str) -> list[tuple[int, int, bool]]:
         """One text or a pair: each token's id and type id, and whether the template put it there."""
@@ -139,12 +139,8 @@ class Backend:
         return [] if component is None else flat(json.loads(component.__getstate__()))
 
     def added_tokens(self) -> list[AddedToken]:
-        return [
-            AddedToken(
-                id, token.content, token.special, token.lstrip, token.rstrip, token.single_word, token.normalized
-            )
-            for id, token in sorted(self._inner.get_added_tokens_decoder().items())
-        ]
+        tokens = sorted(self._inner.get_added_tokens_decoder().items())
+        return [AddedToken(id, *(getattr(token, name) for name in AddedToken._fields[1:])) for id, token in tokens]
 
     def matches(self, token: AddedToken) -> bool:
         """Whether the token's text, written in the data, becomes that token."""

@@ -64,17 +64,14 @@ def _dropping_spaces(backend: Backend, normalizers: list[Step]) -> CutRule:
 
 def _byte_level(backend: Backend, normalizers: list[Step], splitters: list[Step]) -> CutRule:
     """As GPT-2 and RoBERTa do, or with an expression of its own, as Qwen and Llama 3 do."""
-    obstacle = _unsafe_normalizer([s for s in normalizers if s["type"] not in _KEEPS_SPACES]) or _token_obstacle(
-        backend
-    )
+    doubtful = [step for step in normalizers if step["type"] not in _KEEPS_SPACES]
+    obstacle = _unsafe_normalizer(doubtful) or _token_obstacle(backend)
     *before, last = splitters
     if last.get("use_regex", True) and all(map(_splits_finer, before)):
         # A run of spaces stays whole in front of a split-off digit.
         return CutRule(obstacle, cuts_line_feeds=True, cuts_runs=not before and _may_cut_runs(backend))
-    known = [
-        {"pattern": {"Regex": each}, "behavior": "Isolated", "invert": False} for each in _WORD_EXPRESSIONS.values()
-    ]
-    is_known = len(before) == 1 and any(before[0] == {"type": "Split", **each} for each in known)
+    split = {"type": "Split", "behavior": "Isolated", "invert": False}
+    is_known = any(before == [split | {"pattern": {"Regex": each}}] for each in _WORD_EXPRESSIONS.values())
     if not is_known or last.get("use_regex", True) or last["add_prefix_space"]:
         return CutRule("its pre-tokenizer splits words in a way of its own")
     return CutRule(obstacle, cuts_runs=_may_cut_runs(backend))

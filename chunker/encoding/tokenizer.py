@@ -65,18 +65,13 @@ class Tokenizer:
         """A folder that `AutoTokenizer` opens. A model's own class would rebuild the tokenizer from its defaults."""
         splits = not self.backend.match_special_text
         # transformers makes a token with a role special, and would then split one that is matched here.
-        roles = {
-            role: token
-            for role, token in self.spec.roles.items()
-            if role == "pad_token" or not (splits and token in self._matched_contents)
-        }
+        at_risk = self._matched_contents if splits else set()
+        roles = {role: token for role, token in self.spec.roles.items() if role == "pad_token" or token not in at_risk}
         config = {
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_input_names": ["input_ids", *["token_type_ids"] * self.spec.token_type_ids, "attention_mask"],
             "split_special_tokens": splits,
-            "add_prefix_space": any(
-                step["type"] == "ByteLevel" and step["add_prefix_space"] for step in self.backend.steps("pre_tokenizer")
-            ),
+            "add_prefix_space": self.backend.adds_prefix_space(),
             **roles,
             **({"model_max_length": length_limit} if length_limit else {}),
         }

@@ -53,10 +53,8 @@ def _rivals(best: Trial, ranked: list[Trial]) -> list[Trial]:
     rivals: list[Trial] = []
     for trial in ranked:
         is_related = trial.fits and (trial.lies_inside(best) or best.lies_inside(trial))
-        is_written = trial.is_called_answer and trial.answers  # in free words
-        is_likely = trial.is_credible and (
-            trial.fits or (is_written and trial.column not in adapter_for(best.column).columns)
-        )
+        is_written = trial.is_called_answer and trial.answers and trial.column not in adapter_for(best.column).columns
+        is_likely = trial.is_credible and (trial.fits or is_written)  # the latter in free words
         is_part = "answers" not in trial.columns and overlap(trial.column, best.column)
         is_new = not any(trial.agrees_with(each) for each in (best, *rivals))
         if (is_related or is_likely) and is_new and not (is_part or trial.is_of_a_model):

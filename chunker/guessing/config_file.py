@@ -65,10 +65,9 @@ def write_config(data: str, documents: str | None, tokenizer: str, config: Path)
 
     def written(path: str, *below: str) -> str:
         path = os.path.join(os.path.expanduser(path), *below)
-        is_relative = not (os.path.isabs(path) or urls.is_url(path))
-        return _scalar(
-            os.path.relpath(os.path.realpath(path), config.absolute().parent.resolve()) if is_relative else path
-        )
+        if os.path.isabs(path) or urls.is_url(path):
+            return _scalar(path)
+        return _scalar(os.path.relpath(os.path.realpath(path), config.absolute().parent.resolve()))
 
     lines = [] if splits else [f"path: {written(data)}  # a file, folder or glob, or a list of them"]
     lines.append("columns:  # a.b reaches a nested field, and a.*.b one in each item of a list")
@@ -104,9 +103,8 @@ def write_config(data: str, documents: str | None, tokenizer: str, config: Path)
         labels += f". Each item of {' and '.join(exploded)} is a row"
     if documents:
         link = guess.columns.get("document_id")
-        labels += (
-            f". Questions name their document in {link}" if link else ". Every question is asked of every document"
-        )
+        pairing = f"Questions name their document in {link}" if link else "Every question is asked of every document"
+        labels += f". {pairing}"
     steps = f"chunker check {config}, then chunker run {config}"
     if not all(guess.columns.values()):
         steps = f"name the missing columns in it, then {steps}"
@@ -138,9 +136,7 @@ def _guess(pattern: str, documents: str | None) -> tuple[str, Guess, dict[str, A
     with TemporaryDirectory(prefix="chunker-") as downloads:
         files = find_files(settings)
         # Of the questions, the first file tells enough, but any document may be asked for.
-        files = [
-            file for at, file in enumerate(files) if not at or file.holds_documents or not isinstance(file, RemoteFile)
-        ]
+        files[1:] = [file for file in files[1:] if file.holds_documents or not isinstance(file, RemoteFile)]
         guess, of_documents = _guess_from(downloaded(files, Path(downloads)), settings)
     return files[0].format, guess, of_documents
 

@@ -63,10 +63,8 @@ def _peek(files: list[InputFile], settings: Input) -> Peek:
         if len(records) + faults >= _READ_RECORDS or characters >= _READ_CHARACTERS:
             break
     spread = range(0, len(records), -(-len(records) // _TRIED_RECORDS) or 1)
-    telling = islice(
-        (at for at, record in enumerate(records) if _TELLS_THE_UNIT.search(repr(record))), _TRIED_RECORDS // 4
-    )
-    return Peek([records[at] for at in sorted({*spread, *telling})], settings.csv, faults)
+    telling = (at for at, record in enumerate(records) if _TELLS_THE_UNIT.search(repr(record)))
+    return Peek([records[at] for at in sorted({*spread, *islice(telling, _TRIED_RECORDS // 4)})], settings.csv, faults)
 
 
 def join_documents(
@@ -91,9 +89,8 @@ def join_documents(
         """Numbers match by chance, so they count only in a column whose name says that it names documents."""
         is_named = bool(_NAMES_A_DOCUMENT.fullmatch(last_name(theirs))) or theirs == ours != "id"
         found = [cell for cell in cells[theirs] if cell in texts[ours] and (is_named or not str(cell).isdigit())]
-        return (2 * len(found) > len(questions) or bool(_SURELY_NAMES_A_DOCUMENT.fullmatch(last_name(theirs)))), len(
-            found
-        )
+        is_sure = bool(_SURELY_NAMES_A_DOCUMENT.fullmatch(last_name(theirs)))
+        return is_sure or 2 * len(found) > len(questions), len(found)
 
     some = [each for record in first if isinstance(each := lookup(record, text), str)]
     link = max(product(texts, cells), key=lambda link: evidence(*link), default=None)

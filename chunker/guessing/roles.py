@@ -42,15 +42,14 @@ class _Reading(NamedTuple):
 
 
 def find_question(records: list[Record], guess: Guess) -> TextColumn | None:
-    columns = text_columns(records)
-    weights = likely_questions(columns)
-    whole = [at for at in weights if not columns[at].is_in_pieces]
-    if weights and not whole:
-        raise _in_pieces("question", columns[next(iter(weights))])
-    guess.columns["question"] = str(columns[whole[0]]) if whole else None
+    ranked = likely_questions(text_columns(records))
+    whole = [(each, weight) for each, weight in ranked if not each.is_in_pieces]
+    if ranked and not whole:
+        raise _in_pieces("question", ranked[0][0])
+    guess.columns["question"] = str(whole[0][0]) if whole else None
     if not whole:
         return None
-    best, *others = (columns[at] for at in whole if weights[at] >= _CLOSE * weights[whole[0]])
+    best, *others = (each for each, weight in whole if weight >= _CLOSE * whole[0][1])
     guess.doubt("question", str(best), [{"question": str(each)} for each in others if each.texts != best.texts])
     return best
 
@@ -91,7 +90,7 @@ def context_columns(
 ) -> list[tuple[TextColumn, float]]:
     """The likeliest ones, with their weights."""
     columns = [each for each in text_columns(records) if not question or each.steps != question.steps]
-    ranked = [(columns[at], weight) for at, weight in likely_contexts(columns, role).items()]
+    ranked = likely_contexts(columns, role)
     # A table of documents cannot be exploded.
     whole = [(each, weight) for each, weight in ranked if (each.is_single if role == "text" else not each.is_in_pieces)]
     if ranked and ranked[0] not in whole and not any(weight > ranked[0][1] / 2 for _, weight in whole):
@@ -159,9 +158,8 @@ def _conclude(reading: _Reading, guess: Guess) -> None:
 
 def _link_out_of_step(rows: list[Record], lists: list[str], beside: list[str]) -> tuple[str, str] | None:
     """An id in a list beside the questions that has the values of one of theirs, but in another order."""
-    ids = {
-        path: [str(lookup(row, path)) for row in rows] for path in columns_of(rows) if last_name(path).endswith("id")
-    }
+    paths = [path for path in columns_of(rows) if last_name(path).endswith("id")]
+    ids = {path: [str(lookup(row, path)) for row in rows] for path in paths}
     links = [path for path in ids if any(is_within(path, each) for each in beside) and last_name(path) != "id"]
     own = [path for path in ids if any(is_within(path, each) for each in lists)]
     for link, other in product(links, own):

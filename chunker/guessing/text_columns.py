@@ -96,25 +96,22 @@ def _name_weight(role: str, column: TextColumn) -> float:
     return 0.5 * bool(re.search("question" if role == "question" else "context|passage|document", path.lower()))
 
 
-def likely_questions(columns: list[TextColumn]) -> dict[int, float]:
-    """The weight of each that may be the question, by its place in `columns`, the likeliest first."""
-    weights = {}
-    for at, column in enumerate(columns):
+def likely_questions(columns: list[TextColumn]) -> list[tuple[TextColumn, float]]:
+    """Each that may be the question, with its weight, the likeliest first."""
+    weighted = []
+    for column in columns:
         name, asking = _name_weight("question", column), sum(map(_asks, column.texts)) / len(column.texts)
         asking = 1 if last_name(str(column)) == "question" else asking  # its name says so, with or without a mark
         if name > 0.5 or asking > 0.5 or (name and (column.phrase_share > 0.5 or column.is_in_pieces)):
-            weights[at] = name + 0.8 * asking + 0.2 * column.phrase_share
-    return dict(sorted(weights.items(), key=lambda each: -each[1]))
+            weighted.append((column, name + 0.8 * asking + 0.2 * column.phrase_share))
+    return sorted(weighted, key=lambda each: -each[1])
 
 
-def likely_contexts(columns: list[TextColumn], role: str = "context") -> dict[int, float]:
+def likely_contexts(columns: list[TextColumn], role: str) -> list[tuple[TextColumn, float]]:
     """Likewise. Any text may be a context, and the more of it there is, the likelier."""
     most = max((column.size for column in columns), default=1)
-    weights = {
-        at: 1.2 * _name_weight(role, column) + (last_name(str(column)) == role) + column.size / most
-        for at, column in enumerate(columns)
-    }
-    return dict(sorted(weights.items(), key=lambda each: -each[1]))
+    weights = [1.2 * _name_weight(role, each) + (last_name(str(each)) == role) + each.size / most for each in columns]
+    return sorted(zip(columns, weights, strict=True), key=lambda each: -each[1])
 
 
 def rows_of(records: list[Record], lists: list[str]) -> list[Record]:

@@ -78,9 +78,8 @@ class Trial:
     @property
     def is_credible(self) -> bool:
         """Without a name that says so it takes offsets, since a heading lies in its context too."""
-        return not self.is_of_a_model and (
-            self.is_named or (self.has_offsets and self.fits and self.score > _SOMEWHERE)
-        )
+        is_placed = self.has_offsets and self.fits and self.score > _SOMEWHERE
+        return not self.is_of_a_model and (self.is_named or is_placed)
 
     @property
     def weight(self) -> float:
@@ -199,9 +198,8 @@ def _worth(
         # A rating or a class occurs in many a text, and a copy of the context in its own.
         is_code = len(given.text) < 3 and (given.text.isdigit() or isinstance(cell, int | float))
         text = given.text.strip()
-        return _SOMEWHERE * (
-            not is_code and text in context and text != context.strip() and bool(mentions(context, text))
-        )
+        occurs = not is_code and text in context and text != context.strip() and mentions(context, text)
+        return _SOMEWHERE if occurs else 0.0
     if given.text:
         return _EXACT
     # Any two numbers give whole words if they count words, so that is for their names to say.

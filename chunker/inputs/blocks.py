@@ -123,16 +123,7 @@ class BlockReader:
             raise part.file.too_long(f"{part.file.counted_in} {line}")
         if part.file.holds_documents and row.problem and not row.document_id:
             raise DataError(f"{part.file}, {part.file.counted_in} {line}: {row.problem.reason}. Mend or remove it.")
-        facts = (
-            part.input,
-            line,
-            len(cells),
-            digests.raw(content),
-            document_id,
-            text_digest,
-            text_size,
-            bool(new_text),
-        )
+        facts = part.input, line, len(cells), digests.raw(content), document_id, text_digest, text_size, bool(new_text)
         self._rows.append((facts, cells, new_text, kept))
         self._bytes += len(cells) + len(new_text)
 

@@ -89,17 +89,13 @@ class _Finder:
         if self.output and tree.real(root).is_relative_to(self.output.resolve()):
             raise ConfigError(f"output.path: {self.output} holds the input {pattern}. Choose a folder of its own.")
         folder = root if tree.is_folder(root) else root.parent
+        place = tree.show(folder)
         for match in matches:
-            if any(
-                self._is_output(tree, each) for each in takewhile(lambda each: each != root, (match, *match.parents))
-            ):
+            on_the_way = [each for each in (match, *match.parents) if each.is_relative_to(root)]
+            if any(self._is_output(tree, each) for each in on_the_way if each != root):
                 continue
-            above = frozenset(tree.real(each) for each in match.parents if each.is_relative_to(root))
-            for path in self._files(tree, match, above):
-                found, place = (
-                    _Found(path, path.relative_to(folder), remote.objects[path] if remote else None),
-                    tree.show(folder),
-                )
+            for path in self._files(tree, match, frozenset(map(tree.real, on_the_way[1:]))):
+                found = _Found(path, path.relative_to(folder), remote.objects[path] if remote else None)
                 if self._takes(found.below, path.relative_to(match).parts, place) and self._is_new(tree, found, place):
                     yield found
 

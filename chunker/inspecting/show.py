@@ -59,12 +59,8 @@ def _find(source: WindowSource, id: str | None, index: int | None) -> list[int]:
         return [index] if index < len(source.samples) else []
     if id is None:
         return [int(source.good.argmax())]
-    return sorted(
-        int(samples.sample_index[row])
-        for samples in source.samples.units
-        for row, other in enumerate(samples.values("example_id"))
-        if other == id
-    )
+    named = (unit.sample_index[[each == id for each in unit.values("example_id")]] for unit in source.samples.units)
+    return sorted(np.concatenate(list(named)).tolist())
 
 
 def _describe_windows(
@@ -98,10 +94,8 @@ def _describe_windows(
 
 def _fresh_offsets(source: WindowSource, items: list[dict[str, Any]], context: str) -> list[Array]:
     """Those of each window's context tokens, from the context tokenized and cut once more."""
-    offsets, sizes = (
-        source.tokenizer().encode([context]).offsets,
-        [w["context_end"] - w["context_start"] for w in items],
-    )
+    offsets = source.tokenizer().encode([context]).offsets
+    sizes = [item["context_end"] - item["context_start"] for item in items]
     room = source.target.room(source.spec) - (items[0]["length"] - sizes[0] - source.spec.fixed_tokens)
     first = cut_contexts(np.array([len(offsets)]), np.array([room]), source.config.windows).first
     return [offsets[first[item["window_index"]] :][:size] for item, size in zip(items, sizes, strict=True)]

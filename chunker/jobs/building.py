@@ -95,12 +95,11 @@ def _read_rows(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> Rows:
 
 def _take_rows(plan: Plan, numbers: Array, kept: list[str]) -> tuple[pa.Table, list[Row]]:
     def select(block: pa.Table) -> pa.Table:
-        columns = {KEPT + name: (block[KEPT + name], plan.kept_schema.field(name).type) for name in kept}
-        converted = {
-            name: column if column.type == kind else kept_array("input", name[len(KEPT) :], column.to_pylist(), kind)
-            for name, (column, kind) in columns.items()
-        }
-        return pa.table({name: block[name] for name in ("input", "line", "row")} | converted)
+        columns = {name: block[name] for name in ("input", "line", "row")}
+        for name in kept:
+            own, kind = block[KEPT + name], plan.kept_schema.field(name).type
+            columns[KEPT + name] = own if own.type == kind else kept_array("input", name, own.to_pylist(), kind)
+        return pa.table(columns)
 
     table = plan.spool.take(numbers, select)
     return table, decode_rows(table["row"].to_pylist())
@@ -126,9 +125,8 @@ def _with_rejections(room: Room) -> Samples:
 
 def check_room(job: SplitJob, needed: float) -> None:
     if needed > (free := shutil.disk_usage(job.folder).free):
-        compact = (
-            ", lower windows.stride, or set output.layout: compact" if job.config.output.layout != "compact" else ""
-        )
+        is_compact = job.config.output.layout == "compact"
+        compact = "" if is_compact else ", lower windows.stride, or set output.layout: compact"
         raise ChunkerError(
             f"{job.folder} needs about {size(needed)} more, but its disk has {size(free)} free. "
             f"Free some space{compact}; the same command then resumes."

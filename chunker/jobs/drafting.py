@@ -34,9 +34,8 @@ def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, d
         first = to_json(lists[REJECTED][0]).decode()
         raise DataError(job.about(f"every row is bad ({count(counts.rows, 'row')} read). The first: {first}"))
     small_files = {name: _as_lines(entries) for name, entries in lists.items() if entries}
-    small_files |= {
-        f"tokenizer/{name}": data for name, data in tokenizer.files(job.tokenizer_files.length_limit).items()
-    }
+    for name, data in tokenizer.files(job.tokenizer_files.length_limit).items():
+        small_files[f"tokenizer/{name}"] = data
     draft = Manifest(
         format_version=OUTPUT_VERSION,
         fingerprint="",

@@ -70,14 +70,11 @@ class LockedOutput(Standing):
                 self._check_undisturbed(job)
             if self.pending():
                 return
-            ready = [
-                (job, *draft_manifest(job, self.plans[job.name], self.workers))
-                for job in self.jobs
-                if job.name in self.plans
-            ]
-            announce_splits(self.resolved.output, [job.name for job, _, _ in ready])
-            for job, draft, small_files in ready:
-                self.manifests[job.name] = commit(job.workspace, draft, small_files)
+            planned = [job for job in self.jobs if job.name in self.plans]
+            drafts = [draft_manifest(job, self.plans[job.name], self.workers) for job in planned]
+            announce_splits(self.resolved.output, [job.name for job in planned])
+            for job, draft in zip(planned, drafts, strict=True):
+                self.manifests[job.name] = commit(job.workspace, *draft)
             self.manifests = {job.name: self.manifests[job.name] for job in self.jobs}
             if self.resolved.has_splits:
                 commit_splits(self.resolved.output, {name: each.fingerprint for name, each in self.manifests.items()})

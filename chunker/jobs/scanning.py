@@ -89,14 +89,9 @@ class Scanner:
             checksums |= own_checksums
             blocks += own_blocks
         facts = np.concatenate([np.empty(0, ROW_FACTS), *(facts for _, facts in blocks)])
+        checksums |= {at: _checksum(facts, at) for at in range(len(files)) if at not in checksums}
         inputs = [
-            InputFacts(
-                name=file.name,
-                role=file.role,
-                size=file.size,
-                checksum=checksums.get(at) or _checksum(facts, at),
-                version=file.version,
-            )
+            InputFacts(name=file.name, role=file.role, size=file.size, checksum=checksums[at], version=file.version)
             for at, file in enumerate(files)
         ]
         question_rows = int(np.searchsorted(facts["input"], sum(not file.holds_documents for file in files)))

@@ -45,12 +45,8 @@ class SplitJob:
     @cached_property
     def build_settings(self) -> BuildSettings:
         versions = {"chunker": __version__, "tokenizers": library_version()}
-        return BuildSettings(
-            settings=shaping_settings(self.config),
-            share=self.share,
-            tokenizer=self.tokenizer_files.fingerprint,
-            versions=versions,
-        )
+        settings, tokenizer = shaping_settings(self.config), self.tokenizer_files.fingerprint
+        return BuildSettings(settings=settings, share=self.share, tokenizer=tokenizer, versions=versions)
 
     @property
     def tokenizer_origin(self) -> dict[str, Any]:

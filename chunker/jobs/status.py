@@ -65,13 +65,12 @@ def reasons(job: SplitJob, plan: Plan) -> list[str]:
 
 def _input_changes(old: list[InputFacts], new: list[InputFacts]) -> list[str]:
     before, now = {facts.name: facts for facts in old}, {facts.name: facts for facts in new}
+    both = [name for name in now if name in before]
     changes = {
         "added": [name for name in now if name not in before],
         "removed": [name for name in before if name not in now],
-        "changed": [name for name in now if before.get(name, now[name]).checksum != now[name].checksum],
-        "in another role or under another id": [
-            name for name in now if before.get(name, now[name]).role != now[name].role
-        ],
+        "changed": [name for name in both if before[name].checksum != now[name].checksum],
+        "in another role or under another id": [name for name in both if before[name].role != now[name].role],
     }
     found = [f"input {change}: {listing(names, 3)}" for change, names in changes.items() if names]
     return ["the input's order changed"] if list(before) != list(now) and not found else found

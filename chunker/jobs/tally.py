@@ -47,9 +47,8 @@ def _repairs(job: SplitJob, plan: Plan, room: Room) -> Iterator[dict[str, Any]]:
         for answer in room.samples.answers(row):
             if answer.note:
                 given = {"text": answer.text, "answer_start": answer.answer_start, "start": answer.start}
-                yield (
-                    place | given | {"action": "dropped" if answer.start is None else "repaired", "reason": answer.note}
-                )
+                action = "dropped" if answer.start is None else "repaired"
+                yield place | given | {"action": action, "reason": answer.note}
 
 
 def origin_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> tuple[InputFile, int]:

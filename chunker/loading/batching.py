@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from chunker.arrays import Array
 from chunker.errors import warn
-from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, check_positive, collator_for, padded_batch
+from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, check_positive, padded_batch
 from chunker.loading.epoch import SharedEpoch
 from chunker.loading.order import Order
 from chunker.loading.selection import Selection
-from chunker.loading.windows import OutputOrWindows, selection_of
+from chunker.loading.windows import OutputOrWindows, open, selection_of
 
 
 class _Batches:
@@ -87,12 +87,10 @@ def batches(
         raise ValueError(f'rank must be "auto" or from 0 to world_size - 1, but {rank=} and {world_size=}')
     if start_step < 0:
         raise ValueError(f"start_step counts from 0, so it cannot be {start_step}")
-    selection = selection_of(output, split)
-    collator = collator_for(
-        selection.source.setup, padding, max_length, pad_to_multiple_of, padding_side, return_tensors
-    )
+    windows = open(output, split=split)
+    collator = Collator.from_output(windows, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
     order = Order(batch_size, seed if shuffle else None, group_by_length, rank, world_size, drop_last)
-    return _Batches(selection, collator, order, epoch, start_step, with_rows)
+    return _Batches(selection_of(windows), collator, order, epoch, start_step, with_rows)
 
 
 def _distributed_rank() -> tuple[int, int]:

@@ -36,8 +36,6 @@ def assembled_dataset(selection: Selection) -> Any:
                 writer.write_batch(batch)
         file.flush()
         windows = pa.ipc.open_stream(map_file(Path(file.name))).read_all()
-    settings = source.config.model_dump_json()
-    content = output and digests.of_values(
-        output.manifest.fingerprint, settings, digests.of_bytes(selection.rows.astype(int).tobytes())
-    )
+    settings, rows = source.config.model_dump_json(), digests.of_bytes(selection.rows.astype(int).tobytes())
+    content = output and digests.of_values(output.manifest.fingerprint, settings, rows)
     return Dataset(table.InMemoryTable(windows), fingerprint=content)

@@ -112,9 +112,8 @@ class Selection:
         # The samples of format 1 cannot be cut again.
         stored, lengths = self.output.manifest.counts, source.numbers("length", source.kept_rows)
         dropped = stored.dropped_windows + stored.windows - len(lengths)
-        return stored.model_copy(
-            update={"windows": len(lengths), "tokens": int(lengths.sum()), "dropped_windows": dropped}
-        )
+        changed = {"windows": len(lengths), "tokens": int(lengths.sum()), "dropped_windows": dropped}
+        return stored.model_copy(update=changed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         choice = self.chosen, self.draw, self.epoch

@@ -37,9 +37,8 @@ class RemoteTree(Tree):
         fixed = url.rfind("/", 0, wildcard.start()) + 1 if wildcard else len(url)
         location, self.identity = Location(url[:fixed]), f"url {hidden_identity(url[:fixed])}"
         self.pattern, self._location = _as_path(location, url[fixed:]), location
-        self.objects = {
-            each.path: each for each in (RemoteObject(location, *item) for item in _listing(location).items())
-        }
+        listed = (RemoteObject(location, key, facts) for key, facts in _listing(location).items())
+        self.objects = {each.path: each for each in listed}
         self._folders = defaultdict[Path, set[Path]](set, {Path("/"): set()})
         for path in self.objects:
             while path != path.parent and path not in self._folders[path.parent]:

@@ -57,6 +57,5 @@ def cache_folder(purpose: str, url: str) -> Path:
 
 def own_folder(parent: Path, url: str) -> Path:
     plain = public_url(url).rstrip("/")
-    return (
-        parent / f"{re.sub(r'[^A-Za-z0-9]+', '-', plain)[-60:]}-{digests.of_values(plain)[:16]}{hidden_identity(url)}"
-    )
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", plain)[-60:]
+    return parent / f"{readable}-{digests.of_values(plain)[:16]}{hidden_identity(url)}"

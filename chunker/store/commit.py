@@ -9,14 +9,7 @@ from pathlib import Path
 from chunker import digests
 from chunker.freshness import is_there, make_folder
 from chunker.store import folder as names
-from chunker.store.manifest import (
-    OUTPUT_VERSION,
-    FileFacts,
-    Manifest,
-    SplitsManifest,
-    as_json,
-    read_manifest,
-)
+from chunker.store.manifest import OUTPUT_VERSION, FileFacts, Manifest, SplitsManifest, as_json, read_manifest
 from chunker.store.output import committed, committed_fingerprint
 from chunker.store.workspace import Workspace
 from chunker.store.writing import sync, write_file
@@ -30,9 +23,8 @@ def commit(workspace: Workspace, draft: Manifest, small_files: dict[str, bytes])
     files = draft.files | {name: FileFacts.of(data) for name, data in small_files.items()}
     fingerprint = digests.of_values(draft.model_copy(update={"files": files}).model_dump(mode="json"))
     state = _state(fingerprint, draft)
-    manifest = draft.model_copy(
-        update={"fingerprint": fingerprint, "files": files | {names.STATE: FileFacts.of(state)}}
-    )
+    files[names.STATE] = FileFacts.of(state)
+    manifest = draft.model_copy(update={"fingerprint": fingerprint, "files": files})
     install(workspace, draft.files, small_files | {names.MANIFEST: as_json(manifest), names.STATE: state})
     return manifest
 

@@ -51,10 +51,10 @@ def _update_split(split: PublishedSplit, folder: Path) -> None:
 
     def is_sound(name: str) -> bool:
         path, facts = workspace.locate(name), manifest.files[name]
-        is_known = cached and cached.manifest.files.get(name) == facts
-        return has_size(path, facts) and (
-            bool(is_known and path.stat().st_mtime_ns <= checked) or digests.of_file(path) == facts.checksum
-        )
+        if not has_size(path, facts):
+            return False
+        is_known = cached and cached.manifest.files.get(name) == facts and path.stat().st_mtime_ns <= checked
+        return bool(is_known) or digests.of_file(path) == facts.checksum
 
     def fetch(name: str) -> None:
         file = TempFile.inside(workspace.path)
@@ -67,13 +67,8 @@ def _update_split(split: PublishedSplit, folder: Path) -> None:
             file.path.unlink(missing_ok=True)
 
     unsound = [name for name in manifest.files if not is_sound(name)]
-    if (
-        cached
-        and cached.manifest == manifest
-        and checked > 10**9  # until it is settled, a manifest is dated one second into 1970
-        and not unsound
-        and not any(workspace.path.glob("*.arrow"))
-    ):
+    is_settled = checked > 10**9  # until then, a manifest is dated one second into 1970
+    if cached and cached.manifest == manifest and is_settled and not (unsound or any(workspace.path.glob("*.arrow"))):
         return
     workspace.discard_except({unit.key for unit in manifest.units})
     transfer_all(fetch, filter(names.is_unit_file, unsound))

@@ -94,9 +94,8 @@ class Manifest(BaseModel, frozen=True):
 
     @property
     def build_settings(self) -> BuildSettings:
-        return BuildSettings(
-            settings=self.settings, share=self.share, tokenizer=self.tokenizer.fingerprint, versions=self.versions
-        )
+        tokenizer = self.tokenizer.fingerprint
+        return BuildSettings(settings=self.settings, share=self.share, tokenizer=tokenizer, versions=self.versions)
 
     @property
     def layout(self) -> str:

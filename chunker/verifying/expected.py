@@ -66,9 +66,8 @@ class Expected:
         asked = self.lengths(self.question).clip(0, settings.max_question_tokens)
         rooms = (settings.max_length - self.spec.fixed_tokens - asked).tolist()
         bounds, firsts, sizes = [0], list[int](), list[int]()
-        for length, room, is_chunked in zip(
-            self.lengths(self.context).tolist(), rooms, self.samples.readable, strict=True
-        ):
+        lengths = self.lengths(self.context).tolist()
+        for length, room, is_chunked in zip(lengths, rooms, self.samples.readable, strict=True):
             # A further window is due while the one before it has stopped short of the end.
             later = range(room - settings.stride, length - settings.stride, max(room - settings.stride, 1))
             own = [0, *(later if length > room else ())][: settings.max_windows] if is_chunked else []

@@ -86,10 +86,8 @@ def _window_rules(
     begin, stop, length = (to_numpy(batch[name]) for name in ("context_start", "context_end", "length"))
     differ = [np.diff(to_numpy(batch[name].offsets)) != length for name in _LIST_COLUMNS if name in names]
     yield "has columns of different lengths", np.any(differ, axis=0)
-    yield (
-        "has its context out of bounds",
-        (begin < 0) | (stop <= begin) | (stop > length) | (length > settings.max_length),
-    )
+    is_outside = (begin < 0) | (stop <= begin) | (stop > length) | (length > settings.max_length)
+    yield "has its context out of bounds", is_outside
     yield "does not overlap its neighbour by the stride", stop - begin != size
 
     question, context = spec.slot("question") or 0, spec.slot("context") or 0
@@ -140,10 +138,8 @@ def _wrong_label(expected: Expected, table: pa.Table, rows: Array, first: Array)
     stored = list(zip(*(table[name].to_pylist() for name in ("has_answer", *rule.columns)), strict=True))
     at = 0
     for (row, low, size), copies in groupby(zip(rows.tolist(), first.tolist(), (stop - begin).tolist(), strict=True)):
-        answers = expected.labels(row, low, low + size)
-        due = [(True, *rule.label(each, int(begin[at]) - low)) for each in answers] or [
-            (False, *rule.no_label(cls[at]))
-        ]
+        labels = [(True, *rule.label(each, int(begin[at]) - low)) for each in expected.labels(row, low, low + size)]
+        due = labels or [(False, *rule.no_label(cls[at]))]
         if stored[at : at + len(list(copies))] != due:
             return at
         at += len(due)

@@ -30,9 +30,8 @@ class AnswerTable:
         target: Target,
     ) -> None:
         answers, self._per_row = list(chain.from_iterable(of_rows)), np.array(list(map(len, of_rows)), np.int64)
-        self._fields: dict[str, list[Any]] = {
-            name: list(map(itemgetter(at), answers)) for at, name in enumerate(PlacedAnswer._fields)
-        }
+        names = enumerate(PlacedAnswer._fields)
+        self._fields: dict[str, list[Any]] = {name: list(map(itemgetter(at), answers)) for at, name in names}
         self._document, self._documents, self._tokens = np.repeat(context, self._per_row), documents, tokens
         self._start, has_place = _numbers_or_none(self._fields["start"])
         self._end, _ = _numbers_or_none(self._fields["end"])

@@ -48,9 +48,7 @@ class WindowIndex:
                 parts[name].append(narrowed(values))
             windows_before, answers_before = windows_before + len(windows.label), answers_before + len(unit.answer_rows)
         self._of_windows = [np.concatenate(parts.pop(name)) for name in ("window_index", "first", "size", "label")]
-        self._of_samples = [
-            samples.in_order(parts.pop(name)) for name in ("context_at", "question_at", "question_size")
-        ]
+        self._of_samples = [samples.in_order(parts.pop(key)) for key in ("context_at", "question_at", "question_size")]
         self._bounds = bounds_of(samples.in_order(parts.pop("count")))  # of each sample's rows
         self._shift = narrowed(samples.in_order(parts.pop("start")) - self._bounds[:-1])  # from those to their places
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from chunker.answering import models
 from chunker.answering.answers import Answer, Candidate
-from chunker.arrays import Array, run_starts, slices
+from chunker.arrays import Array, run_bounds, slices
 from chunker.loading.collator import Side, check_positive
 from chunker.loading.selection import Selection
 
@@ -62,18 +62,16 @@ class Answerer(ABC):
 
     def whole_samples(self, rows: Array, windows: int) -> Iterator[slice]:
         """Stretches of the rows that have about this many windows, and end between samples."""
-        bounds = np.append(np.flatnonzero(run_starts(self.selection.source.numbers("sample_index", rows))), len(rows))
+        bounds = run_bounds(self.selection.source.numbers("sample_index", rows))
         return (slice(int(bounds[part.start]), int(bounds[part.stop])) for part in slices(np.diff(bounds), windows))
 
     def answers(self, rows: Array, readings: list[Any]) -> Iterator[Answer]:
         source = self.selection.source
         owners = source.numbers("sample_index", rows)
-        (starts,) = run_starts(owners).nonzero()
+        bounds = run_bounds(owners)
         names = ["example_id", "question", "document_id", *map(source.stored_name, source.kept.names)]
-        about = zip(*(source.samples.take(name, owners[starts]).to_pylist() for name in names), strict=True)
-        for (low, high), (id, question, document_id, *values) in zip(
-            pairwise([*starts, len(rows)]), about, strict=True
-        ):
+        about = zip(*(source.samples.take(name, owners[bounds[:-1]]).to_pylist() for name in names), strict=True)
+        for (low, high), (id, question, document_id, *values) in zip(pairwise(bounds), about, strict=True):
             index = int(owners[low])
             candidates, spans, null = self._judge(readings[low:high], source.samples.context(index))
             best = candidates[0] if candidates else null

@@ -79,9 +79,8 @@ class _Argilla(_Annotations):
     def _statuses(self, record: Record, annotations: list[Any]) -> list[Any]:
         """The flat export has them in a list of their own."""
         flat = cells.container_in(record.get(f"{self._path}.status"))
-        return (
-            flat if isinstance(flat, list) and len(flat) == len(annotations) else super()._statuses(record, annotations)
-        )
+        fits = isinstance(flat, list) and len(flat) == len(annotations)
+        return list(flat) if fits else super()._statuses(record, annotations)
 
 
 def adapter_for(answers: str) -> Adapter:

@@ -122,9 +122,8 @@ def parquet_records(
     metadata, names = plain.metadata, plain.schema_arrow.names
     columns = [name for name in names if wanted is None or any(is_within(path, name) for path in wanted)]
     leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
-    sharing = (
-        _open_parquet(file, metadata=metadata, read_dictionary=[text]) if text in names and text in leaves else None
-    )
+    is_plain_text = text in names and text in leaves
+    sharing = _open_parquet(file, metadata=metadata, read_dictionary=[text]) if is_plain_text else None
     for at in range(metadata.num_row_groups) if groups is None else groups:
         group = metadata.row_group(at)
         chunk = group.column(leaves.index(text)) if text in leaves else None

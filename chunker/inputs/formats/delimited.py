@@ -126,11 +126,7 @@ def _fault(cells: list[str], columns: int, needed: int, lines: list[str], ends_i
     if len(cells) < needed:
         hint = f"; {_RAW_HINT}" if '"' in lines[0] else ""
         return f"it ends after {len(cells)} of {columns} fields; write empty ones too, and quote line breaks{hint}"
-    if (
-        len(lines) > 1
-        and columns > 1
-        and all(line.count("\t") == columns - 1 for line in lines)
-        and (any("\t" in cell for cell in cells))
-    ):
+    look_like_rows = len(lines) > 1 and columns > 1 and all(line.count("\t") == columns - 1 for line in lines)
+    if look_like_rows and any("\t" in cell for cell in cells):
         return f"a quote joins several lines, each of which looks like a row; {_RAW_HINT}"
     return None

@@ -63,6 +63,7 @@ def write_workloads(data: Path, folder: Path) -> None:
         "chinese": (chinese(paragraphs, number, of_paragraphs) for number in range(200)),
         "cuad-tenth": (row for row in cuad if row["title"] in tenth),
     }
+    folder.mkdir(parents=True, exist_ok=True)
     for name, rows in workloads.items():
         with (folder / f"{name}.jsonl").open("w", encoding="utf-8") as file:
             file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)

@@ -53,3 +53,42 @@ def test_the_rank_comes_from_the_launcher(windows, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     found, told = (chunker.batches(windows, 4, rank=r, world_size=2, return_tensors="np") for r in ("auto", 1))
     assert ids(found) == ids(told)
+
+
+def test_a_loaders_epoch_is_its_own(windows):
+    drawn = windows.resample()
+    first = chunker.batches(drawn, 4, return_tensors="np")
+    before, own = ids(first), places(drawn)
+    second = chunker.batches(drawn, 4, epoch=1, return_tensors="np")
+    assert ids(second) != before
+    second.set_epoch(2)
+    assert ids(first) == before
+    assert places(drawn) == own
+
+
+def test_a_loader_without_an_epoch_follows_its_windows(windows):
+    drawn = windows.resample()
+    following, later = (chunker.batches(drawn, 4, epoch=n, return_tensors="np") for n in (None, 1))
+    assert ids(following) != ids(later)
+    drawn.set_epoch(1)
+    assert ids(following) == ids(later)
+
+
+def test_a_selection_of_resampled_windows_has_an_epoch_of_its_own(windows):
+    drawn = windows.resample()
+    chosen, of_all = drawn.select(drawn.column("sample_index") < 10), places(drawn)
+    before, answered = places(chosen), places(chosen.select(chosen.column("has_answer")))
+    assert before == [place for place in of_all if place[0] < 10]
+    chosen.set_epoch(1)
+    assert places(chosen) != before
+    assert len(chosen) == len(before)
+    assert set(answered) < set(places(chosen))
+    assert chosen.column("sample_index").max() < 10
+    assert places(drawn) == of_all
+    chosen.set_epoch(0)
+    assert places(chosen) == before
+
+
+def test_rows_of_another_epoch_than_that_of_the_windows_are_a_warning(windows):
+    with pytest.warns(chunker.ChunkerWarning, match=r"set_epoch\(1\) on the Windows too"):
+        len(chunker.batches(windows.resample(), epoch=1, with_rows=True, return_tensors="np"))

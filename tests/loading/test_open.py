@@ -1,5 +1,6 @@
 """`chunker.open`: windows as a data set, also at other settings than those of the run."""
 
+import gc
 import pickle
 
 import datasets
@@ -10,6 +11,7 @@ import chunker
 from tests.support import NUMBERS, Project, decode_labels, label_logits, row
 
 COMPACT = {"layout": "compact"}
+OTHER_SETTINGS = {"windows.max_length": 30, "windows.question_first": False}
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +65,18 @@ def test_logits_of_other_settings_are_refused(built):
         chunker.decode(built.output, *label_logits(batch))
 
 
+def test_decoding_does_not_depend_on_which_windows_are_alive(built):
+    (right,) = chunker.batches(built.output, 100, return_tensors="np")
+    others = [chunker.open(built.output, overrides={key: value}) for key, value in OTHER_SETTINGS.items()]
+    (wrong,) = chunker.batches(others[0], 100, return_tensors="np")
+    for _ in ("while they are alive", "once they are gone"):
+        assert chunker.decode(built.output, *label_logits(right))[0].text == "10"
+        with pytest.raises(ValueError, match="Windows that"):
+            chunker.decode(built.output, *label_logits(wrong))
+        others.clear()
+        gc.collect()
+
+
 def test_the_looking_commands_take_other_settings(built):
     assert built.invoke_json("stats", "out", "--set", "windows.max_length=100")["windows"] == 3
     assert len(built.invoke_json("show", "out", "ten", "--set", "windows.max_length=100")["windows"]) == 1
@@ -103,6 +117,18 @@ def test_negatives_are_thinned_alike_in_both_layouts(project):
             results.append((windows.to_dataset().to_list(), chunker.score(windows, decode_labels(windows))))
     assert results[0] == results[1]
     assert len(results[0][0]) < 21
+
+
+def test_stats_and_show_thin_negatives_as_open_does(either):
+    either.run([row(NUMBERS, ("10", 18), id="ten"), row()])
+    windows = chunker.open(either.output, overrides={"labels.negatives": 0.3})
+    stats = either.invoke_json("stats", "out", "--set", "labels.negatives=0.3")
+    shown = either.invoke_json("show", "out", "ten", "--set", "labels.negatives=0.3")["windows"]
+    assert 2 < len(windows) < 20
+    assert (stats["windows"], stats["dropped_windows"]) == (len(windows), 20 - len(windows))
+    assert stats["tokens"] == windows.column("length").sum()
+    own = windows.select(windows.column("example_id") == "ten")
+    assert [window["window_index"] for window in shown] == own.column("window_index").tolist()
 
 
 def test_the_models_limit_is_a_warning_also_when_nothing_is_built(project):

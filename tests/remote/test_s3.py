@@ -17,6 +17,7 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from types import SimpleNamespace
 
+import datasets
 import pytest
 
 import chunker
@@ -124,6 +125,51 @@ def test_input_as_a_file_a_folder_or_a_glob(project, s3):
         assert project.chunk(input={"path": f"{s3.url}/{path}"}) == expected
     with pytest.raises(chunker.ConfigError, match="nothing matches s3://"):
         project.run(input={"path": f"{s3.url}/i"})
+
+
+def read_from(project, s3, path):
+    """The ids in their order and the number of warnings, from the project's folder and from a copy of it on S3."""
+    for name, data in snapshot(project.folder / "data").items():
+        if data is not False:
+            s3.put(f"data/{name}", data)
+    results = []
+    for place in (path, f"{s3.url}/{path}"):
+        summary = project.configure(input={"path": place}).invoke_json("run", project.config)
+        results.append(([window["example_id"] for window in project.windows()], len(summary["warnings"])))
+    return results
+
+
+@pytest.mark.parametrize(
+    ("names", "path", "read", "warnings"),
+    [
+        (["a[1].jsonl", "a1.jsonl"], "data/a[1].jsonl", ["a[1].jsonl"], 0),
+        (["a1.jsonl", "a2.jsonl"], "data/a[1].jsonl", ["a1.jsonl"], 0),
+        (["a-b.jsonl", "a/b.jsonl"], "data", ["a/b.jsonl", "a-b.jsonl"], 0),
+        (["README.md", "a/b.jsonl", "c.jsonl"], "data/**", ["a/b.jsonl", "c.jsonl"], 1),
+        (["_a.jsonl", ".b/c.jsonl", "d/e.jsonl"], "data/**/*.jsonl", ["_a.jsonl", "d/e.jsonl"], 0),
+    ],
+)
+def test_the_same_files_are_read_as_from_disk(project, s3, names, path, read, warnings):
+    for name in names:
+        project.write(f"data/{name}", [row("a", id=name)])
+    assert read_from(project, s3, path) == [(read, warnings)] * 2
+
+
+def test_documents_come_in_the_same_order_as_from_disk(project, s3):
+    project.write("in.jsonl", [{"question": "Which?"}])
+    for name in ("a-b.txt", "a/b.txt"):
+        s3.put(f"data/{name}", project.write(f"data/{name}", name).read_bytes())
+    for path in ("data", f"{s3.url}/data"):
+        windows = project.chunk(input={"documents": {"path": path, "pairing": "all"}})
+        assert [window["document_id"] for window in windows] == ["a/b", "a-b"]
+
+
+def test_a_data_set_that_was_saved_again_with_fewer_shards(project, s3):
+    for ids, shards in ((["old", "older", "oldest"], 3), (["new"], 1)):
+        rows = datasets.Dataset.from_list([row("a", id=id) for id in ids])
+        rows.save_to_disk(project.folder / "data", num_shards=shards)
+    assert len(list(project.folder.glob("data/*.arrow"))) == 4
+    assert read_from(project, s3, "data") == [(["new"], 0)] * 2
 
 
 def test_every_format_and_documents(project, s3):

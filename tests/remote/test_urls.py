@@ -76,6 +76,23 @@ def test_files_folders_and_redirects_on_the_web(project, web):
     assert "HTTP 404" in error
 
 
+@pytest.mark.parametrize(
+    ("path", "read"),
+    [
+        ("data/", ["a.jsonl", "b c.jsonl", "httpd.jsonl"]),
+        ("data/b *.jsonl", ["b c.jsonl"]),
+        ("data/h*", ["httpd.jsonl"]),
+    ],
+)
+def test_links_as_web_servers_write_them(project, web, path, read):
+    for name in ("a.jsonl", "b c.jsonl", "httpd.jsonl"):
+        project.write(f"data/{name}", [row("a", id=name)])
+    links = ["../", "?C=N;O=D", "./a.jsonl", "b%20c.jsonl", "httpd.jsonl", "/data/httpd.jsonl"]
+    project.write("data/index.html", "".join(f'<a href="{link}">a file</a>' for link in links))
+    project.configure(input={"path": f"{web[0]}/{path}"}).cli("run", project.config)
+    assert [window["example_id"] for window in project.windows()] == read
+
+
 def test_an_output_on_the_web_can_be_read_but_not_written(project, web):
     project.run([row()])
     assert project.ask("stats", f"{web[0]}/out")["windows"] == 10

@@ -2,7 +2,7 @@
 
 from chunker.guessing.guess import NAMED_SECONDS, Guess
 from chunker.guessing.trials import Trial
-from chunker.inputs.adapters.annotations import adapter_for
+from chunker.inputs.adapters.annotations import verdict_columns
 from chunker.inputs.fields import overlap
 from chunker.text import listing
 
@@ -53,7 +53,7 @@ def _rivals(best: Trial, ranked: list[Trial]) -> list[Trial]:
     rivals: list[Trial] = []
     for trial in ranked:
         is_related = trial.fits and (trial.lies_inside(best) or best.lies_inside(trial))
-        is_written = trial.is_called_answer and trial.answers and trial.column not in adapter_for(best.column).columns
+        is_written = trial.is_called_answer and trial.answers and trial.column not in verdict_columns(best.column)
         is_likely = trial.is_credible and (trial.fits or is_written)  # the latter in free words
         is_part = "answers" not in trial.columns and overlap(trial.column, best.column)
         is_new = not any(trial.agrees_with(each) for each in (best, *rivals))

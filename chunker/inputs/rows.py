@@ -7,7 +7,7 @@ from operator import methodcaller
 from typing import Any, NamedTuple
 
 from chunker.config.schema import Input
-from chunker.inputs.adapters.annotations import Adapter, adapter_for
+from chunker.inputs.adapters.annotations import accepted, verdict_columns
 from chunker.inputs.adapters.exploding import Item
 from chunker.inputs.adapters.nested import ALIASES, IMPOSSIBLE, ONLY_ALIASES
 from chunker.inputs.answers import UnreadableError, as_text
@@ -89,13 +89,17 @@ class Roles:
     @cached_property
     def wanted(self) -> list[str]:
         """Also those that may qualify the answers."""
-        marks = [*self._in_items(IMPOSSIBLE), *self._in_items(ALIASES), *self._adapter.columns] if self.answers else []
+        marks = [*self._in_items(IMPOSSIBLE), *self._in_items(ALIASES), *self._verdicts] if self.answers else []
         return list(dict.fromkeys([*self.named, *marks, *self.explode]))
 
     @cached_property
-    def _adapter(self) -> Adapter:
+    def _answers_path(self) -> str:
         names_offsets_alone = len(self.answers) > 1 and len(self.starts) == 1
-        return adapter_for(self.starts[0] if names_offsets_alone else self.answers[0])
+        return self.starts[0] if names_offsets_alone else self.answers[0]
+
+    @cached_property
+    def _verdicts(self) -> list[str]:
+        return verdict_columns(self._answers_path)
 
     def _in_items(self, field: str) -> tuple[str, ...]:
         """Where a field about the answers may be: in an exploded item, or else in its record."""
@@ -137,7 +141,7 @@ class Roles:
         is_impossible = _first_value(record, self._in_items(IMPOSSIBLE)) if self.explode else record.get(IMPOSSIBLE)
         if not self.answers or str(is_impossible).strip().lower() in ("true", "1", "1.0", "yes"):
             return ()
-        record = self._adapter(record)
+        record = accepted(record, self._answers_path) if self._verdicts else record
         answers = _first_value(record, self.answers)
         aliases = _first_value(record, self._in_items(ALIASES)) if self.explode else record.get(ALIASES)
         only_aliases = record.get(ONLY_ALIASES) is True

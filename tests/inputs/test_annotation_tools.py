@@ -136,3 +136,21 @@ def test_one_span_without_a_text_that_cuts_a_word_is_a_warning(project, context)
         assert project.run(rows, windows={"max_length": 64})["word_cutting_spans"] == 1
     (kind,) = project.invoke_json("check", project.config)["findings"]["widened_answers"]
     assert kind["examples"][0]["line"] == 21
+
+
+KEPT, DISCARDED = {"text": "Bergen"}, {"text": "ferry"}
+
+
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
+@pytest.mark.parametrize(
+    ("cells", "path"),
+    [
+        ({"spans": '[{"text": "Bergen"}]'}, "spans.*.text"),
+        ({"spans": [{"value": KEPT, "status": "submitted"}, {"value": DISCARDED, "status": "draft"}]}, "spans.*.value"),
+        ({"marks": [KEPT, DISCARDED], "marks.status": ["submitted", "discarded"]}, "marks.*.text"),
+    ],
+)
+def test_the_rules_for_a_list_of_annotations_hold_whatever_it_is_called(project, cells, path):
+    usual = PAIR | {path.partition(".")[0]: [KEPT | {"value": KEPT}]}
+    summary = project.run([usual, PAIR | cells], input={"columns": {"answers": path}})
+    assert (summary["answers"], summary["unanswerable"]) == (2, 0)

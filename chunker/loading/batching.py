@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from chunker.arrays import Array
-from chunker.errors import warn
 from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, check_positive, padded_batch
 from chunker.loading.epoch import SharedEpoch
 from chunker.loading.order import Order
@@ -28,15 +27,11 @@ class _Batches:
     def set_epoch(self, epoch: int) -> None:
         """Go on to this epoch's order and, for resampled windows, its negatives."""
         self._epoch.set(epoch)
-        if self._epoch_of_rows:  # row numbers are those of the Windows, so these must have the same negatives
-            self._epoch_of_rows.set(epoch)
 
     def _steps(self) -> list[Array]:
         """The rows of each of this rank's batches."""
         epoch, (first_epoch, first_step) = self._epoch.get(), self._start
         if not self._latest or self._latest[0] != epoch:
-            if self._epoch_of_rows and self._epoch_of_rows.get() != epoch:
-                warn(f"these batches are of epoch {epoch}; to use their rows, set_epoch({epoch}) on the Windows too")
             steps = self._order.steps(len(self._selection.rows), lambda: self._selection.numbers("length"), epoch)
             self._latest = epoch, steps[first_step if epoch == first_epoch else 0 :]
         return self._latest[1]
@@ -46,6 +41,8 @@ class _Batches:
 
     def __getitem__(self, step: int) -> Any:
         rows = self._steps()[step]
+        if self._epoch_of_rows:  # row numbers are those of the Windows, so these must have the same negatives
+            self._epoch_of_rows.set_without_followers(self._epoch.get())
         batch = padded_batch(self._collator, self._selection.source, self._selection.rows[rows])
         return (batch, rows.copy()) if self._with_rows else batch
 

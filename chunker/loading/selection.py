@@ -99,7 +99,7 @@ class Selection:
 
     def resample(self, negatives_per_answer: float, seed: int) -> "Selection":
         chosen = self.rows if self.draw and self.draw.selected else self.chosen
-        return replace(self, chosen=chosen, draw=Draw(negatives_per_answer, seed), epoch=SharedEpoch())
+        return replace(self, chosen=chosen, draw=Draw(negatives_per_answer, seed), epoch=SharedEpoch(0))
 
     @cached_property
     def counts(self) -> Counts:

@@ -89,6 +89,11 @@ def test_a_selection_of_resampled_windows_has_an_epoch_of_its_own(windows):
     assert places(chosen) == before
 
 
-def test_rows_of_another_epoch_than_that_of_the_windows_are_a_warning(windows):
-    with pytest.warns(chunker.ChunkerWarning, match=r"set_epoch\(1\) on the Windows too"):
-        len(chunker.batches(windows.resample(), epoch=1, with_rows=True, return_tensors="np"))
+def test_row_numbers_name_the_batchs_windows_whichever_epoch_each_loader_has(windows):
+    drawn = windows.resample()
+    loaders = [chunker.batches(drawn, 4, epoch=n, with_rows=True, return_tensors="np") for n in (None, 1, 2)]
+    before = [ids(batch for batch, _ in loader) for loader in loaders]
+    assert before[0] != before[1] != before[2]
+    for loader, expected in zip(loaders, before, strict=True):
+        collator = chunker.Collator.from_output(drawn, return_tensors="np")
+        assert ids(collator([drawn[at] for at in rows]) for _, rows in loader) == expected

@@ -1,7 +1,7 @@
 """Padding at load time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,21 +10,15 @@ from chunker.arrays import Array, Ragged
 from chunker.loading.tensors import as_array, as_tensors
 from chunker.loading.windows import OutputOrWindows, setups_of
 from chunker.windows.source import Setup, WindowSource
-from chunker.windows.targets import target_of
+from chunker.windows.targets import LABEL_PADDING
 from chunker.windows.targets.base import PaddingRule
-from chunker.windows.targets.span import SpanTarget
-from chunker.windows.targets.text import TextTarget
 
 PaddingMode: TypeAlias = Literal["longest", "max_length"]
 Side: TypeAlias = Literal["right", "left"]
 TensorKind: TypeAlias = Literal["pt", "np"]
 
 INPUT_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "global_attention_mask")
-_USUAL_RULES: dict[str, PaddingRule] = {
-    **dict.fromkeys(INPUT_COLUMNS, "as_ids"),
-    **SpanTarget.padding,
-    **TextTarget.padding,
-}
+_RULES: dict[str, PaddingRule] = {**dict.fromkeys(INPUT_COLUMNS, "as_ids"), **LABEL_PADDING}
 IGNORED_LABEL = -100
 
 
@@ -50,7 +44,6 @@ class Collator:
     pad_to_multiple_of: int | None = None
     padding_side: Side = "right"
     return_tensors: TensorKind = "pt"
-    _rules: dict[str, PaddingRule] = field(default_factory=_USUAL_RULES.copy, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("pad_token_id", "pad_token_type_id"):
@@ -85,15 +78,15 @@ class Collator:
     def __call__(self, features: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> dict[str, Any]:
         """Takes a list of windows, or a dict of columns such as `dataset[:8]`."""
         if isinstance(features, Mapping):
-            given = {name: features[name] for name in self._rules if name in features}
+            given = {name: features[name] for name in _RULES if name in features}
         else:
             windows = list(features)
-            given = {name: [w.get(name) for w in windows] for name in self._rules if any(name in w for w in windows)}
+            given = {name: [w.get(name) for w in windows] for name in _RULES if any(name in w for w in windows)}
         if not len(given.get("input_ids", ())):
             raise ValueError("a batch needs at least one window with input_ids")
         columns: dict[str, Any] = {}
         for name, values in given.items():
-            rows, rule = [_flat(name, value) for value in values], self._rules[name]
+            rows, rule = [_flat(name, value) for value in values], _RULES[name]
             # `labels` may also hold a class or a number.
             if rule == "position" or (name not in INPUT_COLUMNS and all(as_array(value).ndim == 0 for value in values)):
                 columns[name] = np.concatenate([row.reshape(1) for row in rows])
@@ -115,13 +108,12 @@ def collator_for(
         pad_to_multiple_of=multiple,
         padding_side=side,
         return_tensors=tensors,
-        _rules=_USUAL_RULES | target_of(setup.config).padding,
     )
 
 
 def padded_batch(collator: Collator, source: WindowSource, rows: Array) -> dict[str, Any]:
     """What the collator makes of these windows, without a Python object for each."""
-    names = [name for name in (*source.token_columns, *source.number_columns) if name in collator._rules]
+    names = [name for name in (*source.token_columns, *source.number_columns) if name in _RULES]
     return _pad(collator, source.read(rows, names))
 
 
@@ -146,7 +138,7 @@ def _pad(collator: Collator, columns: dict[str, Any]) -> dict[str, Any]:
     }
     batch = {}
     for name, column in columns.items():
-        rule = collator._rules[name]
+        rule = _RULES[name]
         if rule == "position":
             batch[name] = column.astype(np.int64) + (width - lengths if is_left else 0)
         elif not isinstance(column, Ragged):
@@ -154,8 +146,8 @@ def _pad(collator: Collator, columns: dict[str, Any]) -> dict[str, Any]:
         else:
             places = real if rule == "as_ids" else _real_places(column.lengths, column.lengths.max())
             batch[name] = _filled(column.values, places, fill.get(name, IGNORED_LABEL))
-    if "attention_mask" not in batch:
-        batch["attention_mask"] = real.astype(np.int64)
+    inputs = {name: batch[name] for name in batch if name in INPUT_COLUMNS}
+    batch = inputs | {"attention_mask": batch.get("attention_mask", real).astype(np.int64)} | batch
     return as_tensors(batch) if collator.return_tensors == "pt" else batch
 
 

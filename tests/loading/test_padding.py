@@ -177,3 +177,9 @@ def test_every_rank_gets_as_many_batches_and_every_window_is_used(windows, size,
     else:
         assert set(used) == set(range(windows))
         assert len(used) == max(windows, len(rows))
+
+
+def test_a_batch_has_its_inputs_before_its_labels(numbers):
+    names = ["input_ids", "token_type_ids", "attention_mask", "start_positions", "end_positions"]
+    assert list(chunker.batches(numbers, return_tensors="np")[0]) == names
+    assert list(chunker.Collator.from_output(numbers, return_tensors="np")(chunker.open(numbers)[:2])) == names

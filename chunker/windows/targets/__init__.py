@@ -9,6 +9,7 @@ from chunker.windows.targets.span import SpanTarget
 from chunker.windows.targets.text import TextTarget
 
 _TARGETS: dict[str, type[Target]] = {"span": SpanTarget, "text": TextTarget}
+LABEL_PADDING = {name: rule for target in _TARGETS.values() for name, rule in target.padding.items()}
 
 
 def target_of(config: Config, labelled: bool = True) -> Target:

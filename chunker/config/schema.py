@@ -204,6 +204,10 @@ class Labels(Section):
     max_target_tokens: Count | None = None
 
     @property
+    def repairs(self) -> bool:
+        return self.misaligned == "repair"
+
+    @property
     def drops_windows(self) -> bool:
         return self.negatives < 1 or self.partial == "drop"
 

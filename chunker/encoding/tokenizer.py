@@ -15,13 +15,12 @@ from chunker.encoding.encoder import Encoder, Tokens
 from chunker.encoding.spec import TokenizerSpec
 
 
-class Tokenizer:
+class Tokenizer(Encoder):
     """Turns texts into tokens, quickly, and knows what is odd about the result."""
 
     def __init__(self, backend: Backend, spec: TokenizerSpec, new_tokens: int = 0) -> None:
-        self.backend, self.spec, self.rule, self.new_tokens = backend, spec, cut_rule(backend), new_tokens
-        encoder = Encoder(backend, self.rule)
-        self.encode, self.sharing_pieces = encoder.encode, encoder.sharing_pieces
+        super().__init__(backend, cut_rule(backend))
+        self.spec, self.new_tokens = spec, new_tokens
         added = backend.added_tokens()
         matched = [token for token in added if backend.matches(token)]
         unmatched = {token.id for token in added} - {token.id for token in matched}

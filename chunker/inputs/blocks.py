@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -38,14 +38,8 @@ ROW_FACTS = np.dtype(
 )
 _NO_DIGEST = bytes(16)
 _BLOCK_ROWS, _BLOCK_BYTES = 1 << 14, 16 << 20
-
-
-@dataclass(frozen=True)
-class Block:
-    """Consecutive rows of one table."""
-
-    table: pa.Table  # input, line, row (as JSON), text, and the kept columns
-    facts: Array
+# Consecutive rows: a table of their input, line, row (as JSON), text and kept columns, and their ROW_FACTS.
+Block: TypeAlias = tuple[pa.Table, Array]
 
 
 def _encode_row(row: Row) -> bytes:
@@ -152,4 +146,4 @@ class BlockReader:
         for name, values in zip(self.roles.kept, zip(*kept, strict=True), strict=True):
             column = columns[KEPT + name] = kept_array(part.file, name, list(values), scanner.declared_types.get(name))
             self.found.add(FoundColumns(kept_types={name: column.type}), part.file)
-        return Block(pa.table(columns), index)
+        return pa.table(columns), index

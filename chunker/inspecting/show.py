@@ -75,8 +75,10 @@ def _describe_windows(
         raise ConfigError(
             f"--window {unknown[0]}: no such window; the sample has {count(len(set(numbers)), 'window')}{last}"
         )
-    has_offsets = source.config.output.offsets or not items
-    of_windows = source.context_offsets(rows) if has_offsets else _fresh_offsets(source, items, context)
+    if source.config.output.offsets or not items:
+        of_windows = source.context_offsets(rows)
+    else:
+        of_windows = list(map(_fresh_offsets(source, items[0], context).__getitem__, numbers))
     windows: dict[int, dict[str, Any]] = {}
     for item, number, offsets in zip(items, numbers, of_windows, strict=True):
         label = source.target.describe(item, offsets, source.tokenizer) if item.get("has_answer") else None
@@ -92,10 +94,10 @@ def _describe_windows(
     return list(windows.values())
 
 
-def _fresh_offsets(source: WindowSource, items: list[dict[str, Any]], context: str) -> list[Array]:
-    """Those of each window's context tokens, from the context tokenized and cut once more."""
-    offsets = source.tokenizer().encode([context]).offsets
-    sizes = [item["context_end"] - item["context_start"] for item in items]
-    room = source.target.room(source.spec) - (items[0]["length"] - sizes[0] - source.spec.fixed_tokens)
-    first = cut_contexts(np.array([len(offsets)]), np.array([room]), source.config.windows).first
-    return [offsets[first[item["window_index"]] :][:size] for item, size in zip(items, sizes, strict=True)]
+def _fresh_offsets(source: WindowSource, item: dict[str, Any], context: str) -> list[Array]:
+    """Those of the context's tokens in each window of this item's sample, tokenized and cut once more."""
+    offsets, size = source.tokenizer().encode([context]).offsets, item["context_end"] - item["context_start"]
+    question = item["length"] - size - source.spec.fixed_tokens  # format 1 has no other record of it
+    room = source.target.room(source.spec) - question
+    cuts = cut_contexts(np.array([len(offsets)]), np.array([room]), source.config.windows)
+    return [offsets[first : first + size] for first, size in zip(cuts.first, cuts.size, strict=True)]

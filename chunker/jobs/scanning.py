@@ -73,7 +73,9 @@ class Scanner:
 
         def read(parts: list[Part]) -> tuple[int, list[tuple[str, Array]], FoundColumns, dict[int, str]]:
             reader = BlockReader(settings, Roles.of(settings, parts[0].file.holds_documents), seen)
-            blocks = [(write_block(self.folder, b.table) if self.folder else "", b.facts) for b in reader.read(parts)]
+            blocks = [
+                (write_block(self.folder, table) if self.folder else "", own) for table, own in reader.read(parts)
+            ]
             starts = [part for part in parts if part.first == 1 and part.file.format != "python"]
             return parts[0].input, blocks, reader.found, {p.input: digests.of_file(p.file.path) for p in starts}
 

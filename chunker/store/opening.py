@@ -35,20 +35,21 @@ def local_folder(path: OutputPath, split: str | None = None) -> Path:
 def between_commits(folder: Path, read: Callable[[], T]) -> T:
     """Read again if a commit got in the way, so that the result is of the old output or of the new one."""
 
-    def marks() -> list[object]:
+    def marks() -> tuple[list[object], bool]:
+        """What a commit changes, and whether several splits are being replaced."""
         present = names.refresh(folder)
         splits = [folder / name for name in split_names(folder) or [UNSPLIT]]
         previous = [split / names.PREVIOUS / names.MANIFEST in present for split in splits]
-        return [*map(committed_fingerprint, splits), *previous, folder / names.REPLACING in present]
+        return [*map(committed_fingerprint, splits), *previous], folder / names.REPLACING in present
 
     failed_at = None
     while True:
-        before = marks()
+        before = _, is_replacing = marks()
         try:
             result = read()
         except (OutputError, OSError):
             # A commit on another node can slip between a listing and a read, so a failure counts the second time.
-            if failed_at == before == marks() and not (before[-1] and is_held(folder)):
+            if failed_at == before == marks() and not (is_replacing and is_held(folder)):
                 raise
             failed_at = before
             time.sleep(0.02)

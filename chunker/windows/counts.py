@@ -109,5 +109,5 @@ def count_windows(windows: UnitWindows) -> Counts:
         answer_windows=(windows.label >= 0).sum(),
         partial_windows=(kept & (windows.label == PART_OF_ANSWER)).sum(),
         dropped_windows=(~kept).sum(),
-        tokens=(cuts.size + room.question[cuts.row] + windows.spec.fixed_tokens)[kept].sum(),
+        tokens=(cuts.size + room.question[cuts.sample] + windows.spec.fixed_tokens)[kept].sum(),
     )

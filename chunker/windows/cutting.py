@@ -11,7 +11,7 @@ from chunker.config.schema import WindowSettings
 class Cuts(NamedTuple):
     """One entry a window. Within a context, neither the first nor the last token ever moves back."""
 
-    row: Array
+    sample: Array  # its row in the unit
     window_index: Array
     first: Array  # the window holds the context's tokens [first, first + size)
     size: Array

@@ -32,25 +32,23 @@ class WindowIndex:
 
     def __init__(self, samples: SampleIndex, spec: TokenizerSpec, config: Config) -> None:
         self._samples, self._answer_fields = samples, dict[str, Array]()
-        parts, windows_before, answers_before = defaultdict[str, list[Array]](list), 0, 0
+        of_windows, of_samples = defaultdict[str, list[Array]](list), defaultdict[str, list[Array]](list)
+        windows_before = answers_before = 0
         for unit in samples.units:
             windows = UnitWindows(unit, spec, config)
-            counts = np.bincount(windows.cuts.row, minlength=len(unit))
-            own = {
-                **{name: getattr(windows.cuts, name) for name in ("window_index", "first", "size")},
-                "label": windows.label + answers_before * (windows.label >= 0),
-                **{name: unit.array(name) for name in ("context_at", "question_at")},
-                "question_size": windows.room.question,
-                "count": counts,
-                "start": windows_before + bounds_of(counts)[:-1],
-            }
-            for name, values in own.items():
-                parts[name].append(narrowed(values))
-            windows_before, answers_before = windows_before + len(windows.label), answers_before + len(unit.answer_rows)
-        self._of_windows = [np.concatenate(parts.pop(name)) for name in ("window_index", "first", "size", "label")]
-        self._of_samples = [samples.in_order(parts.pop(key)) for key in ("context_at", "question_at", "question_size")]
-        self._bounds = bounds_of(samples.in_order(parts.pop("count")))  # of each sample's rows
-        self._shift = narrowed(samples.in_order(parts.pop("start")) - self._bounds[:-1])  # from those to their places
+            cuts, counts = windows.cuts, np.bincount(windows.cuts.sample, minlength=len(unit))
+            places = windows_before + bounds_of(counts)[:-1]  # where each sample's windows lie in memory
+            label = windows.label + answers_before * (windows.label >= 0)
+            _add(of_windows, window_index=cuts.window_index, first=cuts.first, size=cuts.size, label=label)
+            _add(of_samples, context_at=unit.array("context_at"), question_at=unit.array("question_at"))
+            _add(of_samples, question_size=windows.room.question, count=counts, place=places)
+            windows_before, answers_before = windows_before + len(label), answers_before + len(unit.answer_rows)
+        # Each list is freed as soon as it is joined.
+        self._of_windows = {name: np.concatenate(of_windows.pop(name)) for name in list(of_windows)}
+        self._of_samples = {name: samples.in_order(of_samples.pop(name)) for name in list(of_samples)}
+        self._bounds = bounds_of(self._of_samples.pop("count"))  # of each sample's rows
+        self._row_to_place = narrowed(self._of_samples.pop("place") - self._bounds[:-1])
+        self._of_samples["unit"] = samples.unit_numbers
 
     def __len__(self) -> int:
         return int(self._bounds[-1])
@@ -58,10 +56,10 @@ class WindowIndex:
     def __getitem__(self, rows: Array) -> Entries:
         rows = rows.astype(np.int64)
         sample = self._bounds[1:].searchsorted(rows, "right")
-        place = rows + self._shift[sample]
-        of_windows = [values[place] for values in self._of_windows]
-        of_samples = [values[sample] for values in (self._samples.unit_numbers, *self._of_samples)]
-        return Entries(sample + self._samples.first, *np.array([*of_windows, *of_samples], np.int32))
+        place = rows + self._row_to_place[sample]
+        found = {name: values[place].astype(np.int32) for name, values in self._of_windows.items()}
+        found |= {name: values[sample].astype(np.int32) for name, values in self._of_samples.items()}
+        return Entries(sample_index=sample + self._samples.first, **found)
 
     def of_answers(self, name: str, labels: Array) -> Array:
         """A field of the answer that each label names. For a label that names none, it means nothing."""
@@ -69,3 +67,8 @@ class WindowIndex:
             fields = [unit.answer_array(name) for unit in self._samples.units]
             self._answer_fields[name] = np.concatenate([*fields, np.zeros(1, np.int32)])
         return self._answer_fields[name].take(labels, mode="clip")
+
+
+def _add(parts: dict[str, list[Array]], **arrays: Array) -> None:
+    for name, values in arrays.items():
+        parts[name].append(narrowed(values))

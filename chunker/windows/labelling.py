@@ -13,18 +13,11 @@ NO_ANSWER, PART_OF_ANSWER = -1, -2
 _BEYOND_ANY_CONTEXT = 2**31 - 1
 
 
-class Labelling(NamedTuple):
-    window: Array  # a place in the cuts; with `each`, a window comes once for each answer in it
-    label: Array
-    lost_answers: int
-    unused_answers: int
-
-
 class _Answers(NamedTuple):
     """Those that can be a label."""
 
     number: Array  # among all answers of the unit
-    given: Array  # the same for all places of one text target
+    given: Array  # which answer of the input it is; a text target is here once for each place where it occurs
     row: Array
     first: Array  # tokens of the context
     last: Array
@@ -32,29 +25,31 @@ class _Answers(NamedTuple):
     distinct: Array  # whether no earlier answer of its row gives the same label
 
 
-def label_windows(samples: Samples, good: Array, cuts: Cuts, each: bool) -> Labelling:
-    answers = _usable_answers(samples, good)
+class Labelling:
+    """`window` and `label` have one entry a window. With `each`, a window comes once for each answer in it."""
 
-    def count_given(chosen: Array) -> int:
-        return count_distinct(answers.given[chosen])
+    def __init__(self, samples: Samples, good: Array, cuts: Cuts, each: bool) -> None:
+        answers = _usable_answers(samples, good)
+        answer, window, is_whole = _overlaps(answers, cuts)  # the next two choose among these pairs
+        fitting = _fitting_pairs(answers, answer, window, is_whole)
+        used = fitting if each else fitting[run_starts(window[fitting])]
 
-    answer, window, is_whole = _overlaps(answers, cuts)
-    without_answer = np.full(len(cuts.row), NO_ANSWER)
-    without_answer[window] = PART_OF_ANSWER
-    without_answer[window[is_whole]] = NO_ANSWER
-    lost = count_distinct(answers.given) - count_given(answer[is_whole])
+        copies = np.bincount(window[used], minlength=len(cuts.first))
+        self.window = np.repeat(np.arange(len(copies)), np.maximum(copies, 1))  # a place in the cuts
+        has_only_parts = np.bincount(window, minlength=len(copies)) > 0
+        has_only_parts[window[is_whole]] = False
+        self.label = np.where(has_only_parts, PART_OF_ANSWER, NO_ANSWER)[self.window]
+        self.label[copies[self.window] > 0] = answers.number[answer[used]]
 
-    # The answers that a window can be labelled with, by window and then in the input's order.
-    (fits,) = (is_whole & answers.distinct[answer]).nonzero()
-    fits = fits[np.argsort(window[fits], kind="stable")]
-    fits = fits[run_starts(window[fits]) | run_starts(answers.given[answer[fits]])]
-    used = fits if each else fits[run_starts(window[fits])]
+        held, usable, labelling = (count_distinct(answers.given[answer[pairs]]) for pairs in (is_whole, fitting, used))
+        self.lost_answers, self.unused_answers = count_distinct(answers.given) - held, usable - labelling
 
-    copies = np.bincount(window[used], minlength=len(cuts.row))
-    listed = np.repeat(np.arange(len(copies)), np.maximum(copies, 1))
-    label = without_answer[listed]
-    label[copies[listed] > 0] = answers.number[answer[used]]
-    return Labelling(listed, label, lost, count_given(answer[fits]) - count_given(answer[used]))
+
+def _fitting_pairs(answers: _Answers, answer: Array, window: Array, is_whole: Array) -> Array:
+    """Those that can be a label, by window and then in the input's order. A text target counts once in a window."""
+    (pairs,) = (is_whole & answers.distinct[answer]).nonzero()
+    pairs = pairs[np.argsort(window[pairs], kind="stable")]
+    return np.asarray(pairs[run_starts(window[pairs]) | run_starts(answers.given[answer[pairs]])])
 
 
 def _usable_answers(samples: Samples, good: Array) -> _Answers:
@@ -75,8 +70,8 @@ def _overlaps(answers: _Answers, cuts: Cuts) -> tuple[Array, Array, Array]:
     """Each answer with each window that holds any of it, and whether that is all of it. A free one is in all."""
     stop = cuts.first + cuts.size
     first, last = np.where(answers.free, 0, answers.first), np.where(answers.free, _BEYOND_ANY_CONTEXT, answers.last)
-    low = _key(cuts.row, stop).searchsorted(_key(answers.row, first), "right")
-    high = _key(cuts.row, cuts.first).searchsorted(_key(answers.row, last), "right")
+    low = _key(cuts.sample, stop).searchsorted(_key(answers.row, first), "right")
+    high = _key(cuts.sample, cuts.first).searchsorted(_key(answers.row, last), "right")
     answer, window = np.repeat(np.arange(len(low)), high - low), ranges(low, high - low)
     is_inside = (cuts.first[window] <= first[answer]) & (last[answer] < stop[window])
     return answer, window, is_inside | answers.free[answer]

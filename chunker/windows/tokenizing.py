@@ -111,14 +111,13 @@ def _place_answers(
     rows: Rows, documents: list[str], target: Target, problems: list[Problem | None]
 ) -> list[Sequence[AnswerFields]]:
     """The answers of each row. A row whose answers cannot be read gets its problem."""
-    config = target.config
-    unit, repair, no_answer = config.input.offset_unit, config.labels.misaligned == "repair", config.input.no_answer
+    counts_characters, no_answer = target.config.input.offset_unit == "characters", target.config.input.no_answer
     answers: list[Sequence[AnswerFields]] = [()] * len(problems)
     context = Context("")
     for at, (row, number) in enumerate(zip(rows.rows, rows.document.tolist(), strict=True)):
         if row.problem or (row.answers is None and row.starts is None and row.ends is None):
             continue
-        placed = place_plain(row.answers, documents[number]) if unit == "characters" else None
+        placed = place_plain(row.answers, documents[number]) if counts_characters else None
         if placed is None:
             context = context if context.text is documents[number] else Context(documents[number])
             try:
@@ -126,7 +125,7 @@ def _place_answers(
             except UnreadableError as error:
                 problems[at] = Problem("unreadable answers", str(error))
                 continue
-            placed = [each for answer in given for each in target.place(answer, context, unit, repair)]
+            placed = [each for answer in given for each in target.place(answer, context)]
         if no_answer:
             placed = [answer for answer in placed if PlacedAnswer._make(answer).text.strip() not in no_answer]
         answers[at] = placed

@@ -6,7 +6,7 @@ from chunker.arrays import Array, count_distinct, seeded_fractions
 from chunker.config.schema import Config, Labels
 from chunker.encoding.spec import TokenizerSpec
 from chunker.windows.cutting import Cuts, cut_contexts
-from chunker.windows.labelling import PART_OF_ANSWER, label_windows
+from chunker.windows.labelling import PART_OF_ANSWER, Labelling
 from chunker.windows.room import Room
 from chunker.windows.samples import Samples
 
@@ -17,19 +17,19 @@ class UnitWindows:
     def __init__(self, samples: Samples, spec: TokenizerSpec, config: Config) -> None:
         self.samples, self.spec, self.config, self.room = samples, spec, config, Room(samples, spec, config)
         cuts = cut_contexts(samples.array("context_length") * self.room.good, self.room.context, config.windows)
-        labelling = label_windows(samples, self.room.good, cuts, each=config.labels.answers == "each")
+        labelling = Labelling(samples, self.room.good, cuts, each=config.labels.answers == "each")
         self.cuts, self.label = Cuts._make(values[labelling.window] for values in cuts), labelling.label
         self.lost_answers, self.unused_answers = labelling.lost_answers, labelling.unused_answers
 
     @cached_property
     def kept(self) -> Array:
-        sample_index, is_partial = self.samples.sample_index[self.cuts.row], self.label == PART_OF_ANSWER
+        sample_index, is_partial = self.samples.sample_index[self.cuts.sample], self.label == PART_OF_ANSWER
         return is_kept(self.config.labels, sample_index, self.cuts.window_index, self.label >= 0, is_partial)
 
     def count_unfinished(self) -> int:
         """The good samples whose windows stop before their context does."""
-        is_last = self.cuts.first + self.cuts.size == self.samples.array("context_length")[self.cuts.row]
-        return int(self.room.good.sum()) - count_distinct(self.cuts.row[is_last])
+        is_last = self.cuts.first + self.cuts.size == self.samples.array("context_length")[self.cuts.sample]
+        return int(self.room.good.sum()) - count_distinct(self.cuts.sample[is_last])
 
 
 def is_kept(labels: Labels, sample_index: Array, window_index: Array, has_answer: Array, is_partial: Array) -> Array:

@@ -76,6 +76,7 @@ class SpanAnswerer(Answerer):
         end, cls_end = _context_logits(end_rows, begin, stop, cls)
         null, cls_is_apart = cls_start + cls_end, (cls < begin) | (cls >= stop)
         total = _log_sum(start, cls_start, cls_is_apart) + _log_sum(end, cls_end, cls_is_apart)
+        # See `separate_spans`: `bases` are the logits of a token that is no edge, and `floor` the score of no span.
         usual = np.column_stack([np.mean(each, axis=1, where=np.isfinite(each)) for each in (start, end)])
         bases = np.minimum(usual, np.column_stack([cls_start, cls_end]))
 
@@ -85,7 +86,7 @@ class SpanAnswerer(Answerer):
         null_token = cls - begin
         if self.null_threshold is not None:
             is_null = (best.first == best.last) & (best.first == null_token[:, None])
-            best.scores[is_null & np.isfinite(best.scores)] = -2 * _LIMIT
+            best.scores[is_null & np.isfinite(best.scores)] = -2 * _LIMIT  # the lowest that any span can score
 
         for at, offsets in enumerate(source.context_offsets(rows)):
             leading = np.column_stack([each[at] for each in best])[np.isfinite(best.scores[at])]

@@ -61,7 +61,7 @@ class Target(ABC):
         return texts
 
     @abstractmethod
-    def place(self, answer: GivenAnswer, context: Context, unit: str, repair: bool) -> list[PlacedAnswer]: ...
+    def place(self, answer: GivenAnswer, context: Context) -> list[PlacedAnswer]: ...
 
     def encode(self, answers: list[str], tokenizer: Tokenizer) -> TargetTokens:
         nothing, never = np.zeros(len(answers), np.int64), np.zeros(len(answers), bool)

@@ -19,8 +19,8 @@ class SpanTarget(Target):
     padding: ClassVar = {"start_positions": "position", "end_positions": "position"}
     expects_offsets = True
 
-    def place(self, answer: GivenAnswer, context: Context, unit: str, repair: bool) -> list[PlacedAnswer]:
-        return [place(answer, context, unit, repair)]
+    def place(self, answer: GivenAnswer, context: Context) -> list[PlacedAnswer]:
+        return [place(answer, context, self.config.input.offset_unit, self.config.labels.repairs)]
 
     def values(self, windows: Labelled, spec: TokenizerSpec) -> dict[str, Any]:
         start, has_answer = windows.columns["context_start"], windows.columns["has_answer"]

@@ -29,8 +29,8 @@ class TextTarget(Target):
         """The model learnt from whole prompts, in which spaces after a text make no token."""
         return [text.rstrip() for text in texts]
 
-    def place(self, answer: GivenAnswer, context: Context, unit: str, repair: bool) -> list[PlacedAnswer]:
-        return place_text_target(answer, context, unit, repair)
+    def place(self, answer: GivenAnswer, context: Context) -> list[PlacedAnswer]:
+        return place_text_target(answer, context, self.config.input.offset_unit, self.config.labels.repairs)
 
     def encode(self, answers: list[str], tokenizer: Tokenizer) -> TargetTokens:
         distinct: dict[str, int] = {}

@@ -12,7 +12,7 @@ from chunker.version import __version__
 if TYPE_CHECKING:
     from chunker.answering.answers import Answer as Answer
     from chunker.answering.answers import Candidate as Candidate
-    from chunker.answering.decoding import decode as decode
+    from chunker.answering.predicting import decode as decode
     from chunker.answering.predicting import predict as predict
     from chunker.config.schema import Config as Config
     from chunker.jobs.runner import run as run
@@ -34,7 +34,7 @@ _HOMES = {
     "Windows": "loading.windows",
     "batches": "loading.batching",
     "compute_metrics": "scoring.during_training",
-    "decode": "answering.decoding",
+    "decode": "answering.predicting",
     "load": "loading.windows",
     "open": "loading.windows",
     "predict": "answering.predicting",

@@ -11,8 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from chunker.answering.answers import Answer
-from chunker.answering.decoding import decode
-from chunker.answering.predicting import predict
+from chunker.answering.predicting import decode, predict
 from chunker.arrays import slices, text_array
 from chunker.config.resolved import override
 from chunker.config.schema import Config, Labels, TokenizerSettings, WindowSettings

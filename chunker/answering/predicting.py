@@ -1,4 +1,4 @@
-"""`chunker.predict`: a model's answers, a block of samples at a time."""
+"""`chunker.predict` and `chunker.decode`: answers from a model, or from the logits that it gave."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,9 +8,11 @@ import numpy as np
 from chunker.answering import models
 from chunker.answering.answerers import answerer_for
 from chunker.answering.answerers.base import Answerer
+from chunker.answering.answerers.span import SpanAnswerer
 from chunker.answering.answers import Answer
 from chunker.answering.reach import warn_if_answers_are_longer, warn_if_windows_are_missing
 from chunker.arrays import Array, run_bounds, run_starts
+from chunker.errors import OutputError
 from chunker.loading.collator import Side, check_positive, collator_for, padded_batch
 from chunker.loading.windows import OutputOrWindows, selection_of
 
@@ -38,6 +40,32 @@ def predict(
     blocks = blocks_to_read(answerer, batch_size * _BATCHES_PER_BLOCK)
     answerer.check_model(model)
     return (answer for rows in blocks for answer in read_block(answerer, model, rows, batch_size))
+
+
+def decode(
+    output: OutputOrWindows,
+    start_logits: Any,
+    end_logits: Any = None,
+    rows: Any = None,
+    padding_side: Side = "right",
+    n_best: int = 20,
+    max_answer_tokens: int | None = None,
+    null_threshold: float | None = None,
+    *,
+    split: str | None = None,
+) -> list[Answer]:
+    """One answer for each sample that has logits, in input order.
+
+    Logits have one row per window, in stored order unless `rows` gives their row numbers. `start_logits` may also be
+    the `PredictionOutput` of `Trainer.predict`. A sample has no answer if its null score exceeds its best span's by
+    more than `null_threshold`.
+    """
+    selection = selection_of(output, split)
+    answerer = answerer_for(selection, padding_side, n_best, max_answer_tokens, null_threshold)
+    if not isinstance(answerer, SpanAnswerer):
+        raise OutputError(f"{selection} has text targets, which a model writes and has no logits for. Use predict.")
+    warn_if_windows_are_missing(selection)
+    return answerer.of_predictions(start_logits, end_logits, rows)
 
 
 def blocks_to_read(answerer: Answerer, windows: int) -> list[Array]:

@@ -46,20 +46,17 @@ class LockedOutput(Standing):
                     continue
                 if self.resolved.url:  # nobody looks after a cache, and what is in it would be published
                     job.workspace.discard_corrupt()
-                if not force and (manifest := current_manifest(job)):
-                    self.manifests[job.name] = manifest
-                else:
-                    self.plans[job.name] = self._new_plan(job, scanner)
+                self.examine(job, scanner, force)
+                if plan := self.plans.get(job.name):
+                    self._adopt(job, plan)
 
-    def _new_plan(self, job: SplitJob, scanner: Scanner) -> Plan:
-        plan = plans.make_plan(job, scanner)
+    def _adopt(self, job: SplitJob, plan: Plan) -> None:
         if self.shared:
             plans.save_plan(job, plan)
         else:
             job.workspace.discard_except({"slurm", *(unit.key for unit in plan.units)})
         for reason in reasons(job, plan):
             self.reporter.note(job.about(reason))
-        return plan
 
     def commit(self, upload_all: bool = False) -> None:
         """Commit if every unit of every split is done. Otherwise that falls to a later task."""

@@ -102,6 +102,12 @@ class Standing:
         if found and all(is_current(job, found[job.name]) for job in self.jobs):
             self.manifests, self.is_published = found, True
 
+    def examine(self, job: SplitJob, scanner: Scanner, force: bool = False) -> None:
+        if not force and (manifest := current_manifest(job)):
+            self.manifests[job.name] = manifest
+        else:
+            self.plans[job.name] = make_plan(job, scanner)
+
     def pending(self, force: bool = False) -> list[tuple[int, SplitJob, Unit]]:
         """Units to build, each with a number that all tasks agree on."""
         found = []
@@ -118,10 +124,7 @@ def survey(resolved: ResolvedConfig, reporter: Reporter) -> Standing:
     standing.look_at_url()
     scanner = Scanner(None, standing.workers, reporter)
     for job in () if standing.is_published else standing.jobs:
-        if manifest := current_manifest(job):
-            standing.manifests[job.name] = manifest
-        else:
-            standing.plans[job.name] = make_plan(job, scanner)
+        standing.examine(job, scanner)
     return standing
 
 

@@ -15,7 +15,7 @@ from chunker.freshness import bytes_if_there
 from chunker.jobs import slurm
 from chunker.jobs.locked_output import check_shared_folder, lock_output
 from chunker.jobs.split_job import SplitJob, open_jobs
-from chunker.jobs.status import survey
+from chunker.jobs.status import Standing, survey
 from chunker.jobs.summary import summarize
 from chunker.remote.urls import public_url
 from chunker.reporter import Reporter
@@ -43,15 +43,16 @@ def dry_run(resolved: ResolvedConfig, reporter: Reporter) -> str | None:
     standing = survey(resolved, reporter)
     if standing.is_published:
         return None
-    earlier, live = _earlier(resolved, standing.jobs)
-    numbers = [number for number, _, _ in standing.pending()]
-    try:
-        total = earlier.tasks or _task_total(resolved, numbers, partial(slurm.array_limit, resolved))
-    except ChunkerError as error:
-        warn(f"this script ignores the cluster's array limit, because {error}")
-        total = _task_total(resolved, numbers, lambda: None)
-    missing = sorted({number % total for number in numbers} - live)
-    return slurm.batch_script(resolved, missing, total) if missing else None
+
+    def limit() -> int | None:
+        try:
+            return slurm.array_limit(resolved)
+        except ChunkerError as error:
+            warn(f"this script ignores the cluster's array limit, because {error}")
+            return None
+
+    record, _, missing = _tasks(standing, limit)
+    return slurm.batch_script(resolved, missing, record.tasks) if missing else None
 
 
 def submit(resolved: ResolvedConfig, reporter: Reporter, wait: bool) -> dict[str, Any]:
@@ -60,11 +61,8 @@ def submit(resolved: ResolvedConfig, reporter: Reporter, wait: bool) -> dict[str
     with lock_output(resolved, jobs, reporter, shared=True) as output:
         output.plan()
         with output.lock.turn():
-            record, live = _earlier(resolved, jobs)
+            record, live, missing = _tasks(output, partial(slurm.array_limit, resolved))
             pending = output.pending()
-            numbers = [number for number, _, _ in pending]
-            record.tasks = record.tasks or _task_total(resolved, numbers, partial(slurm.array_limit, resolved))
-            missing = sorted({number % record.tasks for number in numbers} - live)
             if missing:
                 for _, job, _ in pending:
                     job.load_tokenizer()  # a broken one should fail here, not once in every task
@@ -103,9 +101,14 @@ def _earlier(resolved: ResolvedConfig, jobs: list[SplitJob]) -> tuple[_Submitted
     return record, live
 
 
-def _task_total(resolved: ResolvedConfig, numbers: list[int], limit: Callable[[], int | None]) -> int:
-    wanted = resolved.slurm.tasks or min(-(-len(numbers) // _UNITS_PER_TASK), _MOST_DEFAULT_TASKS)
-    return max(min(wanted, (numbers and limit()) or wanted), 1)
+def _tasks(standing: Standing, limit: Callable[[], int | None]) -> tuple[_Submitted, set[int], list[int]]:
+    """The record of this work, its tasks that are in the queue, and those that are still to be submitted."""
+    record, live = _earlier(standing.resolved, standing.jobs)
+    numbers = [number for number, _, _ in standing.pending()]
+    if numbers and not record.tasks:
+        wanted = standing.resolved.slurm.tasks or min(-(-len(numbers) // _UNITS_PER_TASK), _MOST_DEFAULT_TASKS)
+        record.tasks = min(wanted, limit() or wanted)
+    return record, live, sorted({number % record.tasks for number in numbers} - live)
 
 
 def _wait(job_ids: list[str]) -> None:

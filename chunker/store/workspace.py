@@ -1,20 +1,22 @@
 """Finished units wait in the work folder, each with a list of its files, until a commit moves them into the output."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+from pydantic import TypeAdapter, ValidationError
+
 from chunker import digests
-from chunker.freshness import fresh_entries, is_there
+from chunker.freshness import bytes_if_there, fresh_entries, is_there
 from chunker.store import folder as names
-from chunker.store.manifest import FileFacts, Manifest, as_json, read_manifest
+from chunker.store.manifest import FileFacts, Manifest, read_manifest
 from chunker.store.output import committed, has_size
 from chunker.store.writing import TempFile, write_file
 
 # The files of a finished unit, by their names in the output.
 UnitFiles: TypeAlias = dict[str, FileFacts]
+_UNIT_FILES = TypeAdapter(UnitFiles)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Workspace:
         """The list of its files comes last, so a unit that has one is whole."""
         for name, (file, _) in files.items():
             file.publish(self.waiting(name))
-        self.write(f"{key}.json", as_json({name: facts.model_dump() for name, (_, facts) in files.items()}))
+        self.write(f"{key}.json", _UNIT_FILES.dump_json({name: facts for name, (_, facts) in files.items()}))
 
     def finished(self, keys: Iterable[str]) -> dict[str, UnitFiles]:
         """Those of the units that are done, in this run or an earlier one."""
@@ -49,9 +51,8 @@ class Workspace:
 
     def _accepted(self, key: str) -> UnitFiles:
         try:
-            listed = json.loads((self.path / f"{key}.json").read_bytes())
-            return {name: FileFacts.model_validate(facts) for name, facts in dict(listed).items()}
-        except (FileNotFoundError, ValueError, TypeError):
+            return _UNIT_FILES.validate_json(bytes_if_there(self.path / f"{key}.json"))
+        except ValidationError:
             return {}
 
     def _is_whole(self, files: UnitFiles) -> bool:

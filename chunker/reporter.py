@@ -5,7 +5,7 @@ class Reporter:
     def note(self, message: str) -> None:
         pass
 
-    def begin(self, stage: str, total: int | None = None, unit: str = "byte") -> None:
+    def begin(self, stage: str, total: int | None = None, noun: str = "byte") -> None:
         pass
 
     def advance(self, amount: int) -> None:

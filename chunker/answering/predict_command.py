@@ -35,7 +35,7 @@ def predict_to_file(
     split: str | None,
     overrides: Mapping[str, Any],
     model_name: str,
-    target: Path,
+    to: Path,
     batch_size: int,
     device: str | None,
     task: Task | None,
@@ -43,10 +43,10 @@ def predict_to_file(
     reporter: Reporter,
 ) -> dict[str, Any]:
     """`options` are those of `decode`."""
-    started, as_texts, output = time.monotonic(), holds_texts(target), open_output(path, split)
+    started, as_texts, output = time.monotonic(), holds_texts(to), open_output(path, split)
     if as_texts and (repeated := output.manifest.repeated_ids):
-        raise ConfigError(f"{target} could not tell apart {count(repeated, 'sample')} whose id repeats. Use .jsonl.")
-    _check_replaceable(target, output)
+        raise ConfigError(f"{to} could not tell apart {count(repeated, 'sample')} whose id repeats. Use .jsonl.")
+    _check_replaceable(to, output)
     checkpoints.check_installed()
     selection = Selection.open(output, overrides)
     answerer = answerer_for(selection, **options)
@@ -57,7 +57,7 @@ def predict_to_file(
 
     work = [__version__, output.manifest.fingerprint, selection.source.config.model_dump(), options]
     key = digests.of_values(work, checkpoints.identity_of(model))
-    folder = target.with_name(f".{target.name}.parts")
+    folder = to.with_name(f".{to.name}.parts")
     parts = [folder / f"{key}-{number}.part" for number in range(len(blocks))]
     with hold(folder, shared=task is not None) as lock:
         write_file(folder / f"{key}.model", os.fsencode(model_name), folder)
@@ -78,11 +78,11 @@ def predict_to_file(
             write_file(parts[number], b"".join(map(as_line, answers)), folder)
         with lock.leaving() as alone:
             if complete := alone and all(map(is_there, parts)):
-                _join(parts, folder, target, as_texts)
+                _join(parts, folder, to, as_texts)
             else:  # other tasks may have begun later
                 _warn_of_other_work(folder, key)
     return {
-        "file": str(target),
+        "file": str(to),
         "complete": complete,
         "samples": count_distinct(selection.numbers("sample_index")),
         "predicted_windows": windows,
@@ -90,15 +90,15 @@ def predict_to_file(
     }
 
 
-def _check_replaceable(target: Path, output: Output) -> None:
+def _check_replaceable(to: Path, output: Output) -> None:
     """Only earlier answers are written over."""
-    if target.is_dir():
-        raise ConfigError(f"--to {target} is a folder. Name a file.")
-    place, size = target.resolve(), size_if_there(target)
+    if to.is_dir():
+        raise ConfigError(f"--to {to} is a folder. Name a file.")
+    place, size = to.resolve(), size_if_there(to)
     is_of_output = place.name in (*FIXED_NAMES, SPLITS) and read_manifest(place.with_name(MANIFEST))
     inputs = [facts.checksum for facts in output.manifest.inputs if facts.size == size]
-    if is_of_output or (inputs and digests.of_file(target) in inputs) or (size and holds_other_json(target)):
-        raise ConfigError(f"--to {target} would replace a file that does not hold answers. Name another file.")
+    if is_of_output or (inputs and digests.of_file(to) in inputs) or (size and holds_other_json(to)):
+        raise ConfigError(f"--to {to} would replace a file that does not hold answers. Name another file.")
 
 
 def _warn_of_other_work(folder: Path, key: str) -> None:
@@ -111,7 +111,7 @@ def _warn_of_other_work(folder: Path, key: str) -> None:
         )
 
 
-def _join(parts: list[Path], folder: Path, target: Path, as_texts: bool) -> None:
+def _join(parts: list[Path], folder: Path, to: Path, as_texts: bool) -> None:
     def lines() -> Iterator[bytes]:
         for part in parts:
             with part.open("rb") as file:
@@ -120,5 +120,5 @@ def _join(parts: list[Path], folder: Path, target: Path, as_texts: bool) -> None
     whole = TempFile.inside(folder)
     with whole.open() as file:
         write_answers(file, lines(), as_texts)
-    whole.publish(target)
+    whole.publish(to)
     shutil.rmtree(folder, ignore_errors=True)

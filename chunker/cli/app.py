@@ -27,7 +27,7 @@ app = typer.Typer(
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or - for standard input.")]
 OutputFolder = Annotated[str, typer.Argument(metavar="OUTPUT", help="The output.path of a run: a folder or a URL.")]
 Split = Annotated[str | None, typer.Option(metavar="NAME", help="The split, if the output has several.")]
-TaskShare = Annotated[str | None, typer.Option("--task", metavar="I/N", help="Be task I of N, counted from 0.")]
+TaskNumber = Annotated[str | None, typer.Option("--task", metavar="I/N", help="Be task I of N, counted from 0.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: all usable CPUs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -109,7 +109,7 @@ def run(
     config: ConfigFile,
     overrides: Overrides = None,
     workers: Workers = None,
-    task: TaskShare = None,
+    task: TaskNumber = None,
     force: Annotated[bool, typer.Option("--force", help="Build finished units again.")] = False,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -118,8 +118,8 @@ def run(
     with reporting(as_json, quiet) as terminal:
         from chunker.jobs.runner import run_config
 
-        share = _parse_task(task)
-        terminal.result(run_config(_resolve(config, overrides, workers), terminal, force, share), summaries.print_run)
+        own = _parse_task(task)
+        terminal.result(run_config(_resolve(config, overrides, workers), terminal, force, own), summaries.print_run)
 
 
 @app.command(epilog="Example: chunker submit chunker.yaml --set slurm.tasks=20 --wait")
@@ -213,7 +213,7 @@ def predict(
     overrides: Overrides = None,
     batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="Windows at a time.")] = 32,
     device: Annotated[str | None, typer.Option(metavar="NAME", help="Default: a GPU, if there is one.")] = None,
-    task: TaskShare = None,
+    task: TaskNumber = None,
     n_best: Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")] = 20,
     max_answer_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="The longest answer.")] = None,
     null_threshold: Annotated[float | None, typer.Option(metavar="X", help='Allow "no answer"; try 0.')] = None,
@@ -229,8 +229,8 @@ def predict(
             raise ConfigError(f"--padding-side {padding_side}: write right or left")
         options = {"padding_side": padding_side, "n_best": n_best}
         options |= {"max_answer_tokens": max_answer_tokens, "null_threshold": null_threshold}
-        changed, share = _parse_overrides(overrides), _parse_task(task)
-        result = predict_to_file(output, split, changed, model, to, batch_size, device, share, options, terminal)
+        changed, own = _parse_overrides(overrides), _parse_task(task)
+        result = predict_to_file(output, split, changed, model, to, batch_size, device, own, options, terminal)
         terminal.result(result, summaries.print_predict)
 
 

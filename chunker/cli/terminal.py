@@ -54,7 +54,7 @@ class Terminal(Reporter):
         self.as_json, self.quiet = as_json, quiet
         self.warnings: list[str] = []
         self._bar: Progress | None = None
-        self._stage, self._unit, self._total, self._done = "", "", 0, 0
+        self._stage, self._noun, self._total, self._done = "", "", 0, 0
         self._began = self._shown = 0.0
 
     def note(self, message: str) -> None:
@@ -67,12 +67,12 @@ class Terminal(Reporter):
             self.warnings.append(message)
             self.note(f"warning: {message}")
 
-    def begin(self, stage: str, total: int | None = None, unit: str = "byte") -> None:
+    def begin(self, stage: str, total: int | None = None, noun: str = "byte") -> None:
         self.end()
-        self._stage, self._unit, self._total, self._done = stage, unit, total or 0, 0
+        self._stage, self._noun, self._total, self._done = stage, noun, total or 0, 0
         self._began = self._shown = time.monotonic()
         if not self.quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-            self._bar = _progress_bar(stage, total, unit)
+            self._bar = _progress_bar(stage, total, noun)
 
     def advance(self, amount: int) -> None:
         self._done += amount
@@ -82,7 +82,7 @@ class Terminal(Reporter):
             self._shown = now if now - self._shown > 0.1 else self._shown
         elif now - self._shown > _LOG_EVERY_SECONDS:
             self._shown = now
-            self.note(f"{self._stage}: {progress_line(self._done, self._total, self._unit, now - self._began)}")
+            self.note(f"{self._stage}: {progress_line(self._done, self._total, self._noun, now - self._began)}")
 
     def end(self) -> None:
         if self._bar:
@@ -97,16 +97,16 @@ class Terminal(Reporter):
             render(result)
 
 
-def progress_line(done: int, total: int, unit: str, seconds: float) -> str:
+def progress_line(done: int, total: int, noun: str, seconds: float) -> str:
     rate = done / seconds
-    if unit == "byte":
+    if noun == "byte":
         line = f"{size(done)} at {size(rate)}/s"
     else:
-        line = f"{count(done, unit)} at {f'{rate:.2g}' if rate < 10 else f'{rate:,.0f}'} {unit}s/s"
+        line = f"{count(done, noun)} at {f'{rate:.2g}' if rate < 10 else f'{rate:,.0f}'} {noun}s/s"
     return f"{line}, {done / total:.0%} done, {(total - done) / rate:.0f} s left" if total and done else line
 
 
-def _progress_bar(stage: str, total: int | None, unit: str) -> "Progress":
+def _progress_bar(stage: str, total: int | None, noun: str) -> "Progress":
     from rich import progress
     from rich.console import Console
 
@@ -114,7 +114,7 @@ def _progress_bar(stage: str, total: int | None, unit: str) -> "Progress":
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
-        *(sizes if unit == "byte" else [progress.MofNCompleteColumn()]),
+        *(sizes if noun == "byte" else [progress.MofNCompleteColumn()]),
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),
         transient=True,

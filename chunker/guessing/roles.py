@@ -26,7 +26,7 @@ _CLOSE = 0.8  # of the likeliest column's weight
 _CONTEXT_WEIGHT = 0.15  # beside what the answers show
 
 
-class _Reading(NamedTuple):
+class _Attempt(NamedTuple):
     """The records with one column as their context."""
 
     context: str
@@ -55,17 +55,17 @@ def find_question(records: list[Record], guess: Guess) -> TextColumn | None:
 
 
 def find_context_and_answers(records: list[Record], question: TextColumn | None, guess: Guess) -> None:
-    readings = [_reading(records, question, column, weight) for column, weight in context_columns(records, question)]
-    readings = [each for each in readings if each.rows]
-    fitting = [(each, trial) for each in readings for trial in each.trials if trial.is_credible and trial.fits]
+    attempts = [_attempt(records, question, column, weight) for column, weight in context_columns(records, question)]
+    attempts = [each for each in attempts if each.rows]
+    fitting = [(each, trial) for each in attempts for trial in each.trials if trial.is_credible and trial.fits]
     if fitting:
         best, trial = max(fitting, key=lambda pair: pair[0].merit(pair[1]))
         seconds = [each for each, own in fitting if own.column == trial.column and own.score >= trial.score]
-    elif seconds := [each for each in readings if each.column and _looks_like_context(each.column, each.weight)]:
+    elif seconds := [each for each in attempts if each.column and _looks_like_context(each.column, each.weight)]:
         best, seconds = seconds[0], [each for each in seconds if each.weight >= _CLOSE * min(seconds[0].weight, 2)]
     else:
         guess.columns["context"] = None
-        _conclude(_Reading("", None, 0, question.lists if question else [], [], records, []), guess)
+        _conclude(_Attempt("", None, 0, question.lists if question else [], [], records, []), guess)
         return
     guess.columns["context"] = best.context
     _conclude(best, guess)
@@ -82,7 +82,7 @@ def find_context_and_answers(records: list[Record], question: TextColumn | None,
 def find_answers(rows: list[Record], question: TextColumn, context: str, beside: list[str], guess: Guess) -> None:
     """For exploded rows that have been given their documents' texts, as `context`."""
     trials = list(answer_trials(rows, str(question), context, question.lists)) if context else []
-    _conclude(_Reading(context, None, 0, question.lists, beside, rows, trials), guess)
+    _conclude(_Attempt(context, None, 0, question.lists, beside, rows, trials), guess)
 
 
 def context_columns(
@@ -115,7 +115,7 @@ def some_rows(records: list[Record], lists: list[str]) -> list[Record]:
     return rows[:: -(-len(rows) // _TRIED_ROWS) or 1]
 
 
-def _reading(records: list[Record], question: TextColumn | None, column: TextColumn, weight: float) -> _Reading:
+def _attempt(records: list[Record], question: TextColumn | None, column: TextColumn, weight: float) -> _Attempt:
     asked = question.lists if question else []
     takes_first = column.is_single and not set(column.lists) & set(asked)  # a run warns if a later list has more
     context = column.first_item if takes_first else str(column)
@@ -123,7 +123,7 @@ def _reading(records: list[Record], question: TextColumn | None, column: TextCol
     beside = [each for each in lists_beside(records, asked or lists) if not overlap(each, context) or each in lists]
     rows = some_rows(records, list(dict.fromkeys([*lists, *beside])))
     trials = list(answer_trials(rows, str(question), context, lists)) if question else []
-    return _Reading(context, column, weight, lists, beside, rows, trials)
+    return _Attempt(context, column, weight, lists, beside, rows, trials)
 
 
 def _looks_like_context(column: TextColumn, weight: float) -> bool:
@@ -132,27 +132,27 @@ def _looks_like_context(column: TextColumn, weight: float) -> bool:
     return not is_of_answers and (weight > 1 or max(map(len, column.texts)) >= _SHORTEST_PROSE)
 
 
-def _contexts(reading: _Reading) -> list[str]:
-    return list(dict.fromkeys(text for row in reading.rows if isinstance(text := lookup(row, reading.context), str)))
+def _contexts(attempt: _Attempt) -> list[str]:
+    return list(dict.fromkeys(text for row in attempt.rows if isinstance(text := lookup(row, attempt.context), str)))
 
 
-def _conclude(reading: _Reading, guess: Guess) -> None:
+def _conclude(attempt: _Attempt, guess: Guess) -> None:
     """Settles the answers, and with them the lists to explode and the id."""
-    guess.contexts = guess.contexts or _contexts(reading)
-    answers = choose_answers(sorted(reading.trials, key=reading.merit, reverse=True), guess)
-    id = id_column(reading.rows, reading.lists + reading.beside)
+    guess.contexts = guess.contexts or _contexts(attempt)
+    answers = choose_answers(sorted(attempt.trials, key=attempt.merit, reverse=True), guess)
+    id = id_column(attempt.rows, attempt.lists + attempt.beside)
     used = [*answers.values(), id or "", guess.columns.get("document_id") or "", IMPOSSIBLE, ALIASES]
-    lists = [*reading.lists, *(each for each in reading.beside if any(overlap(each, column) for column in used))]
+    lists = [*attempt.lists, *(each for each in attempt.beside if any(overlap(each, column) for column in used))]
     if lists:
         guess.options["explode"] = list(dict.fromkeys(lists))
     if id:
         guess.columns = {"id": id} | guess.columns
-    if link := _link_out_of_step(reading.rows, reading.lists, lists[len(reading.lists) :]):
+    if link := _link_out_of_step(attempt.rows, attempt.lists, lists[len(attempt.lists) :]):
         guess.warnings.append(
             f"{link[0]} seems to name each item's question, but is not always its {link[1]}. Lists go side by side by "
             "their order, so sort them alike first"
         )
-    if reading.lists and guess.answers and not any(overlap(guess.answers, each) for each in lists):
+    if attempt.lists and guess.answers and not any(overlap(guess.answers, each) for each in lists):
         guess.warnings.append(f"{guess.answers} has no item for each of {lists[-1]}, so each of those gets all of it")
 
 

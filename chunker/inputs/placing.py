@@ -111,7 +111,7 @@ def place(answer: GivenAnswer, context: Context, unit: str, repair: bool) -> Pla
     if not repair:
         cause = "no offset" if offset is None else "not at its offset"
         return PlacedAnswer(given, offset, note=f"{cause}, and labels.misaligned is reject")
-    for method, starts in _readings(context, text, lead, offset if unit == "characters" else None, start):
+    for method, starts in _repairs(context, text, lead, offset if unit == "characters" else None, start):
         if len(starts) == 1:
             return PlacedAnswer(given, offset, starts[0], starts[0] + len(text), method)
     cause = "ambiguous: it occurs more than once" if starts else "not in the context"
@@ -151,7 +151,7 @@ def _place_span(answer: GivenAnswer, context: str, start: int | None, end: int |
     return PlacedAnswer(span, answer.start, start, end, cuts_word=cuts_word)
 
 
-def _readings(
+def _repairs(
     context: Context, text: str, lead: int, miscounted: int | None, start: int | None
 ) -> Iterator[tuple[str, list[int]]]:
     """Each way to repair, in order, with the positions that it gives."""

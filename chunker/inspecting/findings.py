@@ -52,7 +52,7 @@ def examine(job: SplitJob, plan: Plan, grid: list[WindowSettings], samples: Samp
         lengths=lengths | {"answer": samples.answer_tokens},
         end_words=end_words(documents, zip(map(documents.__getitem__, answered), texts, strict=True)),
         sizes=Counter(
-            ids_of_windows=int(id_sizes[windows.cuts.sample[windows.kept]].sum()),
+            ids_of_windows=int(id_sizes[windows.cuts.sample[windows.remaining]].sum()),
             rows=samples.batch.nbytes - samples.batch["context"].dictionary.nbytes,
             other_tokens=len(pool.ids) - int(samples.array("context_length")[with_document].sum()),
         ),

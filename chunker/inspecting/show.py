@@ -67,7 +67,7 @@ def _describe_windows(
     source: WindowSource, index: int, context: str, chosen: list[int], tokens: bool
 ) -> list[dict[str, Any]]:
     """A window that is there once for each of its answers is described once, with all its `labels`."""
-    rows = source.kept_rows[source.numbers("sample_index", source.kept_rows) == index]
+    rows = source.remaining_rows[source.numbers("sample_index", source.remaining_rows) == index]
     items = source.items(rows)
     numbers = [item["window_index"] for item in items]
     if unknown := [number for number in chosen if number not in numbers]:

@@ -44,8 +44,8 @@ def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
         schema, batches = tokens.schema, iter([tokens])
     else:
         windows = AssembledWindows(Setup(config, spec, job.load_tokenizer, plan.labelled), [samples], [pool])
-        check_room(job, int(windows.numbers("length", windows.kept_rows).sum()) * job.bytes_per_token)
-        schema, batches = windows.schema, windows.record_batches(windows.kept_rows)
+        check_disk_space(job, int(windows.numbers("length", windows.remaining_rows).sum()) * job.bytes_per_token)
+        schema, batches = windows.schema, windows.record_batches(windows.remaining_rows)
     work = job.workspace.path
     return {
         shard_name(unit.key, config.output.layout): write_stream(work, schema, batches),
@@ -123,7 +123,7 @@ def _with_rejections(room: Room) -> Samples:
     return replace(samples, batch=pa.RecordBatch.from_pydict(columns, metadata=samples.batch.schema.metadata))
 
 
-def check_room(job: SplitJob, needed: float) -> None:
+def check_disk_space(job: SplitJob, needed: float) -> None:
     if needed > (free := shutil.disk_usage(job.folder).free):
         is_compact = job.config.output.layout == "compact"
         compact = "" if is_compact else ", lower windows.stride, or set output.layout: compact"

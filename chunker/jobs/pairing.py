@@ -12,7 +12,7 @@ from chunker.jobs.scanning import Scan
 from chunker.jobs.split_job import SplitJob
 
 NONE = -1
-# A sample, by the rows of the spool that hold its parts. Of several questions, it has the first.
+# A sample, by the rows of the spool that hold its parts. `AllQuestions` leaves `question` at 0.
 PAIR = np.dtype([("sample", "i8"), ("question", "i8"), ("document", "i8"), ("text", "i8")])
 
 

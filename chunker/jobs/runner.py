@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from chunker.config.resolved import ConfigSource, ResolvedConfig, resolve_config
 from chunker.errors import warn
-from chunker.jobs.building import BuiltUnit, build_unit, check_room
+from chunker.jobs.building import BuiltUnit, build_unit, check_disk_space
 from chunker.jobs.locked_output import LockedOutput, lock_output
 from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.summary import result_warnings, summarize
@@ -103,7 +103,7 @@ def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
         output.reporter.advance(unit.size)
         done, written = done + unit.size, written + sum(facts.size for _, facts in built.values())
         if done >= _TELLING_BYTES:
-            check_room(job, _CAUTION * written / done * (total - done))
+            check_disk_space(job, _CAUTION * written / done * (total - done))
 
     with ThreadPoolExecutor(_SYNCING_THREADS) as disk, ExitStack() as stack:
         # Tokenizers are loaded here, so that workers inherit them.

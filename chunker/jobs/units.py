@@ -20,7 +20,7 @@ class Unit(BaseModel, frozen=True):
     key: str
     input: int  # the position of its first sample's file
     first_sample: int
-    pairs: tuple[int, int]  # its stretch of the plan's
+    pairs: tuple[int, int]  # where its pairs start and stop among those of the plan
     size: int  # a measure of the work, in bytes
 
 

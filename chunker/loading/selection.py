@@ -48,7 +48,7 @@ class Selection:
     source: WindowSource
     output: Output | None = None  # None for windows in memory
     overrides: Mapping[str, Any] | None = None  # None if they change nothing
-    chosen: Array | None = None  # rows of the source; None is all that are kept
+    chosen: Array | None = None  # rows of the source; None is all that remain
     draw: Draw | None = None
     epoch: SharedEpoch | None = None
     _drawn: dict[int, Array] = field(default_factory=dict, init=False)  # for the latest epoch
@@ -79,7 +79,7 @@ class Selection:
     @property
     def rows(self) -> Array:
         """As they are in this epoch."""
-        among = self.source.kept_rows if self.chosen is None else self.chosen
+        among = self.source.remaining_rows if self.chosen is None else self.chosen
         if not (self.draw and self.epoch):
             return among
         if (rows := self._drawn.get(epoch := self.epoch.get())) is None:
@@ -110,7 +110,7 @@ class Selection:
         if not self.output or self.output.manifest.format_version > 1:
             return count_all(source.samples.units, source.spec, source.config)
         # The samples of format 1 cannot be cut again.
-        stored, lengths = self.output.manifest.counts, source.numbers("length", source.kept_rows)
+        stored, lengths = self.output.manifest.counts, source.numbers("length", source.remaining_rows)
         dropped = stored.dropped_windows + stored.windows - len(lengths)
         changed = {"windows": len(lengths), "tokens": int(lengths.sum()), "dropped_windows": dropped}
         return stored.model_copy(update=changed)

@@ -135,7 +135,7 @@ def check_scorable(selection: Selection, by: str | None = None) -> None:
     source = selection.source
     if not source.labelled:
         raise OutputError(f"{selection} was made from input without answers, so there is nothing to score against.")
-    names = ["question", *(name for name in source.schema.names if name in ("document_id", *source.kept.names))]
+    names = ["question", *(name for name in source.schema.names if name in ("document_id", *source.kept_schema.names))]
     if by is not None and by not in names:
         raise ValueError(f"cannot group by {by!r}. There are {', '.join(names)}; input.keep adds other columns")
 

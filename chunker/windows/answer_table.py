@@ -58,7 +58,7 @@ class AnswerTable:
             yield row, Problem("answer cannot be placed", reason)
 
     def column(self) -> pa.Array:
-        """The targets' tokens are taken to follow all others."""
+        """`target_at` counts from the start of the unit's tokens, where the targets come after all texts."""
         placed, context_at = self._placed, self._tokens.bounds[self._document]
         fields = {
             "text": text_array(self._fields["text"]),

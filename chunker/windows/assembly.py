@@ -16,7 +16,7 @@ from chunker.windows.labelling import PART_OF_ANSWER
 from chunker.windows.room import Room
 from chunker.windows.samples import Samples
 from chunker.windows.source import Setup, WindowSource
-from chunker.windows.targets.base import Labelled
+from chunker.windows.targets.base import WindowsToLabel
 from chunker.windows.tokenizing import TokenPool
 
 
@@ -75,8 +75,8 @@ class AssembledWindows(WindowSource):
         entries, offsets = self._index[rows], [pool.offsets for pool in self._pools]
         return _slices(offsets, entries.unit, entries.context_at + entries.first, entries.size)
 
-    def _labelled(self, entries: Entries, columns: dict[str, Array]) -> Labelled:
-        return Labelled(
+    def _labelled(self, entries: Entries, columns: dict[str, Array]) -> WindowsToLabel:
+        return WindowsToLabel(
             columns,
             entries.first,
             of_answers=lambda name: self._index.of_answers(name, entries.label),

@@ -82,7 +82,7 @@ def count_all(units: Iterable[Samples], spec: TokenizerSpec, config: Config) -> 
 
 def count_windows(windows: UnitWindows) -> Counts:
     """All counts but those of documents."""
-    samples, room, cuts, kept = windows.samples, windows.room, windows.cuts, windows.kept
+    samples, room, cuts, remaining = windows.samples, windows.room, windows.cuts, windows.remaining
     good, owner = room.good, samples.answer_rows
     counted = good[owner] & ~samples.answer_array("again")
     placed, noted, free = samples.answers_have("start"), samples.answers_have("note"), samples.answer_array("free")
@@ -105,9 +105,9 @@ def count_windows(windows: UnitWindows) -> Counts:
         free_answers=(counted & free).sum(),
         cut_targets=(counted & (placed | free) & samples.answer_array("target_cut")).sum(),
         unknown_targets=(counted & (placed | free) & samples.answer_array("target_unknown")).sum(),
-        windows=kept.sum(),
+        windows=remaining.sum(),
         answer_windows=(windows.label >= 0).sum(),
-        partial_windows=(kept & (windows.label == PART_OF_ANSWER)).sum(),
-        dropped_windows=(~kept).sum(),
-        tokens=(cuts.size + room.question[cuts.sample] + windows.spec.fixed_tokens)[kept].sum(),
+        partial_windows=(remaining & (windows.label == PART_OF_ANSWER)).sum(),
+        dropped_windows=(~remaining).sum(),
+        tokens=(cuts.size + room.question[cuts.sample] + windows.spec.fixed_tokens)[remaining].sum(),
     )

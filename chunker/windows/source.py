@@ -15,7 +15,7 @@ from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.blocks import KEPT
 from chunker.windows.samples import SampleIndex, Samples
 from chunker.windows.targets import target_of
-from chunker.windows.unit_windows import is_kept
+from chunker.windows.unit_windows import remains
 
 _ROWS_AT_ONCE = 1 << 16
 _BATCH_TOKENS = 1 << 18
@@ -37,7 +37,7 @@ class WindowSource(ABC):
     def __init__(self, setup: Setup, units: Iterable[Samples]) -> None:
         self.config, self.spec, self.tokenizer, self.labelled = self.setup = setup
         self.samples, self.target = SampleIndex(list(units)), target_of(setup.config, setup.labelled)
-        self.kept = self.samples.units[0].kept_schema
+        self.kept_schema = self.samples.units[0].kept_schema
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -67,13 +67,13 @@ class WindowSource(ABC):
         return np.concatenate([self.read(part, [name])[name] for part in _in_parts(rows)])
 
     @cached_property
-    def kept_rows(self) -> Array:
+    def remaining_rows(self) -> Array:
         """Those that `labels.negatives` and `labels.partial` keep."""
         rows, labels = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64), self.config.labels
         if not labels.drops_windows:
             return rows
         names = ("sample_index", "window_index", "has_answer", "is_partial")
-        return np.concatenate([part[is_kept(labels, **self.read(part, names))] for part in _in_parts(rows)])
+        return np.concatenate([part[remains(labels, **self.read(part, names))] for part in _in_parts(rows)])
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -89,16 +89,18 @@ class WindowSource(ABC):
             ("document_id", pa.string(), self.config.input.has_document_ids),
             *((name, pa.int32(), True) for name in ("window_index", "context_start", "context_end", "length")),
         ]
-        return pa.schema([*((name, kind) for name, kind, has in columns if has), *self.kept], self.kept.metadata)
+        return pa.schema(
+            [*((name, kind) for name, kind, has in columns if has), *self.kept_schema], self.kept_schema.metadata
+        )
 
     @cached_property
     def token_columns(self) -> list[str]:
-        own = [field for field in self.schema if field.name not in ("offset_mapping", *self.kept.names)]
+        own = [field for field in self.schema if field.name not in ("offset_mapping", *self.kept_schema.names)]
         return [field.name for field in own if pa.types.is_list(field.type)]
 
     @cached_property
     def number_columns(self) -> list[str]:
-        others = (*self.token_columns, "offset_mapping", "example_id", "document_id", *self.kept.names)
+        others = (*self.token_columns, "offset_mapping", "example_id", "document_id", *self.kept_schema.names)
         return [name for name in self.schema.names if name not in others]
 
     def _arrow_column(self, name: str, rows: Array, read: dict[str, Any]) -> pa.Array:
@@ -119,7 +121,7 @@ class WindowSource(ABC):
 
     def stored_name(self, name: str) -> str:
         """The name of such a column in `Samples`."""
-        return KEPT + name if name in self.kept.names else name
+        return KEPT + name if name in self.kept_schema.names else name
 
     def items(self, rows: Array, with_offsets: bool = False) -> list[dict[str, Any]]:
         """Each window as a dict of Python values."""
@@ -136,7 +138,7 @@ class WindowSource(ABC):
     def record_batches(self, rows: Array) -> Iterator[pa.RecordBatch]:
         """With every column, in batches of a bounded size."""
         first = self.samples.units[0].batch
-        copied = sum(first[KEPT + name].nbytes for name in self.kept.names) // (16 * max(len(first), 1))
+        copied = sum(first[KEPT + name].nbytes for name in self.kept_schema.names) // (16 * max(len(first), 1))
         for part in slices(self.numbers("length", rows) + copied, _BATCH_TOKENS):
             read = self.read(rows[part], [*self.token_columns, *self.number_columns])
             columns = [self._arrow_column(name, rows[part], read) for name in self.schema.names]

@@ -22,9 +22,9 @@ class UnitWindows:
         self.lost_answers, self.unused_answers = labelling.lost_answers, labelling.unused_answers
 
     @cached_property
-    def kept(self) -> Array:
+    def remaining(self) -> Array:
         sample_index, is_partial = self.samples.sample_index[self.cuts.sample], self.label == PART_OF_ANSWER
-        return is_kept(self.config.labels, sample_index, self.cuts.window_index, self.label >= 0, is_partial)
+        return remains(self.config.labels, sample_index, self.cuts.window_index, self.label >= 0, is_partial)
 
     def count_unfinished(self) -> int:
         """The good samples whose windows stop before their context does."""
@@ -32,9 +32,9 @@ class UnitWindows:
         return int(self.room.good.sum()) - count_distinct(self.cuts.sample[is_last])
 
 
-def is_kept(labels: Labels, sample_index: Array, window_index: Array, has_answer: Array, is_partial: Array) -> Array:
+def remains(labels: Labels, sample_index: Array, window_index: Array, has_answer: Array, is_partial: Array) -> Array:
     """Which of these windows `labels.negatives` and `labels.partial` keep."""
-    kept: Array = ~(is_partial & (labels.partial == "drop"))
+    remaining: Array = ~(is_partial & (labels.partial == "drop"))
     if labels.negatives < 1:
-        kept &= has_answer | (seeded_fractions(labels.seed, sample_index, window_index) < labels.negatives)
-    return kept
+        remaining &= has_answer | (seeded_fractions(labels.seed, sample_index, window_index) < labels.negatives)
+    return remaining

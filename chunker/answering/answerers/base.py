@@ -69,7 +69,7 @@ class Answerer(ABC):
         source = self.selection.source
         owners = source.numbers("sample_index", rows)
         bounds = run_bounds(owners)
-        names = ["example_id", "question", "document_id", *map(source.stored_name, source.kept.names)]
+        names = ["example_id", "question", "document_id", *map(source.stored_name, source.kept_schema.names)]
         about = zip(*(source.samples.take(name, owners[bounds[:-1]]).to_pylist() for name in names), strict=True)
         for (low, high), (id, question, document_id, *values) in zip(pairwise(bounds), about, strict=True):
             index = int(owners[low])
@@ -81,7 +81,7 @@ class Answerer(ABC):
                 *(index, id, best.text, best.start, best.end, best.score, null.score, candidates),
                 question=question,
                 document_id=document_id,
-                kept=dict(zip(source.kept.names, values, strict=True)),
+                kept=dict(zip(source.kept_schema.names, values, strict=True)),
                 probability=best.probability,
                 spans=spans,
                 max_answer_tokens=self.max_answer_tokens,

@@ -50,7 +50,9 @@ class SpanAnswerer(Answerer):
         source, answers = self.selection.source, list[Answer]()
         chosen, *logits = line_up(source, self.selection.rows, predictions, end_logits, numbers, self.padding_side)
         rows, given = np.unique(chosen, return_index=True)
-        of_samples = np.isin(source.numbers("sample_index", source.kept_rows), source.numbers("sample_index", rows))
+        of_samples = np.isin(
+            source.numbers("sample_index", source.remaining_rows), source.numbers("sample_index", rows)
+        )
         if unseen := int(of_samples.sum()) - len(rows):
             warn(
                 f"these samples have {count(unseen, 'more window')} without logits, which may hold their answers. "

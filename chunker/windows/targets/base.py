@@ -30,7 +30,7 @@ class TargetTokens(NamedTuple):
     unknown: Array  # whether it holds the unknown token
 
 
-class Labelled(NamedTuple):
+class WindowsToLabel(NamedTuple):
     """Some windows whose label columns are wanted. Each array has one entry a window."""
 
     columns: dict[str, Array]  # `has_answer`, and those that all windows have
@@ -68,7 +68,7 @@ class Target(ABC):
         return TargetTokens(np.empty(0, np.int32), nothing, nothing, never, never)
 
     @abstractmethod
-    def values(self, windows: Labelled, spec: TokenizerSpec) -> dict[str, Any]:
+    def values(self, windows: WindowsToLabel, spec: TokenizerSpec) -> dict[str, Any]:
         """The `label_columns`."""
 
     @abstractmethod

@@ -11,7 +11,7 @@ from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.answers import GivenAnswer
 from chunker.inputs.placing import Context, PlacedAnswer, place
-from chunker.windows.targets.base import Labelled, Target
+from chunker.windows.targets.base import Target, WindowsToLabel
 
 
 class SpanTarget(Target):
@@ -22,7 +22,7 @@ class SpanTarget(Target):
     def place(self, answer: GivenAnswer, context: Context) -> list[PlacedAnswer]:
         return [place(answer, context, self.config.input.offset_unit, self.config.labels.repairs)]
 
-    def values(self, windows: Labelled, spec: TokenizerSpec) -> dict[str, Any]:
+    def values(self, windows: WindowsToLabel, spec: TokenizerSpec) -> dict[str, Any]:
         start, has_answer = windows.columns["context_start"], windows.columns["has_answer"]
         cls = spec.cls_positions(start, windows.columns["context_end"], windows.columns["length"])
         shift = start - windows.first

@@ -13,7 +13,7 @@ from chunker.encoding.tokenizer import Tokenizer
 from chunker.errors import ConfigError
 from chunker.inputs.answers import GivenAnswer
 from chunker.inputs.placing import Context, PlacedAnswer, place_text_target
-from chunker.windows.targets.base import Labelled, Target, TargetTokens
+from chunker.windows.targets.base import Target, TargetTokens, WindowsToLabel
 
 
 class TextTarget(Target):
@@ -53,7 +53,7 @@ class TextTarget(Target):
         cut = np.array([room is not None and len(ids) > room for ids in texts], bool)
         return [[*before, *ids[:room], *after] for ids in texts], cut
 
-    def values(self, windows: Labelled, spec: TokenizerSpec) -> dict[str, Any]:
+    def values(self, windows: WindowsToLabel, spec: TokenizerSpec) -> dict[str, Any]:
         targets = windows.token_ids(windows.of_answers("target_at"), windows.of_answers("target_length"))
         no_answer, has_answer = np.array(spec.no_answer_ids, np.int32), windows.columns["has_answer"].tolist()
         return {"labels": Ragged.of([ids if has else no_answer for ids, has in zip(targets, has_answer, strict=True)])}

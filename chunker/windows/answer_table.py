@@ -42,6 +42,7 @@ class AnswerTable:
         for at in np.flatnonzero(~self._placed).tolist():
             notes[at] = "it gives no token" if has_place[at] else notes[at]
             self._free[at] = notes[at] is None
+        self._expects_offsets = target.expects_offsets
         self.targets = target.encode(self._fields["text"], tokenizer)
 
     def problems(self) -> Iterator[tuple[int, Problem]]:
@@ -50,10 +51,10 @@ class AnswerTable:
         usable = np.diff(bounds_of(self._placed | self._free)[bounds])
         for row in np.flatnonzero((self._per_row > 0) & (usable == 0)).tolist():
             text, offset, note = (self._fields[name][bounds[row]] for name in ("text", "answer_start", "note"))
+            as_text = ", or set labels.target: text if answers need not be spans" if self._expects_offsets else ""
             reason = (
                 f"its answer {quote(text)}{'' if offset is None else f' at {offset}'} cannot be placed ({note}); "
-                'correct its text or offset, list it in input.no_answer if it means "none", or set labels.target: '
-                "text if answers need not be spans"
+                f'correct its text or offset, list it in input.no_answer if it means "none"{as_text}'
             )
             yield row, Problem("answer cannot be placed", reason)
 

@@ -82,7 +82,9 @@ def test_a_target_that_is_written_a_little_otherwise_is_not_free(project, contex
 def test_a_target_at_a_wrong_offset(project):
     summary = project.run([row(OSLO, ("Oslo", 90))], FLAN, labels=TEXT)
     assert (summary["free_answers"], summary["answer_windows"]) == (0, 2)
-    with pytest.raises(chunker.DataError, match=r"not at its offset, and labels\.misaligned is reject"):
+    with pytest.raises(
+        chunker.DataError, match=r"not at its offset, and labels\.misaligned is reject.*means .none.\.\n"
+    ):
         project.run(labels={"misaligned": "reject"})
 
 

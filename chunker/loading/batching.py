@@ -1,5 +1,6 @@
 """Padded batches straight from the mapped shards, with no Python object per token."""
 
+import operator
 import os
 import sys
 from collections.abc import Iterator
@@ -18,31 +19,32 @@ class _Batches:
     def __init__(
         self, of: Selection, collator: Collator, order: Order, epoch: int | None, start_step: int, with_rows: bool
     ) -> None:
-        self._epoch = SharedEpoch(epoch, follows=of.epoch)
-        self._selection, self._collator, self._order = replace(of, epoch=self._epoch), collator, order
-        self._start = self._epoch.get(), start_step
+        self._epoch, self._negatives = SharedEpoch(epoch), SharedEpoch(epoch, follows=of.epoch)
+        self._selection, self._collator, self._order = replace(of, epoch=self._negatives), collator, order
+        self._skipped = {epoch or 0: start_step}
         self._with_rows, self._epoch_of_rows = with_rows, of.epoch if with_rows else None
-        self._latest: tuple[int, list[Array]] | None = None  # an epoch, and its steps
+        self._latest: tuple[object, list[Array]] | None = None  # the epochs, and their steps
 
     def set_epoch(self, epoch: int) -> None:
         """Go on to this epoch's order and, for resampled windows, its negatives."""
         self._epoch.set(epoch)
+        self._negatives.set(epoch)
 
     def _steps(self) -> list[Array]:
         """The rows of each of this rank's batches."""
-        epoch, (first_epoch, first_step) = self._epoch.get(), self._start
-        if not self._latest or self._latest[0] != epoch:
+        epochs = epoch, _ = self._epoch.get(), self._negatives.get()
+        if not self._latest or self._latest[0] != epochs:
             steps = self._order.steps(len(self._selection.rows), lambda: self._selection.numbers("length"), epoch)
-            self._latest = epoch, steps[first_step if epoch == first_epoch else 0 :]
+            self._latest = epochs, steps[self._skipped.get(epoch, 0) :]
         return self._latest[1]
 
     def __len__(self) -> int:
         return len(self._steps())
 
     def __getitem__(self, step: int) -> Any:
-        rows = self._steps()[step]
+        rows = self._steps()[operator.index(step)]
         if self._epoch_of_rows:  # row numbers are those of the Windows, so these must have the same negatives
-            self._epoch_of_rows.set_without_followers(self._epoch.get())
+            self._epoch_of_rows.set_without_followers(self._negatives.get())
         batch = padded_batch(self._collator, self._selection.source, self._selection.rows[rows])
         return (batch, rows.copy()) if self._with_rows else batch
 

@@ -25,17 +25,17 @@ from chunker.windows.source import WindowSource
 class Draw(NamedTuple):
     negatives_per_answer: float
     seed: int
-    selected: tuple[int, Array] | None = None  # an epoch, and the rows that `select` took of its draw
+    selected: Array | None = None  # the rows that `select` took of a draw, which are those of epoch 0
 
     def rows(self, source: WindowSource, among: Array, epoch: int) -> Array:
         random, taken = np.random.default_rng([self.seed, epoch]), source.numbers("has_answer", among)
         (negatives,) = (~taken).nonzero()
-        if not self.selected:
+        if self.selected is None:
             wanted = min(round(self.negatives_per_answer * int(taken.sum())), len(negatives))
             taken[random.choice(negatives, wanted, replace=False)] = True
             return among[taken]
-        selected_at, rows = self.selected[0], self.selected[1].copy()
-        if epoch != selected_at:  # only from the same samples, since a selection may keep training from evaluation
+        rows = self.selected.copy()
+        if epoch:  # only from the same samples, since a selection may keep training from evaluation
             others = among[negatives]
             others = others[np.isin(source.numbers("sample_index", others), source.numbers("sample_index", rows))]
             (places,) = (~source.numbers("has_answer", rows)).nonzero()
@@ -92,13 +92,12 @@ class Selection:
 
     def select(self, rows: Array) -> "Selection":
         """`rows` are the source's."""
-        if not (self.draw and self.epoch):
+        if not self.draw:
             return replace(self, chosen=narrowed(rows))
-        epoch = self.epoch.get()
-        return replace(self, draw=self.draw._replace(selected=(epoch, rows)), epoch=SharedEpoch(epoch))
+        return replace(self, draw=self.draw._replace(selected=rows), epoch=SharedEpoch(0))
 
     def resample(self, negatives_per_answer: float, seed: int) -> "Selection":
-        chosen = self.rows if self.draw and self.draw.selected else self.chosen
+        chosen = self.rows if self.draw and self.draw.selected is not None else self.chosen
         return replace(self, chosen=chosen, draw=Draw(negatives_per_answer, seed), epoch=SharedEpoch(0))
 
     @cached_property

@@ -74,8 +74,17 @@ def test_a_loader_without_an_epoch_follows_its_windows(windows):
     assert ids(following) == ids(later)
 
 
+def test_the_windows_epoch_changes_neither_a_loaders_order_nor_its_start(windows):
+    drawn = windows.resample()
+    loader = chunker.batches(drawn, 4, shuffle=True, start_step=3, with_rows=True, return_tensors="np")
+    before = [rows.tolist() for _, rows in loader]
+    drawn.set_epoch(1)
+    assert [rows.tolist() for _, rows in loader] == before
+
+
 def test_a_selection_of_resampled_windows_has_an_epoch_of_its_own(windows):
     drawn = windows.resample()
+    drawn.set_epoch(2)
     chosen, of_all = drawn.select(drawn.column("sample_index") < 10), places(drawn)
     before, answered = places(chosen), places(chosen.select(chosen.column("has_answer")))
     assert before == [place for place in of_all if place[0] < 10]

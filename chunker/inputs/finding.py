@@ -75,7 +75,7 @@ class _Finder:
         for path, below, origin in found:
             id = _storable(uncompressed_name(below).with_suffix(""))
             name = PurePath(str(met[path] + 1) if met[path] else "", path.relative_to(parent))
-            facts = (path, _storable(name), self._format(path), self.holds_documents, id)
+            facts = (path, _storable(name), self._format(path, origin), self.holds_documents, id)
             files.append(RemoteFile(*facts, origin=origin, namesakes=met[path]) if origin else InputFile(*facts))
             met[path] += 1
         return files
@@ -170,15 +170,17 @@ class _Finder:
         known = FORMATS.get(uncompressed_name(path).suffix.lower())
         return known if known != "text" or self.takes_text else None
 
-    def _format(self, path: PurePath) -> str:
+    def _format(self, path: PurePath, origin: RemoteObject | None) -> str:
         if known := (self._format_by_name(path) if self.format == "auto" else self.format):
             return known
+        fault = f"the name of {origin or path} does not tell its format."
+        fault += " If it is a folder, end its URL in a slash." if origin and origin.location.is_web else ""
         if self.holds_documents:
-            raise ConfigError(f"{self.key}: the name of {path} does not tell its format. End it in {' '.join(FORMATS)}")
+            raise ConfigError(f"{self.key}: {fault} End it in {' '.join(FORMATS)}")
         raise ConfigError(
-            f"input.format: the name of {path} does not tell its format. Rename it, or set the format: jsonl, parquet, "
-            f"json, csv, tsv or arrow. Unpack or export it first unless it is plain or ends in "
-            f"{' '.join(COMPRESSIONS)}. A .txt file of questions needs input.documents, with pairing: all"
+            f"input.format: {fault} Rename it, or set the format: jsonl, parquet, json, csv, tsv or arrow. Unpack or "
+            f"export it first unless it is plain or ends in {' '.join(COMPRESSIONS)}. A .txt file of questions needs "
+            "input.documents, with pairing: all"
         )
 
 

@@ -74,6 +74,8 @@ def test_files_folders_and_redirects_on_the_web(project, web):
     assert (project.ask("run", project.config)["built_units"], downloads) == (0, [])
     error = project.configure(input={"path": f"{address}/none.jsonl"}).ask("run", project.config, code=1)["error"]
     assert "HTTP 404" in error
+    error = project.configure(input={"path": f"{address}/data"}).ask("run", project.config, code=2)["error"]
+    assert f"{address}/data does not tell its format. If it is a folder, end its URL in a slash" in error
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,8 @@ class Encoder:
         """Where each piece starts, and where the last one ends."""
         marks = self.rule.marks(data)
         marks[starts[:-1] + 1] = False
-        for at in np.unique(np.searchsorted(starts, self.rule.deleted_controls(data[: starts[-1]]), "right")):
+        # Not `np.unique`, whose first call imports `numpy.ma`, in every worker.
+        for at in set(np.searchsorted(starts, self.rule.deleted_controls(data[: starts[-1]]), "right").tolist()):
             marks[starts[at - 1] : starts[at]] = False
         marks[starts] = True
         return np.flatnonzero(marks)

@@ -25,6 +25,11 @@ class Ragged(NamedTuple):
     def of(cls, rows: Sequence[Array]) -> "Ragged":
         return cls(np.concatenate(rows), np.array([len(row) for row in rows]))
 
+    def split(self, bounds: list[int]) -> list["Ragged"]:
+        """Into the rows from each bound to the next."""
+        edges = bounds_of(self.lengths)
+        return [Ragged(self.values[edges[a] : edges[b]], self.lengths[a:b]) for a, b in pairwise(bounds)]
+
     def tolist(self) -> list[list[Any]]:
         return [self.values[start:stop].tolist() for start, stop in pairwise(bounds_of(self.lengths).tolist())]
 

@@ -13,7 +13,7 @@ from chunker.answering.answers import Answer
 from chunker.answering.reach import warn_if_answers_are_longer, warn_if_windows_are_missing
 from chunker.arrays import Array, run_bounds, run_starts
 from chunker.errors import OutputError
-from chunker.loading.collator import Side, check_positive, collator_for, padded_batch
+from chunker.loading.collator import Side, check_positive, collator_for, padded_batches
 from chunker.loading.windows import OutputOrWindows, selection_of
 
 # Windows are sorted by length within this many batches, and then all their samples are answered.
@@ -89,7 +89,7 @@ def read_block(
     order, readings = np.argsort(-lengths, kind="stable"), dict[int, Any]()
     kinds = np.split(order, run_bounds(models.batch_kinds(model, lengths[order]))[1:-1])
     for places in (kind[at : at + size] for kind in kinds for at in range(0, len(kind), size)):
-        batch = padded_batch(collator, source, rows[places])
+        (batch,) = padded_batches(collator, source, [rows[places]])
         readings.update(zip(places.tolist(), answerer.read(model, rows[places], batch), strict=True))
         if advance:
             advance(len(places))

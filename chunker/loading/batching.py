@@ -8,11 +8,13 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from chunker.arrays import Array
-from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, check_positive, padded_batch
+from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, check_positive, padded_batches
 from chunker.loading.epoch import SharedEpoch
 from chunker.loading.order import Order
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, open, selection_of
+
+_WINDOWS_AT_ONCE = 512
 
 
 class _Batches:
@@ -42,14 +44,20 @@ class _Batches:
         return len(self._steps())
 
     def __getitem__(self, step: int) -> Any:
-        rows = self._steps()[operator.index(step)]
-        if self._epoch_of_rows:  # row numbers are those of the Windows, so these must have the same negatives
-            self._epoch_of_rows.set_without_followers(self._negatives.get())
-        batch = padded_batch(self._collator, self._selection.source, self._selection.rows[rows])
-        return (batch, rows.copy()) if self._with_rows else batch
+        return next(self._batches([self._steps()[operator.index(step)]]))
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
+        steps, at_once = self._steps(), max(_WINDOWS_AT_ONCE // self._order.batch_size, 1)
+        for at in range(0, len(steps), at_once):
+            yield from self._batches(steps[at : at + at_once])
+
+    def _batches(self, steps: list[Array]) -> Iterator[Any]:
+        among, epoch = self._selection.rows, self._negatives.get()
+        padded = padded_batches(self._collator, self._selection.source, [among[rows] for rows in steps])
+        for batch, rows in zip(padded, steps, strict=True):
+            if self._epoch_of_rows:  # row numbers are those of the Windows, so these must have the same negatives
+                self._epoch_of_rows.set_without_followers(epoch)
+            yield (batch, rows.copy()) if self._with_rows else batch
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_latest": None}

@@ -1,7 +1,8 @@
 """Padding at load time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -111,10 +112,17 @@ def collator_for(
     )
 
 
-def padded_batch(collator: Collator, source: WindowSource, rows: Array) -> dict[str, Any]:
-    """What the collator makes of these windows, without a Python object for each."""
+def padded_batches(collator: Collator, source: WindowSource, batches: Sequence[Array]) -> Iterator[dict[str, Any]]:
+    """What the collator makes of each array of rows. Several are read together, since each reading has a fixed cost."""
     names = [name for name in (*source.token_columns, *source.number_columns) if name in _RULES]
-    return _pad(collator, source.read(rows, names))
+    if len(batches) == 1:
+        return iter([_pad(collator, source.read(batches[0], names))])
+    bounds = list(accumulate(map(len, batches), initial=0))
+    parts = (
+        column.split(bounds) if isinstance(column, Ragged) else [column[a:b] for a, b in pairwise(bounds)]
+        for column in source.read(np.concatenate(batches), names).values()
+    )
+    return (_pad(collator, dict(zip(names, columns, strict=True))) for columns in zip(*parts, strict=True))
 
 
 def _flat(name: str, value: Any) -> Array:

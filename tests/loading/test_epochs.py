@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pytest
 
 import chunker
@@ -106,3 +107,12 @@ def test_row_numbers_name_the_batchs_windows_whichever_epoch_each_loader_has(win
     for loader, expected in zip(loaders, before, strict=True):
         collator = chunker.Collator.from_output(drawn, return_tensors="np")
         assert ids(collator([drawn[at] for at in rows]) for _, rows in loader) == expected
+
+
+@pytest.mark.parametrize("target", ["span", "text"])
+def test_iterating_gives_the_batches_that_indexing_gives(either, target):
+    either.run(random_rows(120, 60), labels={"target": target}, windows={"global_attention": "question"})
+    loader = chunker.batches(either.output, 7, shuffle=True, padding_side="left", return_tensors="np")
+    assert len(loader) * 7 > 1024
+    for step, batch in enumerate(loader):
+        np.testing.assert_equal(batch, loader[step])

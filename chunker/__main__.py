@@ -21,6 +21,7 @@ def main() -> None:
     defaults = {
         "OPENBLAS_NUM_THREADS": "1",  # there is no linear algebra to start a thread a core for
         "ARROW_DEFAULT_MEMORY_POOL": "system",  # Arrow's own pool would keep a second store of freed memory
+        "PYDANTIC_DISABLE_PLUGINS": "true",  # it would look for them in every installed package
         "HF_HUB_DISABLE_PROGRESS_BARS": "1",
         "HF_HUB_VERBOSITY": "error",
         "TRANSFORMERS_VERBOSITY": "error",

@@ -7,7 +7,7 @@ known word a new piece. cut_rules.py says which tokenizer allows what.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from chunker.arrays import Array
 DELETED_CONTROLS = "".join(map(chr, [*range(0x01, 0x09), 0x0B, *range(0x0E, 0x20), 0x7F, 0x8F, 0x9F]))
 
 
+@cache
 def is_visible(character: str) -> bool:
     return character > " " and not character.isspace()
 

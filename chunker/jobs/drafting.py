@@ -18,12 +18,13 @@ from chunker.text import count
 from chunker.windows.counts import Counts, with_documents
 from chunker.windows.samples import Samples
 
-_SAMPLES_WORTH_A_WORKER = 10_000
+_SAMPLES_WORTH_A_WORKER, _UNITS_WORTH_A_WORKER = 10_000, 16
 
 
 def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, dict[str, bytes]]:
     done, tokenizer = finished(job, plan), job.load_tokenizer()
-    tallies = map_all(partial(_tally, job, plan), plan.units, min(workers, 1 + plan.samples // _SAMPLES_WORTH_A_WORKER))
+    worthwhile = 1 + plan.samples // _SAMPLES_WORTH_A_WORKER + len(plan.units) // _UNITS_WORTH_A_WORKER
+    tallies = map_all(partial(_tally, job, plan), plan.units, min(workers, worthwhile))
     unit_counts = list(with_documents(tally.counts for tally in tallies))
     counts = sum(unit_counts, Counts())
     lists = {

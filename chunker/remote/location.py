@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin
@@ -104,8 +103,8 @@ class Location:
         if not url.endswith("/"):
             yield url, self._ask("info", url)
             return
-        folder, page = self.plain_name(url), _Links(self._ask("cat_file", url).decode(errors="replace"))
-        for link in {self.plain_name(urljoin(url, each)) for each in page.targets if not re.search("[?#]", each)}:
+        folder, links = self.plain_name(url), _links(self._ask("cat_file", url).decode(errors="replace"))
+        for link in {self.plain_name(urljoin(url, each)) for each in links if not re.search("[?#]", each)}:
             if link.startswith(folder) and link != folder and "/../" not in link:
                 yield from self._web_files(url + quote(link.removeprefix(folder), errors="surrogateescape"))
 
@@ -178,16 +177,17 @@ class Location:
         return f"{cause}. Check the store and the network; the same command then resumes."
 
 
-class _Links(HTMLParser):
+def _links(page: str) -> list[str]:
     """fsspec's own listing misses `httpd.jsonl` and `./a.jsonl`."""
+    from html.parser import HTMLParser  # a local run should not wait for it
 
-    def __init__(self, page: str) -> None:
-        super().__init__()
-        self.targets: list[str] = []
-        self.feed(page)
+    class Parser(HTMLParser):
+        def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+            targets.extend(value for name, value in attrs if tag == "a" and name == "href" and value)
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.targets += [value for name, value in attrs if tag == "a" and name == "href" and value]
+    targets: list[str] = []
+    Parser().feed(page)
+    return targets
 
 
 def _version(info: dict[str, Any]) -> str | None:

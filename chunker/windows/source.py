@@ -146,12 +146,12 @@ class WindowSource(ABC):
 
     def _offset_mapping(self, rows: Array, begin: Array, stop: Array, length: Array) -> pa.Array:
         gaps = np.append(begin, 0) + np.append(0, length - stop)  # the tokens between one context and the next
-        blank = np.zeros((gaps.max(), 2), np.int32)
-        pieces: list[Array] = [blank] * (2 * len(rows) + 1)
-        pieces[::2], pieces[1::2] = [blank[:gap] for gap in gaps.tolist()], self.context_offsets(rows)
+        blanks = {gap: bytes(8 * gap) for gap in set(gaps.tolist())}
+        pieces: list[Any] = [b""] * (2 * len(rows) + 1)
+        pieces[::2], pieces[1::2] = map(blanks.get, gaps.tolist()), self.context_offsets(rows)
         runs = np.stack([gaps, np.append(stop - begin, 0)], axis=1).ravel()
         inside = np.repeat(np.tile([False, True], len(gaps)), runs)
-        values = to_arrow(np.concatenate(pieces).ravel())
+        values = to_arrow(np.frombuffer(b"".join(pieces), np.int32))  # quicker than `np.concatenate`
         return list_array(length, pa.Array.from_buffers(_PAIR, len(inside), [bitmap(inside)], children=[values]))
 
 

@@ -60,6 +60,7 @@ def flat_rows(name):
 
 
 @pytest.mark.parametrize("name", ROWS)
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 def test_a_file_as_it_lies_gives_the_windows_of_its_flat_form(project, name):
     rows = flat_rows(name)
     if name == "cuad":  # whole, it would be gigabytes
@@ -73,6 +74,7 @@ def test_a_file_as_it_lies_gives_the_windows_of_its_flat_form(project, name):
 
 
 @pytest.mark.parametrize("tokenizer", [*FAMILIES, XLNET], ids=lambda name: name.rpartition("/")[2])
+@pytest.mark.filterwarnings("ignore:repeated ids", "ignore:.*tokens are the tokenizer's unknown token")
 def test_real_text_follows_the_rules(project, tokenizer):
     rows = [each for name in ("xquad-de", "xquad-hi", "xquad-zh", "squad2-dev-half") for each in flat_rows(name)[::12]]
     rows += [each for each in flat_rows("cuad") if each["answers"]["text"] and len(each["context"]) < 30_000][::200]
@@ -140,6 +142,7 @@ def test_cuad_as_text_files_gives_the_tokens_and_offsets_of_the_flat_file(cuad, 
     assert pa.Table.equals(*(table.select(["input_ids", "offset_mapping"]) for table in tables))
 
 
+@pytest.mark.filterwarnings("ignore:these samples have .* more windows without logits")
 def test_logits_from_all_gold_spans_give_them_back(cuad):
     each = chunker.open(cuad.output, overrides={"labels.answers": "each"})
     answered = each.select(each.column("has_answer"))

@@ -51,7 +51,7 @@ def opened(folder):
     ("fault", "replaces", "splits"),
     [(kill, False, False), (kill, True, False), (kill, True, True), (fill_disk, True, False)],
 )
-@pytest.mark.filterwarnings("ignore:.*unknown token")
+@pytest.mark.filterwarnings("ignore:.*unknown token", "ignore:.*most answers needed repair")
 def test_a_fault_before_every_step_the_commit_included(either, tmp_path, fault, replaces, splits):
     project = either
     project.write("data/a.jsonl", [row(), row(" ")])

@@ -39,6 +39,7 @@ from tests.support import (
 ENDPOINT = os.environ.get("AWS_ENDPOINT_URL", "")
 pytestmark = [
     pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:x and y share"),
     pytest.mark.skipif(not ENDPOINT.startswith("http://127.0.0.1:"), reason="AWS_ENDPOINT_URL names no local S3"),
 ]
 SPLITS = {"x": {}, "y": {"labels": {"seed": 1}}}
@@ -117,6 +118,7 @@ def touched(s3, method, part):
     return len(found)
 
 
+@pytest.mark.filterwarnings("ignore:passed over 1 file")
 def test_input_as_a_file_a_folder_or_a_glob(project, s3):
     expected = project.chunk([row(NUMBERS, ("10", 18), id="a")])
     for name in ("in/a.jsonl", "in/.hidden.jsonl", "in/_tmp/a.jsonl", "in2/a.jsonl"):

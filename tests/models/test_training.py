@@ -82,6 +82,7 @@ def example(name, *arguments):
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 def test_the_examples_train_save_and_score(tmp_path):
     data, start, trained = tmp_path / "data", tmp_path / "start", tmp_path / "trained"
     added = {"tokenizer.special_tokens.additional_special_tokens": ["[ROW]"]}
@@ -102,6 +103,7 @@ def test_a_trained_model_finds_an_answer_deep_in_a_document(project):
     assert [answer.text for answer in live.decode(windows, result.start_logits, result.end_logits)] == ["Bergen"]
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 def test_the_manuals_snippets(tmp_path, monkeypatch):
     like_a_clone(tmp_path)
     monkeypatch.chdir(tmp_path)

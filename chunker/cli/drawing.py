@@ -40,7 +40,7 @@ class Screen(Console):
 
     def table(self, numbers: Iterable[str], texts: Iterable[str], rows: Iterable[tuple[Iterable[str], str]]) -> None:
         """The columns of numbers come before those of texts. Each row has its cells and its style."""
-        right = (Column(title, justify="right", no_wrap=True) for title in numbers)
+        right = (Column(title, justify="right", overflow="fold") for title in numbers)
         left = (Column(title, overflow="fold") for title in texts)
         table = Table(*right, *left, box=None, pad_edge=False, header_style="dim")
         for cells, style in rows:

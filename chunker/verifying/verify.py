@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 from chunker import digests
 from chunker.config.resolved import UNSPLIT
@@ -17,11 +17,13 @@ from chunker.remote.urls import cache_folder, is_url
 from chunker.reporter import Reporter
 from chunker.store.downloading import download_output
 from chunker.store.folder import shard_name
+from chunker.store.manifest import UnitFacts
 from chunker.store.opening import OutputPath, open_splits
 from chunker.store.output import Output
 from chunker.verifying.rules import broken_rule
 from chunker.windows.counts import Counts, count_all
 
+T = TypeVar("T")
 _REBUILD = "Run `chunker run --force`."
 
 
@@ -42,27 +44,29 @@ def _verify_splits(folder: OutputPath, place: str, reporter: Reporter, workers: 
 
 
 def _verify(output: Output, reporter: Reporter, workers: int) -> dict[str, Any]:
-    manifest = output.manifest
-    shards = {shard_name(unit.key, manifest.layout): unit for unit in manifest.units}
+    manifest, workers = output.manifest, min(workers, len(output.manifest.units))
 
-    def faults_of(stage: str, names: Collection[str], fault: Callable[[str], str | None]) -> list[str]:
-        sizes = {name: manifest.files[name].size for name in names}
-        reporter.begin(stage, sum(sizes.values()))
-        found = map_all(fault, names, min(workers, len(shards)), lambda name, _: reporter.advance(sizes[name]))
-        return sorted(filter(None, found))
+    def faults_of(stage: str, items: Collection[T], file: Callable[[T], str], fault: Callable[[T], Any]) -> list[str]:
+        reporter.begin(stage, sum(manifest.files[file(item)].size for item in items))
+        found = map_all(fault, items, workers, lambda item, _: reporter.advance(manifest.files[file(item)].size))
+        return list(filter(None, found))
 
-    def rule_fault(name: str) -> str | None:
-        return (rule := broken_rule(output, shards[name])) and f"{name}: {rule}. {_REBUILD}"
+    def shard(unit: UnitFacts) -> str:
+        return shard_name(unit.key, manifest.layout)
 
-    faults = faults_of("checksums", manifest.files, partial(_file_fault, output))
+    def rule_fault(unit: UnitFacts) -> str | None:
+        return (rule := broken_rule(output, unit)) and f"{shard(unit)}: {rule}. {_REBUILD}"
+
+    faults = faults_of("checksums", manifest.files, str, partial(_file_fault, output))
     if sum((unit.counts for unit in manifest.units), Counts()) != manifest.counts:
         faults.append(f"manifest.json: its counts do not add up. {_REBUILD}")
     if not faults:
         _ = output.tokenizer  # loaded once, before the workers are forked
-        faults = faults_of("rules", shards, rule_fault)
+        faults = faults_of("rules", manifest.units, shard, rule_fault)
     can_count = not faults and manifest.layout == "compact"
     if can_count and count_all(output.units(), manifest.tokenizer, output.config) != manifest.counts:
         faults.append(f"manifest.json: its counts are not those of the samples. {_REBUILD}")
+    faults.sort()
     return {"ok": not faults, "files": len(manifest.files), "windows": manifest.counts.windows, "faults": faults}
 
 

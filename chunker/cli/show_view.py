@@ -44,8 +44,9 @@ def print_sample(sample: dict[str, Any], chosen: list[int], everything: bool) ->
             screen.indented(_marked_text(screen, sample, at, whole=everything or bool(chosen)))
     screen.print()
     if "tokens" not in windows[texts[0]]:
-        shared, answer = map(str.join, ("shared with a neighbour", "answer"), _brackets(screen))
-        screen.print(Text.assemble((shared, _SHARED), "  ", (answer, _ANSWER)))
+        shared, answer = _brackets(screen)
+        of_shared, of_answer = f"{shared[0]}shared with a neighbour{shared[1]}", f"{answer[0]}answer{answer[1]}"
+        screen.print(Text.assemble((of_shared, _SHARED), "  ", (of_answer, _ANSWER)))
     if len(texts) < len(windows) and not chosen:
         screen.print(
             f"Showing {len(texts)} of {len(windows):,} windows. --window N picks one, --all prints all.", style="dim"

@@ -78,7 +78,8 @@ def _describe_windows(
     if source.config.output.offsets or not items:
         of_windows = source.context_offsets(rows)
     else:
-        of_windows = list(map(_fresh_offsets(source, items[0], context).__getitem__, numbers))
+        fresh = _fresh_offsets(source, items[0], context)
+        of_windows = [fresh[number] for number in numbers]
     windows: dict[int, dict[str, Any]] = {}
     for item, number, offsets in zip(items, numbers, of_windows, strict=True):
         label = source.target.describe(item, offsets, source.tokenizer) if item.get("has_answer") else None

@@ -136,9 +136,9 @@ class Chunker:
 
     def _chunk(self, pairs: list[tuple[str, str]], first: int) -> Windows:
         """`first` is the number by which messages know the first pair."""
-        config = self._settings.config
-        batch, pool = tokenize(_rows(pairs, config, first), self._tokenizer, target_of(config))
-        source = AssembledWindows(self._setup, [Samples(batch)], [pool])
+        setup = self._setup
+        batch, pool = tokenize(_rows(pairs, setup.config, first), self._tokenizer, target_of(setup.config))
+        source = AssembledWindows(setup, [Samples(batch)], [pool])
         if len(bad := np.flatnonzero(~source.good)):
             raise DataError(f"pair {first + bad[0]}: {source.rejection(bad[0])}")
         return Windows(Selection(source))

@@ -29,8 +29,10 @@ def warn_if_windows_are_missing(selection: Selection) -> None:
 
 
 def warn_if_answers_are_longer(selection: Selection, max_answer_tokens: int | None) -> None:
+    if not max_answer_tokens:
+        return
     lengths = np.concatenate([unit.answer_tokens for unit in selection.source.samples.units])
-    if max_answer_tokens and (longer := int((lengths > max_answer_tokens).sum())) > _MANY_ANSWERS * len(lengths):
+    if (longer := int((lengths > max_answer_tokens).sum())) > _MANY_ANSWERS * len(lengths):
         warn(
             f"max_answer_tokens is {max_answer_tokens}, but {longer / len(lengths):.0%} of gold answers are longer, "
             f"so they cannot be found. {int(np.percentile(lengths, 99, method='higher'))} would reach 99% of them."

@@ -61,8 +61,9 @@ def _token(entry: str | dict[str, Any], special: bool) -> AddedToken:
 def unfollowed_setting(backend: Backend, hints: dict[str, Any]) -> str | None:
     """One that tokenizer.json contradicts, and for which `transformers` builds the tokenizer anew."""
     family, splitters = _family(hints), backend.steps("pre_tokenizer")
-    marks_spaces = any("▁" in str(backend.token_of(id)) for id in backend.encode("a a")[0])
-    if family in _TAKE_THE_FILE_AS_IT_IS or not marks_spaces:
+    if family in _TAKE_THE_FILE_AS_IT_IS:
+        return None
+    if not any("▁" in str(backend.token_of(id)) for id in backend.encode("a a")[0]):
         return None
     actual = {"add_prefix_space": str(backend.token_of(backend.encode("a")[0][0])).startswith("▁")}
     if family in _REBUILD_SENTENCEPIECE:

@@ -140,7 +140,8 @@ def status(resolved: ResolvedConfig, reporter: Reporter) -> dict[str, Any]:
 
 
 def _job_status(standing: Standing, job: SplitJob) -> dict[str, Any]:
-    plan, output = standing.plans.get(job.name), committed(job.folder)
+    plan = standing.plans.get(job.name)
+    output = committed(job.folder) if plan else None
     keys = [unit.key for unit in (plan or standing.manifests[job.name]).units]
     done = len(finished(job, plan) if plan else keys)
     return {
@@ -149,6 +150,6 @@ def _job_status(standing: Standing, job: SplitJob) -> dict[str, Any]:
         "units": len(keys),
         "done": done,
         "pending": len(keys) - done,
-        "stale": len({unit.key for unit in output.manifest.units} - set(keys)) if plan and output else 0,
+        "stale": len({unit.key for unit in output.manifest.units} - set(keys)) if output else 0,
         "reasons": reasons(job, plan) if plan else [],
     }

@@ -51,7 +51,7 @@ def dry_run(resolved: ResolvedConfig, reporter: Reporter) -> str | None:
             warn(f"this script ignores the cluster's array limit, because {error}")
             return None
 
-    record, _, missing = _tasks(standing, limit)
+    record, _, missing = _tasks(standing, [number for number, _, _ in standing.pending()], limit)
     return slurm.batch_script(resolved, missing, record.tasks) if missing else None
 
 
@@ -61,8 +61,9 @@ def submit(resolved: ResolvedConfig, reporter: Reporter, wait: bool) -> dict[str
     with lock_output(resolved, jobs, reporter, shared=True) as output:
         output.plan()
         with output.lock.turn():
-            record, live, missing = _tasks(output, partial(slurm.array_limit, resolved))
             pending = output.pending()
+            numbers = [number for number, _, _ in pending]
+            record, live, missing = _tasks(output, numbers, partial(slurm.array_limit, resolved))
             if missing:
                 for _, job, _ in pending:
                     job.load_tokenizer()  # a broken one should fail here, not once in every task
@@ -101,10 +102,11 @@ def _earlier(resolved: ResolvedConfig, jobs: list[SplitJob]) -> tuple[_Submitted
     return record, live
 
 
-def _tasks(standing: Standing, limit: Callable[[], int | None]) -> tuple[_Submitted, set[int], list[int]]:
-    """The record of this work, its tasks that are in the queue, and those that are still to be submitted."""
+def _tasks(
+    standing: Standing, numbers: list[int], limit: Callable[[], int | None]
+) -> tuple[_Submitted, set[int], list[int]]:
+    """The record of this work, its tasks that are in the queue, and those that the units of these numbers need."""
     record, live = _earlier(standing.resolved, standing.jobs)
-    numbers = [number for number, _, _ in standing.pending()]
     if numbers and not record.tasks:
         wanted = standing.resolved.slurm.tasks or min(-(-len(numbers) // _UNITS_PER_TASK), _MOST_DEFAULT_TASKS)
         record.tasks = min(wanted, limit() or wanted)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from chunker.arrays import Array, Ragged
+from chunker.arrays import Array, Ragged, bounds_of
 from chunker.loading.tensors import as_array, as_tensors
 from chunker.loading.windows import OutputOrWindows, setups_of
 from chunker.windows.source import Setup, WindowSource
@@ -117,7 +117,7 @@ def padded_batches(collator: Collator, source: WindowSource, batches: Sequence[A
     names = [name for name in (*source.token_columns, *source.number_columns) if name in _RULES]
     if len(batches) == 1:
         return iter([_pad(collator, source.read(batches[0], names))])
-    bounds = list(accumulate(map(len, batches), initial=0))
+    bounds = bounds_of(list(map(len, batches))).tolist()
     parts = (
         column.split(bounds) if isinstance(column, Ragged) else [column[a:b] for a, b in pairwise(bounds)]
         for column in source.read(np.concatenate(batches), names).values()
@@ -154,8 +154,9 @@ def _pad(collator: Collator, columns: dict[str, Any]) -> dict[str, Any]:
         else:
             places = real if rule == "as_ids" else _real_places(column.lengths, column.lengths.max())
             batch[name] = _filled(column.values, places, fill.get(name, IGNORED_LABEL))
-    inputs = {name: batch[name] for name in batch if name in INPUT_COLUMNS}
-    batch = inputs | {"attention_mask": batch.get("attention_mask", real).astype(np.int64)} | batch
+    if "attention_mask" not in batch:  # it goes after the other inputs, and before the labels
+        inputs = {name: values for name, values in batch.items() if name in INPUT_COLUMNS}
+        batch = inputs | {"attention_mask": real.astype(np.int64)} | batch
     return as_tensors(batch) if collator.return_tensors == "pt" else batch
 
 

@@ -77,7 +77,8 @@ def own_among(names: Sequence[str], has_manifest: bool) -> list[str]:
 
 
 def own_files(folder: Path) -> list[str]:
-    return own_among(list(_names(folder)), isinstance(read_manifest(folder / MANIFEST), Manifest))
+    names = list(_names(folder))
+    return own_among(names, any(map(is_unit_file, names)) or isinstance(read_manifest(folder / MANIFEST), Manifest))
 
 
 def check_free(folder: Path, splits: Sequence[str] = ()) -> None:

@@ -1,7 +1,7 @@
 """An output of either layout as a source of windows."""
 
 from collections.abc import Collection, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,9 @@ class StoredWindows(WindowSource):
         super().__init__(output.setup._replace(config=config), output.units())
         self._table = pa.concat_tables(map(output.shard, output.manifest.units))
         self._chunk_bounds = bounds_of([len(chunk) for chunk in self._table["length"].chunks])
-        self._column, self._lists = cache(self._read_column), cache(self._read_lists)
+        # Not methods, whose caches would keep this and its mapped files alive until the next garbage collection.
+        self._column = cache(partial(_numbers, self._table, self.number_columns))
+        self._lists = cache(partial(_lists, self._table))
 
     def __len__(self) -> int:
         return len(self._table)
@@ -39,26 +41,28 @@ class StoredWindows(WindowSource):
             for name in names
         }
 
-    def _read_column(self, name: str) -> Array:
-        """A flag that is not stored is false: windows that `labels.partial` drops were never written."""
-        return column_to_numpy(self._table[name]) if name in self.number_columns else np.zeros(len(self), bool)
-
     def context_offsets(self, rows: Array) -> list[Array]:
         begin, stop = (self._column(name)[rows].tolist() for name in ("context_start", "context_end"))
         return [pairs[a:b] for pairs, a, b in zip(self._values("offset_mapping", rows), begin, stop, strict=True)]
-
-    def _read_lists(self, name: str) -> tuple[list[Array], Array, Array]:
-        """The values of each chunk, and where each row starts and stops in those."""
-        chunks, has_pairs = self._table[name].chunks, name == "offset_mapping"
-        values = [to_numpy(c.values.values).reshape(-1, 2) if has_pairs else to_numpy(c.values) for c in chunks]
-        bounds = [to_numpy(chunk.offsets) for chunk in chunks]
-        return values, np.concatenate([b[:-1] for b in bounds]), np.concatenate([b[1:] for b in bounds])
 
     def _values(self, name: str, rows: Array) -> list[Array]:
         values, starts, stops = self._lists(name)
         chunk = np.searchsorted(self._chunk_bounds, rows, "right") - 1
         places = zip(chunk.tolist(), starts[rows].tolist(), stops[rows].tolist(), strict=True)
         return [values[at][start:stop] for at, start, stop in places]
+
+
+def _numbers(table: pa.Table, stored: list[str], name: str) -> Array:
+    """A flag that is not stored is false: windows that `labels.partial` drops were never written."""
+    return column_to_numpy(table[name]) if name in stored else np.zeros(len(table), bool)
+
+
+def _lists(table: pa.Table, name: str) -> tuple[list[Array], Array, Array]:
+    """The values of each chunk, and where each row starts and stops in those."""
+    chunks, has_pairs = table[name].chunks, name == "offset_mapping"
+    values = [to_numpy(c.values.values).reshape(-1, 2) if has_pairs else to_numpy(c.values) for c in chunks]
+    bounds = [to_numpy(chunk.offsets) for chunk in chunks]
+    return values, np.concatenate([b[:-1] for b in bounds]), np.concatenate([b[1:] for b in bounds])
 
 
 def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> WindowSource:

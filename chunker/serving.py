@@ -29,7 +29,7 @@ from chunker.store.opening import OutputPath
 from chunker.store.writing import write_file
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.samples import Samples
-from chunker.windows.source import Setup
+from chunker.windows.setup import Setup
 from chunker.windows.targets import load_tokenizer, target_of
 from chunker.windows.tokenizing import Rows, tokenize
 

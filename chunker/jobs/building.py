@@ -25,7 +25,7 @@ from chunker.text import quote, size
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.room import Room
 from chunker.windows.samples import Samples
-from chunker.windows.source import Setup
+from chunker.windows.setup import Setup
 from chunker.windows.targets import target_of
 from chunker.windows.tokenizing import Rows, TokenPool, problem_columns, tokenize
 

@@ -10,7 +10,8 @@ import numpy as np
 from chunker.arrays import Array, Ragged, bounds_of
 from chunker.loading.tensors import as_array, as_tensors
 from chunker.loading.windows import OutputOrWindows, setups_of
-from chunker.windows.source import Setup, WindowSource
+from chunker.windows.setup import Setup
+from chunker.windows.source import WindowSource
 from chunker.windows.targets import LABEL_PADDING
 from chunker.windows.targets.base import PaddingRule
 

@@ -15,7 +15,7 @@ from chunker.loading.dataset import assembled_dataset, stored_dataset
 from chunker.loading.selection import Selection
 from chunker.loading.tensors import as_array
 from chunker.store.opening import OutputPath, between_commits, local_folder, open_output, open_splits
-from chunker.windows.source import Setup
+from chunker.windows.setup import Setup
 
 _ITEMS_AT_ONCE = 256
 

@@ -18,7 +18,7 @@ from chunker.store import upgrading
 from chunker.store.manifest import FileFacts, Manifest, UnitFacts, read_manifest, value_in
 from chunker.store.shards import map_file, read_stream
 from chunker.windows.samples import Samples
-from chunker.windows.source import Setup
+from chunker.windows.setup import Setup
 
 
 @dataclass

@@ -15,7 +15,8 @@ from chunker.windows.index import Entries, WindowIndex
 from chunker.windows.labelling import PART_OF_ANSWER
 from chunker.windows.room import Room
 from chunker.windows.samples import Samples
-from chunker.windows.source import Setup, WindowSource
+from chunker.windows.setup import Setup
+from chunker.windows.source import WindowSource
 from chunker.windows.targets.base import WindowsToLabel
 from chunker.windows.tokenizing import TokenPool
 

@@ -1,34 +1,23 @@
 """The one picture of an output's windows that batching, answering, scoring, `stats` and `show` know."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
 from chunker.arrays import Array, bitmap, list_array, slices, to_arrow
-from chunker.config.schema import Config
-from chunker.encoding.spec import TokenizerSpec
-from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.blocks import KEPT
 from chunker.windows.samples import SampleIndex, Samples
+from chunker.windows.setup import Setup
 from chunker.windows.targets import target_of
 from chunker.windows.unit_windows import remains
 
 _ROWS_AT_ONCE = 1 << 16
 _BATCH_TOKENS = 1 << 18
 _PAIR = pa.list_(pa.int32(), 2)
-
-
-class Setup(NamedTuple):
-    """What windows are made with."""
-
-    config: Config
-    spec: TokenizerSpec
-    tokenizer: Callable[[], Tokenizer]  # slow to load, and seldom needed
-    labelled: bool
 
 
 class WindowSource(ABC):

@@ -1,0 +1,114 @@
+"""`windows.boundaries: sentences`: where a text may be cut, and the windows that follow from that.
+
+A compact output is cut each time it is opened, so a change here changes the windows of stored outputs.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from chunker.arrays import Array
+from chunker.text import UNSPACED
+
+# These also stand inside numbers, names and addresses, so they end a sentence only before white space.
+_SPACED_ENDS = ".!?…‼‽⁇⁈⁉"
+# Chinese and Japanese; Arabic and Urdu; Indic; Armenian; Greek; Ethiopic; Burmese; Khmer; Tibetan.
+_SURE_ENDS = "。｡．！？\u061f\u06d4।॥\u0589\u037e።፧။។៕།"
+# What stays with its sentence: brackets, quotes, Markdown's emphasis, and the marks of writing direction.
+_CLOSERS = "\\)\\]\\}）］｝」』】》〉〕\"'”’»›＂*_\u200e\u200f"
+# A match stops where the next sentence starts. One set of characters opens it, which `re` scans for fastest.
+_SENTENCE_END = re.compile(
+    rf"""[{_SPACED_ENDS}{_SURE_ENDS}\n\u2029] (?:
+        (?<=[{_SPACED_ENDS}]) [{_CLOSERS}“‘«‹]* (?:\s»)? \s+     # with German and French quotes
+      | (?<=\n) [^\S\n]* \n \s*                                  # a blank line
+      | (?<=\u2029) \s*
+      | (?<=[{_SURE_ENDS}]) (?<!．(?=\d)) [{_SURE_ENDS}{_CLOSERS}]* \s*
+      | (?<=[!?]) (?={UNSPACED.pattern})
+    )""",
+    re.VERBOSE,
+)
+
+
+def _between_sentences(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
+    for match in _SENTENCE_END.finditer(text, low, high):
+        yield low + len(text[low : match.end()].rstrip()), match.end()
+        low = match.end()
+
+
+def _between_words(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
+    return map(re.Match.span, re.compile(r"\s+").finditer(text, low, high))
+
+
+def _between_characters(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
+    return map(re.Match.span, re.compile(r"(?<=\S)\s*").finditer(text, low, high))
+
+
+# Each gives the characters at which one part ends and the next begins. A part that is too long for a window is cut at
+# the next level, and after these between any two tokens.
+_LEVELS = (_between_sentences, _between_words, _between_characters)
+_MOST_IN_A_LIST = 1 << 16
+
+
+class Parts(NamedTuple):
+    """The sentences of a text, or the words of a sentence, and so on. Tokens between two parts are white space."""
+
+    starts: Sequence[int]
+    stops: Sequence[int]
+
+
+class Document:
+    """A context, with the offsets of its tokens. All places that it takes and gives are numbers of tokens."""
+
+    def __init__(self, text: str, offsets: Array) -> None:
+        self._text, self._parts = text, dict[tuple[int, int], Parts]()
+        # Sorted, whatever the offsets: the earliest start from each token on, and the latest end up to it.
+        self._starts = np.minimum.accumulate(offsets[::-1, 0])[::-1].copy()
+        self._ends = np.maximum.accumulate(offsets[:, 1])
+        start = int(self._ends.searchsorted(np.int32(len(text) - len(text.lstrip())), "right"))
+        stop = int(self._starts.searchsorted(np.int32(len(text.rstrip()))))
+        # Without the white space at its ends, unless there is nothing else.
+        self.start, self.stop = (start, stop) if start < stop else (0, len(offsets))
+
+    def cut(self, room: int, stride: int) -> list[int]:
+        """Where each window starts and where it stops, in one flat list."""
+        edges: list[int] = []
+        first = self._cut(edges, 0, self.start, self.stop, room, stride)
+        return [*edges, first, self.stop]
+
+    def _cut(self, edges: list[int], level: int, start: int, stop: int, room: int, stride: int) -> int:
+        """Adds the windows of these tokens but the last, which may have room for what follows. Returns its start."""
+        if stop - start <= room:
+            return start
+        starts, stops = self.parts(level, start, stop)
+        first, new = start, 0  # `new` is the first part that no window has held
+        while True:
+            if stops[new] > first + room:
+                first = self._cut(edges, level + 1, first, stops[new], room, stride)
+            if stop <= first + room:
+                return first
+            new = bisect_right(stops, first + room, new)
+            edges += first, stops[new - 1]
+            within_stride, fitting = stops[new - 1] - stride, stops[new] - room
+            first = starts[bisect_left(starts, fitting if fitting > within_stride else within_stride, 0, new)]
+
+    def parts(self, level: int, start: int, stop: int) -> Parts:
+        """Of the whole text at level 0, and of a part of the level above otherwise."""
+        if level == len(_LEVELS):
+            return Parts(range(start, stop), range(start + 1, stop + 1))
+        if (level, start) not in self._parts:
+            found = _LEVELS[level](self._text, int(self._starts[start]), int(self._ends[stop - 1]))
+            gaps = np.fromiter(chain.from_iterable(found), np.int32)
+            stops, starts = self._starts.searchsorted(gaps[::2]), self._ends.searchsorted(gaps[1::2], "right")
+            is_cut = (start < stops) & (stops <= starts) & (starts < stop)  # not if a token lies across the gap
+            starts, stops = np.append(start, starts[is_cut]), np.append(stops[is_cut], stop)
+            self._parts[level, start] = Parts(_searchable(starts[starts < stops]), _searchable(stops[starts < stops]))
+        return self._parts[level, start]
+
+
+def _searchable(places: Array) -> Sequence[int]:
+    """A list is the quickest to search, but takes ten times the memory."""
+    return list(places.tolist()) if len(places) <= _MOST_IN_A_LIST else places.astype(np.int32).data

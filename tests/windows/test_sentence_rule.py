@@ -1,0 +1,48 @@
+"""Where sentences end, whatever the tokenizer."""
+
+import numpy as np
+import pytest
+
+from chunker.windows.sentences import Document
+
+
+def by_characters(text):
+    """A document in which each character is a token."""
+    return Document(text, np.arange(len(text), dtype=np.int32)[:, None] + np.array([0, 1], np.int32))
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        "It left. |Did it? |Yes! |Well… |Maybe...  |Not?! |No",
+        'He said "Go." |(She went.) |*So.* |Then 3.14 and a.b.org stayed.',
+        "A line\nand the next\r\nand a third",
+        "Title\n\n|Text \r\n \t\r\n\r\n|More\u2029|End",
+        "Dr. |Watson came.\n|Then left.",
+        "Er sagte: „Geh.“ |»Ja.« |Gut. |»Nein«",
+        "Il dit : « Va. » |Elle va.",
+        "Паром ушёл. |Куда? |«В Берген!» |Да",
+        "船开了。|“去哪里？”|卑尔根！！|真的吗?|圆周率是3.14。",
+        "「出ました。」|本当ですか？|はい．|値は３．１４です｡|終",
+        "غادرت السفينة. |إلى أين؟ |إلى بيرغن.\u200f |جہاز چلا گیا۔ |نعم",
+        "नाव चली गई। |कहाँ॥|वहाँ",
+        "Նավը գնաց։ |መርከቡ ሄደ።|Πού\u037e |သွားပြီ။|ចេញ។|སོང་།|a",
+    ],
+)
+def test_where_sentences_end(sentences):
+    text = sentences.replace("|", "")
+    starts, stops = by_characters(text).parts(0, 0, len(text))
+    assert [text[a:b] for a, b in zip(starts, stops, strict=True)] == [each.strip() for each in sentences.split("|")]
+
+
+@pytest.mark.parametrize("text", [".", ". ", "。", "\n", "\n ", ".)", "a", "a ", " ", "| a | 12 |\n"])
+@pytest.mark.parametrize("frame", ["{}", "a.{}b"])
+def test_a_long_run_of_one_thing_is_covered(text, frame):
+    """At this size, work that grew with the square of the length would not end."""
+    text = frame.format(text * (300_000 // len(text)))
+    starts, stops = np.array(by_characters(text).cut(300, 100)).reshape(-1, 2).T
+    assert (stops - starts).max() <= 300
+    assert (stops[:-1] - starts[1:] <= 100).all()
+    assert len(starts) <= len(text) // 190 + 2
+    left_out = (text[a:b] for a, b in zip([0, *stops], [*starts, len(text)], strict=True))
+    assert not "".join(left_out).strip()

@@ -78,6 +78,12 @@ def run_bounds(values: Array) -> Array:
     return np.append(np.flatnonzero(run_starts(values)), len(values))
 
 
+def pair_keys(high: Array, low: Array) -> Array:
+    """One number for each pair, which sorts by `high` and then by `low`. `divmod(key, 1 << 32)` gives the pair."""
+    keys: Array = (high.astype(np.int64) << 32) + low
+    return keys
+
+
 def count_distinct(numbers: Array) -> int:
     """For small numbers from 0 up, where this is many times as fast as `np.unique`."""
     return int(np.count_nonzero(np.bincount(numbers)))

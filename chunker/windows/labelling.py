@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chunker.arrays import Array, count_distinct, ranges, run_starts
+from chunker.arrays import Array, count_distinct, pair_keys, ranges, run_starts
 from chunker.windows.cutting import Cuts
 from chunker.windows.samples import Samples
 
@@ -59,7 +59,7 @@ def _usable_answers(samples: Samples, good: Array) -> _Answers:
     # Equal texts share their target's tokens.
     end = np.where(free, samples.answer_array("target_at")[number], last)
     # With the row in both keys, they are nearly in order already, which sorts several times as fast.
-    keys = [_key(row, end), _key(row, first)]
+    keys = [pair_keys(row, end), pair_keys(row, first)]
     order, distinct = np.lexsort(keys), np.zeros(len(number), bool)
     distinct[order] = run_starts(keys[0][order]) | run_starts(keys[1][order])
     given = np.cumsum(~samples.answer_array("again"))[number]
@@ -70,14 +70,8 @@ def _overlaps(answers: _Answers, cuts: Cuts) -> tuple[Array, Array, Array]:
     """Each answer with each window that holds any of it, and whether that is all of it. A free one is in all."""
     stop = cuts.first + cuts.size
     first, last = np.where(answers.free, 0, answers.first), np.where(answers.free, _BEYOND_ANY_CONTEXT, answers.last)
-    low = _key(cuts.sample, stop).searchsorted(_key(answers.row, first), "right")
-    high = _key(cuts.sample, cuts.first).searchsorted(_key(answers.row, last), "right")
+    low = pair_keys(cuts.sample, stop).searchsorted(pair_keys(answers.row, first), "right")
+    high = pair_keys(cuts.sample, cuts.first).searchsorted(pair_keys(answers.row, last), "right")
     answer, window = np.repeat(np.arange(len(low)), high - low), ranges(low, high - low)
     is_inside = (cuts.first[window] <= first[answer]) & (last[answer] < stop[window])
     return answer, window, is_inside | answers.free[answer]
-
-
-def _key(row: Array, token: Array) -> Array:
-    """One number that sorts by row, and then by token."""
-    key: Array = (row.astype(np.int64) << 32) + token
-    return key

@@ -33,7 +33,7 @@ from chunker.windows.setup import Setup
 from chunker.windows.targets import load_tokenizer, target_of
 from chunker.windows.tokenizing import Rows, tokenize
 
-SAVED_VERSION = 2
+SAVED_VERSION = 3
 # Names of their own, so that a checkpoint's config and tokenizer stay as they are.
 _SETTINGS_FILE = "chunker.json"
 _TOKENIZER_FILE = "chunker-tokenizer.json"
@@ -54,7 +54,7 @@ class _Settings(BaseModel, frozen=True, extra="forbid"):
     @classmethod
     def of(cls, config: Config, spec: TokenizerSpec) -> "_Settings":
         return cls(
-            windows=config.windows,
+            windows=config.explicit().windows,
             match_special_text=config.tokenizer.match_special_text,
             tokenizer=TokenizerSpec(**{name: getattr(spec, name) for name in TokenizerSpec.model_fields}),
             writes_answers=config.labels.target == "text",

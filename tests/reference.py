@@ -1,10 +1,11 @@
 """The rules for windows and labels, one token at a time. It shares no code with chunker."""
 
+import math
 import re
 import string
 from dataclasses import dataclass
 from functools import cache
-from itertools import count
+from itertools import islice
 
 from tokenizers import Tokenizer
 
@@ -20,6 +21,8 @@ class WindowSettings:
     max_windows: int | None = None
     global_attention: str = "none"
     template: str | None = None
+    boundaries: str | None = None
+    top_k: int | None = None
 
 
 @dataclass(frozen=True)
@@ -172,6 +175,71 @@ def labelling_answers(answers, held, labels):
     return whole if labels.answers == "each" else whole[:1]
 
 
+def token_cuts(length, room, stride):
+    """The numbers of the context's tokens in each window."""
+    first = 0
+    while first + room < length:
+        yield range(first, first + room)
+        first += room - stride
+    yield range(first, length)
+
+
+def sentence_ends(text):
+    """The place after each. It knows only the marks that the property tests write."""
+    for at, character in enumerate(text):
+        rest = text[at + 1 :]
+        if character in ".?!" and (after := rest.lstrip("\"')"))[:1].isspace():
+            yield len(text) - len(after)
+        elif character in "。؟।":
+            yield len(text) - len(rest.lstrip("。؟।\"')"))
+        elif character == "\n" and "\n" in rest and not rest.partition("\n")[0].strip():
+            yield at
+
+
+def split(text, tokens, part, level):
+    """The numbers of some tokens, as sentences at level 0, and then as words, characters and single tokens."""
+    if level == 3:
+        return [[number] for number in part]
+    places = [sentence_ends(text), (at for at, each in enumerate(text) if each.isspace()), range(len(text))][level]
+    parts, rest = [], part
+    for at in places:
+        before = [number for number in rest if tokens[number].offset[0] < len(text[:at].rstrip())]
+        after = [number for number in rest if tokens[number].offset[1] > len(text) - len(text[at:].lstrip())]
+        if after and (before or parts) and not set(before) & set(after):
+            parts, rest = [*parts, before] if before else parts, after
+    return [*parts, rest]
+
+
+def sentence_cuts(text, tokens, room, stride):
+    start, end = len(text) - len(text.lstrip()), len(text.rstrip())
+    whole = [number for number, token in enumerate(tokens) if token.offset[0] < end and token.offset[1] > start]
+    whole = whole or list(range(len(tokens)))
+    first = done = whole[0]
+    while True:
+        parts, level = [whole], 0
+        while not (fitting := [part for part in parts if done <= part[-1] < first + room]):
+            parts, level = split(text, tokens, next(part for part in parts if part[-1] >= done), level), level + 1
+        done = fitting[-1][-1] + 1
+        yield range(first, done)
+        if done > whole[-1]:
+            return
+        new = next(part for part in parts if part[0] >= done)
+        first = min([new[0], *(part[0] for part in parts if part[0] >= done - stride and new[-1] < part[0] + room)])
+
+
+def best_windows(windows, question, top_k):
+    """Their numbers. The windows and the question are lists of ids."""
+    average = sum(map(len, windows)) / len(windows)
+
+    def weight(term, window):
+        holding, times = sum(term in each for each in windows), window.count(term)
+        rarity = math.log(1 + (len(windows) - holding + 0.5) / (holding + 0.5))
+        return rarity * times * 2.2 / (times + 1.2 * (0.25 + 0.75 * len(window) / average))
+
+    scores = [round(math.fsum(weight(term, window) for term in set(question)), 8) for window in windows]
+    return sorted(sorted(range(len(windows)), key=lambda number: -scores[number])[:top_k])
+
+
 def reference_windows(name, row, sample_index, windows, labels):
     """One row's windows. A bad row has none."""
     question, context = row["question"].lstrip(), row["context"]
@@ -183,6 +251,7 @@ def reference_windows(name, row, sample_index, windows, labels):
         parts = pair_parts(name, question, context, windows.question_first)
     else:
         parts = template_parts(name, question, context, windows.template)
+    asked = [token.id for token in dict(parts)["question"]]
     parts = [(role, tokens[: windows.max_question_tokens] if role == "question" else tokens) for role, tokens in parts]
 
     inside = dict(parts)["context"]
@@ -195,15 +264,18 @@ def reference_windows(name, row, sample_index, windows, labels):
     if given and not answers:
         return
 
-    first = 0
-    for window_index in count():
-        held = range(first, min(first + room, len(inside)))
+    if windows.boundaries == "sentences":
+        cuts = list(islice(sentence_cuts(context, inside, room, shared), windows.max_windows))
+    else:
+        cuts = list(islice(token_cuts(len(inside), room, shared), windows.max_windows))
+    for window_index in best_windows([[inside[at].id for at in held] for held in cuts], asked, windows.top_k):
+        held = cuts[window_index]
         cut = [(role, [tokens[at] for at in held] if role == "context" else tokens) for role, tokens in parts]
         window, cls = window_of(name, cut, windows.global_attention)
         window |= {"sample_index": sample_index, "example_id": str(row.get("id", sample_index))}
         window |= {"window_index": window_index}
 
-        whole, shift = labelling_answers(answers, held, labels), window["context_start"] - first
+        whole, shift = labelling_answers(answers, held, labels), window["context_start"] - held[0]
         found = [(text, start + shift, end + shift) for text, start, end in whole]
         is_partial = any(at in held for _, tokens in answers for at in range(tokens[0], tokens[-1] + 1))
         is_dropped = (is_partial and labels.partial == "drop") or not keeps_negative(labels, sample_index, window_index)
@@ -215,10 +287,6 @@ def reference_windows(name, row, sample_index, windows, labels):
             else:
                 label = {"start_positions": start, "end_positions": end}
             yield window | label | {"has_answer": bool(whole)}
-
-        if held[-1] == len(inside) - 1 or window_index + 1 == windows.max_windows:
-            return
-        first += room - windows.stride
 
 
 def reference_output(name, rows, windows, labels=None):

@@ -5,7 +5,6 @@ import numpy as np
 from chunker.errors import warn
 from chunker.loading.selection import Selection
 from chunker.text import count
-from chunker.windows.unit_windows import UnitWindows
 
 _MANY_ANSWERS = 0.05
 
@@ -13,7 +12,7 @@ _MANY_ANSWERS = 0.05
 def warn_if_windows_are_missing(selection: Selection) -> None:
     source, config = selection.source, selection.source.config
     if config.windows.max_windows and (not source.labelled or selection.counts.lost_answers):
-        units = (UnitWindows(samples, source.spec, config) for samples in source.samples.units)
+        units = source.unit_windows()
         if cut := sum(unit.count_unfinished() for unit in units):
             lost = selection.counts.lost_answers if source.labelled else 0
             loss = f", and no window holds {count(lost, 'gold answer')}" if lost else ""

@@ -79,7 +79,7 @@ def _facts(sample: dict[str, Any]) -> Iterator[tuple[str, str]]:
     elif not sample["windows"]:
         yield "windows", "all dropped as negatives"
     elif sample["labelled"] and not any(window["answer"] for window in sample["windows"]):
-        yield "label", "none: no answer fits in a window" if sample["answers"] else "none: unanswerable"
+        yield "label", "none: no window holds a whole answer" if sample["answers"] else "none: unanswerable"
     if same := sample["same_id"]:
         flags = [f"--index {o['sample_index']}" + (f" --split {o['split']}" if o["split"] else "") for o in same]
         yield "same id", listing(flags)
@@ -99,8 +99,8 @@ def _print_bars(screen: Screen, sample: dict[str, Any], most: int) -> None:
     for low, high in pairwise(sorted(cuts)):
         run = windows[low:high]
         marks = [(screen.glyph("·", "."), "dim")] * cells
-        spans = [(run[0]["start"], run[-1]["end"], (screen.glyph("━", "="), _SHARED))]
-        inside = (span for span in _gold_spans(sample) if run[0]["start"] <= span[0] and span[1] <= run[-1]["end"])
+        spans = [(window["start"], window["end"], (screen.glyph("━", "="), _SHARED)) for window in run]
+        inside = [(a, b) for a, b in _gold_spans(sample) if any(w["start"] <= a and b <= w["end"] for w in run)]
         spans += [(*span, (screen.glyph("█", "#"), "yellow")) for span in inside]
         for start, end, mark in spans:
             for at in range(cell(start), cell(max(end - 1, start)) + 1):

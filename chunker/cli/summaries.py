@@ -35,6 +35,8 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
         yield "questions", f"{facts['cut_questions']:,} cut to max_question_tokens"
     dropped = f"; {facts['dropped_windows']:,} more dropped" if facts["dropped_windows"] else ""
     yield "windows", f"{facts['windows']:,}, holding {count(facts['tokens'], 'token')}{dropped}"
+    if facts.get("outranked_windows"):
+        yield "top_k", f"{count(facts['outranked_windows'], 'more window')} left out"
     if not facts["labelled"]:
         yield "labels", "none: the input is unlabelled"
         return
@@ -43,7 +45,8 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
     mended = f"{facts['repaired']:,} repaired, {facts['dropped_answers']:,} dropped"
     listed = see(facts["repaired"] + facts["dropped_answers"], "repaired.jsonl")
     yield "answers", f"{facts['answers']:,} placed, {mended}{listed}"
-    yield "lost", f"{count(facts['lost_answers'], 'answer')} in no window"
+    samples = f"; {count(facts['lost_samples'], 'question')} left without any" if facts.get("lost_samples") else ""
+    yield "lost", f"{count(facts['lost_answers'], 'answer')} in no window{samples}"
     for name, key, meaning in _ANSWER_COUNTS:
         if facts.get(key):
             yield name, f"{count(facts[key], 'answer')} {meaning}"

@@ -23,6 +23,7 @@ Names = Annotated[list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str
 Character = Annotated[str, Field(min_length=1, max_length=1)]
 Count = Annotated[int, Field(gt=0, lt=2**31)]
 Seed = Annotated[int, Field(ge=0, lt=2**64)]
+Boundaries = Literal["tokens", "sentences"]
 OffsetUnit = Literal["characters", "utf16", "bytes", "crlf", "utf16_crlf", "words"]
 PLACEHOLDER = re.compile(r"\{(question|context)\}")
 AUTO_IS_NONE = BeforeValidator(lambda value: None if value == "auto" else value)
@@ -166,6 +167,13 @@ class WindowSettings(Section):
         Literal["none", "cls", "question"], BeforeValidator(lambda value: "none" if value is None else value)
     ] = "none"
     template: str | None = None
+    boundaries: Boundaries | None = None  # see `Config.boundaries`
+    top_k: Count | None = None
+
+    @property
+    def overlap(self) -> int:
+        """The stride, unless a window has no neighbour."""
+        return 0 if self.max_windows == 1 else self.stride
 
     @field_validator("stride")
     @classmethod
@@ -267,3 +275,15 @@ class Config(Section):
     splits: dict[Annotated[str, AfterValidator(_folder_name)], dict[str, Any]] | None = None
     run: Run = Run()
     slurm: Slurm = Slurm()
+
+    @property
+    def boundaries(self) -> Boundaries:
+        return self.windows.boundaries or "tokens"
+
+    def explicit(self) -> "Config":
+        """With the value that a null stands for, so that configs which mean the same are equal."""
+        return self.with_windows(boundaries=self.boundaries)
+
+    def with_windows(self, **settings: Any) -> "Config":
+        """Another config, with these window settings, which are not checked."""
+        return self.model_copy(update={"windows": self.windows.model_copy(update=settings)})

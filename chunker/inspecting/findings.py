@@ -16,10 +16,10 @@ from chunker.jobs.split_job import SplitJob
 from chunker.jobs.tally import identities, origin_of, place_of
 from chunker.text import quote
 from chunker.windows.counts import Counts, UnitCounts, count_unit, count_windows
+from chunker.windows.cutter import Cutter
 from chunker.windows.room import Room
 from chunker.windows.samples import Samples
 from chunker.windows.tokenizing import TokenPool
-from chunker.windows.unit_windows import UnitWindows
 
 EXAMPLES = 3
 # A group and a kind, such as ("repairs", "nearest occurrence"), with its count and its first examples.
@@ -37,15 +37,16 @@ class Findings(NamedTuple):
 
 
 def examine(job: SplitJob, plan: Plan, grid: list[WindowSettings], samples: Samples, pool: TokenPool) -> Findings:
-    spec, configs = job.load_tokenizer().spec, [job.config.model_copy(update={"windows": each}) for each in grid]
-    windows, documents = UnitWindows(samples, spec, job.config), samples.batch["context"].dictionary.to_pylist()
+    cutter = Cutter(samples, pool, job.setup(plan.labelled))
+    configs = [job.config.model_copy(update={"windows": each}) for each in grid]
+    windows, documents = cutter.windows(), samples.batch["context"].dictionary.to_pylist()
     lengths = {name: samples.array(f"{name}_length")[samples.readable] for name in ("question", "context")}
     answered = to_numpy(samples.batch["context"].indices)[samples.answer_rows].tolist()
     texts = samples.batch["answers"].values.field("text").to_pylist()
     id_sizes = np.diff(np.frombuffer(samples.column("example_id").buffers()[1], np.int32))
     _, with_document = np.unique(samples.array("context_at"), return_index=True)
     return Findings(
-        grid=[count_windows(UnitWindows(samples, spec, config)) for config in configs],
+        grid=[count_windows(cutter.windows(config)) for config in configs],
         counts=count_unit(windows),
         identities=identities(samples, windows.room.good),
         notes=_notes(job, plan, windows.room, pool, documents),

@@ -12,6 +12,7 @@ from chunker.store.opening import open_splits
 from chunker.store.sources import open_source
 from chunker.text import count, listing, quote
 from chunker.windows.cutting import cut_contexts
+from chunker.windows.sentences import Document
 from chunker.windows.source import WindowSource
 
 
@@ -97,8 +98,9 @@ def _describe_windows(
 
 def _fresh_offsets(source: WindowSource, item: dict[str, Any], context: str) -> list[Array]:
     """Those of the context's tokens in each window of this item's sample, tokenized and cut once more."""
-    offsets, size = source.tokenizer().encode([context]).offsets, item["context_end"] - item["context_start"]
+    offsets, size = source.setup.encode_context(context).offsets, item["context_end"] - item["context_start"]
     question = item["length"] - size - source.spec.fixed_tokens  # format 1 has no other record of it
     room = source.target.room(source.spec) - question
-    cuts = cut_contexts(np.array([len(offsets)]), np.array([room]), source.config.windows)
+    lengths, rooms, numbers = np.array([[len(offsets)], [room], [0]])
+    cuts = cut_contexts(lengths, rooms, source.config, numbers, lambda _: Document(context, offsets))
     return [offsets[first : first + size] for first, size in zip(cuts.first, cuts.size, strict=True)]

@@ -1,7 +1,6 @@
 """One unit, from the spool to its two files. Every way of running ends here."""
 
 import shutil
-from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -23,9 +22,9 @@ from chunker.store.shards import pack_tokens, write_stream
 from chunker.store.writing import TempFile
 from chunker.text import quote, size
 from chunker.windows.assembly import AssembledWindows
+from chunker.windows.cutter import Cutter
 from chunker.windows.room import Room
 from chunker.windows.samples import Samples
-from chunker.windows.setup import Setup
 from chunker.windows.targets import target_of
 from chunker.windows.tokenizing import Rows, TokenPool, problem_columns, tokenize
 
@@ -43,7 +42,9 @@ def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
         tokens = pack_tokens(pool, spec.vocab_size, config.output.offsets)
         schema, batches = tokens.schema, iter([tokens])
     else:
-        windows = AssembledWindows(Setup(config, spec, job.load_tokenizer, plan.labelled), [samples], [pool])
+        setup = job.setup(plan.labelled)
+        samples = Cutter(samples, pool, setup).samples_to_store()
+        windows = AssembledWindows(setup, [samples], [pool])
         check_disk_space(job, int(windows.numbers("length", windows.remaining_rows).sum()) * job.bytes_per_token)
         schema, batches = windows.schema, windows.record_batches(windows.remaining_rows)
     work = job.workspace.path
@@ -118,9 +119,8 @@ def _with_document(question: Row, document: Row | None, number: int | None) -> R
 
 def _with_rejections(room: Room) -> Samples:
     """Stored windows have their settings for good, so a row that these leave no room is bad for good."""
-    samples, problems = room.samples, [None if good else room.problem(row) for row, good in enumerate(room.good)]
-    columns = dict(zip(samples.batch.schema.names, samples.batch.columns, strict=True)) | problem_columns(problems)
-    return replace(samples, batch=pa.RecordBatch.from_pydict(columns, metadata=samples.batch.schema.metadata))
+    problems = [None if good else room.problem(row) for row, good in enumerate(room.good)]
+    return room.samples.with_columns(problem_columns(problems))
 
 
 def check_disk_space(job: SplitJob, needed: float) -> None:

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
 from pydantic_core import to_json
 
 from chunker.errors import DataError
@@ -11,11 +12,12 @@ from chunker.jobs.split_job import SplitJob
 from chunker.jobs.tally import Tally, repeated_ids, tally_unit
 from chunker.jobs.units import Unit
 from chunker.jobs.workers import map_all
-from chunker.store.folder import REJECTED, REPAIRED, samples_name
+from chunker.store.folder import REJECTED, REPAIRED, samples_name, shard_name
 from chunker.store.manifest import OUTPUT_VERSION, Manifest, TokenizerFacts, UnitFacts
-from chunker.store.shards import map_file, read_stream
+from chunker.store.shards import map_file, read_stream, unpack_tokens
 from chunker.text import count
 from chunker.windows.counts import Counts, with_documents
+from chunker.windows.cutter import Cutter
 from chunker.windows.samples import Samples
 
 _SAMPLES_WORTH_A_WORKER, _UNITS_WORTH_A_WORKER = 10_000, 16
@@ -64,9 +66,14 @@ def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, d
 
 
 def _tally(job: SplitJob, plan: Plan, unit: Unit) -> Tally:
-    path = job.workspace.locate(samples_name(unit.key))
-    (batch,) = read_stream(map_file(path), path).to_batches()
-    return tally_unit(job, plan, Samples(batch, unit.first_sample, unit.input))
+    def read(name: str) -> pa.Table:
+        path = job.workspace.locate(name)
+        return read_stream(map_file(path), path)
+
+    (batch,) = read(samples_name(unit.key)).to_batches()
+    samples, layout = Samples(batch, unit.first_sample, unit.input), job.config.output.layout
+    pool = unpack_tokens(read(shard_name(unit.key, layout))) if layout == "compact" else None
+    return tally_unit(job, plan, Cutter(samples, pool, job.setup(plan.labelled)).windows())
 
 
 def _as_lines(entries: list[dict[str, Any]]) -> bytes:

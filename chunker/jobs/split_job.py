@@ -20,6 +20,7 @@ from chunker.store.folder import refresh
 from chunker.store.manifest import BuildSettings, InputFacts, shaping_settings
 from chunker.store.workspace import Workspace
 from chunker.version import __version__
+from chunker.windows.setup import Setup
 from chunker.windows.targets import load_tokenizer
 
 _SHAPE_THE_TOKENIZER: dict[str, Any] = {
@@ -62,6 +63,9 @@ class SplitJob:
         """In a stored window."""
         has_global = self.config.windows.global_attention != "none"
         return 4 + self.load_tokenizer().spec.token_type_ids + has_global + 8.125 * self.config.output.offsets
+
+    def setup(self, labelled: bool) -> Setup:
+        return Setup(self.config, self.load_tokenizer().spec, self.load_tokenizer, labelled)
 
     def warn(self, *messages: str) -> None:
         warn(*map(self.about, messages))

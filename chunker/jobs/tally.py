@@ -31,9 +31,8 @@ class Tally(NamedTuple):
     repaired: list[dict[str, Any]]
 
 
-def tally_unit(job: SplitJob, plan: Plan, samples: Samples) -> Tally:
-    windows = UnitWindows(samples, job.load_tokenizer().spec, job.config)
-    room = windows.room
+def tally_unit(job: SplitJob, plan: Plan, windows: UnitWindows) -> Tally:
+    samples, room = windows.samples, windows.room
     stop_at_bad_row(job, plan, room)
     bad = np.flatnonzero(~room.good).tolist()
     rejected = [place_of(job, plan, samples, row) | {"reason": room.problem(row).reason} for row in bad]

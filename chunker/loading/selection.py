@@ -107,7 +107,7 @@ class Selection:
         if self.output and not self.overrides:
             return self.output.manifest.counts
         if not self.output or self.output.manifest.format_version > 1:
-            return count_all(source.samples.units, source.spec, source.config)
+            return count_all(source.unit_windows())
         # The samples of format 1 cannot be cut again.
         stored, lengths = self.output.manifest.counts, source.numbers("length", source.remaining_rows)
         dropped = stored.dropped_windows + stored.windows - len(lengths)

@@ -15,7 +15,7 @@ from chunker.freshness import bytes_if_there
 from chunker.windows.counts import Counts
 
 # Any change to the types here, to the settings that they hold or to a unit's files needs a new version.
-OUTPUT_VERSION = 3
+OUTPUT_VERSION = 4
 # Nothing in a compact shard depends on these, so they may be overridden when it is opened.
 READ_TIME_KEYS = ("windows.", "labels.negatives", "labels.partial", "labels.seed", "labels.answers", "input.on_bad_row")
 
@@ -115,7 +115,7 @@ class SplitsManifest(BaseModel, frozen=True):
 
 
 def shaping_settings(config: Config) -> dict[str, Any]:
-    return config.model_dump(
+    return config.explicit().model_dump(
         mode="json",
         include={"input", "tokenizer", "windows", "labels", "output"},
         exclude={
@@ -150,7 +150,7 @@ def parse_manifest(data: bytes | None, place: object) -> Manifest | SplitsManife
     try:
         if "splits" in plain:
             return SplitsManifest.model_validate(plain)
-        if plain.get("format_version") == 1:  # it lacks the later keys, which all have defaults
+        if plain.get("format_version") != OUTPUT_VERSION:  # it lacks the later keys, which all have defaults
             plain["settings"] = shaping_settings(Config.model_validate(plain.get("settings")))
         return Manifest.model_validate(plain)
     except ValidationError:

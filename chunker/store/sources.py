@@ -66,7 +66,7 @@ def _lists(table: pa.Table, name: str) -> tuple[list[Array], Array, Array]:
 
 
 def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> WindowSource:
-    config, manifest = override(output.config, overrides), output.manifest
+    config, manifest = override(output.config, overrides).explicit(), output.manifest
     changed = list(differences(output.config.model_dump(), config.model_dump()))
     if fixed := [key for key in changed if not key.startswith(READ_TIME_KEYS)]:
         raise ConfigError(

@@ -20,6 +20,7 @@ from chunker.store.folder import shard_name
 from chunker.store.manifest import UnitFacts
 from chunker.store.opening import OutputPath, open_splits
 from chunker.store.output import Output
+from chunker.store.sources import open_source
 from chunker.verifying.rules import broken_rule
 from chunker.windows.counts import Counts, count_all
 
@@ -63,11 +64,15 @@ def _verify(output: Output, reporter: Reporter, workers: int) -> dict[str, Any]:
     if not faults:
         _ = output.tokenizer  # loaded once, before the workers are forked
         faults = faults_of("rules", manifest.units, shard, rule_fault)
-    can_count = not faults and manifest.layout == "compact"
-    if can_count and count_all(output.units(), manifest.tokenizer, output.config) != manifest.counts:
+    if not faults and manifest.layout == "compact" and not _has_its_counts(output):
         faults.append(f"manifest.json: its counts are not those of the samples. {_REBUILD}")
     faults.sort()
     return {"ok": not faults, "files": len(manifest.files), "windows": manifest.counts.windows, "faults": faults}
+
+
+def _has_its_counts(output: Output) -> bool:
+    stored = output.manifest.counts.model_dump(exclude_unset=True)  # an earlier format did not count everything
+    return count_all(open_source(output).unit_windows()).model_dump(include=set(stored)) == stored
 
 
 def _file_fault(output: Output, name: str) -> str | None:

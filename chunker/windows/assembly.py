@@ -3,7 +3,7 @@
 This serves the compact layout and `Chunker`, and fills the shards of the windows layout.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from chunker.arrays import Array, Ragged
+from chunker.windows.cutter import Cutter
 from chunker.windows.index import Entries, WindowIndex
 from chunker.windows.labelling import PART_OF_ANSWER
 from chunker.windows.room import Room
@@ -19,6 +20,7 @@ from chunker.windows.setup import Setup
 from chunker.windows.source import WindowSource
 from chunker.windows.targets.base import WindowsToLabel
 from chunker.windows.tokenizing import TokenPool
+from chunker.windows.unit_windows import UnitWindows
 
 
 class AssembledWindows(WindowSource):
@@ -29,7 +31,7 @@ class AssembledWindows(WindowSource):
 
     @cached_property
     def _index(self) -> WindowIndex:
-        return WindowIndex(self.samples, self.spec, self.config)
+        return WindowIndex(self.samples, self.unit_windows())
 
     def __len__(self) -> int:
         return len(self._index)
@@ -42,6 +44,10 @@ class AssembledWindows(WindowSource):
         samples, row = self.samples.find(sample_index)
         room = Room(samples, self.spec, self.config)
         return None if room.good[row] else room.problem(row).reason
+
+    def unit_windows(self) -> Iterator[UnitWindows]:
+        units = zip(self.samples.units, self._pools, strict=True)
+        return (Cutter(samples, pool, self.setup).windows() for samples, pool in units)
 
     def with_sample(self, sample_index: int) -> WindowSource:
         (samples, row), pool = self.samples.find(sample_index), self._pools[self.samples.unit_numbers[sample_index]]

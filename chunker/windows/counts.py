@@ -7,10 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from chunker.arrays import Array, count_distinct
-from chunker.config.schema import Config
-from chunker.encoding.spec import TokenizerSpec
 from chunker.windows.labelling import PART_OF_ANSWER
-from chunker.windows.samples import Samples
 from chunker.windows.unit_windows import UnitWindows
 
 
@@ -21,6 +18,7 @@ class Counts(BaseModel, frozen=True):
     samples: int = 0
     rejected: int = 0
     unanswerable: int = 0
+    lost_samples: int = 0
     cut_questions: int = 0
     special_text_rows: int = 0
     offset_drift_rows: int = 0
@@ -45,6 +43,7 @@ class Counts(BaseModel, frozen=True):
     answer_windows: int = 0
     partial_windows: int = 0
     dropped_windows: int = 0
+    outranked_windows: int = 0
     tokens: int = 0
 
     def __add__(self, other: "Counts") -> "Counts":
@@ -76,8 +75,8 @@ def with_documents(units: Iterable[UnitCounts]) -> Iterator[Counts]:
         yield counts + Counts(documents=new.sum(), document_tokens=tokens[new].sum(), unknown_tokens=unknown[new].sum())
 
 
-def count_all(units: Iterable[Samples], spec: TokenizerSpec, config: Config) -> Counts:
-    return sum(with_documents(count_unit(UnitWindows(samples, spec, config)) for samples in units), Counts())
+def count_all(units: Iterable[UnitWindows]) -> Counts:
+    return sum(with_documents(map(count_unit, units)), Counts())
 
 
 def count_windows(windows: UnitWindows) -> Counts:
@@ -86,11 +85,13 @@ def count_windows(windows: UnitWindows) -> Counts:
     good, owner = room.good, samples.answer_rows
     counted = good[owner] & ~samples.answer_array("again")
     placed, noted, free = samples.answers_have("start"), samples.answers_have("note"), samples.answer_array("free")
+    answerable = count_distinct(owner[counted])
     return Counts(
         rows=len(good),
         samples=good.sum(),
         rejected=(~good).sum(),
-        unanswerable=good.sum() - count_distinct(owner[counted]),
+        unanswerable=good.sum() - answerable,
+        lost_samples=answerable - count_distinct(cuts.sample[windows.label >= 0]),
         cut_questions=(good & (room.question < samples.array("question_length"))).sum(),
         special_text_rows=(good & samples.array("special_text")).sum(),
         offset_drift_rows=(good & samples.array("offset_drift")).sum(),
@@ -109,5 +110,6 @@ def count_windows(windows: UnitWindows) -> Counts:
         answer_windows=(windows.label >= 0).sum(),
         partial_windows=(remaining & (windows.label == PART_OF_ANSWER)).sum(),
         dropped_windows=(~remaining).sum(),
-        tokens=(cuts.size + room.question[cuts.sample] + windows.spec.fixed_tokens)[remaining].sum(),
+        outranked_windows=windows.outranked_windows,
+        tokens=(cuts.size + room.around_context[cuts.sample])[remaining].sum(),
     )

@@ -1,13 +1,12 @@
 """The least that must be kept of each window. All else is worked out for the windows that are asked for."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from chunker.arrays import Array, bounds_of, narrowed
-from chunker.config.schema import Config
-from chunker.encoding.spec import TokenizerSpec
 from chunker.windows.samples import SampleIndex
 from chunker.windows.unit_windows import UnitWindows
 
@@ -30,13 +29,13 @@ class Entries(NamedTuple):
 class WindowIndex:
     """Rows number the windows in the order of their samples. In memory they lie unit by unit, which spares a sort."""
 
-    def __init__(self, samples: SampleIndex, spec: TokenizerSpec, config: Config) -> None:
+    def __init__(self, samples: SampleIndex, units: Iterable[UnitWindows]) -> None:
         self._samples, self._answer_fields = samples, dict[str, Array]()
         of_windows, of_samples = defaultdict[str, list[Array]](list), defaultdict[str, list[Array]](list)
         windows_before = answers_before = 0
-        for unit in samples.units:
-            windows = UnitWindows(unit, spec, config)
-            cuts, counts = windows.cuts, np.bincount(windows.cuts.sample, minlength=len(unit))
+        for windows in units:
+            unit, cuts = windows.samples, windows.cuts
+            counts = np.bincount(cuts.sample, minlength=len(unit))
             places = windows_before + bounds_of(counts)[:-1]  # where each sample's windows lie in memory
             label = windows.label + answers_before * (windows.label >= 0)
             _add(of_windows, window_index=cuts.window_index, first=cuts.first, size=cuts.size, label=label)

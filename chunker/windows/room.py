@@ -16,8 +16,9 @@ class Room:
     def __init__(self, samples: Samples, spec: TokenizerSpec, config: Config) -> None:
         settings = config.windows
         self.samples, self._max_length = samples, settings.max_length
-        self._overlap = 0 if settings.max_windows == 1 else settings.stride
+        self._overlap = settings.overlap
         self.question: Array = samples.array("question_length").astype(np.int64).clip(0, settings.max_question_tokens)
+        self.around_context: Array = self.question + spec.fixed_tokens
         self.context: Array = target_of(config).room(spec) - self.question
         is_enough = (samples.array("context_length") <= self.context) | (self.context > self._overlap)
         self.good: Array = samples.readable & is_enough

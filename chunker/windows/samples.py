@@ -105,6 +105,11 @@ class Samples:
             return self.first_sample + self.value("sample_offset", row)
         return self.column(name)[row].as_py()
 
+    def with_columns(self, columns: dict[str, pa.Array]) -> "Samples":
+        """With these added or replaced."""
+        own = dict(zip(self.batch.schema.names, self.batch.columns, strict=True))
+        return replace(self, batch=pa.RecordBatch.from_pydict(own | columns, metadata=self.batch.schema.metadata))
+
     def only(self, row: int) -> "Samples":
         return replace(self, batch=self.batch.take(to_arrow(np.array([row]))))
 

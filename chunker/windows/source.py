@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from chunker.arrays import Array, bitmap, list_array, slices, to_arrow
 from chunker.inputs.blocks import KEPT
+from chunker.windows.cutter import Cutter
 from chunker.windows.samples import SampleIndex, Samples
 from chunker.windows.setup import Setup
 from chunker.windows.targets import target_of
-from chunker.windows.unit_windows import remains
+from chunker.windows.unit_windows import UnitWindows, remains
 
 _ROWS_AT_ONCE = 1 << 16
 _BATCH_TOKENS = 1 << 18
@@ -47,6 +48,10 @@ class WindowSource(ABC):
     @abstractmethod
     def context_offsets(self, rows: Array) -> list[Array]:
         """For each window, the characters of its context's tokens."""
+
+    def unit_windows(self) -> Iterator[UnitWindows]:
+        """Cut anew, one unit at a time."""
+        return (Cutter(samples, None, self.setup).windows() for samples in self.samples.units)
 
     def with_sample(self, sample_index: int) -> "WindowSource":
         """The source that gives this sample's windows most cheaply."""

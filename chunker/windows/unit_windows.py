@@ -2,24 +2,24 @@
 
 from functools import cached_property
 
-from chunker.arrays import Array, count_distinct, seeded_fractions
+from chunker.arrays import Array, seeded_fractions
 from chunker.config.schema import Config, Labels
-from chunker.encoding.spec import TokenizerSpec
-from chunker.windows.cutting import Cuts, cut_contexts
+from chunker.windows.cutting import Cuts
 from chunker.windows.labelling import PART_OF_ANSWER, Labelling
 from chunker.windows.room import Room
-from chunker.windows.samples import Samples
 
 
 class UnitWindows:
-    """Its own arrays have one entry a window, also for those that `labels` drops."""
+    """`cuts` and `label` have one entry for each window that `top_k` keeps, also for those that `labels` drops."""
 
-    def __init__(self, samples: Samples, spec: TokenizerSpec, config: Config) -> None:
-        self.samples, self.spec, self.config, self.room = samples, spec, config, Room(samples, spec, config)
-        cuts = cut_contexts(samples.array("context_length") * self.room.good, self.room.context, config.windows)
-        labelling = Labelling(samples, self.room.good, cuts, each=config.labels.answers == "each")
-        self.cuts, self.label = Cuts._make(values[labelling.window] for values in cuts), labelling.label
+    def __init__(self, room: Room, all_cuts: Cuts, config: Config) -> None:
+        self.samples, self.room, self.all_cuts, self.config = room.samples, room, all_cuts, config
+        top_k, each = config.windows.top_k, config.labels.answers == "each"
+        cuts = all_cuts.take(all_cuts.rank < top_k) if top_k else all_cuts
+        labelling = Labelling(room.samples, room.good, cuts, each)
+        self.cuts, self.label = cuts.take(labelling.window) if each else cuts, labelling.label
         self.lost_answers, self.unused_answers = labelling.lost_answers, labelling.unused_answers
+        self.outranked_windows = len(all_cuts.first) - len(cuts.first)
 
     @cached_property
     def remaining(self) -> Array:
@@ -27,9 +27,8 @@ class UnitWindows:
         return remains(self.config.labels, sample_index, self.cuts.window_index, self.label >= 0, is_partial)
 
     def count_unfinished(self) -> int:
-        """The good samples whose windows stop before their context does."""
-        is_last = self.cuts.first + self.cuts.size == self.samples.array("context_length")[self.cuts.sample]
-        return int(self.room.good.sum()) - count_distinct(self.cuts.sample[is_last])
+        """The good samples whose windows `max_windows` stops before their context ends."""
+        return int(self.room.good.sum() - self.all_cuts.is_last.sum())
 
 
 def remains(labels: Labels, sample_index: Array, window_index: Array, has_answer: Array, is_partial: Array) -> Array:

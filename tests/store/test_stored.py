@@ -18,6 +18,7 @@ IDS = [
     [2, 4, 5, 3, 11, 12, 13, 14, 3],
     [2, 4, 5, 3, 7, 15, 3],
 ]
+BEST_SENTENCES = {"boundaries": "sentences", "top_k": 1}
 
 
 @pytest.fixture(params=range(1, OUTPUT_VERSION + 1))
@@ -54,11 +55,23 @@ def test_its_compact_output_opens_at_any_setting(stored, project):
     assert project.invoke_json("verify", stored / "compact")["ok"]
     wider = chunker.open(stored / "compact/train", overrides={"windows.max_length": 20})
     assert [window["length"] for window in wider] == [15, 7]
+    best = chunker.open(stored / "compact/train", overrides={"windows": BEST_SENTENCES})
+    assert [window["input_ids"] for window in best] == [IDS[0], IDS[3]]
+
+
+@pytest.mark.parametrize("stored", range(4, OUTPUT_VERSION + 1), indirect=True)
+def test_its_windows_with_stored_cuts_load_and_are_counted_again(stored, project):
+    assert chunker.load(stored / "best/train")[:]["input_ids"] == [IDS[0], IDS[3]]
+    counts = project.invoke_json("stats", stored / "best/train", "--set", "labels.negatives=0")
+    assert (counts["outranked_windows"], counts["dropped_windows"], counts["lost_samples"]) == (2, 1, 0)
 
 
 @pytest.mark.filterwarnings("ignore:.*most answers needed repair")
-@pytest.mark.parametrize(("layout", "folder"), [("windows", "out"), ("compact", "compact")])
-def test_what_is_written_today_has_the_shape_of_the_newest_stored_format(tmp_path, layout, folder):
+@pytest.mark.parametrize(
+    ("folder", "settings"),
+    [("out", {}), ("compact", {"output.layout": "compact"}), ("best", {"windows": BEST_SENTENCES})],
+)
+def test_what_is_written_today_has_the_shape_of_the_newest_stored_format(tmp_path, folder, settings):
     """If this fails, the format has changed: raise its version, and keep reading the old one."""
 
     def keys(value):
@@ -71,7 +84,7 @@ def test_what_is_written_today_has_the_shape_of_the_newest_stored_format(tmp_pat
         return schemas, keys(json.loads((output / "manifest.json").read_bytes()))
 
     stored = ROOT / "tests/stored"
-    chunker.run(stored / "source/chunker.yaml", overrides={"output.path": str(tmp_path), "output.layout": layout})
+    chunker.run(stored / "source/chunker.yaml", overrides={"output.path": str(tmp_path), **settings})
     assert shape(tmp_path / "train") == shape(stored / f"format-{OUTPUT_VERSION}" / folder / "train")
 
 

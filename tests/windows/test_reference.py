@@ -10,7 +10,20 @@ from hypothesis import strategies as st
 import chunker
 from tests.awkward_text import AWKWARD, fragments
 from tests.reference import LabelSettings, WindowSettings, reference_output
-from tests.support import BERT, GPT2, LAYOUTS, MODERNBERT, ROBERTA, T5, XLMR, row, sample_rows, slow, windows_of
+from tests.support import (
+    BERT,
+    GPT2,
+    LAYOUTS,
+    MODERNBERT,
+    ROBERTA,
+    T5,
+    USUAL_WINDOWS,
+    XLMR,
+    row,
+    sample_rows,
+    slow,
+    windows_of,
+)
 
 
 @st.composite
@@ -63,6 +76,8 @@ WINDOW_VALUES = {
     "max_windows": [None, None, 1, 3],
     "global_attention": ["none", "cls", "question"],
     "template": [None, None, None, *TEMPLATES],
+    "boundaries": [None, "tokens", "sentences", "sentences"],
+    "top_k": [None, None, None, 1, 2, 3],
 }
 LABEL_VALUES = {
     "negatives": [1.0, 0.7, 0.3, 0.0],
@@ -90,7 +105,19 @@ def test_the_reference_knows_every_label_setting_but_the_one_for_repairs():
 
 
 def random_text(chance, most_words):
-    words = ["the ", "ferry ", "sails ", "to ", "Bergen. ", "unbelievably ", "12 "]
+    words = [
+        "the ",
+        "ferry ",
+        "sails ",
+        "to ",
+        "Bergen. ",
+        "unbelievably ",
+        "12 ",
+        "(Is it?) ",
+        "\n \n",
+        "船。",
+        "لماذا؟ ",
+    ]
     return "".join(
         chance.choice(words if chance.random() < 0.9 else AWKWARD) for _ in range(chance.randint(1, most_words))
     )
@@ -104,7 +131,7 @@ def random_row(chance, context):
     return row(context, *answers, question=random_text(chance, chance.choice([3, 3, 14])))
 
 
-@pytest.mark.filterwarnings(
+odd_data = pytest.mark.filterwarnings(
     "ignore:.*tokens are the tokenizer's unknown token",
     "ignore:the tokenizer cannot write",
     "ignore:most answers start or end inside a token",
@@ -114,6 +141,14 @@ def random_row(chance, context):
     "ignore:the windows hold .* times the tokens",
     "ignore:.*a control character",
 )
+
+
+def random_batch(chance):
+    contexts = [random_text(chance, 70) for _ in range(12)]
+    return [row("good", ("good", 0), question="a"), *(random_row(chance, chance.choice(contexts)) for _ in range(30))]
+
+
+@odd_data
 @pytest.mark.parametrize(
     ("name", "seed"),
     [(name, seed) if seed < quick else slow(name, seed) for name, quick in QUICK_SEEDS.items() for seed in range(12)],
@@ -124,11 +159,25 @@ def test_both_layouts_give_the_references_windows_at_any_settings(project, name,
     labels = {key: chance.choice(values) for key, values in LABEL_VALUES.items()}
     if windows["template"]:
         del windows["question_first"]  # the template sets the order
-    contexts = [random_text(chance, 70) for _ in range(12)]
-    rows = [row("good", ("good", 0), question="a"), *(random_row(chance, chance.choice(contexts)) for _ in range(30))]
+    rows = random_batch(chance)
     expected = reference_output(name, rows, windows, labels)
 
     project.configure(rows, name, input={"on_bad_row": "skip"}, windows=windows, labels=labels)
     for layout in LAYOUTS:
         summary = project.run(output={"path": layout, "layout": layout, "token_type_ids": True})
         assert windows_of(summary["output"]) == expected, (layout, windows, labels)
+        assert summary["windows"] == len(expected)
+
+
+@odd_data
+@pytest.mark.filterwarnings("ignore:these settings leave no room")
+@pytest.mark.parametrize("name", [BERT, ROBERTA, slow(GPT2), slow(XLMR), slow(T5), slow(MODERNBERT)])
+def test_a_compact_output_opens_with_the_references_sentences_and_best_windows(project, name):
+    chance = random.Random(name)
+    rows, output = random_batch(chance), {"layout": "compact", "token_type_ids": True}
+    project.run(rows, name, input={"on_bad_row": "skip"}, windows=USUAL_WINDOWS, output=output)
+    for boundaries, top_k in [("sentences", None), ("sentences", 2), ("tokens", 3)] * 2:
+        sizes = {"max_length": chance.randint(10, 50), "stride": chance.randint(0, 9)}
+        windows = sizes | {"boundaries": boundaries, "top_k": top_k}
+        opened = chunker.open(project.output, overrides={"windows": windows})
+        assert windows_of(opened) == reference_output(name, rows, windows), windows

@@ -1,0 +1,79 @@
+"""From one unit's samples and tokens to its windows, at any settings."""
+
+from functools import cached_property
+
+import numpy as np
+
+from chunker.arrays import Array, to_numpy
+from chunker.config.schema import Config
+from chunker.errors import OutputError
+from chunker.windows.cutting import Cuts, cut_contexts
+from chunker.windows.ranking import Ranker
+from chunker.windows.room import Room
+from chunker.windows.samples import Samples
+from chunker.windows.sentences import Document
+from chunker.windows.setup import Setup
+from chunker.windows.tokenizing import TokenPool
+from chunker.windows.unit_windows import UnitWindows
+
+_STORED_CUTS = "cuts"
+
+
+class Cutter:
+    """It remembers what no window setting changes. Stored windows come without a pool, and have one setting."""
+
+    def __init__(self, samples: Samples, pool: TokenPool | None, setup: Setup) -> None:
+        self._samples, self._pool, self._setup = samples, pool, setup
+        self._documents: dict[int, Document] = {}
+
+    def windows(self, config: Config | None = None) -> UnitWindows:
+        """At the settings of the setup, unless others are given."""
+        config, samples = config or self._setup.config, self._samples
+        room = Room(samples, self._setup.spec, config)
+        if _STORED_CUTS in samples.batch.schema.names:
+            return UnitWindows(room, Cuts.of_column(samples.batch[_STORED_CUTS]), config)
+        lengths = samples.array("context_length") * room.good
+        cuts = cut_contexts(lengths, room.context, config, self._context_numbers, self._document)
+        if config.windows.top_k:
+            cuts = cuts._replace(rank=self._ranker.ranks(cuts.sample, cuts.first, cuts.size))
+        return UnitWindows(room, cuts, config)
+
+    def samples_to_store(self) -> Samples:
+        """For stored windows. The samples get their cuts, if those could not be made again without the pool."""
+        config = self._setup.config
+        if config.boundaries == "tokens" and not config.windows.top_k:
+            return self._samples
+        return self._samples.with_columns({_STORED_CUTS: self.windows().all_cuts.column(len(self._samples))})
+
+    @cached_property
+    def _ranker(self) -> Ranker:
+        assert self._pool
+        return Ranker(self._samples, self._pool.ids)
+
+    @cached_property
+    def _context_numbers(self) -> Array:
+        return to_numpy(self._samples.batch["context"].indices)
+
+    @cached_property
+    def _row_of_context(self) -> dict[int, int]:
+        return {number: row for row, number in enumerate(self._context_numbers.tolist())}
+
+    def _document(self, number: int) -> Document:
+        if number not in self._documents:
+            text = self._samples.batch["context"].dictionary[number].as_py()
+            self._documents[number] = Document(text, self._offsets(self._row_of_context[number], text))
+        return self._documents[number]
+
+    def _offsets(self, row: int, text: str) -> Array:
+        assert self._pool
+        at = self._samples.value("context_at", row)
+        tokens = slice(at, at + self._samples.value("context_length", row))
+        if self._pool.offsets is not None:
+            return np.asarray(self._pool.offsets[tokens])
+        fresh = self._setup.encode_context(text)
+        if not np.array_equal(fresh.ids, self._pool.ids[tokens]):
+            raise OutputError(
+                "sentences need the offsets of tokens. This output has none, and its tokenizer no longer gives the "
+                "tokens that are stored. Run `chunker run` again with its config."
+            )
+        return fresh.offsets

@@ -6,7 +6,7 @@ The rules are written out a second time here, plainly, so that a fault in the fa
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, islice
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,10 @@ import pyarrow as pa
 from chunker.arrays import Array, to_numpy
 from chunker.store.manifest import UnitFacts
 from chunker.store.output import Output
+from chunker.verifying.cuts import are_best, by_sentences, by_tokens
 from chunker.verifying.labels import RULES, Gold
 from chunker.verifying.whole_texts import encode_whole
+from chunker.windows.sentences import Document
 from chunker.windows.targets import target_of
 
 
@@ -33,6 +35,7 @@ class Expected:
         self.tokens = encode_whole(output.tokenizer, target_of(self.config).to_encode(list(map(str.encode, texts))))
         self.context, self.question = to_numpy(contexts.indices), to_numpy(questions.indices) + len(contexts.dictionary)
         self._edges, self._target = lru_cache(1)(self._token_edges), cache(self.rule.target)
+        self._document = lru_cache(1)(lambda text: Document(texts[text], self.tokens.offsets[self._span(text)]))
         self._sorted_gold = lru_cache(1)(lambda row: sorted(self.gold[row]))
         self.misplaced: int | None = None  # a row with an answer that is not at its place
         self.gold = [
@@ -40,9 +43,12 @@ class Expected:
             for row, answers in enumerate(self.samples.values("answers"))
         ]
 
+    def _span(self, text: int) -> slice:
+        return slice(self.tokens.bounds[text], self.tokens.bounds[text + 1])
+
     def _token_edges(self, text: int) -> tuple[Array, Array]:
         """Sorted, whatever the offsets: the latest end up to each token, and the earliest start from it on."""
-        starts, ends = self.tokens.offsets[self.tokens.bounds[text] : self.tokens.bounds[text + 1]].T
+        starts, ends = self.tokens.offsets[self._span(text)].T
         return np.maximum.accumulate(ends, dtype=int), np.minimum.accumulate(starts[::-1], dtype=int)[::-1].copy()
 
     def _gold(self, row: int, answers: list[dict[str, Any]], context: str) -> Iterator[Gold]:
@@ -60,21 +66,24 @@ class Expected:
         lengths: Array = self.tokens.bounds[texts + 1] - self.tokens.bounds[texts]
         return lengths
 
-    def cuts(self) -> tuple[Array, Array, Array]:
-        """Where each row's windows begin among all, and the first token and the size of each."""
+    def cuts(self) -> tuple[Array, Array, Array, Array]:
+        """Where each row's windows begin among all; and of each, its first token, its size, and if `top_k` keeps it."""
         settings = self.config.windows
         asked = self.lengths(self.question).clip(0, settings.max_question_tokens)
         rooms = (settings.max_length - self.spec.fixed_tokens - asked).tolist()
-        bounds, firsts, sizes = [0], list[int](), list[int]()
-        lengths = self.lengths(self.context).tolist()
-        for length, room, is_chunked in zip(lengths, rooms, self.samples.readable, strict=True):
-            # A further window is due while the one before it has stopped short of the end.
-            later = range(room - settings.stride, length - settings.stride, max(room - settings.stride, 1))
-            own = [0, *(later if length > room else ())][: settings.max_windows] if is_chunked else []
-            firsts += own
-            sizes += [min(room, length - first) for first in own]
-            bounds.append(len(firsts))
-        return np.array(bounds), np.array(firsts, int), np.array(sizes, int)
+        bounds, windows, is_kept = [0], list[range](), list[bool]()
+        for row, room in enumerate(rooms):
+            if self.samples.readable[row]:
+                context, question = (self.tokens.ids[self._span(text[row])] for text in (self.context, self.question))
+                if self.config.boundaries == "tokens":
+                    found = by_tokens(len(context), room, settings.overlap)
+                else:
+                    found = by_sentences(self._document(self.context[row]), room, settings.overlap)
+                windows += (own := list(islice(found, settings.max_windows)))
+                is_kept += are_best(own, context, question, settings.top_k)
+            bounds.append(len(windows))
+        firsts, sizes = np.array([each.start for each in windows], int), np.array(list(map(len, windows)), int)
+        return np.array(bounds), firsts, sizes, np.array(is_kept, bool)
 
     def labels(self, row: int, low: int, high: int) -> list[Gold]:
         """The distinct answers that label a window of these tokens, in the input's order."""

@@ -60,10 +60,12 @@ def _check_windows(expected: Expected, table: pa.Table, unit: UnitFacts) -> Iter
     def window(at: int | np.intp) -> str:
         return f"window {numbers[at]} of sample {unit.first_sample + rows[at]}"
 
-    bounds, first, size = expected.cuts()
+    bounds, first, size, is_kept = expected.cuts()
     if (is_surplus := (numbers < 0) | (numbers >= np.diff(bounds)[rows])).any():
-        yield f"{window(is_surplus.argmax())} does not overlap its neighbour by the stride"
+        yield f"{window(is_surplus.argmax())} is not cut where the settings say"
     places, done = bounds[rows] + numbers, 0  # among all the windows that are expected
+    if not is_kept[places].all():
+        yield f"{window(is_kept[places].argmin())} is not among the best for its question"
     for batch in table.to_batches():
         part, done = slice(done, done + len(batch)), done + len(batch)
         for rule, flags in _window_rules(expected, batch, rows[part], first[places[part]], size[places[part]]):
@@ -71,9 +73,9 @@ def _check_windows(expected: Expected, table: pa.Table, unit: UnitFacts) -> Iter
                 yield f"{window(part.start + flags.argmax())} {rule}"
     if (np.diff(places) < (0 if expected.config.labels.answers == "each" else 1)).any():
         yield "its windows are out of order"
-    if not counts.dropped_windows and len(missing := np.setdiff1d(np.arange(len(first)), places)):
+    if not counts.dropped_windows and len(missing := np.setdiff1d(np.flatnonzero(is_kept), places)):
         sample = unit.first_sample + bounds.searchsorted(missing[0], "right") - 1
-        yield f"the windows of sample {sample} do not cover its context"
+        yield f"sample {sample} lacks a window"
     if "has_answer" in table.column_names and (wrong := _wrong_label(expected, table, rows, first[places])) is not None:
         yield f"{window(wrong)} has a label that is not its first whole answer"
 
@@ -88,7 +90,7 @@ def _window_rules(
     yield "has columns of different lengths", np.any(differ, axis=0)
     is_outside = (begin < 0) | (stop <= begin) | (stop > length) | (length > settings.max_length)
     yield "has its context out of bounds", is_outside
-    yield "does not overlap its neighbour by the stride", stop - begin != size
+    yield "is not cut where the settings say", stop - begin != size
 
     question, context = spec.slot("question") or 0, spec.slot("context") or 0
     widths = np.ones((len(rows), len(spec.slots)), np.int64)

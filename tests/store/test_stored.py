@@ -62,6 +62,7 @@ def test_its_compact_output_opens_at_any_setting(stored, project):
 @pytest.mark.parametrize("stored", range(4, OUTPUT_VERSION + 1), indirect=True)
 def test_its_windows_with_stored_cuts_load_and_are_counted_again(stored, project):
     assert chunker.load(stored / "best/train")[:]["input_ids"] == [IDS[0], IDS[3]]
+    assert project.invoke_json("verify", stored / "best")["ok"]
     counts = project.invoke_json("stats", stored / "best/train", "--set", "labels.negatives=0")
     assert (counts["outranked_windows"], counts["dropped_windows"], counts["lost_samples"]) == (2, 1, 0)
 

@@ -14,6 +14,8 @@ from chunker.reporter import Reporter
 from chunker.store.manifest import FileFacts
 from chunker.verifying import whole_texts
 from chunker.verifying.verify import verify_output
+from chunker.windows.ranking import Ranker
+from chunker.windows.sentences import Document
 from tests.support import FAMILIES, FERRY, NUMBERS, ROBERTA, row, sample_rows, snapshot, tokenizer_folder
 
 
@@ -31,6 +33,9 @@ def faults(project):
         {"input": {"columns": {"answers": None}}, "windows": {"stride": 0}},
         {"labels": {"answers": "each"}, "windows": {"max_windows": 2, "global_attention": "cls"}},
         {"labels": {"answers": "each", "target": "text"}, "windows": {"template": "Q {question} C {context}"}},
+        {"name": ROBERTA, "windows": {"boundaries": "sentences", "max_length": 32, "stride": 9}},
+        {"windows": {"boundaries": "sentences", "top_k": 2, "max_windows": 9}, "output": {"offsets": False}},
+        {"windows": {"top_k": 3}, "labels": {"answers": "each"}},
     ],
 )
 def test_a_sound_output_passes(either, settings):
@@ -69,7 +74,7 @@ def change(at, **values):
         (change(2, offset_mapping=lambda pairs: [*pairs[:7], [0, 1], *pairs[8:]]), "has wrong offsets"),
         (change(2, token_type_ids=lambda ids: ids[1:]), "columns of different lengths"),
         (change(2, context_end=lambda _: 99), "out of bounds"),
-        (change(9, window_index=lambda _: 10), "does not overlap its neighbour"),
+        (change(9, window_index=lambda _: 10), "is not cut where the settings say"),
         (change(2, sample_index=lambda _: 5), "belongs to no chunked sample"),
         (change(2, input_ids=lambda ids: [ids[0], 7, *ids[2:]]), "does not hold its question and special tokens"),
         (change(2, input_ids=lambda ids: [*ids[:-1], 7]), "does not hold its question and special tokens"),
@@ -82,8 +87,8 @@ def change(at, **values):
         (change(2, example_id=lambda _: "other"), "has another example_id"),
         (change(2, title=lambda _: "other"), "has another title"),
         (lambda windows: windows.reverse(), "out of order"),
-        (lambda windows: windows.pop(4), "do not cover its context"),
-        (lambda windows: windows.pop(), "do not cover its context"),
+        (lambda windows: windows.pop(4), "lacks a window"),
+        (lambda windows: windows.pop(), "lacks a window"),
     ],
 )
 def test_each_rule_is_checked(project, tamper, rule):
@@ -103,6 +108,25 @@ def rewrite(project, path, tamper):
     if path.name.startswith("data"):
         manifest["counts"]["windows"] = manifest["units"][0]["counts"]["windows"] = len(rows)
     project.write("out/manifest.json", json.dumps(manifest))
+
+
+def test_a_window_that_is_not_among_the_best_is_found(project, monkeypatch):
+    monkeypatch.setattr(Ranker, "_scores", lambda _, sample, first, *__: -first)
+    project.run([row(question="x y 41")], windows={"top_k": 1})
+    assert "window 0 of sample 0 is not among the best" in faults(project)[0]
+
+
+def test_a_missing_best_window_is_found(project):
+    project.run([row(question="x y 41")], windows={"top_k": 2})
+    rewrite(project, project.shards()[0], list.pop)
+    assert "lacks a window" in faults(project)[0]
+
+
+def test_sentences_that_are_cut_wrongly_are_found(project, monkeypatch):
+    cut = Document.cut
+    monkeypatch.setattr(Document, "cut", lambda document, room, stride: cut(document, room, 0))
+    project.run([row("a b. c d. e f. g h. i j.")], windows={"boundaries": "sentences"})
+    assert "window 1 of sample 0 is not cut where" in faults(project)[0]
 
 
 def test_a_text_target_is_checked(project):

@@ -1,6 +1,6 @@
 """Draws the result of `chunker check`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Any
 
 from rich.text import Text
@@ -10,6 +10,8 @@ from chunker.cli.summaries import count_lines, each_split, saving_lines
 from chunker.jobs.tally import bad_row_advice
 from chunker.text import count, quote, size
 
+# `top_k` is worth naming if this share of the questions keep an answer, in at most this share of the windows.
+_ENOUGH_KEPT, _FEW_WINDOWS = 0.95, 0.5
 _GROUPS = {
     "bad_rows": ("Bad rows", "red"),
     "repairs": ("Repairs", "yellow"),
@@ -30,6 +32,7 @@ def print_check(result: dict[str, Any]) -> None:
         for name, lengths in split["lengths"].items():
             screen.histogram(f"{name.capitalize()} tokens", lengths)
         _print_grid(screen, split)
+        _print_top_k(screen, split)
         if not split["ok"]:
             remedy = bad_row_advice(split["rejected"], split["rows"])
             screen.print(f"\nA run would stop at the bad rows. {remedy}", style="bold red")
@@ -64,14 +67,54 @@ def _print_grid(screen: Screen, split: dict[str, Any]) -> None:
         columns["lost_answers"] = "lost answers"
     if any(row["rejected"] for row in grid):
         columns["rejected"] = "bad rows"
-    screen.table(columns.values(), [""], (_grid_row(row, columns) for row in grid))
+    screen.table(columns.values(), [""], (line for row in grid for line in _grid_lines(row, list(columns))))
     best = next(row for row in grid if row["best"])
     loss = "loses the fewest answers" if best["lost_answers"] else "loses no answer"
     reason = f" setting that {loss}" if split["labelled"] else "; without answers, loss is unknown"
     screen.indented(Text(f"best: the cheapest{reason}"))
+    other = next(row["other_boundaries"]["boundaries"] for row in grid if row["configured"])
+    screen.indented(Text(f"{other}: the line above it, with windows.boundaries: {other}"))
 
 
-def _grid_row(row: dict[str, Any], keys: Iterable[str]) -> tuple[list[str], str]:
-    marks = ", ".join(["yours"] * row["configured"] + ["best"] * row["best"])
-    style = "bold green" if row["best"] else "bold" if row["configured"] else ""
-    return [*(f"{row[key]:,}" for key in keys), f"< {marks}" if marks else ""], style
+def _grid_lines(row: dict[str, Any], keys: list[str]) -> Iterator[tuple[list[str], str]]:
+    yield _marked([f"{row[key]:,}" for key in keys], row["configured"], "best" * row["best"])
+    if other := row["other_boundaries"]:
+        cells = [other["boundaries"], "", *(f"{other[key]:,}" for key in keys[2:])]
+        yield _marked(cells, False, "better" * other["best"])
+
+
+def _marked(cells: list[str], is_yours: bool, praise: str = "") -> tuple[list[str], str]:
+    marks = ", ".join(filter(None, ["yours" * is_yours, praise]))
+    return [*cells, f"< {marks}" if marks else ""], "bold green" if praise else "bold" if is_yours else ""
+
+
+def _print_top_k(screen: Screen, split: dict[str, Any]) -> None:
+    rows, answerable = split["top_k"], split["samples"] - split["unanswerable"]
+    if len(rows) == 1:
+        return
+
+    def cells(row: dict[str, Any]) -> Iterator[str]:
+        yield from (f"{row['top_k']:,}" if row["top_k"] else "all", _with_share(row["windows"], rows[-1]["windows"]))
+        if answerable:
+            yield from (_with_share(row["samples_with_answer"], answerable), f"{row['lost_answers']:,}")
+
+    screen.heading("Best windows", "windows.top_k keeps those that match each question's words")
+    titles = ["top_k", "windows", *(["questions that keep an answer", "lost answers"] if answerable else [])]
+    screen.table(titles, [""], (_marked(list(cells(row)), row["configured"]) for row in rows))
+    screen.indented(Text(_top_k_advice(rows, answerable)))
+
+
+def _top_k_advice(rows: list[dict[str, Any]], answerable: int) -> str:
+    *limited, whole = rows
+    if not answerable:
+        return "Without answers, loss is unknown. Try top_k on labelled rows first."
+    for row in limited:
+        keeps_enough = row["samples_with_answer"] >= _ENOUGH_KEPT * whole["samples_with_answer"]
+        if keeps_enough and row["windows"] <= _FEW_WINDOWS * whole["windows"]:
+            kept, read = row["samples_with_answer"] / answerable, row["windows"] / max(whole["windows"], 1)
+            return f"top_k: {row['top_k']} reads {read:.0%} of the windows, and {kept:.0%} of questions keep an answer."
+    return "top_k does not suit this data: it loses many answers, or saves few windows."
+
+
+def _with_share(part: int, whole: int) -> str:
+    return f"{part:,} {part / max(whole, 1):>4.0%}"

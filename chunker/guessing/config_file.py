@@ -38,6 +38,8 @@ tokenizer:
 windows:  # `chunker check` shows what other sizes would cost and lose
   max_length: 384  # question, context and special tokens together
   stride: 128  # context tokens that neighbouring windows share
+  # boundaries: sentences  # windows of whole sentences
+  # top_k: 5  # only the windows that match each question best
 output:
   path: {output}
   layout: {layout}

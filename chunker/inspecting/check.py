@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from chunker.arrays import Array
 from chunker.config.resolved import UNSPLIT, ResolvedConfig
-from chunker.config.schema import WindowSettings
 from chunker.errors import warn
 from chunker.inputs.end_markers import end_marker
+from chunker.inspecting.alternatives import Alternatives
 from chunker.inspecting.findings import Findings, examine, kinds_in
 from chunker.inspecting.histogram import distribution
 from chunker.jobs.building import tokenize_unit
@@ -29,8 +29,6 @@ from chunker.reporter import Reporter
 from chunker.text import quote
 from chunker.windows.counts import Counts, with_documents
 
-_LENGTH_FACTORS = (2 / 3, 1, 4 / 3, 2)
-_STRIDE_FACTORS = (1 / 4, 1 / 2, 1, 3 / 2, 2)
 _BYTES_PER_WINDOW = 50
 _GROUPS = ("bad_rows", "repairs", "dropped_answers", "widened_answers", "unknown_tokens")
 
@@ -48,7 +46,7 @@ def check_config(resolved: ResolvedConfig, reporter: Reporter, sample: int | Non
 def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dict[str, Any], list[pa.Table]]:
     plan, config, reporter = make_plan(job, scanner), job.config, scanner.reporter
     job.warn_of_tokenizer(job.load_tokenizer().spec)
-    grid = _grid(config.windows, job.tokenizer_files.length_limit)
+    alternatives = Alternatives(config, job.tokenizer_files.length_limit)
     # A sample is spread over the whole input, since data is often sorted by source or length.
     chosen = np.arange(sample) * plan.samples // sample if sample and sample < plan.samples else None
 
@@ -57,7 +55,7 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
         return pairs if chosen is None else pairs[np.isin(pairs["sample"], chosen)]
 
     def examine_unit(unit: Unit) -> Findings:
-        return examine(job, plan, grid, *tokenize_unit(job, plan, unit, pairs_of(unit)))
+        return examine(job, plan, alternatives, *tokenize_unit(job, plan, unit, pairs_of(unit)))
 
     units = [unit for unit in plan.units if len(pairs_of(unit))]
     reporter.begin(job.about("examining"), sum(unit.size for unit in units))
@@ -85,7 +83,7 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
         "estimated_bytes": sizes[config.output.layout],
         "compact_bytes": sizes["compact"],
         "length_limit": job.tokenizer_files.length_limit,
-        "grid": _grid_rows(grid, found, config.windows, job.tokenizer_files.length_limit),
+        **alternatives.tables([f.alternatives for f in found]),
     }, identities
 
 
@@ -103,43 +101,3 @@ def _estimated_sizes(
     tokens = round(counts.document_tokens * text_bytes / max(examined_bytes, 1) + sizes["other_tokens"] * scale)
     compact = compact_bytes(job.config, job.load_tokenizer().spec.vocab_size, tokens)
     return {"windows": round(shared + windows * scale), "compact": round(shared + compact)}
-
-
-def _grid(configured: WindowSettings, limit: int | None) -> list[WindowSettings]:
-    """Round sizes near the configured ones, and none longer than the model takes."""
-
-    def near(value: int, factors: tuple[float, ...]) -> list[int]:
-        unit = 1 << max(value.bit_length() - 4, 0)
-        return sorted({value, *(round(value * factor / unit) * unit for factor in factors if factor != 1)})
-
-    longest = max(limit or 2**31 - 1, configured.max_length)
-    lengths = sorted({min(length, longest) for length in near(configured.max_length, _LENGTH_FACTORS)})
-    strides = sorted({configured.stride, *near(configured.stride or configured.max_length // 4, _STRIDE_FACTORS)})
-    return [
-        configured.model_copy(update={"max_length": length, "stride": stride})
-        for length in lengths
-        for stride in strides
-        if stride <= length * 0.8 or (length, stride) == (configured.max_length, configured.stride)
-    ]
-
-
-def _grid_rows(
-    grid: list[WindowSettings], found: list[Findings], configured: WindowSettings, limit: int | None
-) -> list[dict[str, Any]]:
-    counts = [sum((each.grid[at] for each in found), Counts()) for at in range(len(grid))]
-
-    def cost(at: int) -> tuple[int, ...]:
-        # The answers of a row that a setting rejects are lost too.
-        reached = counts[at].answers - counts[at].lost_answers
-        return bool(limit and grid[at].max_length > limit), -reached, counts[at].rejected, counts[at].tokens
-
-    best = min(range(len(grid)), key=lambda at: (cost(at), grid[at] != configured))
-    return [
-        {
-            **windows.model_dump(include={"max_length", "stride"}),
-            **counts[at].model_dump(include={"windows", "tokens", "lost_answers", "rejected"}),
-            "configured": windows == configured,
-            "best": at == best,
-        }
-        for at, windows in enumerate(grid)
-    ]

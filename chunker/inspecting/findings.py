@@ -1,4 +1,4 @@
-"""What `check` learns from one unit: tokenized once, then laid out under every setting of the grid."""
+"""What `check` learns from one unit: tokenized once, then laid out under every alternative setting."""
 
 from collections import Counter
 from itertools import chain
@@ -11,11 +11,12 @@ from chunker.arrays import Array, to_numpy
 from chunker.config.schema import WindowSettings
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.end_markers import end_words
+from chunker.inspecting.alternatives import Alternatives
 from chunker.jobs.plan import Plan
 from chunker.jobs.split_job import SplitJob
 from chunker.jobs.tally import identities, origin_of, place_of
 from chunker.text import quote
-from chunker.windows.counts import Counts, UnitCounts, count_unit, count_windows
+from chunker.windows.counts import Counts, UnitCounts, count_unit
 from chunker.windows.cutter import Cutter
 from chunker.windows.room import Room
 from chunker.windows.samples import Samples
@@ -27,7 +28,7 @@ Notes: TypeAlias = dict[tuple[str, str], tuple[int, list[dict[str, Any]]]]
 
 
 class Findings(NamedTuple):
-    grid: list[Counts]
+    alternatives: dict[WindowSettings, Counts]
     counts: UnitCounts
     identities: pa.Table
     notes: Notes
@@ -36,9 +37,8 @@ class Findings(NamedTuple):
     sizes: Counter[str]  # for the estimate of the output's size
 
 
-def examine(job: SplitJob, plan: Plan, grid: list[WindowSettings], samples: Samples, pool: TokenPool) -> Findings:
+def examine(job: SplitJob, plan: Plan, alternatives: Alternatives, samples: Samples, pool: TokenPool) -> Findings:
     cutter = Cutter(samples, pool, job.setup(plan.labelled))
-    configs = [job.config.model_copy(update={"windows": each}) for each in grid]
     windows, documents = cutter.windows(), samples.batch["context"].dictionary.to_pylist()
     lengths = {name: samples.array(f"{name}_length")[samples.readable] for name in ("question", "context")}
     answered = to_numpy(samples.batch["context"].indices)[samples.answer_rows].tolist()
@@ -46,7 +46,7 @@ def examine(job: SplitJob, plan: Plan, grid: list[WindowSettings], samples: Samp
     id_sizes = np.diff(np.frombuffer(samples.column("example_id").buffers()[1], np.int32))
     _, with_document = np.unique(samples.array("context_at"), return_index=True)
     return Findings(
-        grid=[count_windows(cutter.windows(config)) for config in configs],
+        alternatives=alternatives.count(cutter),
         counts=count_unit(windows),
         identities=identities(samples, windows.room.good),
         notes=_notes(job, plan, windows.room, pool, documents),

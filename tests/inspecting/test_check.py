@@ -32,6 +32,49 @@ def test_the_grid_equals_real_runs_and_marks_the_cheapest_that_loses_least(proje
     assert [(cell["max_length"], cell["stride"]) for cell in grid if cell["configured"]] == [(36, 12)]
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
+@pytest.mark.parametrize("windows", [{}, {"boundaries": "sentences", "top_k": 2}])
+def test_the_other_boundaries_and_the_table_of_top_k_equal_real_runs(project, windows):
+    windows = {"max_length": 48, "stride": 4, "boundaries": "tokens", "top_k": None} | windows
+    project.configure(sample_rows(), windows=windows, output={"layout": "compact"}, input={"on_bad_row": "skip"})
+    result = project.invoke_json("check", project.config)
+    assert {cell["boundaries"] for cell in result["grid"]} == {windows["boundaries"]}
+    others = [cell["other_boundaries"] for cell in result["grid"] if cell["other_boundaries"]]
+    assert {cell["boundaries"] for cell in others} == {"tokens", "sentences"} - {windows["boundaries"]}
+    assert [cell["top_k"] for cell in result["top_k"] if cell["configured"]] == [windows["top_k"]]
+    assert len(result["top_k"]) > 4
+    for cell in (*others, *result["top_k"]):
+        real = project.run(windows={name: cell.get(name, value) for name, value in windows.items()})
+        real["samples_with_answer"] = real["samples"] - real["unanswerable"] - real["lost_samples"]
+        assert {name: cell[name] for name in cell.keys() & real} == {name: real[name] for name in cell.keys() & real}
+
+
+def test_sentences_are_marked_if_they_do_better_than_any_size(project):
+    sentence = "a b c d e f g h i j k"
+    context = "x. " * 9 + f"{sentence}. " * 20
+    project.configure([row(context, *((sentence, 27 + 23 * n) for n in range(20)))], windows={"stride": 2})
+    lines = project.invoke("check", project.config).stdout.splitlines()
+    (better,) = (line.split() for line in lines if "< better" in line)
+    assert (better[0], better[3]) == ("sentences", "0")
+
+
+@pytest.mark.parametrize(
+    ("question", "answers", "advice"),
+    [
+        ("x y 53", [("53", 147)], "top_k: 1 reads 10% of the windows, and 100% of questions keep an answer."),
+        ("x y z", [("53", 147)], "top_k does not suit this data"),
+        ("x y 53", [], "loss is unknown"),
+    ],
+)
+def test_check_says_whether_top_k_suits_the_data(project, question, answers, advice):
+    project.configure([row(NUMBERS, *answers, question=question)])
+    assert advice in project.invoke("check", project.config).stdout.partition("Best windows")[2]
+
+
+def test_short_contexts_get_no_table_of_top_k(project):
+    assert "top_k" not in project.invoke("check", project.configure([row("a b")]).config).stdout
+
+
 def test_check_lists_each_kind_and_writes_nothing(project):
     rows = [row(" "), row(" "), row("a", ("z", 0)), row("a b", ("b", 1), ("q", 0)), row(NUMBERS, ("1 2", 0))]
     before = snapshot(project.configure(rows).folder)

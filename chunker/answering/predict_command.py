@@ -12,6 +12,7 @@ from chunker.answering import checkpoints
 from chunker.answering.answer_files import as_line, holds_other_json, holds_texts, write_answers
 from chunker.answering.answerers import answerer_for
 from chunker.answering.predicting import blocks_to_read, read_block
+from chunker.answering.reach import out_of_reach
 from chunker.arrays import count_distinct
 from chunker.errors import ChunkerError, ConfigError, warn
 from chunker.freshness import is_there, size_if_there
@@ -86,6 +87,7 @@ def predict_to_file(
         "complete": complete,
         "samples": count_distinct(selection.numbers("sample_index")),
         "predicted_windows": windows,
+        **out_of_reach(selection),
         "seconds": round(time.monotonic() - started, 3),
     }
 

@@ -4,22 +4,36 @@ import numpy as np
 
 from chunker.errors import warn
 from chunker.loading.selection import Selection
-from chunker.text import count
+from chunker.text import count, loss
+from chunker.windows.counts import Counts
 
 _MANY_ANSWERS = 0.05
 
 
+def out_of_reach(selection: Selection) -> dict[str, int]:
+    """The gold answers that no window holds, and the samples that are left with none. Empty if there are none."""
+    if not (selection.is_whole and selection.source.labelled):
+        return {}
+    lost = selection.counts.model_dump(include={"lost_answers", "lost_samples"})
+    return {name: number for name, number in lost.items() if number}
+
+
 def warn_if_windows_are_missing(selection: Selection) -> None:
     source, config = selection.source, selection.source.config
-    if config.windows.max_windows and (not source.labelled or selection.counts.lost_answers):
-        units = source.unit_windows()
-        if cut := sum(unit.count_unfinished() for unit in units):
-            lost = selection.counts.lost_answers if source.labelled else 0
-            loss = f", and no window holds {count(lost, 'gold answer')}" if lost else ""
-            warn(
-                f"windows.max_windows is {config.windows.max_windows}, so in {count(cut, 'sample')} of {selection} the "
-                f"end of the context is not read{loss}. Remove that key to read it all."
-            )
+    top_k, max_windows = config.windows.top_k, config.windows.max_windows
+    counts = selection.counts if source.labelled and (top_k or max_windows) else Counts()
+    lost = f", and {loss(counts.lost_answers, counts.lost_samples)}" if counts.lost_answers else ""
+    may_lose = max_windows and (lost or not source.labelled)
+    if may_lose and (cut := sum(unit.count_unfinished() for unit in source.unit_windows())):
+        warn(
+            f"windows.max_windows is {max_windows}, so in {count(cut, 'sample')} of {selection} the end of the context "
+            f"is not read{lost}. Remove that key to read it all."
+        )
+    if lost and counts.outranked_windows:
+        warn(
+            f"windows.top_k is {top_k}, so {selection} leaves out {count(counts.outranked_windows, 'window')}{lost}. "
+            "`chunker check` shows what other values keep."
+        )
     if config.labels.drops_windows and (dropped := selection.counts.dropped_windows):
         warn(
             f"{selection} dropped {count(dropped, 'window')} by their labels, so results on it are skewed. "

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from chunker.cli.terminal import say
-from chunker.text import count, listing, size
+from chunker.text import count, listing, loss, size
 
 _WORTHWHILE_SAVING = 3  # times smaller
 _ANSWER_COUNTS = (
@@ -117,3 +117,5 @@ def print_predict(result: dict[str, Any]) -> None:
         say(f"Wrote {count(result['samples'], 'answer')} to {result['file']}; predicted {done}.")
     else:
         say(f"Predicted {done}. The last task to end writes {result['file']}.")
+    if "lost_answers" in result:
+        say(f"At these window settings, {loss(result['lost_answers'], result.get('lost_samples', 0))}.")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chunker.answering.answers import Answer
-from chunker.answering.reach import warn_if_answers_are_longer, warn_if_windows_are_missing
+from chunker.answering.reach import out_of_reach, warn_if_answers_are_longer, warn_if_windows_are_missing
 from chunker.arrays import Array
 from chunker.errors import OutputError, warn
 from chunker.loading.selection import Selection
@@ -124,6 +124,7 @@ def score(
         )
 
     report = total.report(version_2, spans) | {"rejected": int((~source.good).sum()) if selection.is_whole else 0}
+    report |= out_of_reach(selection)
     if by:
         report["groups"] = {name: figures.report(version_2, spans) for name, figures in groups.items()}
     if per_sample:

@@ -16,6 +16,7 @@ from tests.cluster import Nodes, needs_nodes
 from tests.models.tiny_models import ROWS, SMALL, tiny
 from tests.processes import shell
 from tests.support import (
+    NUMBERS,
     ROBERTA,
     code_blocks,
     like_a_clone,
@@ -83,6 +84,16 @@ def test_the_manuals_way_from_a_raw_file_to_scores(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(code_blocks("docs/long-documents.md", "python")[0], {})
     assert "aupr" in shell(after, tmp_path, env)
+
+
+def test_predict_reads_only_the_best_windows_and_says_what_that_loses(project):
+    rows = [row(NUMBERS, ("41", 111), question="x y 41"), row(NUMBERS, ("5", 8), question="x y 41")]
+    project.run(rows, output={"layout": "compact"})
+    tiny("bert").save_pretrained(project.folder / "model")
+    done = project.invoke("predict", "out", "model", "--to", "answers.jsonl", "--set", "windows.top_k=1")
+    assert "predicted 2 windows" in done.stdout
+    assert "no window holds 1 gold answer, which leaves 1 question without any" in done.stdout
+    assert all(answer["start"] >= NUMBERS.index("37") for answer in read_jsonl(project.folder / "answers.jsonl"))
 
 
 def test_a_model_is_known_by_its_content(project):

@@ -202,6 +202,13 @@ def test_a_limit_on_windows_that_hides_answers_is_a_warning(either):
         chunker.predict(either.output, label_model)
 
 
+def test_score_counts_the_answers_that_are_too_long_for_any_window(either):
+    either.run([row(NUMBERS, (NUMBERS[:50], 0)), row(NUMBERS, (NUMBERS[:50], 0), ("5", 8))])
+    either.write("answers.json", '{"0": "1", "1": "5"}')
+    printed = [line.split() for line in either.invoke("score", "out", "answers.json").stdout.splitlines()]
+    assert printed[-2:] == [["lost_samples", "1"], ["lost_answers", "2"]]
+
+
 def test_mrqa_scores_against_all_its_answers(project):
     question = {"qid": "a", "question": "Where?", "answers": ["New York City", "NYC"]}
     detected = {"detected_answers": [{"text": "NYC", "char_spans": [[3, 5]]}]}

@@ -6,7 +6,7 @@ import pytest
 
 import chunker
 from chunker.windows import ranking
-from tests.support import NUMBERS, random_rows, row, sample_rows, windows_of
+from tests.support import NUMBERS, decode_labels, label_model, random_rows, row, sample_rows, windows_of
 
 
 def kept(output):
@@ -82,6 +82,23 @@ def test_show_draws_the_gaps_between_the_best_windows(either):
     assert re.search("━·+━", bar)
     assert "█" not in bar
     assert "no window holds a whole answer" in shown
+
+
+def test_answers_come_from_the_best_windows_and_lost_ones_are_named(either):
+    rows = [row(NUMBERS, ("41", 111), question="x y 41"), row(NUMBERS, ("5", 8), ("6", 10), question="x y 41")]
+    either.run(rows, windows={"top_k": 1, "stride": 0, "max_length": 10})
+    message = "top_k is 1, so .* leaves out 28 windows, and no window holds 2 gold answers, which leaves 1 question"
+    with pytest.warns(chunker.ChunkerWarning, match=message):
+        answers = list(chunker.predict(either.output, label_model, null_threshold=0))
+    assert [(answer.text, answer.start) for answer in answers] == [("41", 111), ("", None)]
+    with pytest.warns(chunker.ChunkerWarning, match=message):
+        figures = chunker.score(either.output, answers)
+    assert (figures["f1"], figures["lost_answers"], figures["lost_samples"]) == (50, 2, 1)
+
+
+def test_nothing_is_said_if_no_answer_is_lost(either):
+    either.run([row(NUMBERS, ("41", 111), question="x y 41")], windows={"top_k": 1})
+    assert "lost_answers" not in chunker.score(either.output, decode_labels(either.output))
 
 
 @pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")

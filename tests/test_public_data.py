@@ -129,6 +129,35 @@ def test_cuad_is_small_and_opens_at_any_setting(cuad):
     assert sum(path.stat().st_size for path in cuad.output.rglob("*")) < 100_000_000
 
 
+def test_sentences_lose_less_than_half_as_many_of_cuads_answers(cuad):
+    counts = cuad.invoke_json("stats", "out", "--set", "windows.boundaries=sentences")
+    assert (counts["windows"], counts["lost_answers"]) == (1_111_301, 162)
+
+
+def test_nine_in_ten_of_covid_qas_questions_keep_their_answer_in_five_windows(project):
+    summary = project.run(input=published("covidqa"), windows=USUAL_WINDOWS | {"top_k": 5})
+    assert (summary["windows"], summary["lost_samples"]) == (6888, 138)
+    assert project.ask("verify", "out")["ok"]
+
+
+@pytest.mark.parametrize("tokenizer", [ROBERTA, XLMR, "qwen3", "phi-3"], ids=lambda name: name.rpartition("/")[2])
+@pytest.mark.filterwarnings("ignore:repeated ids", "ignore:this tokenizer puts nothing between")
+def test_sentence_windows_hold_all_of_real_text_and_have_no_blank_edges(project, tokenizer):
+    rows = [each for name in ("xquad-de", "xquad-hi", "xquad-zh") for each in flat_rows(name)[::12]]
+    rows += [each for each in flat_rows("cuad")[::41] if len(each["context"]) < 10_000]
+    windows = {"max_length": 96, "stride": 24, "boundaries": "sentences", "max_question_tokens": 16}
+    name = tokenizer if "/" in tokenizer else PUBLIC_DATA / tokenizer
+    unread = [list(each["context"]) for each in rows]
+    for window in project.chunk(rows, name, windows=windows):
+        context, offsets = rows[window["sample_index"]]["context"], list(filter(None, window["offset_mapping"]))
+        assert context[slice(*offsets[0])].strip()
+        assert context[slice(*offsets[-1])].strip()
+        start, end = offsets[0][0], offsets[-1][1]
+        unread[window["sample_index"]][start:end] = " " * (end - start)
+    assert not "".join(map("".join, unread)).replace("\ufeff", "").strip()
+    assert project.ask("verify", "out")["ok"]
+
+
 def test_cuad_as_text_files_gives_the_tokens_and_offsets_of_the_flat_file(cuad, project):
     rows = flat_rows("cuad")
     for number, each in enumerate(rows[::41]):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.windows.sentences import Document, Parts
+from chunker.windows.sentences import Document, Segments
 
 
 def by_tokens(length: int, room: int, stride: int) -> Iterator[range]:
@@ -22,10 +22,10 @@ def by_tokens(length: int, room: int, stride: int) -> Iterator[range]:
 def by_sentences(document: Document, room: int, stride: int) -> Iterator[range]:
     first = done = document.start
     while True:
-        # The window ends with the largest kind of part that gives it something new.
-        (starts, stops), level = Parts([document.start], [document.stop]), 0
+        # The window ends with the largest kind of segment that gives it something new.
+        (starts, stops), level = Segments([document.start], [document.stop]), 0
         while not (fit := bisect_right(stops, first + room)) or stops[fit - 1] <= done:
-            (starts, stops), level = document.parts(level, starts[fit], stops[fit]), level + 1
+            (starts, stops), level = document.segments(level, starts[fit], stops[fit]), level + 1
         yield range(first, done := stops[fit - 1])
         if done == document.stop:
             return

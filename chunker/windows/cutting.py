@@ -39,15 +39,15 @@ class Cuts(NamedTuple):
 
 
 def cut_contexts(
-    lengths: Array, room: Array, config: Config, context: Array, document: Callable[[int], Document]
+    lengths: Array, room: Array, config: Config, context_numbers: Array, document: Callable[[int], Document]
 ) -> Cuts:
     """The arrays have one entry a row, and the first two are in tokens. A context without tokens gets no window.
 
-    `document` gives a context by its number in `context`. Only sentences need it.
+    `document` gives a context by its number. Only sentences need it.
     """
     if config.boundaries == "tokens":
         return _by_tokens(lengths, room, config.windows)
-    return _by_sentences(lengths, room, config.windows, context, document)
+    return _by_sentences(lengths, room, config.windows, context_numbers, document)
 
 
 def _by_tokens(lengths: Array, room: Array, settings: WindowSettings) -> Cuts:
@@ -60,11 +60,11 @@ def _by_tokens(lengths: Array, room: Array, settings: WindowSettings) -> Cuts:
 
 
 def _by_sentences(
-    lengths: Array, room: Array, settings: WindowSettings, context: Array, document: Callable[[int], Document]
+    lengths: Array, room: Array, settings: WindowSettings, context_numbers: Array, document: Callable[[int], Document]
 ) -> Cuts:
     # Questions of equal length on one document share their cuts.
     (rows,) = lengths.nonzero()
-    cases, case = np.unique(pair_keys(context[rows], np.minimum(room, lengths)[rows]), return_inverse=True)
+    cases, case = np.unique(pair_keys(context_numbers[rows], np.minimum(room, lengths)[rows]), return_inverse=True)
     edges, counts = list[int](), []
     for number, space in (divmod(each, 1 << 32) for each in cases.tolist()):
         edges += (own := document(number).cut(space, settings.overlap))

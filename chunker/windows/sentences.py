@@ -47,14 +47,14 @@ def _between_characters(text: str, low: int, high: int) -> Iterator[tuple[int, i
     return map(re.Match.span, re.compile(r"(?<=\S)\s*").finditer(text, low, high))
 
 
-# Each gives the characters at which one part ends and the next begins. A part that is too long for a window is cut at
-# the next level, and after these between any two tokens.
+# Each gives the characters at which one segment ends and the next begins. A segment that is too long for a window is
+# cut at the next level, and after these between any two tokens.
 _LEVELS = (_between_sentences, _between_words, _between_characters)
 _MOST_IN_A_LIST = 1 << 16
 
 
-class Parts(NamedTuple):
-    """The sentences of a text, or the words of a sentence, and so on. Tokens between two parts are white space."""
+class Segments(NamedTuple):
+    """The sentences of a text, or the words of a sentence, and so on. Any tokens between two are white space."""
 
     starts: Sequence[int]
     stops: Sequence[int]
@@ -64,7 +64,7 @@ class Document:
     """A context, with the offsets of its tokens. All places that it takes and gives are numbers of tokens."""
 
     def __init__(self, text: str, offsets: Array) -> None:
-        self._text, self._parts = text, dict[tuple[int, int], Parts]()
+        self._text, self._segments = text, dict[tuple[int, int], Segments]()
         # Sorted, whatever the offsets: the earliest start from each token on, and the latest end up to it.
         self._starts = np.minimum.accumulate(offsets[::-1, 0])[::-1].copy()
         self._ends = np.maximum.accumulate(offsets[:, 1])
@@ -83,8 +83,8 @@ class Document:
         """Adds the windows of these tokens but the last, which may have room for what follows. Returns its start."""
         if stop - start <= room:
             return start
-        starts, stops = self.parts(level, start, stop)
-        first, new = start, 0  # `new` is the first part that no window has held
+        starts, stops = self.segments(level, start, stop)
+        first, new = start, 0  # `new` is the first segment that no window has held
         while True:
             if stops[new] > first + room:
                 first = self._cut(edges, level + 1, first, stops[new], room, stride)
@@ -93,20 +93,23 @@ class Document:
             new = bisect_right(stops, first + room, new)
             edges += first, stops[new - 1]
             within_stride, fitting = stops[new - 1] - stride, stops[new] - room
-            first = starts[bisect_left(starts, fitting if fitting > within_stride else within_stride, 0, new)]
+            earliest = fitting if fitting > within_stride else within_stride  # much quicker than `max`
+            first = starts[bisect_left(starts, earliest, 0, new)]
 
-    def parts(self, level: int, start: int, stop: int) -> Parts:
-        """Of the whole text at level 0, and of a part of the level above otherwise."""
+    def segments(self, level: int, start: int, stop: int) -> Segments:
+        """Of the whole text at level 0, and of a segment of the level above otherwise."""
         if level == len(_LEVELS):
-            return Parts(range(start, stop), range(start + 1, stop + 1))
-        if (level, start) not in self._parts:
+            return Segments(range(start, stop), range(start + 1, stop + 1))
+        if (level, start) not in self._segments:
             found = _LEVELS[level](self._text, int(self._starts[start]), int(self._ends[stop - 1]))
             gaps = np.fromiter(chain.from_iterable(found), np.int32)
             stops, starts = self._starts.searchsorted(gaps[::2]), self._ends.searchsorted(gaps[1::2], "right")
             is_cut = (start < stops) & (stops <= starts) & (starts < stop)  # not if a token lies across the gap
             starts, stops = np.append(start, starts[is_cut]), np.append(stops[is_cut], stop)
-            self._parts[level, start] = Parts(_searchable(starts[starts < stops]), _searchable(stops[starts < stops]))
-        return self._parts[level, start]
+            self._segments[level, start] = Segments(
+                _searchable(starts[starts < stops]), _searchable(stops[starts < stops])
+            )
+        return self._segments[level, start]
 
 
 def _searchable(places: Array) -> Sequence[int]:

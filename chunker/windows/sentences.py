@@ -20,13 +20,14 @@ _SPACED_ENDS = ".!?…‼‽⁇⁈⁉"
 _SURE_ENDS = "。｡．！？\u061f\u06d4।॥\u0589\u037e።፧။។៕།"
 # What stays with its sentence: brackets, quotes, Markdown's emphasis, and the marks of writing direction.
 _CLOSERS = "\\)\\]\\}）］｝」』】》〉〕\"'”’»›＂*_\u200e\u200f"
+_CITATIONS = r"(?:\[[0-9]+\])*"
 # A match stops where the next sentence starts. One set of characters opens it, which `re` scans for fastest.
 _SENTENCE_END = re.compile(
     rf"""[{_SPACED_ENDS}{_SURE_ENDS}\n\u2029] (?:
-        (?<=[{_SPACED_ENDS}]) [{_CLOSERS}“‘«‹]* (?:\s»)? \s+     # with German and French quotes
-      | (?<=\n) [^\S\n]* \n \s*                                  # a blank line
+        (?<=[{_SPACED_ENDS}]) [{_CLOSERS}“‘«‹]* (?:\s»)? {_CITATIONS} \s+  # with German and French quotes
+      | (?<=\n) [^\S\n]* \n \s*  # a blank line
       | (?<=\u2029) \s*
-      | (?<=[{_SURE_ENDS}]) (?<!．(?=\d)) [{_SURE_ENDS}{_CLOSERS}]* \s*
+      | (?<=[{_SURE_ENDS}]) (?<!．(?=\d)) [{_SURE_ENDS}{_CLOSERS}]* {_CITATIONS} \s*
       | (?<=[!?]) (?={UNSPACED.pattern})
     )""",
     re.VERBOSE,

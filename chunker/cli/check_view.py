@@ -12,6 +12,7 @@ from chunker.text import count, quote, size
 
 # `top_k` is worth naming if this share of the questions keep an answer, in at most this share of the windows.
 _ENOUGH_KEPT, _FEW_WINDOWS = 0.95, 0.5
+_MARKS = {"configured": "yours", "best": "best", "better": "better"}
 _GROUPS = {
     "bad_rows": ("Bad rows", "red"),
     "repairs": ("Repairs", "yellow"),
@@ -77,15 +78,15 @@ def _print_grid(screen: Screen, split: dict[str, Any]) -> None:
 
 
 def _grid_lines(row: dict[str, Any], keys: list[str]) -> Iterator[tuple[list[str], str]]:
-    yield _marked([f"{row[key]:,}" for key in keys], row["configured"], "best" * row["best"])
+    yield _marked([f"{row[key]:,}" for key in keys], row)
     if other := row["other_boundaries"]:
-        cells = [other["boundaries"], "", *(f"{other[key]:,}" for key in keys[2:])]
-        yield _marked(cells, False, "better" * other["best"])
+        yield _marked([other["boundaries"], "", *(f"{other[key]:,}" for key in keys[2:])], other)
 
 
-def _marked(cells: list[str], is_yours: bool, praise: str = "") -> tuple[list[str], str]:
-    marks = ", ".join(filter(None, ["yours" * is_yours, praise]))
-    return [*cells, f"< {marks}" if marks else ""], "bold green" if praise else "bold" if is_yours else ""
+def _marked(cells: list[str], row: dict[str, Any]) -> tuple[list[str], str]:
+    marks = [mark for key, mark in _MARKS.items() if row.get(key)]
+    style = "bold green" if row.get("best") or row.get("better") else "bold" if marks else ""
+    return [*cells, f"< {', '.join(marks)}" if marks else ""], style
 
 
 def _print_top_k(screen: Screen, split: dict[str, Any]) -> None:
@@ -100,7 +101,7 @@ def _print_top_k(screen: Screen, split: dict[str, Any]) -> None:
 
     screen.heading("Best windows", "windows.top_k keeps those that match each question's words")
     titles = ["top_k", "windows", *(["questions that keep an answer", "lost answers"] if answerable else [])]
-    screen.table(titles, [""], (_marked(list(cells(row)), row["configured"]) for row in rows))
+    screen.table(titles, [""], (_marked(list(cells(row)), row) for row in rows))
     screen.indented(Text(_top_k_advice(rows, answerable)))
 
 
@@ -108,10 +109,12 @@ def _top_k_advice(rows: list[dict[str, Any]], answerable: int) -> str:
     *limited, whole = rows
     if not answerable:
         return "Without answers, loss is unknown. Try top_k on labelled rows first."
+    if not whole["samples_with_answer"]:
+        return "Even without top_k, no window holds an answer. Raise max_length first."
     for row in limited:
         keeps_enough = row["samples_with_answer"] >= _ENOUGH_KEPT * whole["samples_with_answer"]
         if keeps_enough and row["windows"] <= _FEW_WINDOWS * whole["windows"]:
-            kept, read = row["samples_with_answer"] / answerable, row["windows"] / max(whole["windows"], 1)
+            kept, read = row["samples_with_answer"] / answerable, row["windows"] / whole["windows"]
             return f"top_k: {row['top_k']} reads {read:.0%} of the windows, and {kept:.0%} of questions keep an answer."
     return "top_k does not suit this data: it loses many answers, or saves few windows."
 

@@ -20,12 +20,12 @@ class Alternatives:
         self._config, self._limit = config, limit
         self._yours = yours = config.explicit().windows
         self._sizes = _sizes_near(yours, limit)
-        # Sentences take longer to cut, so the other boundaries are tried only where one of the two numbers is yours.
+        # Sentences take longer to cut, so they are not tried at every size. The last is mostly the best.
         other = "sentences" if config.boundaries == "tokens" else "tokens"
         self._others = {
             size: size.model_copy(update={"boundaries": other})
             for size in self._sizes
-            if size.max_length == yours.max_length or size.stride == yours.stride
+            if size.max_length == yours.max_length or size.stride == yours.stride or size == self._sizes[-1]
         }
         top_ks = [*sorted({*_TOP_KS, yours.top_k or 1}), None]
         self._top_ks = [yours.model_copy(update={"top_k": top_k}) for top_k in top_ks]
@@ -55,25 +55,26 @@ class Alternatives:
             return is_too_long, own.lost_answers - own.answers, own.rejected, own.tokens, settings != self._yours
 
         best = min(self._sizes, key=cost)
-        best_of_all = min([best, *self._others.values()], key=cost)
+        better = min([best, *self._others.values()], key=cost)
 
-        def row(settings: WindowSettings) -> dict[str, Any]:
-            return {
-                **settings.model_dump(include={"max_length", "stride", "boundaries"}),
-                **counts[settings].model_dump(include={"windows", "tokens", "lost_answers", "rejected"}),
-                "configured": settings == self._yours,
-                "best": settings in (best, best_of_all),
-            }
+        def figures(settings: WindowSettings) -> dict[str, Any]:
+            own = counts[settings].model_dump(include={"windows", "tokens", "lost_answers", "rejected"})
+            return settings.model_dump(include={"max_length", "stride", "boundaries"}) | own
 
-        others = {size: row(other) for size, other in self._others.items()}
-        return [row(size) | {"other_boundaries": others.get(size)} for size in self._sizes]
+        others = {size: figures(other) | {"better": other == better} for size, other in self._others.items()}
+        return [
+            figures(size)
+            | {"configured": size == self._yours, "best": size == best, "other_boundaries": others.get(size)}
+            for size in self._sizes
+        ]
 
     def _top_k_table(self, counts: Mapping[WindowSettings, Counts]) -> list[dict[str, Any]]:
         """Without the values that would leave out no window, unless one is yours."""
         return [
             {
                 "top_k": settings.top_k,
-                **own.model_dump(include={"windows", "lost_answers"}),
+                "windows": own.windows + own.dropped_windows,  # all that a model would read to answer
+                "lost_answers": own.lost_answers,
                 "samples_with_answer": own.samples - own.unanswerable - own.lost_samples,
                 "configured": settings == self._yours,
             }

@@ -63,11 +63,12 @@ def test_sentences_are_marked_if_they_do_better_than_any_size(project):
     [
         ("x y 53", [("53", 147)], "top_k: 1 reads 10% of the windows, and 100% of questions keep an answer."),
         ("x y z", [("53", 147)], "top_k does not suit this data"),
+        ("x y 53", [(NUMBERS[:50], 0)], "Even without top_k, no window holds an answer"),
         ("x y 53", [], "loss is unknown"),
     ],
 )
 def test_check_says_whether_top_k_suits_the_data(project, question, answers, advice):
-    project.configure([row(NUMBERS, *answers, question=question)])
+    project.configure([row(NUMBERS, *answers, question=question)], labels={"negatives": 0.1})
     assert advice in project.invoke("check", project.config).stdout.partition("Best windows")[2]
 
 

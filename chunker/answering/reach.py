@@ -22,18 +22,21 @@ def warn_if_windows_are_missing(selection: Selection) -> None:
     source, config = selection.source, selection.source.config
     top_k, max_windows = config.windows.top_k, config.windows.max_windows
     counts = selection.counts if source.labelled and (top_k or max_windows) else Counts()
-    lost = f", and {loss(counts.lost_answers, counts.lost_samples)}" if counts.lost_answers else ""
-    may_lose = max_windows and (lost or not source.labelled)
+    causes = []
+    may_lose = max_windows and (counts.lost_answers or not source.labelled)
     if may_lose and (cut := sum(unit.count_unfinished() for unit in source.unit_windows())):
-        warn(
+        causes.append(
             f"windows.max_windows is {max_windows}, so in {count(cut, 'sample')} of {selection} the end of the context "
-            f"is not read{lost}. Remove that key to read it all."
+            "is not read; remove that key to read it all."
         )
-    if lost and counts.outranked_windows:
-        warn(
-            f"windows.top_k is {top_k}, so {selection} leaves out {count(counts.outranked_windows, 'window')}{lost}. "
+    if counts.lost_answers and counts.outranked_windows:
+        causes.append(
+            f"windows.top_k is {top_k}, so {selection} leaves out {count(counts.outranked_windows, 'window')}; "
             "`chunker check` shows what other values keep."
         )
+    if causes:
+        lost = [f"At these settings, {loss(counts.lost_answers, counts.lost_samples)}."] if counts.lost_answers else []
+        warn(" ".join([*causes, *lost]))
     if config.labels.drops_windows and (dropped := selection.counts.dropped_windows):
         warn(
             f"{selection} dropped {count(dropped, 'window')} by their labels, so results on it are skewed. "

@@ -118,4 +118,4 @@ def print_predict(result: dict[str, Any]) -> None:
     else:
         say(f"Predicted {done}. The last task to end writes {result['file']}.")
     if "lost_answers" in result:
-        say(f"At these window settings, {loss(result['lost_answers'], result.get('lost_samples', 0))}.")
+        say(f"At these settings, {loss(result['lost_answers'], result.get('lost_samples', 0))}.")

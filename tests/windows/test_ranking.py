@@ -87,7 +87,7 @@ def test_show_draws_the_gaps_between_the_best_windows(either):
 def test_answers_come_from_the_best_windows_and_lost_ones_are_named(either):
     rows = [row(NUMBERS, ("41", 111), question="x y 41"), row(NUMBERS, ("5", 8), ("6", 10), question="x y 41")]
     either.run(rows, windows={"top_k": 1, "stride": 0, "max_length": 10})
-    message = "top_k is 1, so .* leaves out 28 windows, and no window holds 2 gold answers, which leaves 1 question"
+    message = "top_k is 1, so .* leaves out 28 windows.* no window holds 2 gold answers, which leaves 1 question"
     with pytest.warns(chunker.ChunkerWarning, match=message):
         answers = list(chunker.predict(either.output, label_model, null_threshold=0))
     assert [(answer.text, answer.start) for answer in answers] == [("41", 111), ("", None)]

@@ -197,14 +197,16 @@ def sentence_ends(text):
 
 
 def split(text, tokens, part, level):
-    """The numbers of some tokens, as sentences at level 0, and then as words, characters and single tokens."""
-    if level == 3:
+    """Divides the numbers of some tokens. The levels are sentences, joined sentences, words, characters and tokens."""
+    if level == 4:
         return [[number] for number in part]
-    places = [sentence_ends(text), (at for at, each in enumerate(text) if each.isspace()), range(len(text))][level]
+    spaces = [at for at, each in enumerate(text) if each.isspace()]
     parts, rest = [], part
-    for at in places:
+    for at in [sentence_ends(text), sentence_ends(text), spaces, range(len(text))][level]:
         before = [number for number in rest if tokens[number].offset[0] < len(text[:at].rstrip())]
         after = [number for number in rest if tokens[number].offset[1] > len(text) - len(text[at:].lstrip())]
+        if level == 1:
+            after = [number for number in after if number not in before]
         if after and (before or parts) and not set(before) & set(after):
             parts, rest = [*parts, before] if before else parts, after
     return [*parts, rest]

@@ -23,12 +23,13 @@ _CLOSERS = "\\)\\]\\}）］｝」』】》〉〕\"'”’»›＂*_\u200e\u200f"
 _CITATIONS = r"(?:\[[0-9]+\])*"
 # A match stops where the next sentence starts. One set of characters opens it, which `re` scans for fastest.
 _SENTENCE_END = re.compile(
-    rf"""[{_SPACED_ENDS}{_SURE_ENDS}\n\u2029] (?:
+    rf"""[{_SPACED_ENDS}{_SURE_ENDS}\n\r\u2029] (?:
         (?<=[{_SPACED_ENDS}]) [{_CLOSERS}“‘«‹]* (?:\s»)? {_CITATIONS} \s+  # with German and French quotes
       | (?<=\n) [^\S\n]* \n \s*  # a blank line
+      | (?<=\r) [^\S\r\n]* \r (?!\n) \s*
       | (?<=\u2029) \s*
       | (?<=[{_SURE_ENDS}]) (?<!．(?=\d)) [{_SURE_ENDS}{_CLOSERS}]* {_CITATIONS} \s*
-      | (?<=[!?]) (?={UNSPACED.pattern})
+      | (?<=[!?]) (?=[“‘「『《（]?{UNSPACED.pattern})
     )""",
     re.VERBOSE,
 )
@@ -50,7 +51,9 @@ def _between_characters(text: str, low: int, high: int) -> Iterator[tuple[int, i
 
 # Each gives the characters at which one segment ends and the next begins. A segment that is too long for a window is
 # cut at the next level, and after these between any two tokens.
-_LEVELS = (_between_sentences, _between_words, _between_characters)
+_LEVELS = (_between_sentences, _between_sentences, _between_words, _between_characters)
+# A token such as 。“ joins two sentences. If the two are too long together, this level cuts after that token.
+_JOINED_SENTENCES = 1
 _MOST_IN_A_LIST = 1 << 16
 
 
@@ -105,6 +108,8 @@ class Document:
             found = _LEVELS[level](self._text, int(self._starts[start]), int(self._ends[stop - 1]))
             gaps = np.fromiter(chain.from_iterable(found), np.int32)
             stops, starts = self._starts.searchsorted(gaps[::2]), self._ends.searchsorted(gaps[1::2], "right")
+            if level == _JOINED_SENTENCES:
+                starts = np.maximum(starts, stops)
             is_cut = (start < stops) & (stops <= starts) & (starts < stop)  # not if a token lies across the gap
             starts, stops = np.append(start, starts[is_cut]), np.append(stops[is_cut], stop)
             self._segments[level, start] = Segments(

@@ -116,6 +116,7 @@ def random_text(chance, most_words):
         "(Is it?) ",
         "\n \n",
         "船。",
+        "。“",
         "لماذا؟ ",
     ]
     return "".join(

@@ -18,12 +18,12 @@ def by_characters(text):
         'He said "Go." |(She went.) |*So.* |Then 3.14 and a.b.org stayed.',
         "It left.[1] |It sank.[2][13] |[4] See 船开了。[5]|对",
         "A line\nand the next\r\nand a third",
-        "Title\n\n|Text \r\n \t\r\n\r\n|More\u2029|End",
+        "Title\n\n|Text \r\n \t\r\n\r\n|More\u2029|An old\rMac\r\r|End",
         "Dr. |Watson came.\n|Then left.",
         "Er sagte: „Geh.“ |»Ja.« |Gut. |»Nein«",
         "Il dit : « Va. » |Elle va.",
         "Паром ушёл. |Куда? |«В Берген!» |Да",
-        "船开了。|“去哪里？”|卑尔根！！|真的吗?|圆周率是3.14。",
+        "船开了。|“去哪里？”|卑尔根！！|真的吗?|“对!”真的!|圆周率是3.14。",
         "「出ました。」|本当ですか？|はい．|値は３．１４です｡|終",
         "غادرت السفينة. |إلى أين؟ |إلى بيرغن.\u200f |جہاز چلا گیا۔ |نعم",
         "नाव चली गई। |कहाँ॥|वहाँ",
@@ -36,7 +36,7 @@ def test_where_sentences_end(sentences):
     assert [text[a:b] for a, b in zip(starts, stops, strict=True)] == [each.strip() for each in sentences.split("|")]
 
 
-@pytest.mark.parametrize("text", [".", ". ", "。", "\n", "\n ", ".)", "[1]", "a", "a ", " ", "| a | 12 |\n"])
+@pytest.mark.parametrize("text", [".", ". ", "。", "\n", "\n ", "\r ", ".)", "[1]", "a", "a ", " ", "| a | 12 |\n"])
 @pytest.mark.parametrize("frame", ["{}", "a.{}b"])
 def test_a_long_run_of_one_thing_is_covered(text, frame):
     """At this size, work that grew with the square of the length would not end."""

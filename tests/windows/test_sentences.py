@@ -60,6 +60,13 @@ def test_no_window_starts_or_ends_with_white_space(name):
     assert [each.removeprefix(" ") for each in found] == ["The ferry left.", "It came back.", "So it did."]
 
 
+@pytest.mark.slow
+def test_sentences_that_one_token_joins_are_cut_after_it_only_if_they_must_be():
+    first, second = "我们都很好。", "“你去不去吗？”"
+    assert texts(f"{first}{second}他问。", 8, 0, XLMR) == [first + second[0], second[1:] + "他问。"]
+    assert texts(f"他问。{first}{second}", 10, 0, XLMR) == ["他问。", first + second]
+
+
 def test_a_character_of_several_tokens_is_cut_only_if_it_cannot_fit():
     assert texts("鱻" * 5, 7, 3, ROBERTA) == ["鱻鱻"] * 4
     assert texts("鱻", 2, 1, ROBERTA) == ["鱻"] * 2

@@ -73,6 +73,8 @@ def _print_grid(screen: Screen, split: dict[str, Any]) -> None:
     loss = "loses the fewest answers" if best["lost_answers"] else "loses no answer"
     reason = f" setting that {loss}" if split["labelled"] else "; without answers, loss is unknown"
     screen.indented(Text(f"best: the cheapest{reason}"))
+    if top_k := next(row["top_k"] for row in split["top_k"] if row["configured"]):
+        screen.indented(Text(f"All lines are with your windows.top_k of {top_k:,}."))
     other = next(row["other_boundaries"]["boundaries"] for row in grid if row["configured"])
     screen.indented(Text(f"{other}: the line above it, with windows.boundaries: {other}"))
 
@@ -91,7 +93,7 @@ def _marked(cells: list[str], row: dict[str, Any]) -> tuple[list[str], str]:
 
 def _print_top_k(screen: Screen, split: dict[str, Any]) -> None:
     rows, answerable = split["top_k"], split["samples"] - split["unanswerable"]
-    if len(rows) == 1:
+    if rows[0]["windows"] == rows[-1]["windows"]:
         return
 
     def cells(row: dict[str, Any]) -> Iterator[str]:

@@ -80,6 +80,8 @@ def _facts(sample: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "windows", "all dropped as negatives"
     elif sample["labelled"] and not any(window["answer"] for window in sample["windows"]):
         yield "label", "none: no window holds a whole answer" if sample["answers"] else "none: unanswerable"
+    if sample["top_k"] and not sample["rejected"]:
+        yield "top_k", f"{sample['top_k']:,}: windows that match the question less are left out"
     if same := sample["same_id"]:
         flags = [f"--index {o['sample_index']}" + (f" --split {o['split']}" if o["split"] else "") for o in same]
         yield "same id", listing(flags)

@@ -10,7 +10,7 @@ from chunker.errors import ConfigError, OutputError
 from chunker.remote.urls import public_url
 from chunker.store.opening import open_splits
 from chunker.store.sources import open_source
-from chunker.text import count, listing, quote
+from chunker.text import listing, quote
 from chunker.windows.cutting import cut_contexts
 from chunker.windows.sentences import Document
 from chunker.windows.source import WindowSource
@@ -50,6 +50,7 @@ def describe_sample(
         "split": name or None,
         "file": outputs[name].manifest.inputs[samples.input_of(row)].name,
         "labelled": source.labelled,
+        "top_k": source.config.windows.top_k,
         "same_id": [{"split": other or None, "sample_index": at} for other, at in matches[1:] if id is not None],
         "windows": windows,
     }
@@ -72,10 +73,7 @@ def _describe_windows(
     items = source.items(rows)
     numbers = [item["window_index"] for item in items]
     if unknown := [number for number in chosen if number not in numbers]:
-        last = f", the last being {numbers[-1]}" if numbers else ""
-        raise ConfigError(
-            f"--window {unknown[0]}: no such window; the sample has {count(len(set(numbers)), 'window')}{last}"
-        )
+        raise ConfigError(f"--window {unknown[0]}: no such window; those of the sample are: {_listed(numbers)}")
     if source.config.output.offsets or not items:
         of_windows = source.context_offsets(rows)
     else:
@@ -94,6 +92,11 @@ def _describe_windows(
                 for at, id in enumerate(item["input_ids"])
             ]
     return list(windows.values())
+
+
+def _listed(numbers: list[int]) -> str:
+    distinct = list(map(str, dict.fromkeys(numbers)))
+    return ", ".join(distinct if len(distinct) <= 10 else [*distinct[:3], "...", distinct[-1]]) or "none"
 
 
 def _fresh_offsets(source: WindowSource, item: dict[str, Any], context: str) -> list[Array]:

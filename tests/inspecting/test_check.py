@@ -74,6 +74,9 @@ def test_check_says_whether_top_k_suits_the_data(project, question, answers, adv
 
 def test_short_contexts_get_no_table_of_top_k(project):
     assert "top_k" not in project.invoke("check", project.configure([row("a b")]).config).stdout
+    printed = project.invoke("check", project.configure(windows={"top_k": 2}).config).stdout
+    assert "All lines are with your windows.top_k of 2." in printed
+    assert "Best windows" not in printed
 
 
 def test_check_lists_each_kind_and_writes_nothing(project):

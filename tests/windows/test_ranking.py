@@ -82,6 +82,9 @@ def test_show_draws_the_gaps_between_the_best_windows(either):
     assert re.search("━·+━", bar)
     assert "█" not in bar
     assert "no window holds a whole answer" in shown
+    assert "60: windows that match the question less are left out" in shown
+    either.run([row(question="17 41 53")], windows={"top_k": 3})
+    assert "those of the sample are: 2, 6, 8" in either.invoke("show", "out", "--window", 3, code=2).stderr
 
 
 def test_answers_come_from_the_best_windows_and_lost_ones_are_named(either):

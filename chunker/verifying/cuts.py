@@ -5,12 +5,12 @@ Only the places at which a sentence or a word ends are taken from that code.
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.windows.sentences import Document, Segments
+from chunker.windows.sentences import Document
 
 
 def by_tokens(length: int, room: int, stride: int) -> Iterator[range]:
@@ -23,9 +23,11 @@ def by_sentences(document: Document, room: int, stride: int) -> Iterator[range]:
     first = done = document.start
     while True:
         # The window ends with the largest kind of segment that gives it something new.
-        (starts, stops), level = Segments([document.start], [document.stop]), 0
+        starts: Sequence[int] = [document.start]
+        stops: Sequence[int] = [document.stop]
+        level = 0
         while not (fit := bisect_right(stops, first + room)) or stops[fit - 1] <= done:
-            (starts, stops), level = document.segments(level, starts[fit], stops[fit]), level + 1
+            (starts, stops, *_), level = document.segments(level, starts[fit], stops[fit]), level + 1
         yield range(first, done := stops[fit - 1])
         if done == document.stop:
             return

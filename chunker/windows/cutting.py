@@ -69,7 +69,7 @@ def _by_sentences(
     for number, space in (divmod(each, 1 << 32) for each in cases.tolist()):
         edges += (own := document(number).cut(space, settings.overlap))
         counts.append(len(own) // 2)
-    starts, stops = np.array(edges, np.int64).reshape(-1, 2).T
+    starts, stops = np.fromiter(edges, np.int64, len(edges)).reshape(-1, 2).T
     needed = np.array(counts, np.int64)[case]
     at, window_index = _numbered(needed.clip(0, settings.max_windows))
     window, is_last = bounds_of(counts)[case[at]] + window_index, window_index == needed[at] - 1

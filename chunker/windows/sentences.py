@@ -4,9 +4,8 @@ A compact output is cut each time it is opened, so a change here changes the win
 """
 
 import re
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -36,9 +35,8 @@ _SENTENCE_END = re.compile(
 
 
 def _between_sentences(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
-    for match in _SENTENCE_END.finditer(text, low, high):
-        yield low + len(text[low : match.end()].rstrip()), match.end()
-        low = match.end()
+    starts = [low, *map(re.Match.end, _SENTENCE_END.finditer(text, low, high))]
+    return ((start + len(text[start:following].rstrip()), following) for start, following in pairwise(starts))
 
 
 def _between_words(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
@@ -54,7 +52,6 @@ def _between_characters(text: str, low: int, high: int) -> Iterator[tuple[int, i
 _LEVELS = (_between_sentences, _between_sentences, _between_words, _between_characters)
 # A token such as 。“ joins two sentences. If the two are too long together, this level cuts after that token.
 _JOINED_SENTENCES = 1
-_MOST_IN_A_LIST = 1 << 16
 
 
 class Segments(NamedTuple):
@@ -62,6 +59,18 @@ class Segments(NamedTuple):
 
     starts: Sequence[int]
     stops: Sequence[int]
+    # For each token from the first on, which spares a search for each window:
+    ended: Sequence[int]  # how many segments stop at or before it
+    next_start: Sequence[int]  # the earliest start from it on
+
+    @classmethod
+    def of(cls, starts: Array, stops: Array) -> "Segments":
+        starts, stops = starts.astype(np.int32), stops.astype(np.int32)
+        ended = np.arange(len(stops), dtype=np.int32).repeat(stops - np.append(starts[0], stops[:-1]))
+        later = np.append(starts, stops[-1])
+        next_start = later.repeat(later - np.append(starts[0] - 1, starts))
+        # Single numbers are read several times as fast from these views as from arrays.
+        return cls(starts.data, stops.data, ended.data, next_start.data)
 
 
 class Document:
@@ -87,23 +96,25 @@ class Document:
         """Adds the windows of these tokens but the last, which may have room for what follows. Returns its start."""
         if stop - start <= room:
             return start
-        starts, stops = self.segments(level, start, stop)
-        first, new = start, 0  # `new` is the first segment that no window has held
+        starts, stops, ended, next_start = self.segments(level, start, stop)
+        first, new_stop = start, stops[0]  # the new segment is the first that no window has held
         while True:
-            if stops[new] > first + room:
-                first = self._cut(edges, level + 1, first, stops[new], room, stride)
+            if new_stop > first + room:
+                first = self._cut(edges, level + 1, first, new_stop, room, stride)
             if stop <= first + room:
                 return first
-            new = bisect_right(stops, first + room, new)
-            edges += first, stops[new - 1]
-            within_stride, fitting = stops[new - 1] - stride, stops[new] - room
-            earliest = fitting if fitting > within_stride else within_stride  # much quicker than `max`
-            first = starts[bisect_left(starts, earliest, 0, new)]
+            new = ended[first + room - start]
+            done, new_stop = stops[new - 1], stops[new]
+            edges += first, done
+            # Conditions are much quicker here than `min` and `max`.
+            earliest = done - stride if done - stride > new_stop - room else new_stop - room
+            first = next_start[earliest - start]
+            first = first if first < done else starts[new]
 
     def segments(self, level: int, start: int, stop: int) -> Segments:
         """Of the whole text at level 0, and of a segment of the level above otherwise."""
         if level == len(_LEVELS):
-            return Segments(range(start, stop), range(start + 1, stop + 1))
+            return Segments.of(np.arange(start, stop), np.arange(start, stop) + 1)
         if (level, start) not in self._segments:
             found = _LEVELS[level](self._text, int(self._starts[start]), int(self._ends[stop - 1]))
             gaps = np.fromiter(chain.from_iterable(found), np.int32)
@@ -112,12 +123,5 @@ class Document:
                 starts = np.maximum(starts, stops)
             is_cut = (start < stops) & (stops <= starts) & (starts < stop)  # not if a token lies across the gap
             starts, stops = np.append(start, starts[is_cut]), np.append(stops[is_cut], stop)
-            self._segments[level, start] = Segments(
-                _searchable(starts[starts < stops]), _searchable(stops[starts < stops])
-            )
+            self._segments[level, start] = Segments.of(starts[starts < stops], stops[starts < stops])
         return self._segments[level, start]
-
-
-def _searchable(places: Array) -> Sequence[int]:
-    """A list is the quickest to search, but takes ten times the memory."""
-    return list(places.tolist()) if len(places) <= _MOST_IN_A_LIST else places.astype(np.int32).data

@@ -32,7 +32,7 @@ def by_characters(text):
 )
 def test_where_sentences_end(sentences):
     text = sentences.replace("|", "")
-    starts, stops = by_characters(text).segments(0, 0, len(text))
+    starts, stops, *_ = by_characters(text).segments(0, 0, len(text))
     assert [text[a:b] for a, b in zip(starts, stops, strict=True)] == [each.strip() for each in sentences.split("|")]
 
 

@@ -58,6 +58,7 @@ def write_workloads(data: Path, folder: Path) -> None:
         ),
         "squad2": published(data, "squad2-dev-half"),
         "papers": published(data, "covidqa"),
+        "papers-part": published(data, "covidqa")[::14],
         "contracts": contracts.values(),
         "contracts-x10": (with_shuffled_lines(row, copy, of_lines) for copy in range(10) for row in contracts.values()),
         "chinese": (chinese(paragraphs, number, of_paragraphs) for number in range(200)),

@@ -104,6 +104,6 @@ def _fresh_offsets(source: WindowSource, item: dict[str, Any], context: str) -> 
     offsets, size = source.setup.encode_context(context).offsets, item["context_end"] - item["context_start"]
     question = item["length"] - size - source.spec.fixed_tokens  # format 1 has no other record of it
     room = source.target.room(source.spec) - question
-    length, number = np.array([len(offsets)]), np.array([0])
-    cuts = cut_contexts(length, np.array([room]), source.config, number, lambda _: Document(context, offsets))
+    length, context_at = np.array([len(offsets)]), np.array([0])
+    cuts = cut_contexts(length, np.array([room]), source.config, context_at, lambda _: Document(context, offsets))
     return [offsets[first : first + size] for first, size in zip(cuts.first, cuts.size, strict=True)]

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from chunker.arrays import Array, to_numpy
+from chunker.arrays import Array
 from chunker.config.schema import Config
 from chunker.errors import OutputError
 from chunker.windows.cutting import Cuts, cut_contexts
@@ -24,7 +24,8 @@ class Cutter:
 
     def __init__(self, samples: Samples, pool: TokenPool | None, setup: Setup) -> None:
         self._samples, self._pool, self._setup = samples, pool, setup
-        self._documents: dict[int, Document] = {}
+        self._context_at = samples.array("context_at")
+        self._documents: dict[int, Document] = {}  # by where their tokens lie
 
     def windows(self, config: Config | None = None) -> UnitWindows:
         """At the settings of the setup, unless others are given."""
@@ -33,7 +34,7 @@ class Cutter:
         if _STORED_CUTS in samples.batch.schema.names:
             return UnitWindows(room, Cuts.of_column(samples.batch[_STORED_CUTS]), config)
         lengths = samples.array("context_length") * room.good
-        cuts = cut_contexts(lengths, room.context, config, self._context_numbers, self._document)
+        cuts = cut_contexts(lengths, room.context, config, self._context_at, self._document)
         if config.windows.top_k:
             cuts = cuts._replace(rank=self._ranker.ranks(cuts.sample, cuts.first, cuts.size))
         return UnitWindows(room, cuts, config)
@@ -50,24 +51,15 @@ class Cutter:
         assert self._pool
         return Ranker(self._samples, self._pool.ids)
 
-    @cached_property
-    def _context_numbers(self) -> Array:
-        return to_numpy(self._samples.batch["context"].indices)
+    def _document(self, row: int) -> Document:
+        at = int(self._context_at[row])
+        if at not in self._documents:
+            text, length = self._samples.value("context", row), self._samples.value("context_length", row)
+            self._documents[at] = Document(text, self._offsets(slice(at, at + length), text))
+        return self._documents[at]
 
-    @cached_property
-    def _row_of_context(self) -> dict[int, int]:
-        return {number: row for row, number in enumerate(self._context_numbers.tolist())}
-
-    def _document(self, number: int) -> Document:
-        if number not in self._documents:
-            text = self._samples.batch["context"].dictionary[number].as_py()
-            self._documents[number] = Document(text, self._offsets(self._row_of_context[number], text))
-        return self._documents[number]
-
-    def _offsets(self, row: int, text: str) -> Array:
+    def _offsets(self, tokens: slice, text: str) -> Array:
         assert self._pool
-        at = self._samples.value("context_at", row)
-        tokens = slice(at, at + self._samples.value("context_length", row))
         if self._pool.offsets is not None:
             return np.asarray(self._pool.offsets[tokens])
         fresh = self._setup.encode_context(text)

@@ -39,15 +39,15 @@ class Cuts(NamedTuple):
 
 
 def cut_contexts(
-    lengths: Array, room: Array, config: Config, context_numbers: Array, document: Callable[[int], Document]
+    lengths: Array, room: Array, config: Config, context_at: Array, document: Callable[[int], Document]
 ) -> Cuts:
     """The arrays have one entry a row, and the first two are in tokens. A context without tokens gets no window.
 
-    `document` gives a context by its number. Only sentences need it.
+    Rows with one context have the same `context_at`, and `document` gives a row's context. Only sentences need those.
     """
     if config.boundaries == "tokens":
         return _by_tokens(lengths, room, config.windows)
-    return _by_sentences(lengths, room, config.windows, context_numbers, document)
+    return _by_sentences(lengths, room, config.windows, context_at, document)
 
 
 def _by_tokens(lengths: Array, room: Array, settings: WindowSettings) -> Cuts:
@@ -60,14 +60,15 @@ def _by_tokens(lengths: Array, room: Array, settings: WindowSettings) -> Cuts:
 
 
 def _by_sentences(
-    lengths: Array, room: Array, settings: WindowSettings, context_numbers: Array, document: Callable[[int], Document]
+    lengths: Array, room: Array, settings: WindowSettings, context_at: Array, document: Callable[[int], Document]
 ) -> Cuts:
     # Questions of equal length on one document share their cuts.
     (rows,) = lengths.nonzero()
-    cases, case = np.unique(pair_keys(context_numbers[rows], np.minimum(room, lengths)[rows]), return_inverse=True)
+    space = np.minimum(room, lengths)[rows]
+    _, examples, case = np.unique(pair_keys(context_at[rows], space), return_index=True, return_inverse=True)
     edges, counts = list[int](), []
-    for number, space in (divmod(each, 1 << 32) for each in cases.tolist()):
-        edges += (own := document(number).cut(space, settings.overlap))
+    for row, own_room in zip(rows[examples].tolist(), space[examples].tolist(), strict=True):
+        edges += (own := document(row).cut(own_room, settings.overlap))
         counts.append(len(own) // 2)
     starts, stops = np.fromiter(edges, np.int64, len(edges)).reshape(-1, 2).T
     needed = np.array(counts, np.int64)[case]

@@ -21,21 +21,20 @@ _SURE_ENDS = "。｡．！？\u061f\u06d4।॥\u0589\u037e።፧။។៕།"
 _CLOSERS = "\\)\\]\\}）］｝」』】》〉〕\"'”’»›＂*_\u200e\u200f"
 _CITATIONS = r"(?:\[[0-9]+\])*"
 # A match stops where the next sentence starts. One set of characters opens it, which `re` scans for fastest.
-_SENTENCE_END = re.compile(
-    rf"""[{_SPACED_ENDS}{_SURE_ENDS}\n\r\u2029] (?:
+# It is compiled when it is first used, since most runs cut by tokens.
+_SENTENCE_END = rf"""(?x)
+    [{_SPACED_ENDS}{_SURE_ENDS}\n\r\u2029] (?:
         (?<=[{_SPACED_ENDS}]) [{_CLOSERS}“‘«‹]* (?:\s»)? {_CITATIONS} \s+  # with German and French quotes
       | (?<=\n) [^\S\n]* \n \s*  # a blank line
       | (?<=\r) [^\S\r\n]* \r (?!\n) \s*
       | (?<=\u2029) \s*
       | (?<=[{_SURE_ENDS}]) (?<!．(?=\d)) [{_SURE_ENDS}{_CLOSERS}]* {_CITATIONS} \s*
       | (?<=[!?]) (?=[“‘「『《（]?{UNSPACED.pattern})
-    )""",
-    re.VERBOSE,
-)
+    )"""
 
 
 def _between_sentences(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
-    starts = [low, *map(re.Match.end, _SENTENCE_END.finditer(text, low, high))]
+    starts = [low, *map(re.Match.end, re.compile(_SENTENCE_END).finditer(text, low, high))]
     return ((start + len(text[start:following].rstrip()), following) for start, following in pairwise(starts))
 
 

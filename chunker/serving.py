@@ -30,7 +30,7 @@ from chunker.store.writing import write_file
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.samples import Samples
 from chunker.windows.setup import Setup
-from chunker.windows.targets import load_tokenizer, target_of
+from chunker.windows.targets import load_tokenizer
 from chunker.windows.tokenizing import Rows, tokenize
 
 SAVED_VERSION = 3
@@ -137,7 +137,7 @@ class Chunker:
     def _chunk(self, pairs: list[tuple[str, str]], first: int) -> Windows:
         """`first` is the number by which messages know the first pair."""
         setup = self._setup
-        batch, pool = tokenize(_rows(pairs, setup.config, first), self._tokenizer, target_of(setup.config))
+        batch, pool = tokenize(_rows(pairs, setup.config, first), self._tokenizer, setup.target)
         source = AssembledWindows(setup, [Samples(batch)], [pool])
         if len(bad := np.flatnonzero(~source.good)):
             raise DataError(f"pair {first + bad[0]}: {source.rejection(bad[0])}")

@@ -33,16 +33,15 @@ BuiltUnit: TypeAlias = dict[str, tuple[TempFile, FileFacts]]
 
 
 def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
-    config, spec = job.config, job.load_tokenizer().spec
+    config, setup = job.config, job.setup(plan.labelled)
     samples, pool = tokenize_unit(job, plan, unit, plan.samples_of(unit))
-    if not (room := Room(samples, spec, config)).good.all():
+    if not (room := Room(samples, setup)).good.all():
         stop_at_bad_row(job, plan, room)
         samples = samples if config.output.layout == "compact" else _with_rejections(room)
     if config.output.layout == "compact":
-        tokens = pack_tokens(pool, spec.vocab_size, config.output.offsets)
+        tokens = pack_tokens(pool, setup.spec.vocab_size, config.output.offsets)
         schema, batches = tokens.schema, iter([tokens])
     else:
-        setup = job.setup(plan.labelled)
         samples = Cutter(samples, pool, setup).samples_to_store()
         windows = AssembledWindows(setup, [samples], [pool])
         check_disk_space(job, int(windows.numbers("length", windows.remaining_rows).sum()) * job.bytes_per_token)

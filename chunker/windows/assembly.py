@@ -38,11 +38,11 @@ class AssembledWindows(WindowSource):
 
     @cached_property
     def good(self) -> Array:
-        return self.samples.in_order([Room(unit, self.spec, self.config).good for unit in self.samples.units])
+        return self.samples.in_order([Room(unit, self.setup).good for unit in self.samples.units])
 
     def rejection(self, sample_index: int) -> str | None:
         samples, row = self.samples.find(sample_index)
-        room = Room(samples, self.spec, self.config)
+        room = Room(samples, self.setup)
         return None if room.good[row] else room.problem(row).reason
 
     def unit_windows(self) -> Iterator[UnitWindows]:

@@ -30,7 +30,7 @@ class Cutter:
     def windows(self, config: Config | None = None) -> UnitWindows:
         """At the settings of the setup, unless others are given."""
         config, samples = config or self._setup.config, self._samples
-        room = Room(samples, self._setup.spec, config)
+        room = Room(samples, self._setup._replace(config=config))
         if _STORED_CUTS in samples.batch.schema.names:
             return UnitWindows(room, Cuts.of_column(samples.batch[_STORED_CUTS]), config)
         lengths = samples.array("context_length") * room.good

@@ -3,23 +3,21 @@
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.config.schema import Config
-from chunker.encoding.spec import TokenizerSpec
 from chunker.inputs.rows import Problem
 from chunker.windows.samples import Samples
-from chunker.windows.targets import target_of
+from chunker.windows.setup import Setup
 
 
 class Room:
     """Its arrays have one entry a sample."""
 
-    def __init__(self, samples: Samples, spec: TokenizerSpec, config: Config) -> None:
-        settings = config.windows
-        self.samples, self._max_length = samples, settings.max_length
+    def __init__(self, samples: Samples, setup: Setup) -> None:
+        settings, spec = setup.config.windows, setup.spec
+        self.samples, self.setup, self._max_length = samples, setup, settings.max_length
         self._overlap = settings.overlap
         self.question: Array = samples.array("question_length").astype(np.int64).clip(0, settings.max_question_tokens)
         self.around_context: Array = self.question + spec.fixed_tokens
-        self.context: Array = target_of(config).room(spec) - self.question
+        self.context: Array = setup.target.room(spec) - self.question
         is_enough = (samples.array("context_length") <= self.context) | (self.context > self._overlap)
         self.good: Array = samples.readable & is_enough
 

@@ -8,6 +8,7 @@ from chunker.encoding.encoder import Tokens
 from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.windows.targets import target_of
+from chunker.windows.targets.base import Target
 
 
 class Setup(NamedTuple):
@@ -16,6 +17,10 @@ class Setup(NamedTuple):
     tokenizer: Callable[[], Tokenizer]  # slow to load, and seldom needed
     labelled: bool
 
+    @property
+    def target(self) -> Target:
+        return target_of(self.config, self.labelled)
+
     def encode_context(self, text: str) -> Tokens:
         """As a run did, for an output that has no offsets."""
-        return self.tokenizer().encode(target_of(self.config).to_encode([text.encode()]))
+        return self.tokenizer().encode(self.target.to_encode([text.encode()]))

@@ -13,7 +13,6 @@ from chunker.inputs.blocks import KEPT
 from chunker.windows.cutter import Cutter
 from chunker.windows.samples import SampleIndex, Samples
 from chunker.windows.setup import Setup
-from chunker.windows.targets import target_of
 from chunker.windows.unit_windows import UnitWindows, remains
 
 _ROWS_AT_ONCE = 1 << 16
@@ -26,7 +25,7 @@ class WindowSource(ABC):
 
     def __init__(self, setup: Setup, units: Iterable[Samples]) -> None:
         self.config, self.spec, self.tokenizer, self.labelled = self.setup = setup
-        self.samples, self.target = SampleIndex(list(units)), target_of(setup.config, setup.labelled)
+        self.samples, self.target = SampleIndex(list(units)), setup.target
         self.kept_schema = self.samples.units[0].kept_schema
 
     @abstractmethod

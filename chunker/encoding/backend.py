@@ -95,9 +95,12 @@ class Backend:
         return {id: token for token, id in self.vocabulary().items() if token.startswith("Ġ")}
 
     def encode_with_specials(self, text: str) -> list[int]:
-        """For the user's own words, in which a special token's text means that token."""
-        has_special = any(token.content in text and not self.matches(token) for token in self.added_tokens())
-        return (Backend(self.definition(), True) if has_special else self).encode(text)[0]
+        """For the user's own words, in which a special token's text means that token. Not for use in threads."""
+        self._inner.encode_special_tokens = False
+        try:
+            return self.encode(text)[0]
+        finally:
+            self._inner.encode_special_tokens = not self.match_special_text
 
     def adds_prefix_space(self) -> bool:
         return any(step["type"] == "ByteLevel" and step["add_prefix_space"] for step in self.steps("pre_tokenizer"))

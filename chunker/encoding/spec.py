@@ -73,14 +73,14 @@ class TokenizerSpec(BaseModel, frozen=True):
 
 
 def make_spec(backend: Backend, hints: dict[str, Any], config: Config) -> TokenizerSpec:
+    """Without its slots, which are for the target to fill."""
     roles = _roles(backend, hints, config.tokenizer.special_tokens)
-    slots = make_slots(backend, roles, config.windows)
     types = config.output.token_type_ids
     if types is None:
         types = _takes_types(backend, hints, roles)
     size, pad_id = backend.vocab_size(), backend.id_of(roles["pad_token"]) or 0
     padding = Padding(input_ids=pad_id, token_type_ids=backend.saved_padding.get("pad_type_id", 0))
-    return TokenizerSpec(vocab_size=size, template=slots, token_type_ids=types, padding=padding, roles=roles)
+    return TokenizerSpec(vocab_size=size, template=(), token_type_ids=types, padding=padding, roles=roles)
 
 
 def _takes_types(backend: Backend, hints: dict[str, Any], roles: dict[str, str]) -> bool:

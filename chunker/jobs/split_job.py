@@ -21,14 +21,9 @@ from chunker.store.manifest import BuildSettings, InputFacts, shaping_settings
 from chunker.store.workspace import Workspace
 from chunker.version import __version__
 from chunker.windows.setup import Setup
-from chunker.windows.targets import load_tokenizer
+from chunker.windows.targets import SHAPING_KEYS, load_tokenizer
 
-_SHAPE_THE_TOKENIZER: dict[str, Any] = {
-    "tokenizer": True,
-    "windows": {"question_first", "template"},
-    "labels": {"target", "no_answer_text", "max_target_tokens"},
-    "output": {"token_type_ids"},
-}
+_SHAPE_THE_TOKENIZER: dict[str, Any] = {"tokenizer": True, "output": {"token_type_ids"}, **SHAPING_KEYS}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from chunker.arrays import Array, Ragged, bounds_of, column_to_numpy, to_numpy
 from chunker.config.resolved import differences, override
 from chunker.config.schema import Config
-from chunker.encoding.spec import make_slots
+from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import tokenizer_warnings
 from chunker.errors import ConfigError, warn
 from chunker.store.manifest import READ_TIME_KEYS
@@ -19,6 +19,7 @@ from chunker.store.shards import unpack_tokens
 from chunker.text import listing
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.source import WindowSource
+from chunker.windows.targets import SHAPING_KEYS, target_of
 
 
 class StoredWindows(WindowSource):
@@ -81,9 +82,9 @@ def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> W
                 "cut. Run again with output.layout: compact, which opens at any window setting."
             )
         return StoredWindows(output, config)
-    spec = manifest.tokenizer
-    if {"windows.question_first", "windows.template"}.intersection(changed):
-        spec = spec.model_copy(update={"template": make_slots(output.tokenizer.backend, spec.roles, config.windows)})
+    spec: TokenizerSpec = manifest.tokenizer
+    if config.model_dump(include=SHAPING_KEYS) != output.config.model_dump(include=SHAPING_KEYS):
+        spec = target_of(config).complete(spec, output.tokenizer.backend)
     if any(key.startswith("windows.") for key in changed):
         warn(*tokenizer_warnings(output.length_limit, spec, config))
     pools = [unpack_tokens(output.shard(unit)) for unit in manifest.units]

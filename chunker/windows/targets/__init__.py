@@ -10,6 +10,11 @@ from chunker.windows.targets.text import TextTarget
 
 _TARGETS: dict[str, type[Target]] = {"span": SpanTarget, "text": TextTarget}
 LABEL_PADDING = {name: rule for target in _TARGETS.values() for name, rule in target.padding.items()}
+# Besides the tokenizer's files and settings, these shape what `Target.complete` gives.
+SHAPING_KEYS = {
+    "windows": {"question_first", "template"},
+    "labels": {"target", "no_answer_text", "max_target_tokens"},
+}
 
 
 def target_of(config: Config, labelled: bool = True) -> Target:

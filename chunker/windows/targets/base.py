@@ -10,7 +10,7 @@ import pyarrow as pa
 from chunker.arrays import Array
 from chunker.config.schema import Config
 from chunker.encoding.backend import Backend
-from chunker.encoding.spec import TokenizerSpec
+from chunker.encoding.spec import TokenizerSpec, make_slots
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.answers import GivenAnswer
 from chunker.inputs.placing import Context, PlacedAnswer
@@ -49,8 +49,8 @@ class Target(ABC):
         self.columns = {**self.label_columns, "has_answer": pa.bool_()} if labelled else {}
 
     def complete(self, spec: TokenizerSpec, backend: Backend) -> TokenizerSpec:
-        """The spec, with whatever this target adds to it."""
-        return spec
+        """The spec, with the slots of a window and whatever else this target adds to it."""
+        return spec.model_copy(update={"template": make_slots(backend, spec.roles, self.config.windows)})
 
     def room(self, spec: TokenizerSpec) -> int:
         """How many tokens of its question and context a window can hold."""

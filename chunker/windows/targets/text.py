@@ -23,7 +23,7 @@ class TextTarget(Target):
 
     def complete(self, spec: TokenizerSpec, backend: Backend) -> TokenizerSpec:
         (no_answer,), _ = self._framed([backend.encode(self.config.labels.no_answer_text)[0]], backend)
-        return spec.model_copy(update={"no_answer_ids": tuple(no_answer)})
+        return super().complete(spec, backend).model_copy(update={"no_answer_ids": tuple(no_answer)})
 
     def to_encode(self, texts: list[bytes]) -> list[bytes]:
         """The model learnt from whole prompts, in which spaces after a text make no token."""

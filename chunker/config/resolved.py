@@ -28,7 +28,7 @@ _REQUIRED = {
     ("output", "path"): "the folder to write",
 }
 _INPUT_PATHS = [("input", "path"), ("documents", "path")]
-_PATHS = [*_INPUT_PATHS, ("tokenizer", "name"), ("output", "path"), ("run", "work_dir")]
+_PATHS = [*_INPUT_PATHS, ("tokenizer", "name"), ("tokenizer", "chat_template"), ("output", "path"), ("run", "work_dir")]
 _NOT_PER_SPLIT = [("run",), ("slurm",), ("splits",), ("output", "path"), ("input", "seed")]
 UNSPLIT = ""  # the name of the only split of a config without splits
 
@@ -165,7 +165,7 @@ class _Resolver:
         elif key[-2:] in _INPUT_PATHS and not globbing.matches(path):
             start = "" if os.path.isabs(os.path.expanduser(text)) else f" (relative paths start at {base})"
             self.mistakes.append(f"{name}: nothing matches {path}{start}")
-        elif key[-2] == "tokenizer" and not os.path.exists(path):
+        elif key[-2:] == ("tokenizer", "name") and not os.path.exists(path):
             if text.startswith((".", "/", "~")) or text.endswith(".json") or text.count("/") > 1:
                 self.mistakes.append(f"{name}: {path} does not exist; give {_REQUIRED['tokenizer', 'name']}")
             return text
@@ -232,10 +232,10 @@ def _describe(details: ErrorDetails, split: str, own: dict[str, Any]) -> str:
     if details["type"] == "extra_forbidden":
         return f"{place}: unknown key; {_nearest(key)}"
     if details["type"] == "value_error":
-        return f"{place}: {details['ctx']['error']}"
+        return f"{place}: {details['ctx']['error']}".removeprefix(": ")
     expected = "should be a section of keys" if details["type"] in ("model_type", "dict_type") else details["msg"]
     remedy = '; quote a token in brackets, as in "[PAD]"' if "special_tokens" in key[:-1] else ""
-    remedy = "; put it in quotes" if key[-1:] == ("template",) else remedy
+    remedy = "; put it in quotes" if key[-1:] in (("template",), ("system",)) else remedy
     return f"{place}: {expected.removeprefix('Input ')}, not {quote(details['input'])}{remedy}"
 
 

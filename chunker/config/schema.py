@@ -1,5 +1,6 @@
 """Every config key, with its type and default."""
 
+import json
 import os
 import re
 from typing import Annotated, Any, Literal
@@ -10,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     NonNegativeInt,
     PositiveInt,
     ValidationInfo,
@@ -24,6 +26,7 @@ Character = Annotated[str, Field(min_length=1, max_length=1)]
 Count = Annotated[int, Field(gt=0, lt=2**31)]
 Seed = Annotated[int, Field(ge=0, lt=2**64)]
 Boundaries = Literal["tokens", "sentences"]
+TargetName = Literal["span", "text", "chat"]
 OffsetUnit = Literal["characters", "utf16", "bytes", "crlf", "utf16_crlf", "words"]
 PLACEHOLDER = re.compile(r"\{(question|context)\}")
 AUTO_IS_NONE = BeforeValidator(lambda value: None if value == "auto" else value)
@@ -47,7 +50,7 @@ class Section(BaseModel):
     def _empty_means_defaults(cls, value: Any) -> Any:
         return {} if value is None else value
 
-    @field_validator("path", "name", "work_dir", mode="before", check_fields=False)
+    @field_validator("path", "name", "chat_template", "work_dir", mode="before", check_fields=False)
     @classmethod
     def _paths_are_text(cls, value: Any) -> Any:
         if isinstance(value, list):
@@ -150,11 +153,30 @@ class SpecialTokens(Section):
         return list(dict.fromkeys([*self.roles().values(), *self.additional_special_tokens]))
 
 
+def _typed(value: JsonValue) -> JsonValue:
+    """A config's scalars arrive as text, and a template would take "false" for true."""
+    if isinstance(value, dict):
+        return {name: _typed(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    is_literal = isinstance(value, str) and re.fullmatch(r"(?ai)true|false|-?(0|[1-9]\d*)(\.\d+)?", value)
+    return json.loads(str(value).lower()) if is_literal else value
+
+
 class TokenizerSettings(Section):
     name: str = ""
     revision: Name | None = None
     special_tokens: SpecialTokens = SpecialTokens()
     match_special_text: bool = False
+    chat_template: Name | None = None
+    chat_variables: Annotated[dict[str, JsonValue], BeforeValidator(lambda value: value or {})] = {}
+
+    @field_validator("chat_variables")
+    @classmethod
+    def _variables_are_typed(cls, variables: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := [name for name in variables if name in ("messages", "add_generation_prompt")]:
+            raise ValueError(f"{taken[0]} is set by chunker itself; remove it")
+        return {name: _typed(value) for name, value in variables.items()}
 
 
 class WindowSettings(Section):
@@ -169,6 +191,7 @@ class WindowSettings(Section):
     template: str | None = None
     boundaries: Boundaries | None = None  # see `Config.boundaries`
     top_k: Count | None = None
+    system: str | None = None
 
     @property
     def overlap(self) -> int:
@@ -207,9 +230,9 @@ class Labels(Section):
     partial: Literal["negative", "drop"] = "negative"
     seed: Seed = 0
     answers: Literal["first", "each"] = "first"
-    target: Literal["span", "text"] = "span"
-    no_answer_text: str = ""
-    max_target_tokens: Count | None = None
+    target: TargetName = "span"
+    no_answer_text: str = ""  # see `Config.no_answer_text`
+    max_target_tokens: Count | None = None  # see `Config.max_target_tokens`
 
     @property
     def repairs(self) -> bool:
@@ -276,13 +299,33 @@ class Config(Section):
     run: Run = Run()
     slurm: Slurm = Slurm()
 
+    @model_validator(mode="after")
+    def _keep_leaves_the_chat_column(self) -> "Config":
+        if self.is_chat and "prompt_length" in self.input.keep:
+            raise ValueError("input.keep: prompt_length is a column of chat windows; rename it in the data")
+        return self
+
+    @property
+    def is_chat(self) -> bool:
+        return self.labels.target == "chat"
+
     @property
     def boundaries(self) -> Boundaries:
-        return self.windows.boundaries or "tokens"
+        return self.windows.boundaries or ("sentences" if self.is_chat else "tokens")
+
+    @property
+    def no_answer_text(self) -> str:
+        return self.labels.no_answer_text or ("NO ANSWER" if self.is_chat else "")
+
+    @property
+    def max_target_tokens(self) -> int | None:
+        return self.labels.max_target_tokens or (128 if self.is_chat else None)
 
     def explicit(self) -> "Config":
-        """With the value that a null stands for, so that configs which mean the same are equal."""
-        return self.with_windows(boundaries=self.boundaries)
+        """With the value that each empty one stands for, so that configs which mean the same are equal."""
+        meant = {"no_answer_text": self.no_answer_text, "max_target_tokens": self.max_target_tokens}
+        labels = self.labels.model_copy(update=meant)
+        return self.with_windows(boundaries=self.boundaries).model_copy(update={"labels": labels})
 
     def with_windows(self, **settings: Any) -> "Config":
         """Another config, with these window settings, which are not checked."""

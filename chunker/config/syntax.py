@@ -62,6 +62,6 @@ def parse_override(argument: str) -> tuple[str, Any]:
     key, equals, value = argument.partition("=")
     if not equals or not all(key.split(".")):
         raise ConfigError(f"--set {argument}: write it as key.sub=value, such as windows.stride=64")
-    openers = ("'", '"') if key.endswith(("_token", ".template")) else ("'", '"', "[", "{")
+    openers = ("'", '"') if key.endswith(("_token", ".template", ".system")) else ("'", '"', "[", "{")
     is_yaml = (value.startswith(openers) and len(value) > 1) or value in ("", "null")
     return key, _parse(value, f"--set {key}") if is_yaml else value

@@ -65,6 +65,12 @@ class Backend:
         if not was_special.isdisjoint(contents):  # the library only forgets that when it is built anew
             self._rebuild()
 
+    def make_special(self, contents: Sequence[str]) -> None:
+        """So that these added tokens are split when they are written in the data."""
+        for token in self.added_tokens():
+            if token.content in contents and not token.special:
+                self.add(token._replace(special=True))
+
     def _rebuild(self) -> None:
         self._inner = tokenizers.Tokenizer.from_str(self._inner.to_str())
         self._inner.encode_special_tokens = not self.match_special_text

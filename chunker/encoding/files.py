@@ -13,6 +13,7 @@ from chunker.encoding.backend import Backend
 from chunker.encoding.hub import HubModel
 from chunker.encoding.overlay import ADDED_TOKENS, apply_overlay, unfollowed_setting
 from chunker.errors import ConfigError
+from chunker.text import quote
 
 _HINT_FILES = ("config.json", "special_tokens_map.json", "tokenizer_config.json")
 _VOCABULARIES = (
@@ -81,6 +82,8 @@ def find_tokenizer(settings: TokenizerSettings) -> TokenizerFiles:
     hints: dict[str, Any] = {}
     for hint_file in filter(None, map(find, _HINT_FILES)):
         hints |= _read_hints(hint_file)
+    if template := Path(settings.chat_template) if settings.chat_template else find("chat_template.jinja"):
+        hints["chat_template"] = _read_template(template)
     if "added_tokens_decoder" not in hints and (added := find(ADDED_TOKENS)):
         hints[ADDED_TOKENS] = _read_hints(added)
     if file:
@@ -99,6 +102,16 @@ def _read_hints(file: Path) -> dict[str, Any]:
         return {key: value for key, value in json.loads(file.read_bytes()).items() if value is not None}
     except (ValueError, AttributeError) as error:
         raise ConfigError(f"tokenizer.name: {file} is damaged ({error}). Copy or download it again.") from None
+
+
+def _read_template(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise ConfigError(
+            f"tokenizer.chat_template: cannot read {quote(str(file), 200)}: {cause}. Give a Jinja file."
+        ) from None
 
 
 def _convert(folder: Path, reason: str) -> tuple[bytes, dict[str, Any]]:

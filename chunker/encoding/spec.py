@@ -45,6 +45,10 @@ class TokenizerSpec(BaseModel, frozen=True):
     padding: Padding
     roles: dict[str, str]  # pad_token and the like
     no_answer_ids: tuple[int, ...] = ()  # the text target of a window without the answer
+    chat_template: str | None = None
+    # Only of chat windows:
+    message: tuple[str, ...] = ()  # the user's: words, "question" or "context", words, the other, and words
+    end_ids: tuple[int, ...] = ()  # what ends the assistant's turn
 
     @property
     def slots(self) -> tuple[Slot, ...]:
@@ -61,6 +65,11 @@ class TokenizerSpec(BaseModel, frozen=True):
     def separates(self) -> bool:
         first, second = (at for at, slot in enumerate(self.slots) if slot.token_id is None)
         return second > first + 1
+
+    @property
+    def is_decoder_only(self) -> bool:
+        """The tokenizers of other models end each input with a special token."""
+        return self.slots[-1].holds not in ("special", "cls")
 
     def cls_positions(self, context_start: Array, context_end: Array, length: Array) -> Array:
         """Where each window's CLS token is, or 0 if it has none."""
@@ -80,7 +89,22 @@ def make_spec(backend: Backend, hints: dict[str, Any], config: Config) -> Tokeni
         types = _takes_types(backend, hints, roles)
     size, pad_id = backend.vocab_size(), backend.id_of(roles["pad_token"]) or 0
     padding = Padding(input_ids=pad_id, token_type_ids=backend.saved_padding.get("pad_type_id", 0))
-    return TokenizerSpec(vocab_size=size, template=(), token_type_ids=types, padding=padding, roles=roles)
+    return TokenizerSpec(
+        vocab_size=size,
+        template=(),
+        token_type_ids=types,
+        padding=padding,
+        roles=roles,
+        chat_template=_chat_template(hints),
+    )
+
+
+def _chat_template(hints: dict[str, Any]) -> str | None:
+    template = hints.get("chat_template")
+    if isinstance(template, list):  # of templates with names
+        template = {each.get("name"): each.get("template") for each in template if isinstance(each, dict)}
+    template = template.get("default") if isinstance(template, dict) else template
+    return template if isinstance(template, str) else None
 
 
 def _takes_types(backend: Backend, hints: dict[str, Any], roles: dict[str, str]) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Tokenizer(Encoder):
         self._is_stray = np.zeros(spec.vocab_size, bool)
         self._is_stray[list(unmatched - {unknown})] = True
         self._matched_contents = {token.content for token in matched}
+        self._unspoken = {token.id for token in added if token.special and token.content not in ("<think>", "</think>")}
         self._control = re.compile(f"[{DELETED_CONTROLS}]")
 
     def needed_embeddings(self) -> int:
@@ -40,6 +41,11 @@ class Tokenizer(Encoder):
     def target_text(self, ids: list[int]) -> str:
         """Without the special tokens round it, but with any unknown token, which a model would learn too."""
         return self.backend.decode([id for id in ids if not self._is_stray[id]], with_special=True)
+
+    def reply_text(self, ids: Sequence[int]) -> str:
+        """Without special tokens, but for those that mark a model's thoughts."""
+        kept = [id for id in ids if id >= 0 and id not in self._unspoken]
+        return self.backend.decode(kept, with_special=True).strip()
 
     def count_unknown(self, ids: Array, bounds: Array) -> Array:
         """Per text, how many of its tokens are the unknown token."""
@@ -62,7 +68,8 @@ class Tokenizer(Encoder):
 
     def files(self, length_limit: int | None) -> dict[str, bytes]:
         """A folder that `AutoTokenizer` opens. A model's own class would rebuild the tokenizer from its defaults."""
-        splits = not self.backend.match_special_text
+        is_chat = bool(self.spec.end_ids)
+        splits = not (self.backend.match_special_text or is_chat)  # `apply_chat_template` needs its markers whole
         # transformers makes a token with a role special, and would then split one that is matched here.
         at_risk = self._matched_contents if splits else set()
         roles = {role: token for role, token in self.spec.roles.items() if role == "pad_token" or token not in at_risk}
@@ -72,6 +79,7 @@ class Tokenizer(Encoder):
             "split_special_tokens": splits,
             "add_prefix_space": self.backend.adds_prefix_space(),
             **roles,
+            **({"chat_template": self.spec.chat_template} if is_chat else {}),
             **({"model_max_length": length_limit} if length_limit else {}),
         }
         return {
@@ -85,8 +93,17 @@ def tokenizer_warnings(limit: int | None, spec: TokenizerSpec, config: Config) -
     max_length = config.windows.max_length
     if limit and max_length > limit:
         yield f"windows.max_length is {max_length}, but the model states a limit of {limit} tokens"
-    if not spec.separates:
+    if config.labels.target == "text" and spec.is_decoder_only:
+        yield (
+            "labels.target: text is for encoder-decoder models such as T5, but this tokenizer seems to be that of a "
+            "decoder-only model. For those, set labels.target: chat"
+        )
+    elif not spec.separates:
         yield (
             "this tokenizer puts nothing between question and context. To mark the boundary, set "
             'windows.template, such as "question: {question} context: {context}"'
         )
+    of_chat = {"windows.system": config.windows.system, "tokenizer.chat_variables": config.tokenizer.chat_variables}
+    for key, value in (of_chat | {"tokenizer.chat_template": config.tokenizer.chat_template}).items():
+        if value and not config.is_chat:
+            yield f"{key} does nothing unless labels.target is chat"

@@ -57,7 +57,8 @@ class SplitJob:
     def bytes_per_token(self) -> float:
         """In a stored window."""
         has_global = self.config.windows.global_attention != "none"
-        return 4 + self.load_tokenizer().spec.token_type_ids + has_global + 8.125 * self.config.output.offsets
+        of_chat = 5 * self.config.is_chat  # labels and attention_mask
+        return 4 + of_chat + self.load_tokenizer().spec.token_type_ids + has_global + 8.125 * self.config.output.offsets
 
     def setup(self, labelled: bool) -> Setup:
         return Setup(self.config, self.load_tokenizer().spec, self.load_tokenizer, labelled)
@@ -80,7 +81,7 @@ def open_jobs(resolved: ResolvedConfig, data: Any = None) -> list[SplitJob]:
     """Splits that use the same tokenizer share one copy of it. `data` stands in for the top-level `input.path`."""
     refresh(resolved.output)
     rows = PythonRows(data=data)
-    found: dict[tuple[str, str | None], TokenizerFiles] = {}
+    found: dict[tuple[str | None, ...], TokenizerFiles] = {}
     loaders: dict[str, Callable[[], Tokenizer]] = {}
     jobs, mistakes, files = [], [], []
     for name, config in resolved.splits.items():
@@ -89,7 +90,7 @@ def open_jobs(resolved: ResolvedConfig, data: Any = None) -> list[SplitJob]:
             files = files if config.input.path else [rows, *files]
         except ConfigError as error:
             mistakes.append(str(error))
-        place = (config.tokenizer.name, config.tokenizer.revision)
+        place = (config.tokenizer.name, config.tokenizer.revision, config.tokenizer.chat_template)
         try:
             tokenizer = found[place] = found.get(place) or find_tokenizer(config.tokenizer)
         except ConfigError as error:

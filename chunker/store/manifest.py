@@ -15,7 +15,7 @@ from chunker.freshness import bytes_if_there
 from chunker.windows.counts import Counts
 
 # Any change to the types here, to the settings that they hold or to a unit's files needs a new version.
-OUTPUT_VERSION = 4
+OUTPUT_VERSION = 5
 # Nothing in a compact shard depends on these, so they may be overridden when it is opened.
 READ_TIME_KEYS = ("windows.", "labels.negatives", "labels.partial", "labels.seed", "labels.answers", "input.on_bad_row")
 
@@ -120,7 +120,7 @@ def shaping_settings(config: Config) -> dict[str, Any]:
         include={"input", "tokenizer", "windows", "labels", "output"},
         exclude={
             "input": {"path": True, "documents": {"path"}},
-            "tokenizer": {"name", "revision"},
+            "tokenizer": {"name", "revision", "chat_template"},
             "output": {"path"},
         },
     )

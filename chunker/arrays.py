@@ -30,6 +30,11 @@ class Ragged(NamedTuple):
         edges = bounds_of(self.lengths)
         return [Ragged(self.values[edges[a] : edges[b]], self.lengths[a:b]) for a, b in pairwise(bounds)]
 
+    def beginnings(self, lengths: Array) -> list[Array]:
+        """That much of each row."""
+        starts = bounds_of(self.lengths)[:-1]
+        return [self.values[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)]
+
     def tolist(self) -> list[list[Any]]:
         return [self.values[start:stop].tolist() for start, stop in pairwise(bounds_of(self.lengths).tolist())]
 

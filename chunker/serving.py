@@ -14,7 +14,7 @@ from chunker.answering.answers import Answer
 from chunker.answering.predicting import decode, predict
 from chunker.arrays import slices, text_array
 from chunker.config.resolved import override
-from chunker.config.schema import Config, Labels, TokenizerSettings, WindowSettings
+from chunker.config.schema import Config, Labels, TargetName, TokenizerSettings, WindowSettings
 from chunker.encoding.backend import Backend
 from chunker.encoding.files import find_tokenizer
 from chunker.encoding.spec import TokenizerSpec
@@ -33,7 +33,7 @@ from chunker.windows.setup import Setup
 from chunker.windows.targets import load_tokenizer
 from chunker.windows.tokenizing import Rows, tokenize
 
-SAVED_VERSION = 3
+SAVED_VERSION = 4
 # Names of their own, so that a checkpoint's config and tokenizer stay as they are.
 _SETTINGS_FILE = "chunker.json"
 _TOKENIZER_FILE = "chunker-tokenizer.json"
@@ -48,7 +48,7 @@ class _Settings(BaseModel, frozen=True, extra="forbid"):
     windows: WindowSettings
     match_special_text: bool
     tokenizer: TokenizerSpec
-    writes_answers: bool = False
+    writes_answers: bool = False  # as a chat model does too, whose tokenizer has `end_ids`
     max_target_tokens: int | None = None
 
     @classmethod
@@ -57,14 +57,14 @@ class _Settings(BaseModel, frozen=True, extra="forbid"):
             windows=config.explicit().windows,
             match_special_text=config.tokenizer.match_special_text,
             tokenizer=TokenizerSpec(**{name: getattr(spec, name) for name in TokenizerSpec.model_fields}),
-            writes_answers=config.labels.target == "text",
-            max_target_tokens=config.labels.max_target_tokens,
+            writes_answers=config.labels.target != "span",
+            max_target_tokens=config.max_target_tokens,
         )
 
     @property
     def config(self) -> Config:
-        labels = Labels(target="text" if self.writes_answers else "span", max_target_tokens=self.max_target_tokens)
-        return Config(windows=self.windows, labels=labels)
+        target: TargetName = "chat" if self.tokenizer.end_ids else "text" if self.writes_answers else "span"
+        return Config(windows=self.windows, labels=Labels(target=target, max_target_tokens=self.max_target_tokens))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -23,6 +23,7 @@ class WindowSettings:
     template: str | None = None
     boundaries: str | None = None
     top_k: int | None = None
+    system: str | None = None
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,24 @@ def template_parts(name, question, context, template):
             words = piece.removesuffix(" ") if adds_space else piece
             parts.append(("words", own_tokens(plain_tokenizer(name, match_special_text=True), words)))
     return framed(tokenizer, parts)
+
+
+def chat_parts(name, question, context, windows):
+    """For SmolLM2, whose template is ChatML, and for a config that has a message and a system message."""
+    turns = f"<|im_start|>system\n{windows.system}<|im_end|>\n<|im_start|>user\n{windows.template}<|im_end|>\n"
+    return template_parts(name, question, context, f"{turns}<|im_start|>assistant\n")
+
+
+def with_reply(name, window, text, limit):
+    """A chat window, from its prompt."""
+    reply = [*target_ids(name, text, limit - 1), plain_tokenizer(name).token_to_id("<|im_end|>")]
+    after = {"input_ids": reply, "offset_mapping": [None] * len(reply), "length": len(reply)}
+    after |= {name: [0] * len(reply) for name in ("token_type_ids", "global_attention_mask") if name in window}
+    return {name: window[name] + more for name, more in after.items()} | {
+        "labels": [-100] * window["length"] + reply,
+        "attention_mask": [1] * (window["length"] + len(reply)),
+        "prompt_length": window["length"],
+    }
 
 
 def window_of(name, parts, global_attention):
@@ -247,9 +266,12 @@ def reference_windows(name, row, sample_index, windows, labels):
     question, context = row["question"].lstrip(), row["context"]
     if not question.strip() or not context.strip():
         return
-    if labels.target == "text":
+    if labels.target != "span":
         question, context = question.rstrip(string.whitespace), context.rstrip(string.whitespace)
-    if windows.template is None:
+    is_chat = labels.target == "chat"
+    if is_chat:
+        parts = chat_parts(name, question, context, windows)
+    elif windows.template is None:
         parts = pair_parts(name, question, context, windows.question_first)
     else:
         parts = template_parts(name, question, context, windows.template)
@@ -258,6 +280,7 @@ def reference_windows(name, row, sample_index, windows, labels):
 
     inside = dict(parts)["context"]
     room = windows.max_length - sum(len(tokens) for role, tokens in parts if role != "context")
+    room -= labels.max_target_tokens if is_chat else 0
     shared = 0 if windows.max_windows == 1 else windows.stride
     if not inside or (len(inside) > room and room <= shared):
         return
@@ -266,7 +289,7 @@ def reference_windows(name, row, sample_index, windows, labels):
     if given and not answers:
         return
 
-    if windows.boundaries == "sentences":
+    if windows.boundaries == "sentences" or (is_chat and windows.boundaries is None):
         cuts = list(islice(sentence_cuts(context, inside, room, shared), windows.max_windows))
     else:
         cuts = list(islice(token_cuts(len(inside), room, shared), windows.max_windows))
@@ -284,7 +307,9 @@ def reference_windows(name, row, sample_index, windows, labels):
         if not whole and not is_dropped:
             found = [(labels.no_answer_text, cls, cls)]
         for text, start, end in found:
-            if labels.target == "text":
+            if is_chat:
+                label = with_reply(name, window, text, labels.max_target_tokens)
+            elif labels.target == "text":
                 label = {"labels": target_ids(name, text, labels.max_target_tokens)}
             else:
                 label = {"start_positions": start, "end_positions": end}

@@ -39,6 +39,7 @@ GPT2 = "openai-community/gpt2"
 XLMR = "FacebookAI/xlm-roberta-base"
 T5 = "google-t5/t5-small"
 FLAN = "google/flan-t5-small"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL_TOKENIZER = str(ROOT / "tests/stored/source/tokenizer.json")  # loads in no time
 FAMILIES = [BERT, ROBERTA, XLMR]
 

@@ -13,7 +13,7 @@ from chunker.loading.windows import OutputOrWindows, setups_of
 from chunker.windows.setup import Setup
 from chunker.windows.source import WindowSource
 from chunker.windows.targets import LABEL_PADDING
-from chunker.windows.targets.base import PaddingRule
+from chunker.windows.targets.base import IGNORED_LABEL, PaddingRule
 
 PaddingMode: TypeAlias = Literal["longest", "max_length"]
 Side: TypeAlias = Literal["right", "left"]
@@ -21,7 +21,6 @@ TensorKind: TypeAlias = Literal["pt", "np"]
 
 INPUT_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "global_attention_mask")
 _RULES: dict[str, PaddingRule] = {**dict.fromkeys(INPUT_COLUMNS, "as_ids"), **LABEL_PADDING}
-IGNORED_LABEL = -100
 
 
 def check_choice(name: str, value: object, *choices: str) -> None:
@@ -153,12 +152,18 @@ def _pad(collator: Collator, columns: dict[str, Any]) -> dict[str, Any]:
         elif not isinstance(column, Ragged):
             batch[name] = column
         else:
-            places = real if rule == "as_ids" else _real_places(column.lengths, column.lengths.max())
+            as_ids = rule == "as_ids" or _masks_a_prompt(column, lengths)
+            places = real if as_ids else _real_places(column.lengths, column.lengths.max())
             batch[name] = _filled(column.values, places, fill.get(name, IGNORED_LABEL))
     if "attention_mask" not in batch:  # it goes after the other inputs, and before the labels
         inputs = {name: values for name, values in batch.items() if name in INPUT_COLUMNS}
         batch = inputs | {"attention_mask": real.astype(np.int64)} | batch
     return as_tensors(batch) if collator.return_tensors == "pt" else batch
+
+
+def _masks_a_prompt(labels: Ragged, lengths: Array) -> bool:
+    """Whether these are a chat's labels. Nothing else can tell, since Trainer passes on only what a model takes."""
+    return bool(np.array_equal(labels.lengths, lengths) and (labels.values[:1] == IGNORED_LABEL).any())
 
 
 def _real_places(lengths: Array, width: int) -> Array:

@@ -58,22 +58,29 @@ class AssembledWindows(WindowSource):
         start = np.full(len(rows), self._context_slot, np.int32)
         if self._question_slot < self._context_slot:
             start += entries.question_size - 1
-        length = entries.question_size + entries.size + self.spec.fixed_tokens
+        length = prompt_length = entries.question_size + entries.size + self.spec.fixed_tokens
+        if self.target.appends_answer:
+            own = self._index.of_answers("target_length", entries.label)
+            length = prompt_length + np.where(entries.label >= 0, own, np.int32(len(self.spec.no_answer_ids)))
         columns: dict[str, Any] = {
             "sample_index": entries.sample_index,
             "window_index": entries.window_index,
             "context_start": start,
             "context_end": start + entries.size,
+            "prompt_length": prompt_length,
             "length": length,
             "has_answer": entries.label >= 0,
             "is_partial": entries.label == PART_OF_ANSWER,
         }
-        if any(name in self.target.columns and name not in columns for name in names):
+        if any(name in self.target.label_columns for name in names):
             columns |= self.target.values(self._labelled(entries, columns), self.spec)
         if "input_ids" in names:
             columns["input_ids"] = Ragged(self._input_ids(entries), length)
+        if "attention_mask" in names:
+            columns["attention_mask"] = Ragged(np.ones(length.sum(), np.int8), length)
         if "token_type_ids" in names:
-            columns["token_type_ids"] = Ragged(self._by_slot(entries, [s.type_id for s in self.spec.slots]), length)
+            types = [slot.type_id for slot in self.spec.slots]
+            columns["token_type_ids"] = Ragged(self._by_slot(entries, types, length), length)
         if "global_attention_mask" in names:
             columns["global_attention_mask"] = Ragged(self._global_mask(entries, length), length)
         return {name: columns[name] for name in names}
@@ -87,13 +94,20 @@ class AssembledWindows(WindowSource):
             columns,
             entries.first,
             of_answers=lambda name: self._index.of_answers(name, entries.label),
-            token_ids=lambda at, size: _slices([pool.ids for pool in self._pools], entries.unit, at, size),
+            targets=lambda: self._targets(entries),
         )
+
+    def _targets(self, entries: Entries) -> list[Array]:
+        at, size = (self._index.of_answers(name, entries.label) for name in ("target_at", "target_length"))
+        own = _slices([pool.ids for pool in self._pools], entries.unit, at, size)
+        no_answer = np.array(self.spec.no_answer_ids, self._id_type)
+        return [ids if label >= 0 else no_answer for ids, label in zip(own, entries.label.tolist(), strict=True)]
 
     def _input_ids(self, entries: Entries) -> Array:
         texts = {
             "question": _slices(self._id_views, entries.unit, entries.question_at, entries.question_size),
             "context": _slices(self._id_views, entries.unit, entries.context_at + entries.first, entries.size),
+            "answer": self._targets(entries) if self.target.appends_answer else [],
         }
         pieces = self._pieces * len(entries.unit)
         for at, piece in enumerate(self._pieces):
@@ -105,7 +119,8 @@ class AssembledWindows(WindowSource):
     def _pieces(self) -> list[Any]:
         """Of any window: runs of fixed tokens as bytes, and the names of the texts between them."""
         runs = groupby(self.spec.slots, lambda slot: slot.holds if slot.token_id is None else None)
-        return [text or np.array([slot.token_id for slot in slots], self._id_type).tobytes() for text, slots in runs]
+        prompt = [text or np.array([slot.token_id for slot in slots], self._id_type).tobytes() for text, slots in runs]
+        return prompt + ["answer"] * self.target.appends_answer
 
     @cached_property
     def _id_views(self) -> list[memoryview]:
@@ -115,17 +130,20 @@ class AssembledWindows(WindowSource):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_id_views"}
 
-    def _by_slot(self, entries: Entries, values: Sequence[int]) -> Array:
-        """Each token gets the value of its slot."""
-        sizes = np.ones((len(entries.size), len(values)), np.int64)
+    def _by_slot(self, entries: Entries, values: Sequence[int], length: Array) -> Array:
+        """Each token gets the value of its slot, and an answer after the slots gets 0."""
+        sizes = np.ones((len(entries.size), len(values) + 1), np.int64)
         sizes[:, self._question_slot], sizes[:, self._context_slot] = entries.question_size, entries.size
-        return np.frombuffer(bytes(values) * len(sizes), np.int8).repeat(sizes.ravel())
+        sizes[:, -1] = length - (entries.question_size + entries.size + self.spec.fixed_tokens)
+        return np.frombuffer(bytes([*values, 0]) * len(sizes), np.int8).repeat(sizes.ravel())
 
     def _global_mask(self, entries: Entries, length: Array) -> Array:
         slots = range(len(self.spec.slots))
         if self.config.windows.global_attention == "question":
-            return self._by_slot(entries, [at <= self._question_slot and at != self._context_slot for at in slots])
-        mask = self._by_slot(entries, [at == self.spec.slot("cls") for at in slots])
+            return self._by_slot(
+                entries, [at <= self._question_slot and at != self._context_slot for at in slots], length
+            )
+        mask = self._by_slot(entries, [at == self.spec.slot("cls") for at in slots], length)
         if self.spec.slot("cls") is None:
             mask[np.cumsum(length) - length] = 1
         return mask

@@ -111,5 +111,5 @@ def count_windows(windows: UnitWindows) -> Counts:
         partial_windows=(remaining & (windows.label == PART_OF_ANSWER)).sum(),
         dropped_windows=(~remaining).sum(),
         outranked_windows=windows.outranked_windows,
-        tokens=(cuts.size + room.around_context[cuts.sample])[remaining].sum(),
+        tokens=windows.lengths[remaining].sum(),
     )

@@ -32,6 +32,8 @@ class Room:
             remedies.append(f"lower windows.stride to {room - 1} or less")
         if question > shortfall:
             remedies.append(f"set windows.max_question_tokens to {question - shortfall} or less")
+        if (for_answer := self.setup.target.answer_room) > shortfall + len(self.setup.spec.end_ids):
+            remedies.append(f"lower labels.max_target_tokens to {for_answer - shortfall} or less")
         too_few = f", which is not more than the stride of {self._overlap}" if self._overlap else ""
         return Problem(
             "question leaves no room",

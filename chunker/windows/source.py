@@ -59,6 +59,17 @@ class WindowSource(ABC):
     def numbers(self, name: str, rows: Array) -> Array:
         return np.concatenate([self.read(part, [name])[name] for part in _in_parts(rows)])
 
+    def inputs(self, rows: Array) -> dict[str, list[Array]]:
+        """What a model is shown when it is to answer: the token columns, without labels and without any answer."""
+        names = [name for name in self.token_columns if name not in self.target.label_columns]
+        lengths = self.numbers(self.input_length, rows)
+        return {name: column.beginnings(lengths) for name, column in self.read(rows, names).items()}
+
+    @property
+    def input_length(self) -> str:
+        """The column that has the length of that."""
+        return "prompt_length" if self.target.holds_answer else "length"
+
     @cached_property
     def remaining_rows(self) -> Array:
         """Those that `labels.negatives` and `labels.partial` keep."""
@@ -111,6 +122,20 @@ class WindowSource(ABC):
     def of_samples(self, name: str, indices: Array) -> pa.Array:
         """A column that all windows of a sample share."""
         return self.samples.take(self.stored_name(name), indices)
+
+    def about_samples(self, indices: Array) -> Iterator[dict[str, Any]]:
+        """What a passage and an answer tell of their sample."""
+        kept = self.kept_schema.names
+        names = ["example_id", "question", "document_id", *(KEPT + name for name in kept)]
+        for id, question, document, *own in zip(
+            *(self.samples.take(n, indices).to_pylist() for n in names), strict=True
+        ):
+            yield {
+                "example_id": id,
+                "question": question,
+                "document_id": document,
+                "kept": dict(zip(kept, own, strict=True)),
+            }
 
     def stored_name(self, name: str) -> str:
         """The name of such a column in `Samples`."""

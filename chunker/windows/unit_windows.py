@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from chunker.arrays import Array, seeded_fractions
 from chunker.config.schema import Config, Labels
 from chunker.windows.cutting import Cuts
@@ -25,6 +27,14 @@ class UnitWindows:
     def remaining(self) -> Array:
         sample_index, is_partial = self.samples.sample_index[self.cuts.sample], self.label == PART_OF_ANSWER
         return remains(self.config.labels, sample_index, self.cuts.window_index, self.label >= 0, is_partial)
+
+    @property
+    def lengths(self) -> Array:
+        lengths: Array = self.cuts.size + self.room.around_context[self.cuts.sample]
+        if self.room.setup.target.appends_answer:
+            of_answers = np.append(self.samples.answer_array("target_length"), len(self.room.setup.spec.no_answer_ids))
+            lengths += of_answers[self.label.clip(-1)]
+        return lengths
 
     def count_unfinished(self) -> int:
         """The good samples whose windows `max_windows` stops before their context ends."""

@@ -16,6 +16,7 @@ from tests.support import (
     LAYOUTS,
     MODERNBERT,
     ROBERTA,
+    SMOLLM,
     T5,
     USUAL_WINDOWS,
     XLMR,
@@ -78,6 +79,7 @@ WINDOW_VALUES = {
     "template": [None, None, None, *TEMPLATES],
     "boundaries": [None, "tokens", "sentences", "sentences"],
     "top_k": [None, None, None, 1, 2, 3],
+    "system": [None],
 }
 LABEL_VALUES = {
     "negatives": [1.0, 0.7, 0.3, 0.0],
@@ -88,7 +90,9 @@ LABEL_VALUES = {
     "no_answer_text": ["", "none", "there is no answer here"],
     "max_target_tokens": [None, 3, 6],
 }
-QUICK_SEEDS = {BERT: 12, T5: 6, ROBERTA: 3, GPT2: 2}  # fewer for those that load slowly
+CHAT_WINDOW_VALUES = {"max_length": [52, 57, 64], "template": TEMPLATES, "system": ["Quote.", "Be brief"]}
+CHAT_LABEL_VALUES = {"target": ["chat"], "no_answer_text": ["none", "it has no answer"], "max_target_tokens": [2, 6]}
+QUICK_SEEDS = {BERT: 12, T5: 6, ROBERTA: 3, GPT2: 2, SMOLLM: 4}  # fewer for those that load slowly
 
 
 def test_the_reference_knows_every_window_setting():
@@ -141,6 +145,8 @@ odd_data = pytest.mark.filterwarnings(
     "ignore:most rows are bad",
     "ignore:the windows hold .* times the tokens",
     "ignore:.*a control character",
+    "ignore:labels.target. text is for encoder-decoder models",
+    "ignore:with this windows.template",
 )
 
 
@@ -156,8 +162,9 @@ def random_batch(chance):
 )
 def test_both_layouts_give_the_references_windows_at_any_settings(project, name, seed):
     chance = random.Random(f"{name} {seed}")
-    windows = {key: chance.choice(values) for key, values in WINDOW_VALUES.items()}
-    labels = {key: chance.choice(values) for key, values in LABEL_VALUES.items()}
+    of_windows, of_labels = (CHAT_WINDOW_VALUES, CHAT_LABEL_VALUES) if name == SMOLLM else ({}, {})
+    windows = {key: chance.choice(values) for key, values in (WINDOW_VALUES | of_windows).items()}
+    labels = {key: chance.choice(values) for key, values in (LABEL_VALUES | of_labels).items()}
     if windows["template"]:
         del windows["question_first"]  # the template sets the order
     rows = random_batch(chance)
@@ -167,7 +174,7 @@ def test_both_layouts_give_the_references_windows_at_any_settings(project, name,
     for layout in LAYOUTS:
         summary = project.run(output={"path": layout, "layout": layout, "token_type_ids": True})
         assert windows_of(summary["output"]) == expected, (layout, windows, labels)
-        assert summary["windows"] == len(expected)
+        assert (summary["windows"], summary["tokens"]) == (len(expected), sum(each["length"] for each in expected))
 
 
 @odd_data

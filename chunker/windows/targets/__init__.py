@@ -5,14 +5,15 @@ from chunker.encoding.files import TokenizerFiles
 from chunker.encoding.spec import make_spec
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.windows.targets.base import Target
+from chunker.windows.targets.chat import ChatTarget
 from chunker.windows.targets.span import SpanTarget
 from chunker.windows.targets.text import TextTarget
 
-_TARGETS: dict[str, type[Target]] = {"span": SpanTarget, "text": TextTarget}
+_TARGETS: dict[str, type[Target]] = {"span": SpanTarget, "text": TextTarget, "chat": ChatTarget}
 LABEL_PADDING = {name: rule for target in _TARGETS.values() for name, rule in target.padding.items()}
 # Besides the tokenizer's files and settings, these shape what `Target.complete` gives.
 SHAPING_KEYS = {
-    "windows": {"question_first", "template"},
+    "windows": {"question_first", "template", "system"},
     "labels": {"target", "no_answer_text", "max_target_tokens"},
 }
 

@@ -18,6 +18,7 @@ from chunker.inputs.placing import Context, PlacedAnswer
 # How a batch pads a column: as it pads the ids, at the end of a list with a length of its own, or, for a position in
 # the window, by moving it with the ids.
 PaddingRule: TypeAlias = Literal["as_ids", "at_end", "position"]
+IGNORED_LABEL = -100
 
 
 class TargetTokens(NamedTuple):
@@ -36,17 +37,22 @@ class WindowsToLabel(NamedTuple):
     columns: dict[str, Array]  # `has_answer`, and those that all windows have
     first: Array  # the first of the context's tokens that it holds
     of_answers: Callable[[str], Array]  # a field of the answer that labels it
-    token_ids: Callable[[Array, Array], list[Array]]  # from its unit's tokens, by their place and number
+    targets: Callable[[], list[Array]]  # the tokens of that answer, or those for "no answer"
 
 
 class Target(ABC):
     label_columns: ClassVar[dict[str, pa.DataType]]
+    prompt_columns: ClassVar[dict[str, pa.DataType]] = {}  # which input without answers has too
     padding: ClassVar[dict[str, PaddingRule]]  # of the columns that a model takes
     expects_offsets: ClassVar[bool]  # whether it is odd that most answers have to be searched for
+    holds_answer: ClassVar[bool] = False  # whether the answer's tokens are part of the window, at its end
 
     def __init__(self, config: Config, labelled: bool) -> None:
         self.config = config
-        self.columns = {**self.label_columns, "has_answer": pa.bool_()} if labelled else {}
+        self.columns = self.prompt_columns | ({**self.label_columns, "has_answer": pa.bool_()} if labelled else {})
+        self.appends_answer = self.holds_answer and labelled
+        # Also without answers, so that a row has the same prompts either way.
+        self.answer_room = (config.max_target_tokens or 0) if self.holds_answer else 0
 
     def complete(self, spec: TokenizerSpec, backend: Backend) -> TokenizerSpec:
         """The spec, with the slots of a window and whatever else this target adds to it."""
@@ -54,7 +60,7 @@ class Target(ABC):
 
     def room(self, spec: TokenizerSpec) -> int:
         """How many tokens of its question and context a window can hold."""
-        return self.config.windows.max_length - spec.fixed_tokens
+        return self.config.windows.max_length - spec.fixed_tokens - self.answer_room
 
     def to_encode(self, texts: list[bytes]) -> list[bytes]:
         """Questions and contexts, as the tokenizer is to get them."""

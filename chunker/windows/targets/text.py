@@ -22,8 +22,11 @@ class TextTarget(Target):
     expects_offsets = False
 
     def complete(self, spec: TokenizerSpec, backend: Backend) -> TokenizerSpec:
-        (no_answer,), _ = self._framed([backend.encode(self.config.labels.no_answer_text)[0]], backend)
-        return super().complete(spec, backend).model_copy(update={"no_answer_ids": tuple(no_answer)})
+        return self._with_no_answer(super().complete(spec, backend), backend)
+
+    def _with_no_answer(self, spec: TokenizerSpec, backend: Backend) -> TokenizerSpec:
+        (no_answer,), _ = self._framed([backend.encode(self.config.no_answer_text)[0]], spec, backend)
+        return spec.model_copy(update={"no_answer_ids": tuple(no_answer)})
 
     def to_encode(self, texts: list[bytes]) -> list[bytes]:
         """The model learnt from whole prompts, in which spaces after a text make no token."""
@@ -36,14 +39,20 @@ class TextTarget(Target):
         distinct: dict[str, int] = {}
         number = np.array([distinct.setdefault(text.strip(), len(distinct)) for text in answers], np.int64)
         tokens = tokenizer.encode(list(distinct))
-        targets, cut = self._framed(Ragged(tokens.ids, np.diff(tokens.bounds)).tolist(), tokenizer.backend)
+        targets, cut = self._framed(
+            Ragged(tokens.ids, np.diff(tokens.bounds)).tolist(), tokenizer.spec, tokenizer.backend
+        )
         ids, bounds = np.array([id for each in targets for id in each], np.int32), bounds_of(list(map(len, targets)))
         unknown = tokenizer.count_unknown(ids, bounds) > 0
         return TargetTokens(ids, bounds[number], np.diff(bounds)[number], cut[number], unknown[number])
 
-    def _framed(self, texts: list[list[int]], backend: Backend) -> tuple[list[list[int]], Array]:
+    def _specials(self, spec: TokenizerSpec, backend: Backend) -> tuple[list[int], list[int]]:
+        """Those before and after an answer."""
+        return single_text_ids(backend)
+
+    def _framed(self, texts: list[list[int]], spec: TokenizerSpec, backend: Backend) -> tuple[list[list[int]], Array]:
         """Each between its special tokens, in at most `max_target_tokens`, and whether that cut it."""
-        (before, after), limit = single_text_ids(backend), self.config.labels.max_target_tokens
+        (before, after), limit = self._specials(spec, backend), self.config.max_target_tokens
         specials = len(before) + len(after)
         if limit and limit <= specials:
             raise ConfigError(
@@ -54,9 +63,7 @@ class TextTarget(Target):
         return [[*before, *ids[:room], *after] for ids in texts], cut
 
     def values(self, windows: WindowsToLabel, spec: TokenizerSpec) -> dict[str, Any]:
-        targets = windows.token_ids(windows.of_answers("target_at"), windows.of_answers("target_length"))
-        no_answer, has_answer = np.array(spec.no_answer_ids, np.int32), windows.columns["has_answer"].tolist()
-        return {"labels": Ragged.of([ids if has else no_answer for ids, has in zip(targets, has_answer, strict=True)])}
+        return {"labels": Ragged.of(windows.targets())}
 
     def describe(self, window: dict[str, Any], offsets: Array, tokenizer: Callable[[], Tokenizer]) -> dict[str, Any]:
         return {"text": tokenizer().target_text(window["labels"])}

@@ -1,0 +1,115 @@
+"""Where a chat template comes from, what it is given, and which ones are refused."""
+
+import json
+import shutil
+
+import pytest
+
+import chunker
+from tests.chat import CHAT, CHATML, TURNS, text_of
+from tests.support import BERT, GPT2, SMOLLM, row, tokenizer_folder
+
+
+@pytest.fixture
+def chat(project):
+    return project.configure([row("Oslo", ("Oslo", 0))], **CHAT).configure(windows={"max_length": 200})
+
+
+def window_with(project, template, **settings):
+    project.write("own.jinja", template)
+    (window,) = project.chunk(tokenizer={"chat_template": "own.jinja", **settings})
+    return text_of(window["input_ids"], project.tokenizer)
+
+
+def test_the_config_beats_the_jinja_file_which_beats_the_tokenizers_config(chat):
+    folder = chat.folder / "model"
+    shutil.copytree(tokenizer_folder(SMOLLM), folder, ignore=shutil.ignore_patterns("model*"))
+    named = [{"name": "tool_use", "template": "Tools"}, {"name": "default", "template": f"First {CHATML}"}]
+    chat.write("model/tokenizer_config.json", json.dumps({"chat_template": named}))
+    assert text_of(chat.chunk(name=folder)[0]["input_ids"]).startswith("First")
+    chat.write("model/chat_template.jinja", f"Second {CHATML}")
+    assert text_of(chat.chunk()[0]["input_ids"]).startswith("Second")
+    assert window_with(chat, f"Third {CHATML}").startswith("Third")
+    assert window_with(chat, f"Edited {CHATML}").startswith("Edited")
+
+
+def test_a_template_saved_on_windows_is_the_same_template(chat):
+    assert window_with(chat, "\ufeff" + CHATML.replace("\n", "\r\n")) == window_with(chat, CHATML)
+
+
+def test_it_gets_typed_variables_the_special_tokens_and_a_fixed_date(chat):
+    start = "{{ eos_token }}{{ strftime_now('%d %b %Y') }} {{ 'on' if flag else 'off' }} {{ n + 1 }} {{ to | tojson }} "
+    text = window_with(chat, start + CHATML, chat_variables={"flag": False, "n": 2, "to": ["Tromsø"]})
+    assert text.startswith('<|im_end|>26 Jul 2024 off 3 ["Tromsø"] <|im_start|>')
+
+
+@pytest.mark.parametrize(
+    ("template", "reason"),
+    [
+        ("\n{% if %}", "not valid Jinja in line 2"),
+        ("{{ raise_exception('Images only') }}", r"fails on a plain conversation \(Images only\).*windows\.system"),
+        ("{{ ''.__class__.__mro__[1] }}" + CHATML, "unsafe"),
+        ("{{ messages.pop() }}" + CHATML, "unsafe"),
+        ("Hello", "does not show a user's message once and unchanged"),
+        (CHATML + CHATML, "does not show a user's message once and unchanged"),
+        (CHATML.replace("m.content", "m.content | tojson"), "does not show a user's message once and unchanged"),
+        (CHATML.replace("in messages", "in messages if m.role != 'system'"), "leaves out a system message"),
+        (CHATML.replace("in messages", "in messages if m.role != 'assistant'"), "the assistant's message"),
+    ],
+)
+def test_a_template_that_cannot_serve_is_refused(chat, template, reason):
+    with pytest.raises(chunker.ConfigError, match=f"the chat template .*{reason}.*tokenizer.chat_template"):
+        window_with(chat, template)
+
+
+def test_no_template_is_an_error_that_names_the_key(chat):
+    with pytest.raises(chunker.ConfigError, match=r"no chat template.*tokenizer\.chat_template"):
+        chat.run(name=BERT)
+    with pytest.raises(chunker.ConfigError, match=r"tokenizer\.chat_template: cannot read .*gone\.jinja"):
+        chat.run(tokenizer={"chat_template": "gone.jinja"})
+
+
+def test_another_models_template_is_a_warning_and_answers_end_with_the_eos_token(chat):
+    with pytest.warns(chunker.ChunkerWarning, match=r"answers end with <\|endoftext\|>"):
+        assert window_with(chat.configure(name=GPT2), CHATML).endswith("assistant\nOslo<|endoftext|>")
+
+
+def test_without_an_end_of_turn_the_next_turns_start_ends_the_answer(chat):
+    assert window_with(chat, CHATML.replace("<|im_end|>", "")).endswith("assistant\nOslo<|im_start|>")
+
+
+def test_a_model_that_would_think_is_a_warning_until_that_is_decided(chat):
+    thoughts = "{% if m.role == 'assistant' %}<think></think>{% endif %}{{ m.content }}"
+    switch = "{% if add_generation_prompt and enable_thinking is false %}<think></think>{% endif %}"
+    template = CHATML.replace("{{ m.content }}", thoughts) + switch
+    with pytest.warns(chunker.ChunkerWarning, match="enable_thinking: false"):
+        window_with(chat, template)
+    assert window_with(chat, template, chat_variables={"enable_thinking": False}).endswith("</think>Oslo<|im_end|>")
+
+
+def test_a_prompt_that_does_not_lead_up_to_the_answer_is_a_warning(chat):
+    with pytest.warns(chunker.ChunkerWarning, match="but its answers follow"):
+        window_with(chat, TURNS)
+
+
+def test_a_marker_that_is_not_special_still_stays_text_in_the_data(chat):
+    marker = {"content": "<turn>", "special": False, "normalized": False}
+    folder = chat.folder / "model"
+    shutil.copytree(tokenizer_folder(SMOLLM), folder, ignore=shutil.ignore_patterns("model*"))
+    chat.write("model/tokenizer_config.json", json.dumps({"added_tokens_decoder": {49152: marker}}))
+    chat.write("own.jinja", CHATML.replace("<|im_start|>", "<turn>"))
+    (window,) = chat.chunk([row("a <turn> b")], folder, tokenizer={"chat_template": "own.jinja"})
+    assert window["input_ids"].count(49152) == 3
+
+
+@pytest.mark.parametrize(
+    "settings", [{"windows": {"system": "Be brief"}}, {"tokenizer": {"chat_variables": {"enable_thinking": False}}}]
+)
+def test_a_chat_key_without_the_chat_target_is_a_warning(project, settings):
+    with pytest.warns(chunker.ChunkerWarning, match=r"does nothing unless labels\.target is chat"):
+        project.run([row()], **settings)
+
+
+def test_a_text_target_for_a_decoder_is_a_warning_that_names_chat(project):
+    with pytest.warns(chunker.ChunkerWarning, match=r"set labels\.target: chat"):
+        project.run([row()], SMOLLM, labels={"target": "text"})

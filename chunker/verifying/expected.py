@@ -70,7 +70,8 @@ class Expected:
         """Where each row's windows begin among all; and of each, its first token, its size, and if `top_k` keeps it."""
         settings = self.config.windows
         asked = self.lengths(self.question).clip(0, settings.max_question_tokens)
-        rooms = (settings.max_length - self.spec.fixed_tokens - asked).tolist()
+        set_aside = (self.config.max_target_tokens or 0) * self.config.is_chat
+        rooms = (settings.max_length - set_aside - self.spec.fixed_tokens - asked).tolist()
         bounds, windows, is_kept = [0], list[range](), list[bool]()
         for row, room in enumerate(rooms):
             if self.samples.readable[row]:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from chunker.encoding.spec import single_text_ids
 from chunker.store.output import Output
 
@@ -34,6 +36,10 @@ class SpanRule:
     def no_label(self, cls: int) -> tuple[Any, ...]:
         return cls, cls
 
+    def stored(self, table: pa.Table) -> list[list[Any]]:
+        """The columns, in the form of `label`."""
+        return [table[name].to_pylist() for name in self.columns]
+
 
 class TextRule(SpanRule):
     columns = ("labels",)
@@ -48,7 +54,7 @@ class TextRule(SpanRule):
         return bool(re.fullmatch(given, found, re.IGNORECASE))
 
     def target(self, text: str) -> list[int]:
-        limit, (ids, _) = self._output.config.labels.max_target_tokens, self._output.tokenizer.backend.encode(text)
+        limit, (ids, _) = self._output.config.max_target_tokens, self._output.tokenizer.backend.encode(text)
         return [*self._before, *ids[: limit and limit - len(self._before + self._after)], *self._after]
 
     def label(self, answer: Gold, shift: int) -> tuple[Any, ...]:
@@ -58,4 +64,14 @@ class TextRule(SpanRule):
         return (list(self._output.manifest.tokenizer.no_answer_ids),)
 
 
-RULES = {"span": SpanRule, "text": TextRule}
+class ChatRule(TextRule):
+    def __init__(self, output: Output) -> None:
+        super().__init__(output)
+        self._before, self._after = [], list(output.manifest.tokenizer.end_ids)
+
+    def stored(self, table: pa.Table) -> list[list[Any]]:
+        rows = zip(table["labels"], table["prompt_length"].to_pylist(), strict=True)
+        return [[labels.values[prompt:].to_pylist() for labels, prompt in rows]]
+
+
+RULES = {"span": SpanRule, "text": TextRule, "chat": ChatRule}

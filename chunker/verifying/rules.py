@@ -16,6 +16,7 @@ from chunker.verifying.expected import Expected, numbered
 from chunker.verifying.labels import Gold
 
 _LIST_COLUMNS = ("input_ids", "token_type_ids", "global_attention_mask", "offset_mapping")
+_CHAT_LIST_COLUMNS = ("attention_mask", "labels")
 
 
 def broken_rule(output: Output, unit: UnitFacts) -> str | None:
@@ -86,19 +87,24 @@ def _window_rules(
     """Each rule, with the windows that break it. A rule counts on those before it."""
     settings, spec, tokens, names = expected.config.windows, expected.spec, expected.tokens, batch.schema.names
     begin, stop, length = (to_numpy(batch[name]) for name in ("context_start", "context_end", "length"))
-    differ = [np.diff(to_numpy(batch[name].offsets)) != length for name in _LIST_COLUMNS if name in names]
+    is_chat = expected.config.is_chat
+    lists = [name for name in _LIST_COLUMNS + _CHAT_LIST_COLUMNS * is_chat if name in names]
+    differ = [np.diff(to_numpy(batch[name].offsets)) != length for name in lists]
     yield "has columns of different lengths", np.any(differ, axis=0)
     is_outside = (begin < 0) | (stop <= begin) | (stop > length) | (length > settings.max_length)
     yield "has its context out of bounds", is_outside
     yield "is not cut where the settings say", stop - begin != size
 
-    question, context = spec.slot("question") or 0, spec.slot("context") or 0
-    widths = np.ones((len(rows), len(spec.slots)), np.int64)
+    question, context, answer = spec.slot("question") or 0, spec.slot("context") or 0, len(spec.slots)
+    prompt = to_numpy(batch["prompt_length"]) if is_chat else length
+    widths = np.ones((len(rows), answer + 1), np.int64)
     widths[:, question] = expected.lengths(expected.question[rows]).clip(0, settings.max_question_tokens)
     widths[:, context] = size
-    yield "has its parts in the wrong places", (widths.sum(1) != length) | (widths[:, :context].sum(1) != begin)
+    widths[:, answer] = (length - prompt).clip(0) if "labels" in lists else 0
+    ends = widths[:, :context].sum(1), widths[:, :answer].sum(1), widths.sum(1)
+    yield "has its parts in the wrong places", np.any(np.not_equal(ends, (begin, prompt, length)), axis=0)
 
-    slot = np.repeat(np.tile(np.arange(len(spec.slots), dtype=np.int16), len(rows)), widths.ravel())
+    slot = np.repeat(np.tile(np.arange(answer + 1), len(rows)).astype(np.min_scalar_type(answer)), widths.ravel())
     starts, in_context = to_numpy(batch["input_ids"].offsets)[:-1], slot == context
     fresh = ranges(tokens.bounds[expected.context[rows]] + first, size)
 
@@ -106,14 +112,20 @@ def _window_rules(
         windows: Array = np.logical_or.reduceat(differs, starts)
         return windows
 
-    ids = np.array([each.token_id or 0 for each in spec.slots], np.int32)[slot]
+    ids = np.array([*(each.token_id or 0 for each in spec.slots), 0], np.int32)[slot]
     ids[in_context] = tokens.ids[fresh]
     ids[slot == question] = tokens.ids[ranges(tokens.bounds[expected.question[rows]], widths[:, question])]
-    wrong = to_numpy(batch["input_ids"].values) != ids
+    stored_ids = to_numpy(batch["input_ids"].values)
+    wrong = stored_ids != ids
     yield "does not hold its context's tokens", anywhere(wrong & in_context)
-    yield "does not hold its question and special tokens", anywhere(wrong)
+    yield "does not hold its question and special tokens", anywhere(wrong & (slot != answer))
+    if "labels" in lists:
+        labels = np.where(slot == answer, stored_ids, -100)
+        yield "has labels that are not its answer's tokens", anywhere(to_numpy(batch["labels"].values) != labels)
+    if "attention_mask" in lists:
+        yield "has a wrong attention mask", anywhere(to_numpy(batch["attention_mask"].values) != 1)
     if "token_type_ids" in names:
-        types = np.array([each.type_id for each in spec.slots], np.int8)[slot]
+        types = np.array([*(each.type_id for each in spec.slots), 0], np.int8)[slot]
         yield "has wrong token types", anywhere(to_numpy(batch["token_type_ids"].values) != types)
     if "global_attention_mask" in names:
         is_global = (slot <= question) & ~in_context & (settings.global_attention == "question")
@@ -137,7 +149,7 @@ def _wrong_label(expected: Expected, table: pa.Table, rows: Array, first: Array)
     """The first window whose label is not what the label rule gives."""
     begin, stop, length = (column_to_numpy(table[name]) for name in ("context_start", "context_end", "length"))
     cls, rule = expected.spec.cls_positions(begin, stop, length).tolist(), expected.rule
-    stored = list(zip(*(table[name].to_pylist() for name in ("has_answer", *rule.columns)), strict=True))
+    stored = list(zip(table["has_answer"].to_pylist(), *rule.stored(table), strict=True))
     at = 0
     for (row, low, size), copies in groupby(zip(rows.tolist(), first.tolist(), (stop - begin).tolist(), strict=True)):
         labels = [(True, *rule.label(each, int(begin[at]) - low)) for each in expected.labels(row, low, low + size)]

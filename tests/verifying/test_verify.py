@@ -16,6 +16,7 @@ from chunker.verifying import whole_texts
 from chunker.verifying.verify import verify_output
 from chunker.windows.ranking import Ranker
 from chunker.windows.sentences import Document
+from tests.chat import CHAT
 from tests.support import FAMILIES, FERRY, NUMBERS, ROBERTA, row, sample_rows, snapshot, tokenizer_folder
 
 
@@ -36,6 +37,7 @@ def faults(project):
         {"name": ROBERTA, "windows": {"boundaries": "sentences", "max_length": 32, "stride": 9}},
         {"windows": {"boundaries": "sentences", "top_k": 2, "max_windows": 9}, "output": {"offsets": False}},
         {"windows": {"top_k": 3}, "labels": {"answers": "each"}},
+        CHAT | {"windows": {"max_length": 300}, "labels": {"target": "chat", "answers": "each"}},
     ],
 )
 def test_a_sound_output_passes(either, settings):
@@ -93,6 +95,25 @@ def change(at, **values):
 )
 def test_each_rule_is_checked(project, tamper, rule):
     project.run([row(NUMBERS, ("10", 18), title="T")], input={"keep": "title"}, windows={"global_attention": "cls"})
+    rewrite(project, project.shards()[0], tamper)
+    (fault,) = faults(project)
+    assert rule in fault
+
+
+@pytest.mark.parametrize(
+    ("tamper", "rule"),
+    [
+        (change(1, labels=lambda ids: [1, *ids[1:]]), "has labels that are not its answer's tokens"),
+        (change(1, labels=lambda ids: [*ids[:-1], -100]), "has labels that are not its answer's tokens"),
+        (change(1, **dict.fromkeys(["labels", "input_ids"], lambda ids: [*ids[:-1], 7])), "has a label that is not"),
+        (change(1, input_ids=lambda ids: [7, *ids[1:]]), "does not hold its question and special tokens"),
+        (change(1, attention_mask=lambda mask: [0, *mask[1:]]), "has a wrong attention mask"),
+        (change(1, prompt_length=lambda length: length - 1), "parts in the wrong places"),
+    ],
+)
+def test_each_rule_of_chat_windows_is_checked(project, tamper, rule):
+    project.run([row(FERRY, ("at night", 54))], **CHAT)
+    assert faults(project) == []
     rewrite(project, project.shards()[0], tamper)
     (fault,) = faults(project)
     assert rule in fault

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from chunker.scoring.during_training import compute_metrics as compute_metrics
     from chunker.scoring.figures import score as score
     from chunker.serving import Chunker as Chunker
+    from chunker.windows.passages import Passage as Passage
 
 _HOMES = {
     "Answer": "answering.answers",
@@ -31,6 +32,7 @@ _HOMES = {
     "Chunker": "serving",
     "Collator": "loading.collator",
     "Config": "config.schema",
+    "Passage": "windows.passages",
     "Windows": "loading.windows",
     "batches": "loading.batching",
     "compute_metrics": "scoring.during_training",

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from chunker.arrays import Array
 from chunker.errors import ConfigError, OutputError
 from chunker.remote.urls import public_url
 from chunker.store.opening import open_splits
 from chunker.store.sources import open_source
 from chunker.text import listing, quote
-from chunker.windows.cutting import cut_contexts
-from chunker.windows.sentences import Document
+from chunker.windows.passages import offsets_of
 from chunker.windows.source import WindowSource
 
 
@@ -41,7 +39,7 @@ def describe_sample(
     source = sources[name]
     samples, row = source.samples.find(index)
     sample = {key: samples.value(key, row) for key in ("example_id", "document_id", "line", "question", "context")}
-    windows = _describe_windows(source.with_sample(index), index, sample["context"], chosen, tokens)
+    windows = _describe_windows(source.with_sample(index), index, chosen, tokens)
     return {
         "sample_index": index,
         **sample,
@@ -65,22 +63,15 @@ def _find(source: WindowSource, id: str | None, index: int | None) -> list[int]:
     return sorted(np.concatenate(list(named)).tolist())
 
 
-def _describe_windows(
-    source: WindowSource, index: int, context: str, chosen: list[int], tokens: bool
-) -> list[dict[str, Any]]:
+def _describe_windows(source: WindowSource, index: int, chosen: list[int], tokens: bool) -> list[dict[str, Any]]:
     """A window that is there once for each of its answers is described once, with all its `labels`."""
     rows = source.remaining_rows[source.numbers("sample_index", source.remaining_rows) == index]
     items = source.items(rows)
     numbers = [item["window_index"] for item in items]
     if unknown := [number for number in chosen if number not in numbers]:
         raise ConfigError(f"--window {unknown[0]}: no such window; those of the sample are: {_listed(numbers)}")
-    if source.config.output.offsets or not items:
-        of_windows = source.context_offsets(rows)
-    else:
-        fresh = _fresh_offsets(source, items[0], context)
-        of_windows = [fresh[number] for number in numbers]
     windows: dict[int, dict[str, Any]] = {}
-    for item, number, offsets in zip(items, numbers, of_windows, strict=True):
+    for item, number, offsets in zip(items, numbers, offsets_of(source, rows), strict=True):
         label = source.target.describe(item, offsets, source.tokenizer) if item.get("has_answer") else None
         window = {name: item[name] for name in ("window_index", "length", "context_start", "context_end")}
         window |= {"start": int(offsets[0, 0]), "end": int(offsets[-1, 1]), "answer": label, "labels": []}
@@ -97,13 +88,3 @@ def _describe_windows(
 def _listed(numbers: list[int]) -> str:
     distinct = list(map(str, dict.fromkeys(numbers)))
     return ", ".join(distinct if len(distinct) <= 10 else [*distinct[:3], "...", distinct[-1]]) or "none"
-
-
-def _fresh_offsets(source: WindowSource, item: dict[str, Any], context: str) -> list[Array]:
-    """Those of the context's tokens in each window of this item's sample, tokenized and cut once more."""
-    offsets, size = source.setup.encode_context(context).offsets, item["context_end"] - item["context_start"]
-    question = item["length"] - size - source.spec.fixed_tokens  # format 1 has no other record of it
-    room = source.target.room(source.spec) - question
-    length, context_at = np.array([len(offsets)]), np.array([0])
-    cuts = cut_contexts(length, np.array([room]), source.config, context_at, lambda _: Document(context, offsets))
-    return [offsets[first : first + size] for first, size in zip(cuts.first, cuts.size, strict=True)]

@@ -15,6 +15,7 @@ from chunker.loading.dataset import assembled_dataset, stored_dataset
 from chunker.loading.selection import Selection
 from chunker.loading.tensors import as_array
 from chunker.store.opening import OutputPath, between_commits, local_folder, open_output, open_splits
+from chunker.windows.passages import Passage, passages_of
 from chunker.windows.setup import Setup
 
 _ITEMS_AT_ONCE = 256
@@ -68,6 +69,10 @@ class Windows(Sequence[dict[str, Any]]):
         if column.null_count and pa.types.is_integer(column.type):  # floats would round them
             return np.array(column.to_pylist(), object)[of_window]
         return np.asarray(column.to_numpy(zero_copy_only=False))[of_window]
+
+    def passages(self) -> Iterator[Passage]:
+        """Each window as text, in this order. They are made as they are asked for."""
+        return passages_of(self._selection.source, self._selection.rows)
 
     def select(self, rows: Any) -> "Windows":
         """The windows with these row numbers, in this order, or those where a mask is true."""

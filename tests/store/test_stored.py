@@ -67,6 +67,18 @@ def test_its_windows_with_stored_cuts_load_and_are_counted_again(stored, project
     assert (counts["outranked_windows"], counts["dropped_windows"], counts["lost_samples"]) == (2, 1, 0)
 
 
+@pytest.mark.parametrize("stored", range(5, OUTPUT_VERSION + 1), indirect=True)
+def test_its_chat_windows_load_and_serve(stored, project):
+    prompt = [2, 13, 14, 3, 2, 6, 7, 8, 9, 10, 11, 4, 5, 3, 2]
+    for output in (stored / "chat", stored / "chat-compact"):
+        windows = chunker.open(output)
+        assert (windows[0]["input_ids"], windows[0]["labels"]) == ([*prompt, 10, 3], [-100] * 15 + [10, 3])
+        assert next(windows.passages()).messages[1] == {"role": "user", "content": "The boat is in Oslo and Where?"}
+        assert next(windows.passages()).window_id == "2d1169088a0449840f01d2d9168f6c49"
+        assert project.invoke_json("verify", output)["ok"]
+    assert chunker.Chunker.load(stored / "chat-live").chunk("Where?", CONTEXT)[0]["input_ids"] == prompt
+
+
 @pytest.mark.filterwarnings("ignore:.*most answers needed repair")
 @pytest.mark.parametrize(
     ("folder", "settings"),

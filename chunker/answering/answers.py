@@ -13,7 +13,8 @@ UNNUMBERED = -1  # the `sample_index` of an answer that is known by its id alone
 class Candidate:
     """A span of the context: `text == context[start:end]`. Its score is the sum of a start and an end logit.
 
-    A text that a model wrote has no `start` or `end`, and its score is the logarithm of its probability.
+    The score of a text that a model wrote is the logarithm of its probability. If its window does not have that text,
+    `start` and `end` are None.
     """
 
     text: str
@@ -21,6 +22,7 @@ class Candidate:
     end: int | None
     score: float
     probability: float = 0.0
+    ambiguous: bool = field(default=False, repr=False)  # whether a written text is in its window more than once
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,7 @@ class Answer:
     probability: float = 0.0
     spans: list[Candidate] = field(default_factory=list, repr=False)  # all that seem to be answers, best first
     max_answer_tokens: int | None = field(default=None, repr=False)  # as it was decoded with
+    ambiguous: bool = field(default=False, repr=False)
 
 
 def plain_answer(example_id: str, text: Any, question: str = "", sample_index: int = UNNUMBERED) -> Answer:

@@ -41,9 +41,11 @@ def load_model(name: str, answerer: Answerer, device: str | None) -> Any:
     answerer.check_model(model)
     _check_vocabulary(name, model, answerer.selection)
     try:
-        return model.to(device or _best_device())
+        model = model.to(device or _best_device())
     except (RuntimeError, AssertionError) as error:
         raise ConfigError(f"--device {device}: {error}") from None
+    # On a CPU, half precision is several times as slow, and its answers depend on the batch.
+    return model.float() if model.device.type == "cpu" else model
 
 
 def identity_of(model: Any) -> str:

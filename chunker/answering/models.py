@@ -1,7 +1,7 @@
 """Calling a model on a batch: one from `transformers`, or any function."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from typing import Any
@@ -20,6 +20,7 @@ _STEERING = (
     *("no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "repetition_penalty", "encoder_repetition_penalty"),
     *("bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias", "min_new_tokens", "max_time"),
     *("exponential_decay_length_penalty", "guidance_scale", "penalty_alpha", "watermarking_config", "stop_strings"),
+    *("temperature", "top_p", "top_k"),  # which greedy search ignores, with a warning
 )
 
 
@@ -33,6 +34,11 @@ def _unwrapped(model: Any) -> Any:
 
 def is_from_transformers(model: Any) -> bool:
     return hasattr(_unwrapped(model), "get_input_embeddings") and hasattr(_unwrapped(model), "config")
+
+
+def is_encoder_decoder(model: Any) -> bool | None:
+    """None if the model does not say."""
+    return getattr(getattr(_unwrapped(model), "config", None), "is_encoder_decoder", None)
 
 
 def tensors_for(model: Any) -> TensorKind:
@@ -98,17 +104,36 @@ def span_logits(model: Any, batch: dict[str, Any]) -> tuple[Any, Any]:
     return result[0], result[1]
 
 
-def generate(model: Any, batch: dict[str, Any], most_tokens: int | None) -> tuple[list[list[int]], list[float]]:
-    """The ids that the model writes for each window, taking the likeliest each time, and their log probability."""
+def generate(
+    model: Any, batch: dict[str, Any], most_tokens: int | None, end_ids: Sequence[int]
+) -> tuple[list[list[int]], list[float]]:
+    """The ids that the model writes for each window, taking the likeliest each time, and their log probability.
+
+    It stops at one of `end_ids`, or at an end token of its own.
+    """
+    import torch
+
+    settings, steps = model.generation_config, []
+    own = settings.eos_token_id
+    stops = [*end_ids, *([own] if isinstance(own, int) else own or ())]
+
+    def note_likeliest(_: Any, logits: Any) -> Any:
+        """Keeping every step's logits would take gigabytes with a large vocabulary."""
+        steps.append(logits.float().log_softmax(-1).amax(-1))
+        return logits
+
     with _inference(model):
-        result = model.generate(
+        sequences = model.generate(
             **_inputs(model, batch),
             max_new_tokens=most_tokens or _USUAL_NEW_TOKENS,
             **_GREEDY,
-            **{name: None for name in _STEERING if getattr(model.generation_config, name, None) is not None},
-            output_logits=True,
-            return_dict_in_generate=True,
+            **{name: None for name in _STEERING if getattr(settings, name, None) is not None},
+            **({"eos_token_id": stops, "pad_token_id": stops[0]} if stops else {}),
+            logits_processor=[note_likeliest],
+            return_dict_in_generate=False,
         )
-        steps = model.compute_transition_scores(result.sequences, result.logits, normalize_logits=True)
-        written = result.sequences[:, -steps.shape[1] :]
-        return written.tolist(), steps.masked_fill(written == model.generation_config.pad_token_id, 0).sum(1).tolist()
+    written, scores = sequences[:, -len(steps) :].tolist(), torch.stack(steps, 1).tolist()
+    lengths = [next((at + 1 for at, id in enumerate(ids) if id in stops), len(ids)) for ids in written]
+    return [ids[:n] for ids, n in zip(written, lengths, strict=True)], [
+        sum(own[:n]) for own, n in zip(scores, lengths, strict=True)
+    ]

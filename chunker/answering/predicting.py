@@ -13,7 +13,7 @@ from chunker.answering.answers import Answer
 from chunker.answering.reach import warn_if_answers_are_longer, warn_if_windows_are_missing
 from chunker.arrays import Array, run_bounds, run_starts
 from chunker.errors import OutputError
-from chunker.loading.collator import Side, check_positive, collator_for, padded_batches
+from chunker.loading.collator import Side, check_positive
 from chunker.loading.windows import OutputOrWindows, selection_of
 
 # Windows are sorted by length within this many batches, and then all their samples are answered.
@@ -63,7 +63,7 @@ def decode(
     selection = selection_of(output, split)
     answerer = answerer_for(selection, padding_side, n_best, max_answer_tokens, null_threshold)
     if not isinstance(answerer, SpanAnswerer):
-        raise OutputError(f"{selection} has text targets, which a model writes and has no logits for. Use predict.")
+        raise OutputError(f"{selection} has text targets, which a model writes. Use predict.")
     warn_if_windows_are_missing(selection)
     return answerer.of_predictions(start_logits, end_logits, rows)
 
@@ -83,14 +83,12 @@ def read_block(
     answerer: Answerer, model: Any, rows: Array, size: int, advance: Callable[[int], None] | None = None
 ) -> Iterator[Answer]:
     """In batches of `size`. `advance` is told the size of each that is finished."""
-    source, side, tensors = answerer.selection.source, answerer.padding_side, models.tensors_for(model)
-    collator = collator_for(source.setup, "longest", None, None, side, tensors)
-    lengths = source.numbers("length", rows)
+    source = answerer.selection.source
+    lengths = source.numbers(source.input_length, rows)
     order, readings = np.argsort(-lengths, kind="stable"), dict[int, Any]()
     kinds = np.split(order, run_bounds(models.batch_kinds(model, lengths[order]))[1:-1])
     for places in (kind[at : at + size] for kind in kinds for at in range(0, len(kind), size)):
-        (batch,) = padded_batches(collator, source, [rows[places]])
-        readings.update(zip(places.tolist(), answerer.read(model, rows[places], batch), strict=True))
+        readings.update(zip(places.tolist(), answerer.read(model, rows[places]), strict=True))
         if advance:
             advance(len(places))
     return answerer.answers(rows, [readings[at] for at in range(len(rows))])

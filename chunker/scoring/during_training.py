@@ -32,4 +32,5 @@ def compute_metrics(
     if null_threshold is None and selection.counts.unanswerable:
         null_threshold = 0
     answerer = answerer_for(selection, padding_side, n_best, max_answer_tokens, null_threshold)
+    answerer.check_trainer()
     return lambda predictions: score(windows, answerer.of_predictions(predictions), spans=spans, language=language)

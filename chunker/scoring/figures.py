@@ -153,8 +153,8 @@ def _judge(answer: Answer | None, gold: list[str], version_2: bool, language: La
         return _Result(bool(gold), 0, 0, math.inf, 0, 0, 0, baseline)
     scores = metrics.compare(answer.text, gold, version_2, language)
     best = answer.candidates[0] if answer.candidates else answer
-    # Only spans are weighed against a null score.
-    margin = math.nan if best.start is None else answer.null_score - best.score
+    is_written = best.start is None or answer.null_score == -math.inf  # and so not weighed against a null score
+    margin = math.nan if is_written else answer.null_score - best.score
     if_answered = metrics.compare(best.text, gold, version_2, language) if best.text != answer.text else scores
     if not gold:
         if_answered = float(not best.text), float(not best.text)

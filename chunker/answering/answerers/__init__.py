@@ -3,11 +3,12 @@
 from typing import Any
 
 from chunker.answering.answerers.base import Answerer
+from chunker.answering.answerers.chat import ChatAnswerer
 from chunker.answering.answerers.span import SpanAnswerer
 from chunker.answering.answerers.text import TextAnswerer
 from chunker.loading.selection import Selection
 
-_ANSWERERS: dict[str, type[Answerer]] = {"span": SpanAnswerer, "text": TextAnswerer}
+_ANSWERERS: dict[str, type[Answerer]] = {"span": SpanAnswerer, "text": TextAnswerer, "chat": ChatAnswerer}
 
 
 def answerer_for(selection: Selection, *options: Any, **named: Any) -> Answerer:

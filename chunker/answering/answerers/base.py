@@ -4,7 +4,8 @@ A reading holds only what is best in its window. So answering needs no more memo
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 from chunker.answering import models
 from chunker.answering.answers import Answer, Candidate
 from chunker.arrays import Array, run_bounds, slices
-from chunker.loading.collator import Side, check_positive
+from chunker.loading.collator import Side, check_positive, collator_for, padded_batches
 from chunker.loading.selection import Selection
 
 
@@ -49,9 +50,18 @@ class Answerer(ABC):
             )
         models.check_embeddings(model, self.selection)
 
+    def check_trainer(self) -> None:
+        """Raises if what a Trainer predicts for these windows is of no use."""
+        return
+
+    def batch(self, rows: Array, model: Any) -> dict[str, Any]:
+        source = self.selection.source
+        collator = collator_for(source.setup, "longest", None, None, self.padding_side, models.tensors_for(model))
+        return next(padded_batches(collator, source, [rows]))
+
     @abstractmethod
-    def read(self, model: Any, rows: Array, batch: dict[str, Any]) -> list[Any]:
-        """One reading for each window of the batch."""
+    def read(self, model: Any, rows: Array) -> list[Any]:
+        """One reading for each window, from one batch."""
 
     @abstractmethod
     def of_predictions(self, predictions: Any) -> list[Answer]:
@@ -69,20 +79,35 @@ class Answerer(ABC):
         source = self.selection.source
         owners = source.numbers("sample_index", rows)
         bounds = run_bounds(owners)
-        names = ["example_id", "question", "document_id", *map(source.stored_name, source.kept_schema.names)]
-        about = zip(*(source.samples.take(name, owners[bounds[:-1]]).to_pylist() for name in names), strict=True)
-        for (low, high), (id, question, document_id, *values) in zip(pairwise(bounds), about, strict=True):
+        for (low, high), about in zip(pairwise(bounds), source.about_samples(owners[bounds[:-1]]), strict=True):
             index = int(owners[low])
             candidates, spans, null = self._judge(readings[low:high], source.samples.context(index))
             best = candidates[0] if candidates else null
             if self.null_threshold is not None and null.score - best.score > self.null_threshold:
                 best = null
             yield Answer(
-                *(index, id, best.text, best.start, best.end, best.score, null.score, candidates),
-                question=question,
-                document_id=document_id,
-                kept=dict(zip(source.kept_schema.names, values, strict=True)),
+                sample_index=index,
+                **about,
+                text=best.text,
+                start=best.start,
+                end=best.end,
+                score=best.score,
+                null_score=null.score,
+                candidates=candidates,
                 probability=best.probability,
+                ambiguous=best.ambiguous,
                 spans=spans,
                 max_answer_tokens=self.max_answer_tokens,
             )
+
+
+def without_overlap(ranked: Iterable[Candidate]) -> list[Candidate]:
+    chosen: list[Candidate] = []
+    edges: list[int] = []  # the starts and ends of those chosen, in order
+    for candidate in ranked:
+        start, end = candidate.start or 0, candidate.end or 0
+        at = bisect_left(edges, start + 0.5)
+        if at % 2 == 0 and (at == len(edges) or end <= edges[at]):
+            edges[at:at] = start, end
+            chosen.append(candidate)
+    return chosen

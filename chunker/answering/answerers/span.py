@@ -1,14 +1,13 @@
 """Span targets: a start and an end logit for each token."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chunker.answering import models
-from chunker.answering.answerers.base import Answerer, Verdict
+from chunker.answering.answerers.base import Answerer, Verdict, without_overlap
 from chunker.answering.answers import Answer, Candidate
 from chunker.answering.logits import line_up
 from chunker.answering.span_search import best_spans, separate_spans
@@ -41,8 +40,8 @@ class SpanAnswerer(Answerer):
                 f"{self.selection} has no offsets, which decoding needs. Run again with output.offsets: true."
             )
 
-    def read(self, model: Any, rows: Array, batch: dict[str, Any]) -> list[_Reading]:
-        logits = models.span_logits(model, batch)
+    def read(self, model: Any, rows: Array) -> list[_Reading]:
+        logits = models.span_logits(model, self.batch(rows, model))
         return self._readings(*line_up(self.selection.source, rows, *logits, None, self.padding_side))
 
     def of_predictions(self, predictions: Any, end_logits: Any = None, numbers: Any = None) -> list[Answer]:
@@ -110,7 +109,7 @@ class SpanAnswerer(Answerer):
         if not distinct:  # every span is blank
             score, start, end, probability = ranked[0].tolist()
             distinct[None, None] = Candidate(context[start:end], start, end, score, probability)
-        spans = _without_overlap(_candidates(_ranked(each.apart for each in readings), context))
+        spans = without_overlap(_candidates(_ranked(each.apart for each in readings), context))
         null = min((each.null for each in readings), key=lambda each: (each.score, each.probability))
         return Verdict(list(distinct.values()), spans, null)
 
@@ -156,15 +155,3 @@ def _candidates(ranked: Array, context: str) -> Iterator[Candidate]:
             if text := span.strip():
                 start = first + len(span) - len(span.lstrip())
                 yield Candidate(text, start, start + len(text), score, probability)
-
-
-def _without_overlap(ranked: Iterable[Candidate]) -> list[Candidate]:
-    chosen: list[Candidate] = []
-    edges: list[int] = []  # the starts and ends of those chosen, in order
-    for candidate in ranked:
-        start, end = candidate.start or 0, candidate.end or 0
-        at = bisect_left(edges, start + 0.5)
-        if at % 2 == 0 and (at == len(edges) or end <= edges[at]):
-            edges[at:at] = start, end
-            chosen.append(candidate)
-    return chosen

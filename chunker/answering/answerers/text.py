@@ -2,17 +2,19 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from chunker.answering import models
 from chunker.answering.answerers.base import Answerer, Verdict
 from chunker.answering.answers import Answer, Candidate
+from chunker.answering.replies import place_reply
 from chunker.arrays import Array
 from chunker.errors import warn
-from chunker.loading.collator import IGNORED_LABEL
 from chunker.text import count
+from chunker.windows.passages import spans_of
+from chunker.windows.targets.base import IGNORED_LABEL
 
 _TRAINERS_LIMIT = 20  # tokens, unless it is given another
 
@@ -22,17 +24,19 @@ class TextAnswerer(Answerer):
 
     model_class = "AutoModelForSeq2SeqLM"
     needs_null_threshold = False
+    is_encoder_decoder: ClassVar[bool] = True
+    fitting_models: ClassVar[str] = "a model that generates, such as T5, BART or LED"
 
     def check_model(self, model: Any) -> None:
         super().check_model(model)
-        if not hasattr(model, "generate"):
-            raise ValueError(
-                f"{self.selection} has text targets, so it needs a model that generates, such as T5, BART or LED"
-            )
+        if not hasattr(model, "generate") or models.is_encoder_decoder(model) not in (None, self.is_encoder_decoder):
+            target = self.selection.source.config.labels.target
+            raise ValueError(f"{self.selection} has {target} targets, so it needs {self.fitting_models}")
 
-    def read(self, model: Any, rows: Array, batch: dict[str, Any]) -> list[Candidate]:
-        limit = self.max_answer_tokens or self.selection.source.config.labels.max_target_tokens
-        return self._readings(*models.generate(model, batch, limit))
+    def read(self, model: Any, rows: Array) -> list[Candidate]:
+        source = self.selection.source
+        limit = self.max_answer_tokens or source.config.max_target_tokens
+        return self._readings(rows, *models.generate(model, self.batch(rows, model), limit, source.spec.end_ids[-1:]))
 
     def of_predictions(self, predictions: Any) -> list[Answer]:
         """Trainer gives no probabilities with what it generates, so a sample's first answer wins."""
@@ -51,26 +55,28 @@ class TextAnswerer(Answerer):
             )
         _warn_if_cut(written, targets, padding)
         rows, given = np.unique(self.selection.rows, return_index=True)
-        return list(self.answers(rows, self._readings([written[at] for at in given], [0] * len(rows))))
+        return list(self.answers(rows, self._readings(rows, [written[at] for at in given], [0] * len(rows))))
 
-    def _readings(self, written: list[list[int]], scores: list[float]) -> list[Candidate]:
-        decode = self.selection.source.tokenizer().backend.decode
-        no_answer = decode(list(self.selection.source.spec.no_answer_ids)).strip()
-        texts = [decode([id for id in ids if id >= 0]).strip() for ids in written]
-        return [
-            Candidate("" if text == no_answer else text, None, None, score, math.exp(score))
-            for text, score in zip(texts, scores, strict=True)
-        ]
+    def _readings(self, rows: Array, written: list[list[int]], scores: list[float]) -> list[Candidate]:
+        source = self.selection.source
+        text_of = source.tokenizer().reply_text
+        no_answer, replies = text_of(source.spec.no_answer_ids), map(text_of, written)
+        return [place_reply(*each, no_answer) for each in zip(replies, scores, spans_of(source, rows), strict=True)]
 
     def _judge(self, readings: list[Candidate], context: str) -> Verdict:
         distinct: dict[str, Candidate] = {}
         for candidate in sorted(readings, key=lambda each: -each.score):
             distinct.setdefault(candidate.text, candidate)
         distinct.pop("", None)
-        # A window that wrote an answer tells nothing of the null's probability but that it is lower.
-        null = min(readings, key=lambda each: each.score) if not distinct else Candidate("", None, None, -math.inf)
         written = list(distinct.values())
-        return Verdict(written[: self.n_best], written, null)
+        return Verdict(written[: self.n_best], written, null_of(readings))
+
+
+def null_of(readings: list[Candidate]) -> Candidate:
+    """A window that wrote an answer tells nothing of the null's probability but that it is lower."""
+    if any(each.text for each in readings):
+        return Candidate("", None, None, -math.inf)
+    return min(readings, key=lambda each: each.score)
 
 
 def _id_rows(ids: Any) -> list[list[int]] | None:

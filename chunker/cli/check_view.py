@@ -46,7 +46,14 @@ def _print_overview(screen: Screen, split: dict[str, Any]) -> None:
     screen.print(Text.assemble((title, "bold"), f"; figures are for a sample of {split['rows']:,}" if sampled else ""))
     whole = f" and {count(split['estimated_windows'], 'window')} for the whole input" if sampled else ""
     nbytes = split["estimated_bytes"]
-    screen.pairs([*count_lines(split, False), ("size", f"about {size(nbytes)}{whole}"), *saving_lines(split, nbytes)])
+    sizes = [("size", f"about {size(nbytes)}{whole}"), *saving_lines(split, nbytes)]
+    screen.pairs([*count_lines(split, False), *_prompt_lines(split["prompts"]), *sizes])
+
+
+def _prompt_lines(prompts: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
+    if prompts:
+        share = f"{prompts['differing']:,} of {prompts['compared']:,} compared ({prompts['differing_share']:.1%})"
+        yield "prompts", f"{share} have other ids than a server would make of their messages"
 
 
 def _print_findings(screen: Screen, group: str, kinds: list[dict[str, Any]]) -> None:

@@ -79,12 +79,18 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
         "unasked_documents": plan.unasked_documents,
         "findings": {group: kinds_in(group, found) for group in _GROUPS},
         "lengths": {name: distribution(np.concatenate([f.lengths[name] for f in found])) for name in found[0].lengths},
+        "prompts": _prompts(sum((f.prompts for f in found), Counter())),
         "estimated_windows": round(counts.windows * plan.samples / counts.rows),
         "estimated_bytes": sizes[config.output.layout],
         "compact_bytes": sizes["compact"],
         "length_limit": job.tokenizer_files.length_limit,
         **alternatives.tables([f.alternatives for f in found]),
     }, identities
+
+
+def _prompts(counts: Counter[str]) -> dict[str, Any] | None:
+    compared, differing = counts["compared"], counts["differing"]
+    return {"compared": compared, "differing": differing, "differing_share": differing / compared} if compared else None
 
 
 def _text_bytes(facts: Array, text_rows: Array) -> int:

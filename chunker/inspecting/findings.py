@@ -12,6 +12,7 @@ from chunker.config.schema import WindowSettings
 from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.end_markers import end_words
 from chunker.inspecting.alternatives import Alternatives
+from chunker.inspecting.prompts import compare_prompts
 from chunker.jobs.plan import Plan
 from chunker.jobs.split_job import SplitJob
 from chunker.jobs.tally import identities, origin_of, place_of
@@ -35,10 +36,11 @@ class Findings(NamedTuple):
     lengths: dict[str, Array]
     end_words: Counter[tuple[str, str]]
     sizes: Counter[str]  # for the estimate of the output's size
+    prompts: Counter[str]
 
 
 def examine(job: SplitJob, plan: Plan, alternatives: Alternatives, samples: Samples, pool: TokenPool) -> Findings:
-    cutter = Cutter(samples, pool, job.setup(plan.labelled))
+    cutter = Cutter(samples, pool, setup := job.setup(plan.labelled))
     windows, documents = cutter.windows(), samples.batch["context"].dictionary.to_pylist()
     lengths = {name: samples.array(f"{name}_length")[samples.readable] for name in ("question", "context")}
     answered = to_numpy(samples.batch["context"].indices)[samples.answer_rows].tolist()
@@ -57,6 +59,7 @@ def examine(job: SplitJob, plan: Plan, alternatives: Alternatives, samples: Samp
             rows=samples.batch.nbytes - samples.batch["context"].dictionary.nbytes,
             other_tokens=len(pool.ids) - int(samples.array("context_length")[with_document].sum()),
         ),
+        prompts=compare_prompts(setup, samples, pool, len(plan.units)) if job.config.is_chat else Counter(),
     )
 
 

@@ -75,15 +75,18 @@ def init(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file, folder or glob of questions.")],
     documents: Annotated[str | None, typer.Option(metavar="PATH", help="Their documents, if those are apart.")] = None,
     tokenizer: Annotated[
-        str, typer.Option(metavar="NAME", help="A Hub id or a path.")
-    ] = "google-bert/bert-base-uncased",
+        str | None, typer.Option(metavar="NAME", help="A Hub id or a path.", show_default="a small model for --target")
+    ] = None,
     config: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = Path("chunker.yaml"),
+    target: Annotated[
+        str, typer.Option(metavar="KIND", help="span (for BERT and its like), text (for T5) or chat (for Llama).")
+    ] = "span",
 ) -> None:
     """Write a config that fits the data."""
     with reporting():
         from chunker.guessing.config_file import write_config
 
-        say(write_config(data, documents, tokenizer, config))
+        say(write_config(data, documents, tokenizer, config, target))
 
 
 @app.command(epilog="Example: chunker check chunker.yaml --sample 10000")

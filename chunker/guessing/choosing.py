@@ -11,7 +11,8 @@ def choose_answers(ranked: list[Trial], guess: Guess) -> dict[str, str]:
     """`ranked` has the likeliest first. Returns the columns of the answers that it takes or proposes."""
     credible = [each for each in ranked if each.is_credible]
     if not any(trial.fits for trial in credible) and (doubtful := _doubt_answers(ranked, guess)):
-        if doubtful[0].is_read_by_default:  # a run takes it anyway
+        # A run takes the usual column anyway.
+        if doubtful[0].is_read_by_default or (guess.takes_free_answers and doubtful[0].is_credible):
             guess.columns |= _answer_roles(doubtful[0])
         else:
             guess.seconds["answers"] = list(map(_answer_roles, doubtful))
@@ -32,6 +33,9 @@ def _doubt_answers(ranked: list[Trial], guess: Guess) -> list[Trial]:
     """Where no column is both credible and fitting, those that are either are proposed."""
     if named := [each for each in ranked if each.is_credible and each.evidence]:
         named.sort(key=lambda each: not each.has_usual_name)
+        if guess.takes_free_answers:
+            guess.doubt("answers", named[0].column, list(map(_answer_roles, named[1:])))
+            return named[:1]
         guess.warnings.append(
             "no column's answers lie in most of their contexts: "
             f"{listing([f'{each.column} in {each.share:.0%}' for each in named], 8)}. "
@@ -74,7 +78,8 @@ def _take(trial: Trial, guess: Guess) -> None:
     if marker := trial.no_answer_marker():
         guess.options["no_answer"] = [marker]
     misplaced = [at for at, worth in trial.evidence.items() if not worth]
-    if misplaced := [at for at in misplaced if at not in trial.answers or trial.answers[at][1].text != marker]:
+    misplaced = [at for at in misplaced if at not in trial.answers or trial.answers[at][1].text != marker]
+    if misplaced and not guess.takes_free_answers:
         guess.warnings.append(
             f"the answers of {len(misplaced):,} of {len(trial.evidence):,} rows tried seem out of place; "
             "`chunker check` shows them. If they are not meant as spans, set labels.target: text"

@@ -10,23 +10,21 @@ import yaml
 
 from chunker import globbing
 from chunker.config import paths
-from chunker.config.schema import Config, Csv, Documents, Input, TokenizerSettings
-from chunker.encoding.files import find_tokenizer
-from chunker.errors import ChunkerError, ConfigError, warn
+from chunker.config.schema import Csv, Documents, Input
+from chunker.errors import ConfigError, warn
 from chunker.guessing import roles
 from chunker.guessing.guess import Guess
 from chunker.guessing.peeking import JOINED_TEXT, join_documents, peek
+from chunker.guessing.targets import STARTS, try_tokenizer
 from chunker.guessing.text_columns import TextColumn, columns_of, lists_beside, rows_of
 from chunker.inputs.fields import Record, has_column
 from chunker.inputs.files import InputFile
 from chunker.inputs.finding import find_files
 from chunker.inputs.names import guess_column
 from chunker.inputs.remote_files import RemoteFile, downloaded
-from chunker.jobs.summary import unknown_tokens_warning
 from chunker.remote import urls
 from chunker.store.output import split_names
 from chunker.text import listing
-from chunker.windows.targets import load_tokenizer
 
 _TEMPLATE = """\
 # Relative paths start at this file's folder.
@@ -34,12 +32,8 @@ input:
 {input}
   on_bad_row: fail  # or skip, which lists bad rows in rejected.jsonl
 tokenizer:
-  name: {tokenizer}  # a Hub id, a model folder or a tokenizer.json
-windows:  # `chunker check` shows what other sizes would cost and lose
-  max_length: 384  # question, context and special tokens together
-  stride: 128  # context tokens that neighbouring windows share
-  # boundaries: sentences  # windows of whole sentences
-  # top_k: 5  # only the windows that match each question best
+  name: {tokenizer}  # a Hub id, a model folder or a tokenizer.json{of_tokenizer}
+{sections}
 output:
   path: {output}
   layout: {layout}
@@ -48,22 +42,25 @@ _LAYOUTS = {
     False: "windows  # or compact, which stores each document once",
     True: "compact  # stores each document once; or windows, which `datasets` opens",
 }
-_TOKENIZED_CHARACTERS = 2000  # of each context
 
 
-def write_config(data: str, documents: str | None, tokenizer: str, config: Path) -> str:
+def write_config(data: str, documents: str | None, tokenizer: str | None, config: Path, target: str = "span") -> str:
     """Returns what to tell the user."""
+    if target not in STARTS:
+        raise ConfigError(f"--target {target}: choose one of {listing(list(STARTS))}")
     if os.path.lexists(config):
         raise ConfigError(f"{config} exists, and is never overwritten. Remove it, or name another file with --config.")
     pattern, documents_pattern = _pattern(data), documents and _pattern(documents)
     splits = split_names(Path(pattern)) or []
     for place in [os.path.join(pattern, split) for split in splits] or [pattern]:
-        format, guess, of_documents = _guess(place, documents_pattern)
+        format, guess, of_documents = _guess(place, documents_pattern, target != "span")
         if guess.answers or "answers" in guess.seconds:  # a split without answers shows only half
             break
     warn(*guess.warnings)
+    tokenizer = tokenizer or STARTS[target].tokenizer
     is_local = os.path.exists(os.path.expanduser(tokenizer))
-    _try_tokenizer(paths.absolute(tokenizer, Path.cwd()) if is_local else tokenizer, guess.contexts)
+    name = paths.absolute(tokenizer, Path.cwd()) if is_local else tokenizer
+    of_tokenizer = try_tokenizer(name, target, guess.contexts)
 
     def written(path: str, *below: str) -> str:
         path = os.path.join(os.path.expanduser(path), *below)
@@ -84,6 +81,8 @@ def write_config(data: str, documents: str | None, tokenizer: str, config: Path)
     text = _TEMPLATE.format(
         input="\n".join(f"  {line}" for line in lines),
         tokenizer=written(tokenizer) if is_local else _scalar(tokenizer),
+        of_tokenizer=of_tokenizer,
+        sections=STARTS[target].sections,
         output=_scalar(f"out/{_name(documents_pattern or pattern)}"),
         layout=_LAYOUTS[bool(documents)],
     )
@@ -132,20 +131,21 @@ def _name(pattern: str) -> str:
     return (found[0] if len(found) == 1 else globbing.fixed_part(pattern)).name.partition(".")[0] or "windows"
 
 
-def _guess(pattern: str, documents: str | None) -> tuple[str, Guess, dict[str, Any]]:
+def _guess(pattern: str, documents: str | None, takes_free_answers: bool) -> tuple[str, Guess, dict[str, Any]]:
     """The format, the guess, and the `documents` section."""
     settings = Input(path=[pattern], documents=Documents(path=[documents], pairing="all") if documents else None)
     with TemporaryDirectory(prefix="chunker-") as downloads:
         files = find_files(settings)
         # Of the questions, the first file tells enough, but any document may be asked for.
         files[1:] = [file for file in files[1:] if file.holds_documents or not isinstance(file, RemoteFile)]
-        guess, of_documents = _guess_from(downloaded(files, Path(downloads)), settings)
+        guess = Guess(takes_free_answers=takes_free_answers)
+        of_documents = _guess_from(downloaded(files, Path(downloads)), settings, guess)
     return files[0].format, guess, of_documents
 
 
-def _guess_from(files: list[InputFile], settings: Input) -> tuple[Guess, dict[str, Any]]:
+def _guess_from(files: list[InputFile], settings: Input, guess: Guess) -> dict[str, Any]:
     records, csv, _ = peek([file for file in files if not file.holds_documents], settings)
-    guess, of_documents = Guess(options={} if csv == Csv() else {"csv": csv.model_dump(exclude_defaults=True)}), {}
+    guess.options, of_documents = {} if csv == Csv() else {"csv": csv.model_dump(exclude_defaults=True)}, {}
     question = roles.find_question(records, guess)
     if documents := [file for file in files if file.holds_documents]:
         of_documents = _guess_with_documents(records, question, documents, settings, guess)
@@ -155,7 +155,7 @@ def _guess_from(files: list[InputFile], settings: Input) -> tuple[Guess, dict[st
         apart = "; if the contexts are in other files, name those with --documents" if "context" in missing else ""
         columns = listing(columns_of(records), 30)
         guess.warnings.append(f"no column looks like the {' or the '.join(missing)}. Choose from: {columns}{apart}")
-    return guess, of_documents
+    return of_documents
 
 
 def _guess_with_documents(
@@ -174,17 +174,6 @@ def _guess_with_documents(
     if question:
         roles.find_answers(rows, question, JOINED_TEXT if is_joined else "", beside, guess)
     return {"columns": columns, "pairing": "by_id" if link else "all"}
-
-
-def _try_tokenizer(name: str, contexts: list[str]) -> None:
-    config = Config(tokenizer=TokenizerSettings(name=name))
-    try:
-        tokenizer = load_tokenizer(find_tokenizer(config.tokenizer), config)
-    except ChunkerError as error:
-        warn(str(error))
-        return
-    tokens = tokenizer.encode([text[:_TOKENIZED_CHARACTERS].encode(errors="ignore") for text in contexts])
-    warn(*unknown_tokens_warning(int((tokens.ids == tokenizer.unknown_id).sum()), len(tokens.ids)))
 
 
 def _scalar(value: Any) -> str:

@@ -6,7 +6,7 @@ import datasets
 import pytest
 
 import chunker
-from tests.support import SAMPLE_DATA, row, snapshot
+from tests.support import FLAN, SAMPLE_DATA, SMOLLM, row, snapshot
 
 
 def init(project, data, *options, code=0):
@@ -48,3 +48,22 @@ def test_init_never_overwrites(project):
     before = snapshot(project.configure([row()]).folder)
     assert "never overwritten" in project.invoke("init", "in.jsonl", code=2).stderr
     assert snapshot(project.folder) == before
+
+
+@pytest.mark.parametrize(("target", "name", "column"), [("chat", SMOLLM, "prompt_length"), ("text", FLAN, "labels")])
+def test_init_for_a_model_that_writes_takes_answers_that_are_no_spans(project, target, name, column):
+    project.configure([{"question": "Is it?", "context": f"a {n}", "gold_answer": "Yes"} for n in range(9)], name)
+    assert init(project, "in.jsonl", "--target", target).stderr == ""
+    summary = chunker.run(project.config)
+    assert summary["free_answers"] == 9
+    assert column in chunker.open(summary["output"])[0]
+
+
+def test_plain_init_mentions_chat_for_a_chat_models_tokenizer_alone(project):
+    assert "--target chat" not in init(project.configure([row()]), "in.jsonl").stderr
+    assert "--target chat" in init(project.configure(name=SMOLLM), "in.jsonl").stderr
+
+
+def test_init_says_what_does_not_fit_the_target(project):
+    assert "no chat template" in init(project.configure([row()]), "in.jsonl", "--target", "chat").stderr
+    assert "span, text" in init(project, "in.jsonl", "--target", "talk", code=2).stderr

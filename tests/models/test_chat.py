@@ -1,0 +1,133 @@
+"""Chat windows with the real Trainer, TRL and `generate`."""
+
+import json
+import shutil
+
+import pytest
+import torch
+import transformers
+import trl
+from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
+
+import chunker
+from tests.chat import CHAT, prompts
+from tests.models.tiny_models import SMALL, tiny
+from tests.processes import shell
+from tests.support import SMOLLM, Project, code_blocks, like_a_clone, read_jsonl, row, sample_rows, tokenizer_folder
+
+ROWS = [row(f"{'one ' * n}sun over Oslo", ("Oslo", 4 * n + 9)) for n in range(4)]
+ROWS += [row(f"{'one ' * n}rain", ("Yes it is", None)) for n in range(4)]
+ROWS += [row(f"{'one ' * n}fog") for n in range(4)]
+QUIET = {"save_strategy": "no", "use_cpu": True, "report_to": []}
+
+
+def tiny_llama():
+    transformers.set_seed(0)
+    ids = {"vocab_size": 49152, "bos_token_id": 1, "eos_token_id": 0, "pad_token_id": 2}  # it does not know its EOS
+    return AutoModelForCausalLM.from_config(transformers.LlamaConfig(**SMALL, **ids, tie_word_embeddings=True))
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """An output with a short message, and a model that has learnt it by heart."""
+    project = Project(tmp_path_factory.mktemp("trained")).configure(ROWS, **CHAT)
+    project.run(windows={"template": "Q\n{question} C\n{context} A"}, output={"layout": "compact"})
+    windows, model = chunker.open(project.output), tiny_llama()
+    steps = {"max_steps": 150, "per_device_train_batch_size": 6, "learning_rate": 1e-2}
+    Trainer(
+        model, TrainingArguments(project.folder, **steps, **QUIET), chunker.Collator.from_output(windows), windows
+    ).train()
+    return project, model
+
+
+def test_a_model_learns_to_answer_and_to_stop_and_its_quotes_get_their_place(trained):
+    project, model = trained
+    answers = list(chunker.predict(project.output, model))
+    assert [(each.text, each.start, each.end) for each in answers[3::4]] == [
+        ("Oslo", 21, 25),
+        ("Yes it is", None, None),
+        ("", None, None),
+    ]
+    model.save_pretrained(project.folder / "model")
+    project.cli("predict", "out", "model", "--to", "answers.jsonl")
+    assert [each["start"] for each in read_jsonl(project.folder / "answers.jsonl")] == [each.start for each in answers]
+    assert project.invoke_json("score", "out", "answers.jsonl")["exact_match"] == 100
+
+
+def test_a_chunker_gives_the_same_answers(trained):
+    project, model = trained
+    (answer,) = chunker.Chunker.from_output(project.output).predict(model, "Which one?", ROWS[1]["context"])
+    assert (answer.text, answer.start) == ("Oslo", 13)
+
+
+def test_a_quote_ranks_before_a_likelier_text_that_is_not_in_its_window(trained):
+    project, model = trained
+    overrides = {"windows": {"max_length": 54, "stride": 0}}
+    project.run([row("one rain\n\nsun over Oslo\n\nfog\n\nsun over Oslo")], output={"path": "long"})
+    (answer,) = chunker.predict(chunker.open(project.folder / "long", overrides=overrides), model)
+    assert [each.start for each in answer.candidates] in ([19, 39, None], [39, 19, None])
+    assert answer.spans == answer.candidates[:2]
+
+
+def test_a_model_of_another_kind_is_refused(trained):
+    with pytest.raises(ValueError, match="needs a decoder-only model"):
+        list(chunker.predict(trained[0].output, tiny("bert").requires_grad_(False)))
+
+
+def test_batched_answers_are_those_of_one_window_at_a_time(project):
+    rows = [
+        each | {"context": each["context"][: 150 + 60 * n], "answers": []} for n, each in enumerate(sample_rows()[:6])
+    ]
+    project.configure(rows, **CHAT).run(windows={"max_length": 384}, labels={"max_target_tokens": 16})
+    windows, tokenizer = chunker.open(project.output), AutoTokenizer.from_pretrained(project.output / "tokenizer")
+    model = AutoModelForCausalLM.from_pretrained(SMOLLM, dtype="float32")
+    assert len({*windows.column("prompt_length")}) == len(rows)
+    for answer, passage in zip(chunker.predict(windows, model), windows.passages(), strict=True):
+        inputs = tokenizer.apply_chat_template(passage.messages, add_generation_prompt=True, return_tensors="pt")
+        alone = model.generate(**inputs, max_new_tokens=16, output_logits=True, return_dict_in_generate=True)
+        written = tokenizer.decode(alone.sequences[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        assert answer.text.casefold().strip('"') == written.casefold().strip().strip('"')
+        assert answer.score == pytest.approx(torch.cat(alone.logits).log_softmax(-1).amax(-1).sum().item(), abs=1e-3)
+
+
+def loss_on_answers(model, windows):
+    """The mean over all answer tokens, one unpadded window at a time."""
+    losses = []
+    for window, prompt in zip(windows, prompts(windows), strict=True):
+        ids = torch.tensor(window["input_ids"])
+        logits = model(ids[None]).logits[0, len(prompt) - 1 : -1]
+        losses += torch.nn.functional.cross_entropy(logits, ids[len(prompt) :], reduction="none").tolist()
+    return sum(losses) / len(losses)
+
+
+@pytest.mark.parametrize("kind", ["Trainer", "SFTTrainer"])
+def test_the_loss_is_that_of_the_answers_alone(either, trained, kind):
+    either.configure(ROWS, **CHAT).run()  # with another message than the model has learnt
+    windows, model = chunker.open(either.output), tiny_llama()
+    model.load_state_dict(trained[1].state_dict())
+    expected, step = loss_on_answers(model, list(windows)), {"max_steps": 1, "per_device_train_batch_size": len(ROWS)}
+    if kind == "Trainer":
+        arguments = TrainingArguments(either.folder, **step, **QUIET)
+        trainer = Trainer(model, arguments, chunker.Collator.from_output(windows), windows)
+    else:
+        tokenizer = AutoTokenizer.from_pretrained(either.output / "tokenizer")
+        arguments = trl.SFTConfig(either.folder, max_length=None, bf16=False, **step, **QUIET)
+        trainer = trl.SFTTrainer(model, arguments, train_dataset=windows.to_dataset(), processing_class=tokenizer)
+    assert trainer.train().training_loss == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_guide_from_a_raw_file_to_scores(tmp_path, monkeypatch):
+    paragraphs = [{"context": each.pop("context") + " " * n, "qas": [each]} for n, each in enumerate(sample_rows())]
+    (tmp_path / "COVID-QA.json").write_text(json.dumps({"data": [{"paragraphs": paragraphs}]}))
+    (tmp_path / "papers.yaml").write_text(code_blocks("docs/chat.md", "yaml")[0])
+    # A folder of the model's name takes its place, with random weights that train quickly.
+    tiny_llama().save_pretrained(tmp_path / SMOLLM)
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(tokenizer_folder(SMOLLM) / name, tmp_path / SMOLLM)
+    (before, after), env = code_blocks("docs/chat.md", "sh"), like_a_clone(tmp_path)
+    assert "f1" in shell(before, tmp_path, env)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in code_blocks("docs/chat.md", "python"):
+        exec(block, names)
+    assert "f1" in shell(after, tmp_path, env)

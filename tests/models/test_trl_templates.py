@@ -1,0 +1,59 @@
+"""The real chat templates that TRL ships, against `apply_chat_template`."""
+
+import re
+from datetime import datetime
+from functools import cache, partial
+from pathlib import Path
+
+import pytest
+import trl
+from tokenizers import Tokenizer
+from transformers import AutoTokenizer
+
+import chunker
+from tests.support import FERRY, SMOLLM, tokenizer_folder
+
+TEMPLATES = sorted(Path(trl.__file__).parent.glob("chat_templates/*.jinja"))
+FOR_IMAGES = ("idefics", "smolvlm", "llava_next")  # these take only messages that are lists of parts
+MARKER = re.compile(r"<[|｜][^<>\s'\"]+>|<[^<>\s'\"]+[|｜]>|<(?:start|end)_of_turn>")
+
+
+@cache
+def smollm():
+    return AutoTokenizer.from_pretrained(tokenizer_folder(SMOLLM))
+
+
+def chunk_with(project, path):
+    """SmolLM2's vocabulary stands in for the model's own, and gets that model's markers."""
+    markers = {"additional_special_tokens": sorted({*MARKER.findall(path.read_text(encoding="utf-8"))})}
+    settings = {"chat_template": str(path), "special_tokens": markers, "chat_variables": {"enable_thinking": False}}
+    rows = [{"question": "When?", "context": FERRY, "answers": ["At dawn"]}]
+    return project.chunk(rows, SMOLLM, tokenizer=settings, windows={"max_length": 2048}, labels={"target": "chat"})
+
+
+@pytest.mark.filterwarnings("ignore:the chat template('s prompt ends in| follows an answer with)")
+@pytest.mark.parametrize(
+    "path", [each for each in TEMPLATES if not each.name.startswith(FOR_IMAGES)], ids=lambda path: path.stem
+)
+def test_a_window_is_what_transformers_renders_and_ends_with_one_turn(project, path):
+    (window,) = chunk_with(project, path)
+    (passage,) = chunker.open(project.output).passages()
+    variables = {"enable_thinking": False, "strftime_now": datetime(2024, 7, 26).strftime}
+    render = partial(smollm().apply_chat_template, chat_template=path.read_text("utf-8"), tokenize=False, **variables)
+    ids, length = window["input_ids"], window["prompt_length"]
+    decode = Tokenizer.from_file(str(project.output / "tokenizer/tokenizer.json")).decode
+    assert decode(ids[:length], skip_special_tokens=False) == render(passage.messages, add_generation_prompt=True)
+
+    longer = [*passage.messages, {"role": "assistant", "content": "At dawn"}, {"role": "user", "content": "Why?"}]
+    between = render(longer).partition("At dawn")[2].partition("Why?")[0]
+    end = decode(ids[length:], skip_special_tokens=False).removeprefix("At dawn")
+    assert end
+    assert end in between or end in render(longer[:-1]).partition("At dawn")[2] or end == smollm().eos_token
+
+
+@pytest.mark.parametrize(
+    "path", [each for each in TEMPLATES if each.name.startswith(FOR_IMAGES)], ids=lambda path: path.stem
+)
+def test_one_that_cannot_serve_is_refused(project, path):
+    with pytest.raises(chunker.ConfigError, match=r"the chat template .*tokenizer\.chat_template"):
+        chunk_with(project, path)

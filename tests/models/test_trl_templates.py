@@ -4,18 +4,21 @@ import re
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import trl
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
+from transformers.utils import chat_template_utils
 
 import chunker
 from tests.support import FERRY, SMOLLM, tokenizer_folder
 
 TEMPLATES = sorted(Path(trl.__file__).parent.glob("chat_templates/*.jinja"))
-FOR_IMAGES = ("idefics", "smolvlm", "llava_next")  # these take only messages that are lists of parts
-MARKER = re.compile(r"<[|｜][^<>\s'\"]+>|<[^<>\s'\"]+[|｜]>|<(?:start|end)_of_turn>")
+# These take only messages that are lists of parts.
+FOR_IMAGES = [each for each in TEMPLATES if re.fullmatch(r"(idefics\d|smolvlm|llava_next)(_training)?", each.stem)]
+MARKER = re.compile(r"<[|｜][^<>\s'\"]+>|<[^<>\s'\"]+[|｜]>|<(?:start|end)_of_\w+>")
 
 
 @cache
@@ -32,14 +35,13 @@ def chunk_with(project, path):
 
 
 @pytest.mark.filterwarnings("ignore:the chat template('s prompt ends in| follows an answer with)")
-@pytest.mark.parametrize(
-    "path", [each for each in TEMPLATES if not each.name.startswith(FOR_IMAGES)], ids=lambda path: path.stem
-)
-def test_a_window_is_what_transformers_renders_and_ends_with_one_turn(project, path):
+@pytest.mark.parametrize("path", [each for each in TEMPLATES if each not in FOR_IMAGES], ids=lambda path: path.stem)
+def test_a_window_is_what_transformers_renders_and_ends_its_turn(project, path, monkeypatch):
+    monkeypatch.setattr(chat_template_utils, "datetime", SimpleNamespace(now=lambda: datetime(2024, 7, 26)))
     (window,) = chunk_with(project, path)
     (passage,) = chunker.open(project.output).passages()
-    variables = {"enable_thinking": False, "strftime_now": datetime(2024, 7, 26).strftime}
-    render = partial(smollm().apply_chat_template, chat_template=path.read_text("utf-8"), tokenize=False, **variables)
+    options = {"chat_template": path.read_text(encoding="utf-8"), "tokenize": False, "enable_thinking": False}
+    render = partial(smollm().apply_chat_template, **options)
     ids, length = window["input_ids"], window["prompt_length"]
     decode = Tokenizer.from_file(str(project.output / "tokenizer/tokenizer.json")).decode
     assert decode(ids[:length], skip_special_tokens=False) == render(passage.messages, add_generation_prompt=True)
@@ -51,9 +53,7 @@ def test_a_window_is_what_transformers_renders_and_ends_with_one_turn(project, p
     assert end in between or end in render(longer[:-1]).partition("At dawn")[2] or end == smollm().eos_token
 
 
-@pytest.mark.parametrize(
-    "path", [each for each in TEMPLATES if each.name.startswith(FOR_IMAGES)], ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("path", FOR_IMAGES, ids=lambda path: path.stem)
 def test_one_that_cannot_serve_is_refused(project, path):
     with pytest.raises(chunker.ConfigError, match=r"the chat template .*tokenizer\.chat_template"):
         chunk_with(project, path)

@@ -22,7 +22,6 @@ class Candidate:
     end: int | None
     score: float
     probability: float = 0.0
-    ambiguous: bool = field(default=False, repr=False)  # whether a written text is in its window more than once
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +45,6 @@ class Answer:
     probability: float = 0.0
     spans: list[Candidate] = field(default_factory=list, repr=False)  # all that seem to be answers, best first
     max_answer_tokens: int | None = field(default=None, repr=False)  # as it was decoded with
-    ambiguous: bool = field(default=False, repr=False)
 
 
 def plain_answer(example_id: str, text: Any, question: str = "", sample_index: int = UNNUMBERED) -> Answer:

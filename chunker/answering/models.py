@@ -36,9 +36,8 @@ def is_from_transformers(model: Any) -> bool:
     return hasattr(_unwrapped(model), "get_input_embeddings") and hasattr(_unwrapped(model), "config")
 
 
-def is_encoder_decoder(model: Any) -> bool | None:
-    """None if the model does not say."""
-    return getattr(getattr(_unwrapped(model), "config", None), "is_encoder_decoder", None)
+def is_encoder_decoder(model: Any) -> bool:
+    return is_from_transformers(model) and bool(_unwrapped(model).config.is_encoder_decoder)
 
 
 def tensors_for(model: Any) -> TensorKind:
@@ -116,6 +115,7 @@ def generate(
     settings, steps = model.generation_config, []
     own = settings.eos_token_id
     stops = [*end_ids, *([own] if isinstance(own, int) else own or ())]
+    forces_tokens = settings.forced_bos_token_id is not None or settings.forced_eos_token_id is not None
 
     def note_likeliest(_: Any, logits: Any) -> Any:
         """Keeping every step's logits would take gigabytes with a large vocabulary."""
@@ -123,17 +123,19 @@ def generate(
         return logits
 
     with _inference(model):
-        sequences = model.generate(
+        result = model.generate(
             **_inputs(model, batch),
             max_new_tokens=most_tokens or _USUAL_NEW_TOKENS,
             **_GREEDY,
             **{name: None for name in _STEERING if getattr(settings, name, None) is not None},
             **({"eos_token_id": stops, "pad_token_id": stops[0]} if stops else {}),
             logits_processor=[note_likeliest],
-            return_dict_in_generate=False,
+            output_logits=forces_tokens,
+            return_dict_in_generate=True,
         )
-    written, scores = sequences[:, -len(steps) :].tolist(), torch.stack(steps, 1).tolist()
+    if forces_tokens:  # as BART does; to `note_likeliest`, such a token looks certain
+        steps = model.compute_transition_scores(result.sequences, result.logits, normalize_logits=True).unbind(1)
+    written, scores = result.sequences[:, -len(steps) :].tolist(), torch.stack(steps, 1).tolist()
     lengths = [next((at + 1 for at, id in enumerate(ids) if id in stops), len(ids)) for ids in written]
-    return [ids[:n] for ids, n in zip(written, lengths, strict=True)], [
-        sum(own[:n]) for own, n in zip(scores, lengths, strict=True)
-    ]
+    totals = [sum(of_steps[:length]) for of_steps, length in zip(scores, lengths, strict=True)]
+    return [ids[:length] for ids, length in zip(written, lengths, strict=True)], totals

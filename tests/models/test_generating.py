@@ -3,6 +3,7 @@
 import copy
 
 import pytest
+import torch
 import transformers
 from transformers import AutoModelForSeq2SeqLM, DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
@@ -97,6 +98,16 @@ def test_a_checkpoints_own_settings_do_not_steer_the_answer(trained, setting):
     project, model = trained[0], copy.deepcopy(trained[1])
     model.generation_config.update(**setting)
     assert [answer.text for answer in chunker.predict(project.output, model)] == [REPEATED, LONG, "Yes"]
+
+
+@pytest.mark.parametrize("forced", [{}, {"forced_bos_token_id": 5}])
+def test_a_score_is_the_models_own_log_probability_also_of_a_forced_token(trained, forced):
+    project, model = trained[0], copy.deepcopy(trained[1]).eval()
+    model.generation_config.update(**forced)
+    ids = torch.tensor([chunker.open(project.output)[2]["input_ids"]])
+    written = model.generate(ids, max_new_tokens=64)[:, 1:].contiguous()
+    expected = -model(ids, labels=written).loss.item() * written.shape[1]
+    assert list(chunker.predict(project.output, model))[2].score == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("joins", [True, False])

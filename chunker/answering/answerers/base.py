@@ -95,7 +95,6 @@ class Answerer(ABC):
                 null_score=null.score,
                 candidates=candidates,
                 probability=best.probability,
-                ambiguous=best.ambiguous,
                 spans=spans,
                 max_answer_tokens=self.max_answer_tokens,
             )

@@ -2,6 +2,7 @@
 
 from typing import Any, NoReturn
 
+from chunker.answering import models
 from chunker.answering.answerers.base import Verdict, without_overlap
 from chunker.answering.answerers.text import TextAnswerer, null_of
 from chunker.answering.answers import Candidate
@@ -11,8 +12,11 @@ from chunker.loading.collator import collator_for
 
 class ChatAnswerer(TextAnswerer):
     model_class = "AutoModelForCausalLM"
-    is_encoder_decoder = False
-    fitting_models = "a decoder-only model, such as Llama or Qwen"
+
+    def check_model(self, model: Any) -> None:
+        if not hasattr(model, "generate") or models.is_encoder_decoder(model):
+            raise ValueError(f"{self.selection} has chat windows, so it needs a decoder-only model, such as Llama")
+        super().check_model(model)
 
     def batch(self, rows: Array, model: Any) -> dict[str, Any]:
         """The prompts alone, padded on the left, since a model writes on from the right edge."""

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -24,14 +24,13 @@ class TextAnswerer(Answerer):
 
     model_class = "AutoModelForSeq2SeqLM"
     needs_null_threshold = False
-    is_encoder_decoder: ClassVar[bool] = True
-    fitting_models: ClassVar[str] = "a model that generates, such as T5, BART or LED"
 
     def check_model(self, model: Any) -> None:
         super().check_model(model)
-        if not hasattr(model, "generate") or models.is_encoder_decoder(model) not in (None, self.is_encoder_decoder):
-            target = self.selection.source.config.labels.target
-            raise ValueError(f"{self.selection} has {target} targets, so it needs {self.fitting_models}")
+        if not hasattr(model, "generate"):
+            raise ValueError(
+                f"{self.selection} has text targets, so it needs a model that generates, such as T5, BART or LED"
+            )
 
     def read(self, model: Any, rows: Array) -> list[Candidate]:
         source = self.selection.source

@@ -1,9 +1,15 @@
 """Written answers get their place."""
 
+import numpy as np
 import pytest
 
+import chunker
+from chunker.answering.answerers import answerer_for
 from chunker.answering.replies import place_reply
+from chunker.loading.windows import selection_of
 from chunker.windows.passages import Span
+from tests.chat import CHAT
+from tests.support import FERRY, row
 
 TEXT = 'The "Havørn" left\r\n  Bergen (at noon). Die Straße: no answer came to the ferry.'
 PASSAGE = Span(TEXT, 100, 100 + len(TEXT))
@@ -30,11 +36,10 @@ def placed(reply):
 def test_a_quote_gets_the_contexts_own_characters(reply, text):
     found = placed(reply)
     assert (found.text, found.start, found.end) == (text, 100 + TEXT.index(text), 100 + TEXT.index(text) + len(text))
-    assert not found.ambiguous
 
 
-def test_a_quote_that_is_there_twice_is_the_first_and_ambiguous():
-    assert (placed("THE").start, placed("THE").ambiguous) == (100, True)
+def test_a_quote_that_is_there_twice_is_the_first():
+    assert placed("THE").start == 100
 
 
 @pytest.mark.parametrize("reply", ["Bergen at noon", "Bergn", "It left Bergen", ".*", '""'])
@@ -45,3 +50,25 @@ def test_anything_else_stays_as_it_was_written(reply):
 @pytest.mark.parametrize("reply", ["NO ANSWER", "No answer.", '"NO ANSWER"', " \n", "<think>Cut off in Bergen"])
 def test_no_answer_is_not_looked_for(reply):
     assert (placed(reply).text, placed(reply).start) == ("", None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "start"),
+    [("No", None), ("Yes", None), ("19", 28), ("rooms", 31), ("Novem", 3), ("None", 47), ("none", None), ("北京", 63)],
+)
+def test_whole_words_come_first_and_a_short_reply_must_be_one(reply, start):
+    text = "In November 1931, Bedrooms: 19 rooms for eyes. None of them. 他在北京住"
+    assert place_reply(reply, 0, Span(text, 0, len(text)), "none").start == start
+
+
+def test_in_a_chat_a_quote_ranks_before_a_likelier_text_that_is_not_in_its_window(project):
+    project.run([row(FERRY), row(FERRY)], **CHAT)
+    passages, scores = list(chunker.open(project.output).passages()), [-1.0, -5.0, -2.0, -3.0]
+    replies = zip(["At dawn", "at night", "Bergen", "Bergen"], scores, passages, strict=True)
+    readings = [place_reply(reply, score, each, "NO ANSWER") for reply, score, each in replies]
+    first, second = answerer_for(selection_of(project.output, None), "left", 20, None, None).answers(
+        np.arange(4), readings
+    )
+    assert [(each.text, each.start) for each in first.candidates] == [("at night", 54), ("At dawn", None)]
+    assert (first.text, first.spans) == ("at night", first.candidates[:1])
+    assert [each.start for each in second.spans] == [15, 47]

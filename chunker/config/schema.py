@@ -159,7 +159,7 @@ def _typed(value: JsonValue) -> JsonValue:
         return {name: _typed(inner) for name, inner in value.items()}
     if isinstance(value, list):
         return list(map(_typed, value))
-    is_literal = isinstance(value, str) and re.fullmatch(r"(?ai)true|false|-?(0|[1-9]\d*)(\.\d+)?", value)
+    is_literal = isinstance(value, str) and re.fullmatch(r"(?ai)true|false|-?(0|[1-9]\d*)(\.\d*[1-9])?", value)
     return json.loads(str(value).lower()) if is_literal else value
 
 

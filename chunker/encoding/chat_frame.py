@@ -21,11 +21,12 @@ _DEFAULT_MESSAGE = (
 )
 # A template that escapes these characters or changes their case would do so to the data too.
 _STAND_INS = {name: f"Stand-in <\"é\\&'\n{name}>x" for name in ("question", "context", "answer", "system", "next")}
-_TEXTS = re.compile(_STAND_INS["next"].replace("\\", "\\\\").replace("next", "(question|context)"))
+_ENDS_OF_THOUGHTS = ("</think>", "<channel|>")  # a prompt may close them, though earlier answers show none
+_TEXTS = re.compile(re.escape(_STAND_INS["next"]).replace("next", "(question|context)"))
 
 
 def template_of(spec: TokenizerSpec, config: Config) -> ChatTemplate:
-    if not spec.chat_template:
+    if spec.chat_template is None:
         raise ConfigError(
             "labels.target is chat, but this tokenizer has no chat template. Choose that of an instruction-tuned "
             "model, or set tokenizer.chat_template to a Jinja file."
@@ -36,26 +37,33 @@ def template_of(spec: TokenizerSpec, config: Config) -> ChatTemplate:
 def with_chat_frame(spec: TokenizerSpec, backend: Backend, config: Config) -> TokenizerSpec:
     """Also makes the backend keep the template's markers as text where the data has them."""
     template, message, system = template_of(spec, config), _message(config, backend), config.windows.system
-    asking = conversation(system, "".join(_STAND_INS[part] if at % 2 else part for at, part in enumerate(message)))
-    prompt = template.render(asking)
+    user = "".join(_STAND_INS[part] if at % 2 else part for at, part in enumerate(message))
+    prompt = template.render(conversation(system, user))
     if sorted(_TEXTS.findall(prompt)) != ["context", "question"]:
         raise unfit("does not show a user's message once and unchanged")
-    if system and _STAND_INS["system"] not in template.render(conversation(_STAND_INS["system"], "Hello")):
+    end_ids = _learn_turns(template, spec, backend, config)
+    spec = spec.model_copy(update={"template": tuple(_slots(prompt, backend)), "message": message, "end_ids": end_ids})
+    _warn_if_parts_join_otherwise(template, spec, backend, config)
+    return spec
+
+
+def _learn_turns(template: ChatTemplate, spec: TokenizerSpec, backend: Backend, config: Config) -> tuple[int, ...]:
+    """Makes the markers special, and gives those that end an answer. A token in the config's own words is no marker."""
+    asking = conversation(config.windows.system and _STAND_INS["system"], _STAND_INS["question"])
+    answered, prompt = [*asking, {"role": "assistant", "content": _STAND_INS["answer"]}], template.render(asking)
+    if config.windows.system and _STAND_INS["system"] not in prompt:
         raise unfit("leaves out a system message, or changes it", may_be_system=True)
-    answered = [*asking, {"role": "assistant", "content": _STAND_INS["answer"]}]
     before, answer, after = template.render(answered).partition(_STAND_INS["answer"])
     if not answer:
         raise unfit("does not show the assistant's message unchanged")
+    _warn_if_answers_start_otherwise(prompt, before, config, spec)
 
     markers = {token.content: token.id for token in backend.added_tokens() if token.content.strip()}
     if not _markers_in(after, markers):  # as GLM's, where the next turn's start is the end of this one
         after = _up_to_next_turn(template, answered)
-    end_ids = _end_of_turn(after, _TEXTS.split(prompt)[-1], markers) or _end_of_text(after, spec, backend)
-    backend.make_special(_markers_in(prompt + before + after, markers))
-    spec = spec.model_copy(update={"template": tuple(_slots(prompt, backend)), "message": message, "end_ids": end_ids})
-    _warn_if_answers_start_otherwise(prompt, before, config, spec)
-    _warn_if_parts_join_otherwise(template, spec, backend, config)
-    return spec
+    of_other_turns = [each for each in _markers_in(spec.chat_template or "", markers) if each.startswith(("<", "["))]
+    backend.make_special([*_markers_in(prompt + before + after, markers), *of_other_turns])
+    return _end_of_turn(after, _TEXTS.split(prompt)[-1], markers) or _end_of_text(after, spec, backend)
 
 
 def _message(config: Config, backend: Backend) -> tuple[str, ...]:
@@ -118,7 +126,7 @@ def _warn_if_answers_start_otherwise(prompt: str, before_answer: str, config: Co
             "this model may think before it answers, which uses up labels.max_target_tokens, and the labels hold no "
             "thoughts. To turn that off, set tokenizer.chat_variables: {enable_thinking: false}"
         )
-    elif ours != theirs and not ours.endswith(("</think>", "<channel|>")):
+    elif ours != theirs and not ours.endswith(_ENDS_OF_THOUGHTS):
         warn(
             f"the chat template's prompt ends in {quote(ours[-40:])}, but its answers follow {quote(theirs[-40:])}. "
             "Ours follow the prompt, so the model needs fine-tuning, or another tokenizer.chat_template"

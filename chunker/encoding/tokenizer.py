@@ -103,6 +103,12 @@ def tokenizer_warnings(limit: int | None, spec: TokenizerSpec, config: Config) -
             "this tokenizer puts nothing between question and context. To mark the boundary, set "
             'windows.template, such as "question: {question} context: {context}"'
         )
+    words = f"{config.windows.template} {config.windows.system}"
+    if config.is_chat and config.windows.template and not config.labels.no_answer_text and "NO ANSWER" not in words:
+        yield (
+            "windows.template does not tell the model to write NO ANSWER where there is none. Add that, or set "
+            "labels.no_answer_text to the words that it asks for"
+        )
     of_chat = {"windows.system": config.windows.system, "tokenizer.chat_variables": config.tokenizer.chat_variables}
     for key, value in (of_chat | {"tokenizer.chat_template": config.tokenizer.chat_template}).items():
         if value and not config.is_chat:

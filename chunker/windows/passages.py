@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,7 +93,7 @@ def offsets_of(source: WindowSource, rows: Array) -> list[Array]:
     indices, numbers, begin, stop, length = read.values()
     # Format 1 has no other record of a question's length.
     rooms = source.target.room(source.spec) - (length - (stop - begin) - source.spec.fixed_tokens)
-    of_sample = lru_cache(1)(partial(_fresh_offsets, source))
+    of_sample = cache(partial(_fresh_offsets, source))
     return [of_sample(index, room)[number] for index, room, number in zip(indices, rooms, numbers, strict=True)]
 
 

@@ -35,8 +35,10 @@ class Room:
         if (for_answer := self.setup.target.answer_room) > shortfall + len(self.setup.spec.end_ids):
             remedies.append(f"lower labels.max_target_tokens to {for_answer - shortfall} or less")
         too_few = f", which is not more than the stride of {self._overlap}" if self._overlap else ""
+        fixed = self.setup.spec.fixed_tokens
+        beside = f", beside {fixed} for the prompt's words and {for_answer} for the answer," if for_answer else ""
         return Problem(
             "question leaves no room",
-            f"its question of {question} tokens leaves room for {max(room, 0)} context tokens{too_few}; "
+            f"its question of {question} tokens{beside} leaves room for {max(room, 0)} context tokens{too_few}; "
             f"{', or '.join(remedies)}",
         )

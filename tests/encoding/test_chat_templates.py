@@ -7,7 +7,7 @@ import pytest
 
 import chunker
 from tests.chat import CHAT, CHATML, TURNS, text_of
-from tests.support import BERT, GPT2, SMOLLM, row, tokenizer_folder
+from tests.support import BERT, GPT2, ROBERTA, SMOLLM, row, tokenizer_folder
 
 
 @pytest.fixture
@@ -39,8 +39,8 @@ def test_a_template_saved_on_windows_is_the_same_template(chat):
 
 def test_it_gets_typed_variables_the_special_tokens_and_a_fixed_date(chat):
     start = "{{ eos_token }}{{ strftime_now('%d %b %Y') }} {{ 'on' if flag else 'off' }} {{ n + 1 }} {{ to | tojson }} "
-    text = window_with(chat, start + CHATML, chat_variables={"flag": False, "n": 2, "to": ["Tromsø"]})
-    assert text.startswith('<|im_end|>26 Jul 2024 off 3 ["Tromsø"] <|im_start|>')
+    text = window_with(chat, start + CHATML, chat_variables={"flag": False, "n": 2, "to": ["Tromsø", "3.10"]})
+    assert text.startswith('<|im_end|>26 Jul 2024 off 3 ["Tromsø", "3.10"] <|im_start|>')
 
 
 @pytest.mark.parametrize(
@@ -50,6 +50,7 @@ def test_it_gets_typed_variables_the_special_tokens_and_a_fixed_date(chat):
         ("{{ raise_exception('Images only') }}", r"fails on a plain conversation \(Images only\).*windows\.system"),
         ("{{ ''.__class__.__mro__[1] }}" + CHATML, "unsafe"),
         ("{{ messages.pop() }}" + CHATML, "unsafe"),
+        ("", "does not show a user's message once and unchanged"),
         ("Hello", "does not show a user's message once and unchanged"),
         (CHATML + CHATML, "does not show a user's message once and unchanged"),
         (CHATML.replace("m.content", "m.content | tojson"), "does not show a user's message once and unchanged"),
@@ -100,6 +101,14 @@ def test_a_marker_that_is_not_special_still_stays_text_in_the_data(chat):
     chat.write("own.jinja", CHATML.replace("<|im_start|>", "<turn>"))
     (window,) = chat.chunk([row("a <turn> b")], folder, tokenizer={"chat_template": "own.jinja"})
     assert window["input_ids"].count(49152) == 3
+    chat.write("own.jinja", "{{ '<turn>' if tools }}" + CHATML)
+    assert 49152 not in chat.chunk()[0]["input_ids"]
+
+
+def test_an_added_token_is_matched_in_the_data_though_the_system_message_names_it(chat):
+    added = {"special_tokens": {"additional_special_tokens": ["[ROW]"]}}
+    (window,) = chat.chunk([row("a [ROW] b")], tokenizer=added, windows={"system": "Rows start with [ROW]."})
+    assert window["input_ids"].count(49152) == 2
 
 
 @pytest.mark.parametrize(
@@ -113,3 +122,10 @@ def test_a_chat_key_without_the_chat_target_is_a_warning(project, settings):
 def test_a_text_target_for_a_decoder_is_a_warning_that_names_chat(project):
     with pytest.warns(chunker.ChunkerWarning, match=r"set labels\.target: chat"):
         project.run([row()], SMOLLM, labels={"target": "text"})
+
+
+def test_there_is_one_bos_though_both_the_tokenizer_and_the_template_add_it(chat):
+    chat.configure(name=ROBERTA)
+    text = window_with(chat, "{{ bos_token }}{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}")
+    assert text.startswith("<s>Quote.</s>Passage")
+    assert text.endswith("NO ANSWER</s>Oslo</s>")

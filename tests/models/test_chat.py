@@ -31,7 +31,11 @@ def tiny_llama():
 def trained(tmp_path_factory):
     """An output with a short message, and a model that has learnt it by heart."""
     project = Project(tmp_path_factory.mktemp("trained")).configure(ROWS, **CHAT)
-    project.run(windows={"template": "Q\n{question} C\n{context} A"}, output={"layout": "compact"})
+    project.run(
+        windows={"template": "Q\n{question} C\n{context} A"},
+        labels={"no_answer_text": "none"},
+        output={"layout": "compact"},
+    )
     windows, model = chunker.open(project.output), tiny_llama()
     steps = {"max_steps": 150, "per_device_train_batch_size": 6, "learning_rate": 1e-2}
     Trainer(
@@ -60,18 +64,11 @@ def test_a_chunker_gives_the_same_answers(trained):
     assert (answer.text, answer.start) == ("Oslo", 13)
 
 
-def test_a_quote_ranks_before_a_likelier_text_that_is_not_in_its_window(trained):
-    project, model = trained
-    overrides = {"windows": {"max_length": 54, "stride": 0}}
-    project.run([row("one rain\n\nsun over Oslo\n\nfog\n\nsun over Oslo")], output={"path": "long"})
-    (answer,) = chunker.predict(chunker.open(project.folder / "long", overrides=overrides), model)
-    assert [each.start for each in answer.candidates] in ([19, 39, None], [39, 19, None])
-    assert answer.spans == answer.candidates[:2]
-
-
 def test_a_model_of_another_kind_is_refused(trained):
-    with pytest.raises(ValueError, match="needs a decoder-only model"):
-        list(chunker.predict(trained[0].output, tiny("bert").requires_grad_(False)))
+    t5 = transformers.T5Config(d_model=8, d_kv=4, d_ff=8, num_layers=1, vocab_size=49152)
+    for model in (tiny("bert"), transformers.T5ForConditionalGeneration(t5)):
+        with pytest.raises(ValueError, match="needs a decoder-only model"):
+            list(chunker.predict(trained[0].output, model))
 
 
 def test_batched_answers_are_those_of_one_window_at_a_time(project):

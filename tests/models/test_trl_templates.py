@@ -46,11 +46,23 @@ def test_a_window_is_what_transformers_renders_and_ends_its_turn(project, path, 
     decode = Tokenizer.from_file(str(project.output / "tokenizer/tokenizer.json")).decode
     assert decode(ids[:length], skip_special_tokens=False) == render(passage.messages, add_generation_prompt=True)
 
-    longer = [*passage.messages, {"role": "assistant", "content": "At dawn"}, {"role": "user", "content": "Why?"}]
-    between = render(longer).partition("At dawn")[2].partition("Why?")[0]
-    end = decode(ids[length:], skip_special_tokens=False).removeprefix("At dawn")
-    assert end
-    assert end in between or end in render(longer[:-1]).partition("At dawn")[2] or end == smollm().eos_token
+    answered = [*passage.messages, {"role": "assistant", "content": "At dawn"}]
+    after = render(answered).partition("At dawn")[2] + render([*answered, *passage.messages]).partition("At dawn")[2]
+    first_marker = MARKER.search(after)
+    reply = decode(ids[length:], skip_special_tokens=False)
+    assert reply.startswith(f"At dawn{first_marker[0] if first_marker else smollm().eos_token}")
+
+
+@pytest.mark.parametrize(
+    ("name", "end"),
+    [("llama3_1", "<|eot_id|>"), ("gemma3", "<end_of_turn>"), ("phi3", "<|end|>"), ("glm4moe", "<|user|>")],
+)
+def test_the_ids_of_well_known_templates(project, name, end):
+    (window,) = chunk_with(project, TEMPLATES[0].with_stem(name))
+    (passage,) = chunker.open(project.output).passages()
+    saved = AutoTokenizer.from_pretrained(project.output / "tokenizer")
+    prompt = saved.apply_chat_template(passage.messages, add_generation_prompt=True, enable_thinking=False)
+    assert window["input_ids"] == prompt["input_ids"] + saved.encode(f"At dawn{end}", add_special_tokens=False)
 
 
 @pytest.mark.parametrize("path", FOR_IMAGES, ids=lambda path: path.stem)

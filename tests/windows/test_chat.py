@@ -44,8 +44,21 @@ def test_a_row_has_the_same_prompts_without_its_answers(either):
 
 def test_a_long_answer_is_cut_and_counted_and_still_ends_its_turn(project):
     project.configure([row(FERRY, ("came back to", 34))], **CHAT)
-    assert project.run(labels={"max_target_tokens": 3}, windows={"max_length": 200})["cut_targets"] == 1
+    assert (
+        project.run(labels={"max_target_tokens": 3, "no_answer_text": "none"}, windows={"max_length": 200})[
+            "cut_targets"
+        ]
+        == 1
+    )
     assert replies(project.windows()) == ["came back<|im_end|>"]
+
+
+def test_the_words_for_no_answer_are_never_cut_and_must_be_asked_for(project):
+    project.configure([NIGHT], **CHAT)
+    with pytest.warns(chunker.ChunkerWarning, match="does not tell the model to write NO ANSWER"):
+        project.run(windows={"template": "Q\n{question} C\n{context} or NONE"})
+    with pytest.raises(chunker.ConfigError, match="'NO ANSWER' and the end of its turn take 5 tokens"):
+        project.run(labels={"max_target_tokens": 4})
 
 
 def test_markers_in_the_data_stay_text(project):
@@ -58,7 +71,9 @@ def test_markers_in_the_data_stay_text(project):
 
 
 def test_too_little_room_names_what_is_set_aside_for_the_answer(project):
-    with pytest.raises(chunker.DataError, match=r"lower labels\.max_target_tokens to \d+ or less"):
+    with pytest.raises(
+        chunker.DataError, match=r"and 60 for the answer.*lower labels\.max_target_tokens to \d+ or less"
+    ):
         project.configure([NIGHT], **CHAT).run(labels={"max_target_tokens": 60})
 
 
@@ -80,6 +95,12 @@ def test_labels_are_padded_on_the_side_of_the_ids(either, side):
         assert batch["attention_mask"].sum(1).tolist() == windows.column("length").tolist()
 
 
+def test_labels_on_the_prompt_too_are_padded_with_the_ids():
+    items = [{"input_ids": [5, 6, 7], "labels": [5, 6, 7]}, {"input_ids": [8, 9], "labels": [-100, 9]}]
+    batch = chunker.Collator(pad_token_id=0, padding_side="left", return_tensors="np")(items)
+    assert batch["labels"].tolist() == [[5, 6, 7], [-100, -100, 9]]
+
+
 def test_resample_draws_whole_chat_windows(either):
     either.run(ROWS, **CHAT)
     windows = chunker.open(either.output)
@@ -89,7 +110,8 @@ def test_resample_draws_whole_chat_windows(either):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"max_length": 150, "top_k": 2}, {"system": "Be brief"}, {"template": "Q\n{question} C\n{context} A"}]
+    "settings",
+    [{"max_length": 150, "top_k": 2}, {"system": "Be brief"}, {"template": "Q\n{question} C\n{context} NO ANSWER"}],
 )
 def test_a_compact_output_opens_at_other_settings(project, settings):
     project.run(ROWS, **CHAT, output={"layout": "compact"})

@@ -46,7 +46,7 @@ def test_a_window_id_depends_only_on_what_a_model_is_shown(project, settings):
     assert ids(row("Other"), row(FERRY, id="b"), row(FERRY), output={"layout": "compact"})[1:] == own * 2
     assert ids(input={"columns": {"answers": None}})[1:] == own * 2
     assert not {*own} & {*ids(row(FERRY, question="Which two?"))}
-    assert not {*own} & {*ids(row(FERRY), windows={"template": "Q\n{question} C\n{context} A"})}
+    assert not {*own} & {*ids(row(FERRY), windows={"template": "Q\n{question} C\n{context} NO ANSWER"})}
 
 
 def test_messages_tokenize_to_the_prompt(either):

@@ -91,7 +91,7 @@ LABEL_VALUES = {
     "max_target_tokens": [None, 3, 6],
 }
 CHAT_WINDOW_VALUES = {"max_length": [52, 57, 64], "template": TEMPLATES, "system": ["Quote.", "Be brief"]}
-CHAT_LABEL_VALUES = {"target": ["chat"], "no_answer_text": ["none", "it has no answer"], "max_target_tokens": [2, 6]}
+CHAT_LABEL_VALUES = {"target": ["chat"], "no_answer_text": ["none", "no"], "max_target_tokens": [2, 6]}
 QUICK_SEEDS = {BERT: 12, T5: 6, ROBERTA: 3, GPT2: 2, SMOLLM: 4}  # fewer for those that load slowly
 
 

@@ -10,6 +10,8 @@ from chunker.arrays import Array, Ragged, ranges
 from chunker.encoding.backend import Backend
 from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import Tokenizer
+from chunker.errors import ConfigError
+from chunker.text import quote
 from chunker.windows.targets.base import IGNORED_LABEL, WindowsToLabel
 from chunker.windows.targets.text import TextTarget
 
@@ -21,7 +23,13 @@ class ChatTarget(TextTarget):
     def complete(self, spec: TokenizerSpec, backend: Backend) -> TokenizerSpec:
         from chunker.encoding.chat_frame import with_chat_frame  # only chat pays for importing Jinja
 
-        return self._with_no_answer(with_chat_frame(spec, backend, self.config), backend)
+        spec = with_chat_frame(spec, backend, self.config)
+        if (needed := len(backend.encode(self.config.no_answer_text)[0]) + len(spec.end_ids)) > self.answer_room:
+            raise ConfigError(
+                f"labels.max_target_tokens is {self.answer_room}, but {quote(self.config.no_answer_text)} and the end "
+                f"of its turn take {needed} tokens; raise it, or shorten labels.no_answer_text"
+            )
+        return self._with_no_answer(spec, backend)
 
     def _specials(self, spec: TokenizerSpec, backend: Backend) -> tuple[list[int], list[int]]:
         return [], list(spec.end_ids)

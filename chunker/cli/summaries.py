@@ -9,7 +9,7 @@ from chunker.text import count, listing, loss, size
 _WORTHWHILE_SAVING = 3  # times smaller
 _ANSWER_COUNTS = (
     ("unused", "unused_answers", "behind another in every window; see labels.answers"),
-    ("widened", "widened_answers", "that start or end inside a token"),
+    ("widened", "widened_answers", "starting or ending inside a token"),
     ("free", "free_answers", "without a place, given to every window"),
     ("cut", "cut_targets", "longer than max_target_tokens"),
     ("unknown", "unknown_targets", "that the tokenizer cannot write"),

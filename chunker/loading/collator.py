@@ -152,7 +152,7 @@ def _pad(collator: Collator, columns: dict[str, Any]) -> dict[str, Any]:
         elif not isinstance(column, Ragged):
             batch[name] = column
         else:
-            as_ids = rule == "as_ids" or _masks_a_prompt(column, lengths)
+            as_ids = rule == "as_ids" or _repeats_ids(column, columns["input_ids"])
             places = real if as_ids else _real_places(column.lengths, column.lengths.max())
             batch[name] = _filled(column.values, places, fill.get(name, IGNORED_LABEL))
     if "attention_mask" not in batch:  # it goes after the other inputs, and before the labels
@@ -161,9 +161,10 @@ def _pad(collator: Collator, columns: dict[str, Any]) -> dict[str, Any]:
     return as_tensors(batch) if collator.return_tensors == "pt" else batch
 
 
-def _masks_a_prompt(labels: Ragged, lengths: Array) -> bool:
-    """Whether these are a chat's labels. Nothing else can tell, since Trainer passes on only what a model takes."""
-    return bool(np.array_equal(labels.lengths, lengths) and (labels.values[:1] == IGNORED_LABEL).any())
+def _repeats_ids(labels: Ragged, ids: Ragged) -> bool:
+    """As a chat's labels do. Nothing else can tell them, since Trainer passes on only what a model takes."""
+    is_as_long = np.array_equal(labels.lengths, ids.lengths)
+    return is_as_long and bool(((labels.values == ids.values) | (labels.values == IGNORED_LABEL)).all())
 
 
 def _real_places(lengths: Array, width: int) -> Array:

@@ -1,6 +1,7 @@
 """The only module that touches the `tokenizers` library, whose API changes between releases."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -25,7 +26,8 @@ class Backend:
 
     def __init__(self, definition: bytes, match_special_text: bool) -> None:
         try:
-            inner = tokenizers.Tokenizer.from_str(definition.decode("utf-8-sig"))
+            # As a string, a large vocabulary would take four times the memory.
+            inner = tokenizers.Tokenizer.from_buffer(definition.removeprefix(BOM_UTF8))
         except Exception as error:  # the library raises nothing narrower
             raise ConfigError(
                 f"tokenizer.name: not a tokenizer.json that tokenizers {tokenizers.__version__} can read ({error}). "
@@ -55,7 +57,7 @@ class Backend:
         del options["id"]
         add = self._inner.add_special_tokens if token.special else self._inner.add_tokens
         add([tokenizers.AddedToken(**options)])
-        vars(self).pop("_trimmed_tokens", None)
+        self._forget()
 
     def add_matched(self, contents: Sequence[str]) -> None:
         """As tokens that are not special, because special ones are split when they are written in the data."""
@@ -74,7 +76,11 @@ class Backend:
     def _rebuild(self) -> None:
         self._inner = tokenizers.Tokenizer.from_str(self._inner.to_str())
         self._inner.encode_special_tokens = not self.match_special_text
-        vars(self).pop("_trimmed_tokens", None)
+        self._forget()
+
+    def _forget(self) -> None:
+        for name in ("_trimmed_tokens", "_added_tokens"):
+            vars(self).pop(name, None)
 
     def encode(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         try:
@@ -148,6 +154,11 @@ class Backend:
         return [] if component is None else flat(json.loads(component.__getstate__()))
 
     def added_tokens(self) -> list[AddedToken]:
+        return list(self._added_tokens)
+
+    @cached_property
+    def _added_tokens(self) -> list[AddedToken]:
+        """Gemma has thousands."""
         tokens = sorted(self._inner.get_added_tokens_decoder().items())
         return [AddedToken(id, *(getattr(token, name) for name in AddedToken._fields[1:])) for id, token in tokens]
 

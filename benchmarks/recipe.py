@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -17,15 +18,20 @@ RECIPE_BATCH = 16
 def recipe(source: str, tokenizer_folder: str, output: str) -> None:
     """`datasets.map` over a `transformers` tokenizer: windows, offsets, ids, and labels for the first answer."""
     os.environ["TRANSFORMERS_VERBOSITY"] = "error"
-    import datasets
     from transformers import AutoTokenizer
+
+    map_file(source, partial(_to_windows, AutoTokenizer.from_pretrained(tokenizer_folder)), output)
+
+
+def map_file(source: str, to_windows: Callable[..., Any], output: str) -> None:
+    import datasets
 
     datasets.disable_progress_bars()
     with tempfile.TemporaryDirectory(dir=Path(output).parent) as cache:
         builder = "parquet" if source.endswith(".parquet") else "json"
         dataset = datasets.load_dataset(builder, data_files=source, cache_dir=cache)["train"]
         dataset.map(
-            partial(_to_windows, AutoTokenizer.from_pretrained(tokenizer_folder)),
+            to_windows,
             batched=True,
             batch_size=RECIPE_BATCH,
             num_proc=len(os.sched_getaffinity(0)),

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from chunker.config.schema import PLACEHOLDER, Config
 from chunker.encoding.backend import Backend
 from chunker.encoding.chat_template import ChatTemplate, Messages, unfit
-from chunker.encoding.messages import Prompter, conversation, starts_with_space
-from chunker.encoding.spec import Slot, TokenizerSpec
+from chunker.encoding.messages import Prompter, conversation, filled, starts_with_space
+from chunker.encoding.spec import Slot, TokenizerSpec, worded_slots
 from chunker.errors import ConfigError, warn
 from chunker.text import quote
 
@@ -37,8 +37,7 @@ def template_of(spec: TokenizerSpec, config: Config) -> ChatTemplate:
 def with_chat_frame(spec: TokenizerSpec, backend: Backend, config: Config) -> TokenizerSpec:
     """Also makes the backend keep the template's markers as text where the data has them."""
     template, message, system = template_of(spec, config), _message(config, backend), config.windows.system
-    user = "".join(_STAND_INS[part] if at % 2 else part for at, part in enumerate(message))
-    prompt = template.render(conversation(system, user))
+    prompt = template.render(conversation(system, filled(message, _STAND_INS)))
     if sorted(_TEXTS.findall(prompt)) != ["context", "question"]:
         raise unfit("does not show a user's message once and unchanged")
     end_ids = _learn_turns(template, spec, backend, config)
@@ -76,12 +75,9 @@ def _message(config: Config, backend: Backend) -> tuple[str, ...]:
 
 
 def _slots(prompt: str, backend: Backend) -> Iterator[Slot]:
-    for at, part in enumerate(_TEXTS.split(prompt)):
-        if at % 2:
-            yield Slot.model_validate({"holds": part, "type_id": 0})
-        else:
-            ids = _ids_after_text(part, backend) if at else backend.encode_with_specials(part)
-            yield from (Slot(holds="word", type_id=0, token_id=id) for id in ids)
+    parts = _TEXTS.split(prompt)
+    words = [backend.encode_with_specials(parts[0]), *(_ids_after_text(part, backend) for part in parts[2::2])]
+    return worded_slots(words, parts[1::2], type_id=0)
 
 
 def _ids_after_text(words: str, backend: Backend) -> list[int]:

@@ -11,6 +11,11 @@ def conversation(system: str | None, user: str) -> list[dict[str, str]]:
     return [*([{"role": "system", "content": system}] if system else []), {"role": "user", "content": user}]
 
 
+def filled(message: tuple[str, ...], texts: dict[str, str]) -> str:
+    """Every second part of a message is the name of a text."""
+    return "".join(texts[part] if at % 2 else part for at, part in enumerate(message))
+
+
 def starts_with_space(backend: Backend, id: int) -> bool:
     return (backend.token_of(id) or "").startswith(("Ġ", "▁"))
 
@@ -25,8 +30,7 @@ class Prompter:
     def messages(self, question: str, passage: str, first_id: int) -> list[dict[str, str]]:
         """`first_id` is the passage's first token."""
         texts = {"question": self._question(question), "context": self._spaced(passage, first_id)}
-        user = "".join(texts[part] if at % 2 else part for at, part in enumerate(self._message))
-        return conversation(self._settings.system, user)
+        return conversation(self._settings.system, filled(self._message, texts))
 
     def _as_asked(self, question: str) -> str:
         question, limit = question.encode().rstrip().decode(), self._settings.max_question_tokens

@@ -1,5 +1,7 @@
 """What windows and padding need to know about a tokenizer, worked out once and stored with the output."""
 
+from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any, Literal
 
 import numpy as np
@@ -147,14 +149,17 @@ def make_slots(backend: Backend, roles: dict[str, str], windows: WindowSettings)
     adds_space = backend.encode("a")[0] * 2 == backend.encode("a a")[0]
     slots = _frame(backend, ["context"], cls_token)
     at = next(at for at, slot in enumerate(slots) if slot.holds == "context")
-    type_id, inner = slots[at].type_id, []
-    for number, part in enumerate(PLACEHOLDER.split(windows.template)):
-        if number % 2:
-            inner.append(Slot.model_validate({"holds": part, "type_id": type_id}))
-        else:
-            ids = backend.encode_with_specials(part.removesuffix(" ") if adds_space else part)
-            inner += [Slot(holds="word", type_id=type_id, token_id=id) for id in ids]
-    return (*slots[:at], *inner, *slots[at + 1 :])
+    parts = PLACEHOLDER.split(windows.template)
+    words = [backend.encode_with_specials(part.removesuffix(" ") if adds_space else part) for part in parts[::2]]
+    return (*slots[:at], *worded_slots(words, parts[1::2], slots[at].type_id), *slots[at + 1 :])
+
+
+def worded_slots(words: list[list[int]], texts: list[str], type_id: int) -> Iterator[Slot]:
+    """`words` has the ids before, between and after the texts with these names."""
+    for ids, text in zip_longest(words, texts):
+        yield from (Slot(holds="word", type_id=type_id, token_id=id) for id in ids)
+        if text:
+            yield Slot.model_validate({"holds": text, "type_id": type_id})
 
 
 def single_text_ids(backend: Backend) -> tuple[list[int], list[int]]:

@@ -125,17 +125,11 @@ class WindowSource(ABC):
 
     def about_samples(self, indices: Array) -> Iterator[dict[str, Any]]:
         """What a passage and an answer tell of their sample."""
-        kept = self.kept_schema.names
-        names = ["example_id", "question", "document_id", *(KEPT + name for name in kept)]
-        for id, question, document, *own in zip(
-            *(self.samples.take(n, indices).to_pylist() for n in names), strict=True
-        ):
-            yield {
-                "example_id": id,
-                "question": question,
-                "document_id": document,
-                "kept": dict(zip(kept, own, strict=True)),
-            }
+        own = {name: self.samples.take(name, indices).to_pylist() for name in ("example_id", "question", "document_id")}
+        kept = {name: self.of_samples(name, indices).to_pylist() for name in self.kept_schema.names}
+        for at in range(len(indices)):
+            about = {name: values[at] for name, values in own.items()}
+            yield about | {"kept": {name: values[at] for name, values in kept.items()}}
 
     def stored_name(self, name: str) -> str:
         """The name of such a column in `Samples`."""

@@ -129,7 +129,7 @@ def generate(
             **_GREEDY,
             **{name: None for name in _STEERING if getattr(settings, name, None) is not None},
             **({"eos_token_id": stops, "pad_token_id": stops[0]} if stops else {}),
-            logits_processor=[note_likeliest],
+            logits_processor=[] if forces_tokens else [note_likeliest],
             output_logits=forces_tokens,
             return_dict_in_generate=True,
         )

@@ -18,9 +18,9 @@ def place_reply(reply: str, score: float, passage: Span, no_answer: str) -> Cand
     reply, probability = _THOUGHTS.sub("", reply).strip(), math.exp(score)
     if not reply or _declines(reply, no_answer, passage.text):
         return Candidate("", None, None, score, probability)
-    if not (places := _places(reply, passage.text)):
+    if not (place := _first_place(reply, passage.text)):
         return Candidate(reply, None, None, score, probability)
-    start, end = places[0]
+    start, end = place
     return Candidate(passage.text[start:end], passage.start + start, passage.start + end, score, probability)
 
 
@@ -34,12 +34,13 @@ def _declines(reply: str, no_answer: str, text: str) -> bool:
     return reply == no_answer or (written == meant != "" and reply not in text)
 
 
-def _places(reply: str, text: str) -> list[tuple[int, int]]:
-    words = _bare(reply)
-    exact = [match.span() for match in re.finditer(re.escape(reply), text)]
-    pattern = r"\s+".join(map(re.escape, words.split()))
-    alike = [match.span() for match in re.finditer(pattern, text, re.IGNORECASE)] if words else []
-    for spans in (exact, alike):
-        if whole := [span for span in spans if not any(is_inside_word(text, at) for at in span)]:
-            return whole
-    return (exact or alike) if len(words) >= _SHORTEST_PART else []
+def _first_place(reply: str, text: str) -> tuple[int, int] | None:
+    """Whole words come before parts of words, and then exact matches before those in another case or spacing."""
+    words, inside_word = _bare(reply), None
+    alike = r"(?i)" + r"\s+".join(map(re.escape, words.split()))
+    for pattern in [re.escape(reply), alike] if words else [re.escape(reply)]:
+        for match in re.finditer(pattern, text):
+            if not any(is_inside_word(text, at) for at in match.span()):
+                return match.span()
+            inside_word = inside_word or match.span()
+    return inside_word if len(words) >= _SHORTEST_PART else None

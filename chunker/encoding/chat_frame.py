@@ -1,6 +1,6 @@
 """The tokens that a chat template puts round a question, a passage and an answer.
 
-The template is rendered once, with stand-ins for those three, and what lies between them is tokenized.
+The template is rendered with stand-ins for those three, and what lies between them is tokenized.
 """
 
 import re
@@ -42,7 +42,8 @@ def with_chat_frame(spec: TokenizerSpec, backend: Backend, config: Config) -> To
         raise unfit("does not show a user's message once and unchanged")
     end_ids = _learn_turns(template, spec, backend, config)
     spec = spec.model_copy(update={"template": tuple(_slots(prompt, backend)), "message": message, "end_ids": end_ids})
-    _warn_if_parts_join_otherwise(template, spec, backend, config)
+    if config.windows.template:
+        _warn_if_parts_join_otherwise(template, spec, backend, config)
     return spec
 
 
@@ -136,7 +137,7 @@ def _warn_if_parts_join_otherwise(
     ids = {"question": backend.encode(question)[0], "context": backend.encode(passage)[0]}
     ours = [id for slot in spec.slots for id in ids.get(slot.holds, [slot.token_id])]
     messages = Prompter(spec, backend, config.windows).messages(question, passage, ids["context"][0])
-    if config.windows.template and ours != backend.encode_with_specials(template.render(messages)):
+    if ours != backend.encode_with_specials(template.render(messages)):
         warn(
             "with this windows.template, prompts have other ids than a server would make of the same messages. Space "
             r'it like "Passage:\n{context} \n\nQuestion:\n{question}"; `chunker check` counts those that still differ'

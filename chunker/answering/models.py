@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from chunker.errors import OutputError
 from chunker.loading.collator import INPUT_COLUMNS, TensorKind
 from chunker.loading.selection import Selection
 
-_USUAL_NEW_TOKENS = 64
 _GREEDY = {"num_beams": 1, "num_return_sequences": 1, "do_sample": False, "min_length": 0}
 # Settings of a checkpoint that would steer it away from its likeliest token.
 _STEERING = (
@@ -103,10 +102,14 @@ def span_logits(model: Any, batch: dict[str, Any]) -> tuple[Any, Any]:
     return result[0], result[1]
 
 
-def generate(
-    model: Any, batch: dict[str, Any], most_tokens: int | None, end_ids: Sequence[int]
-) -> tuple[list[list[int]], list[float]]:
-    """The ids that the model writes for each window, taking the likeliest each time, and their log probability.
+class Written(NamedTuple):
+    ids: list[int]
+    score: float  # the logarithm of their probability
+    cut_off: bool
+
+
+def generate(model: Any, batch: dict[str, Any], most_tokens: int, end_ids: Sequence[int]) -> Iterator[Written]:
+    """What the model writes for each window, taking the likeliest token each time.
 
     It stops at one of `end_ids`, or at an end token of its own.
     """
@@ -125,7 +128,7 @@ def generate(
     with _inference(model):
         result = model.generate(
             **_inputs(model, batch),
-            max_new_tokens=most_tokens or _USUAL_NEW_TOKENS,
+            max_new_tokens=most_tokens,
             **_GREEDY,
             **{name: None for name in _STEERING if getattr(settings, name, None) is not None},
             **({"eos_token_id": stops, "pad_token_id": stops[0]} if stops else {}),
@@ -135,7 +138,7 @@ def generate(
         )
     if forces_tokens:  # as BART does; to `note_likeliest`, such a token looks certain
         steps = model.compute_transition_scores(result.sequences, result.logits, normalize_logits=True).unbind(1)
-    written, scores = result.sequences[:, -len(steps) :].tolist(), torch.stack(steps, 1).tolist()
-    lengths = [next((at + 1 for at, id in enumerate(ids) if id in stops), len(ids)) for ids in written]
-    totals = [sum(of_steps[:length]) for of_steps, length in zip(scores, lengths, strict=True)]
-    return [ids[:length] for ids, length in zip(written, lengths, strict=True)], totals
+    for ids, scores in zip(result.sequences[:, -len(steps) :].tolist(), torch.stack(steps, 1).tolist(), strict=True):
+        length = next((at + 1 for at, id in enumerate(ids) if id in stops), len(ids))
+        has_ended = ids[length - 1] in stops and (length < most_tokens or settings.forced_eos_token_id is None)
+        yield Written(ids[:length], sum(scores[:length]), not has_ended)

@@ -88,7 +88,8 @@ def read_block(
     order, readings = np.argsort(-lengths, kind="stable"), dict[int, Any]()
     kinds = np.split(order, run_bounds(models.batch_kinds(model, lengths[order]))[1:-1])
     for places in (kind[at : at + size] for kind in kinds for at in range(0, len(kind), size)):
-        readings.update(zip(places.tolist(), answerer.read(model, rows[places]), strict=True))
+        found = answerer.findings(rows[places], answerer.read(model, rows[places]))
+        readings.update(zip(places.tolist(), found, strict=True))
         if advance:
             advance(len(places))
     return answerer.answers(rows, [readings[at] for at in range(len(rows))])

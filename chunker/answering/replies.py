@@ -2,6 +2,9 @@
 
 import math
 import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
 
 from chunker.answering.answers import Candidate
 from chunker.inputs.placing import is_inside_word
@@ -11,17 +14,34 @@ _QUOTATION_MARKS = "\"'`“”„‟‘’‚«»‹›「」『』"
 _SHORTEST_PART = 5  # characters that may be found inside a word; "No" is no quote from "November"
 # A prompt may have opened the block, and the limit of tokens may have cut it.
 _THOUGHTS = re.compile(r"<think>.*?(</think>|\Z)|\A((?!<think>).)*?</think>", re.DOTALL)
+_GAP = re.compile(r"\s+")
 
 
-def place_reply(reply: str, score: float, passage: Span, no_answer: str) -> Candidate:
-    """Its text is empty for "no answer". One that is not found stays as it was written, without a place."""
-    reply, probability = _THOUGHTS.sub("", reply).strip(), math.exp(score)
-    if not reply or _declines(reply, no_answer, passage.text):
-        return Candidate("", None, None, score, probability)
-    if not (place := _first_place(reply, passage.text)):
-        return Candidate(reply, None, None, score, probability)
-    start, end = place
-    return Candidate(passage.text[start:end], passage.start + start, passage.start + end, score, probability)
+class Reply(NamedTuple):
+    text: str
+    score: float = math.nan  # if its reader gave none
+    cut_off: bool = False  # by the limit of tokens
+
+
+class Finding(NamedTuple):
+    """A reply in its place."""
+
+    candidate: Candidate  # its text is empty for "no answer"
+    flaws: tuple[str, ...]  # of "cut_off", "unplaced" and "ambiguous"
+
+
+def place_reply(reply: Reply, passage: Span, no_answer: str) -> Finding:
+    """One that is not found stays as it was written, without a place."""
+    text = (_THOUGHTS.sub("", reply.text) if "think>" in reply.text else reply.text).strip()
+    score, probability = reply.score, 0.0 if math.isnan(reply.score) else math.exp(min(reply.score, 0))
+    flaws = ("cut_off",) * reply.cut_off
+    if not text or _declines(text, no_answer, passage.text):
+        return Finding(Candidate("", None, None, score, probability), flaws)
+    if not (places := _first_places(text, passage.text)):
+        return Finding(Candidate(text, None, None, score, probability), (*flaws, "unplaced"))
+    start, end = places[0]
+    placed = Candidate(passage.text[start:end], passage.start + start, passage.start + end, score, probability)
+    return Finding(placed, (*flaws, "ambiguous") if len(places) > 1 else flaws)
 
 
 def _bare(text: str) -> str:
@@ -30,17 +50,45 @@ def _bare(text: str) -> str:
 
 def _declines(reply: str, no_answer: str, text: str) -> bool:
     """If "none" means no answer, so does "None", unless that is a quote."""
+    if reply == no_answer:
+        return True
     written, meant = (_bare(each).rstrip(".").casefold() for each in (reply, no_answer))
-    return reply == no_answer or (written == meant != "" and reply not in text)
+    return written == meant != "" and reply not in text
 
 
-def _first_place(reply: str, text: str) -> tuple[int, int] | None:
-    """Whole words come before parts of words, and then exact matches before those in another case or spacing."""
-    words, inside_word = _bare(reply), None
-    alike = r"(?i)" + r"\s+".join(map(re.escape, words.split()))
-    for pattern in [re.escape(reply), alike] if words else [re.escape(reply)]:
-        for match in re.finditer(pattern, text):
-            if not any(is_inside_word(text, at) for at in match.span()):
-                return match.span()
-            inside_word = inside_word or match.span()
-    return inside_word if len(words) >= _SHORTEST_PART else None
+def _first_places(reply: str, text: str) -> list[tuple[int, int]]:
+    """Up to two. Whole words come before parts of words, and then exact matches before other case or spacing."""
+    searches = (_exact_places, _alike_places)
+    for search in searches:
+        whole = (place for place in search(reply, text) if not any(is_inside_word(text, at) for at in place))
+        if places := list(islice(whole, 2)):
+            return places
+    for search in searches if len(_bare(reply)) >= _SHORTEST_PART else ():
+        if places := list(islice(search(reply, text), 2)):
+            return places
+    return []
+
+
+def _exact_places(reply: str, text: str) -> Iterator[tuple[int, int]]:
+    start = -1
+    while (start := text.find(reply, start + 1)) >= 0:
+        yield start, start + len(reply)
+
+
+def _alike_places(reply: str, text: str) -> Iterator[tuple[int, int]]:
+    """A regular expression would be shorter, but compiling one for each reply takes twenty times as long."""
+    words, text = _lowered(_bare(reply)).split(), _lowered(text)
+    if not words or not all(word in text for word in words):
+        return
+    for start, end in _exact_places(words[0], text):
+        for word in words[1:]:
+            if not ((gap := _GAP.match(text, end)) and text.startswith(word, gap.end())):
+                break
+            end = gap.end() + len(word)
+        else:
+            yield start, end
+
+
+def _lowered(text: str) -> str:
+    """Each character stays in its place, and the forms of Turkish i and of Greek sigma become one."""
+    return text.replace("İ", "i").lower().replace("ı", "i").replace("ς", "σ")

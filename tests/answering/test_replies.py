@@ -5,7 +5,7 @@ import pytest
 
 import chunker
 from chunker.answering.answerers import answerer_for
-from chunker.answering.replies import place_reply
+from chunker.answering.replies import Reply, place_reply
 from chunker.loading.windows import selection_of
 from chunker.windows.passages import Span
 from tests.chat import CHAT
@@ -16,7 +16,7 @@ PASSAGE = Span(TEXT, 100, 100 + len(TEXT))
 
 
 def placed(reply):
-    return place_reply(reply, -1.0, PASSAGE, "NO ANSWER")
+    return place_reply(Reply(reply, -1.0), PASSAGE, "NO ANSWER").candidate
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,28 @@ def test_a_quote_that_is_there_twice_is_the_first():
     assert placed("THE").start == 100
 
 
+@pytest.mark.parametrize(
+    ("reply", "flaws"),
+    [
+        (Reply("the"), ()),  # since only one is exact
+        (Reply("THE"), ("ambiguous",)),
+        (Reply("Oslo"), ("unplaced",)),
+        (Reply("NO ANSWER"), ()),
+        (Reply("It left B", cut_off=True), ("cut_off", "unplaced")),
+        (Reply("<think>It left B", cut_off=True), ("cut_off",)),
+    ],
+)
+def test_a_finding_tells_what_is_doubtful_about_it(reply, flaws):
+    assert place_reply(reply, PASSAGE, "NO ANSWER").flaws == flaws
+
+
+@pytest.mark.parametrize(("reply", "text"), [("izmir", "İZMİR"), ("KIRMIZI", "kırmızı"), ("οδος α", "ΟΔΟΣ  Α")])
+def test_letters_with_odd_capitals_keep_their_places(reply, text):
+    context = "İİ İZMİR kırmızı ΟΔΟΣ  Α"
+    found = place_reply(Reply(reply), Span(context, 0, len(context)), "").candidate
+    assert (found.text, found.start) == (text, context.index(text))
+
+
 @pytest.mark.parametrize("reply", ["Bergen at noon", "Bergn", "It left Bergen", ".*", '""'])
 def test_anything_else_stays_as_it_was_written(reply):
     assert (placed(reply).text, placed(reply).start, placed(reply).end) == (reply, None, None)
@@ -58,14 +80,14 @@ def test_no_answer_is_not_looked_for(reply):
 )
 def test_whole_words_come_first_and_a_short_reply_must_be_one(reply, start):
     text = "In November 1931, Bedrooms: 19 rooms for eyes. None of them. 他在北京住"
-    assert place_reply(reply, 0, Span(text, 0, len(text)), "none").start == start
+    assert place_reply(Reply(reply), Span(text, 0, len(text)), "none").candidate.start == start
 
 
 def test_in_a_chat_a_quote_ranks_before_a_likelier_text_that_is_not_in_its_window(project):
     project.run([row(FERRY), row(FERRY)], **CHAT)
     passages, scores = list(chunker.open(project.output).passages()), [-1.0, -5.0, -2.0, -3.0]
     replies = zip(["At dawn", "at night", "Bergen", "Bergen"], scores, passages, strict=True)
-    readings = [place_reply(reply, score, each, "NO ANSWER") for reply, score, each in replies]
+    readings = [place_reply(Reply(reply, score), each, "NO ANSWER") for reply, score, each in replies]
     first, second = answerer_for(selection_of(project.output, None), "left", 20, None, None).answers(
         np.arange(4), readings
     )

@@ -1,6 +1,7 @@
-"""From a model to a reading of each window, and from readings to one answer for each sample.
+"""From a model to a reading of each window, from that to a finding, and from findings to one answer for each sample.
 
-A reading holds only what is best in its window. So answering needs no more memory for a large output than for a small.
+A reading is what the model said, and depends on no option of decoding. A finding is what that means in the context, and
+holds only what is best in its window.
 """
 
 from abc import ABC, abstractmethod
@@ -64,24 +65,28 @@ class Answerer(ABC):
         """One reading for each window, from one batch."""
 
     @abstractmethod
+    def findings(self, rows: Array, readings: list[Any]) -> list[Any]:
+        """One for each reading. Each has `flaws`, the names of the counts that it adds to."""
+
+    @abstractmethod
     def of_predictions(self, predictions: Any) -> list[Answer]:
         """The answers in what a Trainer predicted for the whole selection."""
 
     @abstractmethod
-    def _judge(self, readings: list[Any], context: str) -> Verdict: ...
+    def _judge(self, findings: list[Any], context: str) -> Verdict: ...
 
     def whole_samples(self, rows: Array, windows: int) -> Iterator[slice]:
         """Stretches of the rows that have about this many windows, and end between samples."""
         bounds = run_bounds(self.selection.source.numbers("sample_index", rows))
         return (slice(int(bounds[part.start]), int(bounds[part.stop])) for part in slices(np.diff(bounds), windows))
 
-    def answers(self, rows: Array, readings: list[Any]) -> Iterator[Answer]:
+    def answers(self, rows: Array, findings: list[Any]) -> Iterator[Answer]:
         source = self.selection.source
         owners = source.numbers("sample_index", rows)
         bounds = run_bounds(owners)
         for (low, high), about in zip(pairwise(bounds), source.about_samples(owners[bounds[:-1]]), strict=True):
             index = int(owners[low])
-            candidates, spans, null = self._judge(readings[low:high], source.samples.context(index))
+            candidates, spans, null = self._judge(findings[low:high], source.samples.context(index))
             best = candidates[0] if candidates else null
             if self.null_threshold is not None and null.score - best.score > self.null_threshold:
                 best = null

@@ -3,15 +3,14 @@
 from typing import Any, NoReturn
 
 from chunker.answering import models
-from chunker.answering.answerers.base import Verdict, without_overlap
-from chunker.answering.answerers.text import TextAnswerer, null_of
-from chunker.answering.answers import Candidate
+from chunker.answering.answerers.text import TextAnswerer
 from chunker.arrays import Array
 from chunker.loading.collator import collator_for
 
 
 class ChatAnswerer(TextAnswerer):
     model_class = "AutoModelForCausalLM"
+    expects_quotes = True
 
     def check_model(self, model: Any) -> None:
         if not hasattr(model, "generate") or models.is_encoder_decoder(model):
@@ -28,12 +27,3 @@ class ChatAnswerer(TextAnswerer):
             f"{self.selection} has chat windows, whose answers Trainer shows to the model, so it can give only their "
             "loss. For scores, call chunker.score(windows, chunker.predict(windows, model))."
         )
-
-    def _judge(self, readings: list[Candidate], context: str) -> Verdict:
-        """A quote that is in its window beats any that is not."""
-        distinct: dict[tuple[str, int | None], Candidate] = {}
-        for candidate in sorted(readings, key=lambda each: (each.start is None, -each.score)):
-            distinct.setdefault((candidate.text, candidate.start), candidate)
-        written = [each for each in distinct.values() if each.text]
-        spans = without_overlap(each for each in written if each.start is not None)
-        return Verdict(written[: self.n_best], spans, null_of(readings))

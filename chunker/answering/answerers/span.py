@@ -23,10 +23,18 @@ _LIMIT = 1e30
 _SPAN = np.dtype([("score", float), ("start", int), ("end", int), ("probability", float)])  # in characters
 
 
-class _Reading(NamedTuple):
+class _Logits(NamedTuple):
+    """One for each token of a window."""
+
+    start: Array
+    end: Array
+
+
+class _Finding(NamedTuple):
     best: Array  # _SPAN, like the next
     apart: Array
     null: Candidate
+    flaws: tuple[()] = ()
 
 
 class SpanAnswerer(Answerer):
@@ -40,14 +48,15 @@ class SpanAnswerer(Answerer):
                 f"{self.selection} has no offsets, which decoding needs. Run again with output.offsets: true."
             )
 
-    def read(self, model: Any, rows: Array) -> list[_Reading]:
-        logits = models.span_logits(model, self.batch(rows, model))
-        return self._readings(*line_up(self.selection.source, rows, *logits, None, self.padding_side))
+    def read(self, model: Any, rows: Array) -> list[_Logits]:
+        source, logits = self.selection.source, models.span_logits(model, self.batch(rows, model))
+        _, start, end = line_up(source, rows, *logits, None, self.padding_side)
+        return [_Logits(a[:n], b[:n]) for a, b, n in zip(start, end, source.numbers("length", rows), strict=True)]
 
     def of_predictions(self, predictions: Any, end_logits: Any = None, numbers: Any = None) -> list[Answer]:
         """Also takes bare start and end logits, and their row numbers in the selection."""
         source, answers = self.selection.source, list[Answer]()
-        chosen, *logits = line_up(source, self.selection.rows, predictions, end_logits, numbers, self.padding_side)
+        chosen, start, end = line_up(source, self.selection.rows, predictions, end_logits, numbers, self.padding_side)
         rows, given = np.unique(chosen, return_index=True)
         of_samples = np.isin(
             source.numbers("sample_index", source.remaining_rows), source.numbers("sample_index", rows)
@@ -58,23 +67,22 @@ class SpanAnswerer(Answerer):
                 "Gather the logits of all batches and ranks, and decode once."
             )
         for part in self.whole_samples(rows, _WINDOWS_AT_ONCE):
-            start, end = ([side[at] for at in given[part].tolist()] for side in logits)
-            answers += self.answers(rows[part], self._readings(rows[part], start, end))
+            readings = [_Logits(start[at], end[at]) for at in given[part].tolist()]
+            answers += self.answers(rows[part], self.findings(rows[part], readings))
         return answers
 
-    def _readings(self, rows: Array, start: list[Array], end: list[Array]) -> list[_Reading]:
-        """Each window has a row of logits that starts at its first token."""
-        width = max(map(len, start))
+    def findings(self, rows: Array, readings: list[_Logits]) -> list[_Finding]:
+        width = max(len(each.start) for each in readings)
         cells = width + min(self.n_best + _SPARE_SPANS, width) ** 2
         parts = slices(np.full(len(rows), cells), _CELLS_AT_ONCE)
-        return [reading for part in parts for reading in self._search(rows[part], start[part], end[part])]
+        return [finding for part in parts for finding in self._search(rows[part], readings[part])]
 
-    def _search(self, rows: Array, start_rows: list[Array], end_rows: list[Array]) -> Iterator[_Reading]:
+    def _search(self, rows: Array, readings: list[_Logits]) -> Iterator[_Finding]:
         source = self.selection.source
         begin, stop, length = source.read(rows, ("context_start", "context_end", "length")).values()
         cls = source.spec.cls_positions(begin, stop, length)
-        start, cls_start = _context_logits(start_rows, begin, stop, cls)
-        end, cls_end = _context_logits(end_rows, begin, stop, cls)
+        start, cls_start = _context_logits([each.start for each in readings], begin, stop, cls)
+        end, cls_end = _context_logits([each.end for each in readings], begin, stop, cls)
         null, cls_is_apart = cls_start + cls_end, (cls < begin) | (cls >= stop)
         total = _log_sum(start, cls_start, cls_is_apart) + _log_sum(end, cls_end, cls_is_apart)
         # See `separate_spans`: `bases` are the logits of a token that is no edge, and `floor` the score of no span.
@@ -93,14 +101,14 @@ class SpanAnswerer(Answerer):
             leading = np.column_stack([each[at] for each in best])[np.isfinite(best.scores[at])]
             found = separate_spans(start[at], end[at], self.max_answer_tokens, least[at], floor[at], bases[at])
             separate = [(score, first, last) for score, first, last in found if not first == last == null_token[at]]
-            yield _Reading(
+            yield _Finding(
                 _in_characters(leading, offsets, total[at]),
                 _in_characters(np.array(separate).reshape(-1, 3), offsets, total[at]),
                 Candidate("", None, None, float(null[at]), math.exp(null[at] - total[at])),
             )
 
-    def _judge(self, readings: list[_Reading], context: str) -> Verdict:
-        ranked = _ranked(each.best for each in readings)
+    def _judge(self, findings: list[_Finding], context: str) -> Verdict:
+        ranked = _ranked(each.best for each in findings)
         distinct: dict[tuple[int | None, int | None], Candidate] = {}
         for candidate in _candidates(ranked, context):
             distinct.setdefault((candidate.start, candidate.end), candidate)
@@ -109,8 +117,8 @@ class SpanAnswerer(Answerer):
         if not distinct:  # every span is blank
             score, start, end, probability = ranked[0].tolist()
             distinct[None, None] = Candidate(context[start:end], start, end, score, probability)
-        spans = without_overlap(_candidates(_ranked(each.apart for each in readings), context))
-        null = min((each.null for each in readings), key=lambda each: (each.score, each.probability))
+        spans = without_overlap(_candidates(_ranked(each.apart for each in findings), context))
+        null = min((each.null for each in findings), key=lambda each: (each.score, each.probability))
         return Verdict(list(distinct.values()), spans, null)
 
 

@@ -1,29 +1,31 @@
 """Text targets: a model writes an answer for each window."""
 
 import math
-from functools import partial
-from typing import Any
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from chunker.answering import models
-from chunker.answering.answerers.base import Answerer, Verdict
+from chunker.answering.answerers.base import Answerer, Verdict, without_overlap
 from chunker.answering.answers import Answer, Candidate
-from chunker.answering.replies import place_reply
+from chunker.answering.replies import Finding, Reply, place_reply
 from chunker.arrays import Array
 from chunker.errors import warn
 from chunker.text import count
 from chunker.windows.passages import spans_of
 from chunker.windows.targets.base import IGNORED_LABEL
 
+_USUAL_LIMIT = 64  # tokens
 _TRAINERS_LIMIT = 20  # tokens, unless it is given another
 
 
 class TextAnswerer(Answerer):
-    """A reading is a Candidate, whose text is empty for "no answer"."""
-
     model_class = "AutoModelForSeq2SeqLM"
     needs_null_threshold = False
+    expects_quotes: ClassVar[bool] = False  # so that a text which is in its window beats any that is not
 
     def check_model(self, model: Any) -> None:
         super().check_model(model)
@@ -32,10 +34,14 @@ class TextAnswerer(Answerer):
                 f"{self.selection} has text targets, so it needs a model that generates, such as T5, BART or LED"
             )
 
-    def read(self, model: Any, rows: Array) -> list[Candidate]:
+    @property
+    def _limit(self) -> int:
+        return self.max_answer_tokens or self.selection.source.config.max_target_tokens or _USUAL_LIMIT
+
+    def read(self, model: Any, rows: Array) -> list[Reply]:
         source = self.selection.source
-        limit = self.max_answer_tokens or source.config.max_target_tokens
-        return self._readings(rows, *models.generate(model, self.batch(rows, model), limit, source.spec.end_ids[-1:]))
+        written = models.generate(model, self.batch(rows, model), self._limit, source.spec.end_ids[-1:])
+        return [Reply(source.tokenizer().reply_text(ids), score, cut_off) for ids, score, cut_off in written]
 
     def of_predictions(self, predictions: Any) -> list[Answer]:
         """Trainer gives no probabilities with what it generates, so a sample's first answer wins."""
@@ -54,28 +60,38 @@ class TextAnswerer(Answerer):
             )
         _warn_if_cut(written, targets, padding)
         rows, given = np.unique(self.selection.rows, return_index=True)
-        return list(self.answers(rows, self._readings(rows, [written[at] for at in given], [0] * len(rows))))
+        replies = [Reply(source.tokenizer().reply_text(written[at]), 0) for at in given]
+        return list(self.answers(rows, self.findings(rows, replies)))
 
-    def _readings(self, rows: Array, written: list[list[int]], scores: list[float]) -> list[Candidate]:
-        source = self.selection.source
-        text_of = source.tokenizer().reply_text
-        no_answer, replies = text_of(source.spec.no_answer_ids), map(text_of, written)
-        return [place_reply(*each, no_answer) for each in zip(replies, scores, spans_of(source, rows), strict=True)]
+    def findings(self, rows: Array, readings: list[Reply]) -> list[Finding]:
+        passages = spans_of(self.selection.source, rows)
+        return [place_reply(reply, each, self._no_answer) for reply, each in zip(readings, passages, strict=True)]
 
-    def _judge(self, readings: list[Candidate], context: str) -> Verdict:
-        distinct: dict[str, Candidate] = {}
-        for candidate in sorted(readings, key=lambda each: -each.score):
-            distinct.setdefault(candidate.text, candidate)
-        distinct.pop("", None)
-        written = list(distinct.values())
-        return Verdict(written[: self.n_best], written, null_of(readings))
+    @cached_property
+    def _no_answer(self) -> str:
+        """As the tokenizer writes it."""
+        return self.selection.source.tokenizer().reply_text(self.selection.source.spec.no_answer_ids)
+
+    def _judge(self, findings: list[Finding], context: str) -> Verdict:
+        said = [each.candidate for each in findings]
+        if not (written := [each for each in said if each.text]):
+            return Verdict([], [], min(said, key=lambda each: each.score))
+        distinct: dict[tuple[str, int | None], Candidate] = {}
+        for each in sorted(_best_first(written), key=lambda each: self.expects_quotes and each.start is None):
+            distinct.setdefault((each.text, each.start if self.expects_quotes else None), each)
+        ranked = list(distinct.values())
+        spans = without_overlap(each for each in ranked if each.start is not None) if self.expects_quotes else ranked
+        # A window that wrote an answer tells nothing of the null's probability but that it is lower.
+        return Verdict(ranked[: self.n_best], spans, Candidate("", None, None, -math.inf))
 
 
-def null_of(readings: list[Candidate]) -> Candidate:
-    """A window that wrote an answer tells nothing of the null's probability but that it is lower."""
-    if any(each.text for each in readings):
-        return Candidate("", None, None, -math.inf)
-    return min(readings, key=lambda each: each.score)
+def _best_first(written: list[Candidate]) -> list[Candidate]:
+    """Unless all have a score, each window has one vote, and a text's probability is its share of the votes."""
+    if not any(math.isnan(each.score) for each in written):
+        return sorted(written, key=lambda each: -each.score)
+    votes = Counter(each.text for each in written)
+    shares = [replace(each, probability=votes[each.text] / len(written)) for each in written]
+    return sorted(shares, key=lambda each: -each.probability)
 
 
 def _id_rows(ids: Any) -> list[list[int]] | None:

@@ -14,6 +14,7 @@ from chunker.windows.cutting import cut_contexts
 from chunker.windows.sentences import Document
 from chunker.windows.source import WindowSource
 
+WINDOW_ID = np.dtype("S16")  # the bytes that a `window_id` has in hex
 _WINDOWS_AT_ONCE = 512
 
 
@@ -46,15 +47,14 @@ class Passage:
 def passages_of(source: WindowSource, rows: Array) -> Iterator[Passage]:
     prompter = source.config.is_chat and Prompter(source.spec, source.tokenizer().backend, source.config.windows)
     gold_of = lru_cache(1)(partial(_gold_spans, source))
-    for at in range(0, len(rows), _WINDOWS_AT_ONCE):
-        part = rows[at : at + _WINDOWS_AT_ONCE]
+    for part in _in_parts(rows):
         inputs, numbers = source.inputs(part), source.read(part, ["sample_index", "window_index", "context_start"])
         indices, window_indices, context_starts = (values.tolist() for values in numbers.values())
         described = zip(indices, source.about_samples(numbers["sample_index"]), spans_of(source, part), strict=True)
         for row, (index, about, (text, start, end)) in enumerate(described):
             first_id = int(inputs["input_ids"][row][context_starts[row]])
             yield Passage(
-                window_id=_window_id(about["question"], text, [column[row] for column in inputs.values()]),
+                window_id=_digest(about["question"], text, [column[row] for column in inputs.values()]).hex(),
                 sample_index=index,
                 window_index=window_indices[row],
                 text=text,
@@ -66,10 +66,30 @@ def passages_of(source: WindowSource, rows: Array) -> Iterator[Passage]:
             )
 
 
-def _window_id(question: str, text: str, inputs: list[Array]) -> str:
+def texts_of(source: WindowSource, rows: Array) -> Iterator[tuple[str, str]]:
+    """Each window's question and passage."""
+    for part in _in_parts(rows):
+        questions = source.samples.take("question", source.numbers("sample_index", part)).to_pylist()
+        yield from zip(questions, (span.text for span in spans_of(source, part)), strict=True)
+
+
+def window_ids(source: WindowSource, rows: Array) -> Array:
+    """As `WINDOW_ID`."""
+    ids = bytearray()
+    for part in _in_parts(rows):
+        for (question, text), *inputs in zip(texts_of(source, part), *source.inputs(part).values(), strict=True):
+            ids += _digest(question, text, inputs)
+    return np.frombuffer(ids, WINDOW_ID)
+
+
+def _in_parts(rows: Array) -> Iterator[Array]:
+    return (rows[at : at + _WINDOWS_AT_ONCE] for at in range(0, len(rows), _WINDOWS_AT_ONCE))
+
+
+def _digest(question: str, text: str, inputs: list[Array]) -> bytes:
     """Of the texts too, since other texts can have the same ids, and some readers are given the texts."""
     texts = f"{len(question)} {len(text)} {question}{text}".encode()
-    return digests.of_bytes(b"".join([texts, *(values.astype("<i4").tobytes() for values in inputs)]))
+    return digests.raw(b"".join([texts, *(values.astype("<i4").tobytes() for values in inputs)]))
 
 
 def _gold_spans(source: WindowSource, index: int) -> list[Span]:

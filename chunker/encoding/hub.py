@@ -1,5 +1,6 @@
 """Files of a model on the Hugging Face Hub, or in its cache when the Hub is out of reach."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,14 +15,17 @@ _TELLING_FILES = ("config.json", "tokenizer_config.json")
 class HubModel:
     """Raises at once if the model can be had neither from the Hub nor from its cache."""
 
-    def __init__(self, name: str, revision: str | None) -> None:
+    def __init__(
+        self, name: str, revision: str | None, setting: str = "tokenizer.name", telling: Sequence[str] = _TELLING_FILES
+    ) -> None:
+        """`setting` is where the user has named it."""
         from huggingface_hub import try_to_load_from_cache
 
-        self.name, self.revision = name, revision
+        self.name, self.revision, self._setting = name, revision, setting
         trouble = self._probe()
         self._offline = trouble is not None
         # The cache also remembers which files a model lacks.
-        if trouble and not all(try_to_load_from_cache(name, file, revision=revision) for file in _TELLING_FILES):
+        if trouble and not all(try_to_load_from_cache(name, file, revision=revision) for file in telling):
             raise trouble
 
     def find(self, filename: str) -> Path | None:
@@ -50,10 +54,10 @@ class HubModel:
         except errors.EntryNotFoundError:
             pass
         except errors.HFValidationError:
-            raise ConfigError(f"tokenizer.name: {self.name!r} is neither a path that exists nor a Hub id.") from None
+            raise ConfigError(f"{self._setting}: {self.name!r} is neither a path that exists nor a Hub id.") from None
         except errors.GatedRepoError:
             return ConfigError(
-                f"tokenizer.name: {self.name} is gated. Accept its terms on the Hub, then set HF_TOKEN or run "
+                f"{self._setting}: {self.name} is gated. Accept its terms on the Hub, then set HF_TOKEN or run "
                 "`hf auth login`."
             )
         except errors.RevisionNotFoundError:
@@ -62,12 +66,12 @@ class HubModel:
             if (status := status_of(error)) in (401, 403, 404):
                 revision = f" at revision {self.revision}" if self.revision else ""
                 return ConfigError(
-                    f"tokenizer.name: {self.name} is no path that exists, and the Hub does not offer it{revision} "
+                    f"{self._setting}: {self.name} is no path that exists, and the Hub does not offer it{revision} "
                     f"(HTTP {status}). Check the spelling; for a private model, set HF_TOKEN."
                 )
             return ChunkerError(
                 f"the Hub is out of reach ({f'HTTP {status}' if status else type(error).__name__}), "
                 f"and {self.name} is not in its cache, or only in part. "
-                "Run once on a machine with a network and the same HF_HOME, or set tokenizer.name to a folder."
+                f"Run once on a machine with a network and the same HF_HOME, or set {self._setting} to a folder."
             )
         return None

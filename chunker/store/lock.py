@@ -69,10 +69,10 @@ class OutputLock:
             os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
         return os.pread(self._descriptor, 500, 0).decode(errors="replace").strip() or "another run"
 
-    def enter(self, shared: bool) -> None:
+    def enter(self, shared: bool, guarded: Path) -> None:
         with self._exclusively(_DOOR):
             if not self._try_use(fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
-                raise BusyError(f"{self._folder} is held by {self._holder()}. Wait for it to end, or write elsewhere.")
+                raise BusyError(f"{guarded} is held by {self._holder()}. Wait for it to end, or write elsewhere.")
             os.ftruncate(self._descriptor, 0)
             os.pwrite(self._descriptor, _describe_self(shared).encode(), 0)
             os.fsync(self._descriptor)  # or another node would not know whom to name
@@ -85,7 +85,8 @@ def _describe_self(shared: bool) -> str:
 
 
 @contextmanager
-def hold(folder: Path, shared: bool) -> Iterator[OutputLock]:
+def hold(folder: Path, shared: bool, guarded: Path | None = None) -> Iterator[OutputLock]:
+    """`guarded` is what the lock stands for, if that is not the folder itself."""
     refresh(folder)
     make_folder(folder)
     path = folder.resolve() / LOCK
@@ -97,7 +98,7 @@ def hold(folder: Path, shared: bool) -> Iterator[OutputLock]:
     try:
         lock = OutputLock(folder, descriptor)
         try:
-            lock.enter(shared)
+            lock.enter(shared, guarded or folder)
         except OSError as error:
             if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
                 raise OSError(error.errno, error.strerror, str(path)) from None

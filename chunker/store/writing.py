@@ -34,14 +34,21 @@ class HashingFile:
 
 @dataclass(frozen=True)
 class TempFile:
-    """A file under its temporary name, which is unique among all hosts that share the folder."""
+    """A file under its temporary name."""
 
     path: Path
 
     @classmethod
     def inside(cls, folder: Path) -> "TempFile":
+        """Its name is unique among all hosts that share the folder."""
         make_folder(folder)
         return cls(folder / f"{uuid.uuid4().hex}{TEMPORARY}")
+
+    @classmethod
+    def beside(cls, target: Path) -> "TempFile":
+        """For a user's own folder: its name is hidden, and the next try writes over what a kill has left."""
+        make_folder(target.parent)
+        return cls(target.with_name(f".{target.name}{TEMPORARY}"))
 
     @contextmanager
     def open(self) -> Iterator[HashingFile]:
@@ -56,12 +63,21 @@ class TempFile:
     @contextmanager
     def _removed_on_failure(self) -> Iterator[None]:
         try:
-            yield
-        except BaseException as error:
+            with naming_errors(self.path.parent):
+                yield
+        except BaseException:
             self.path.unlink(missing_ok=True)
-            if isinstance(error, OSError) and not error.filename:
-                error.filename = str(self.path.parent)
             raise
+
+
+@contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """The error of a full disk names no place."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
 
 
 def write_file(target: Path, data: bytes, scratch: Path, dated: int | None = None) -> None:

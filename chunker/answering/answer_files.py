@@ -14,9 +14,13 @@ from pydantic_core import from_json
 from chunker.answering.answers import UNNUMBERED, Answer, plain_answer
 from chunker.errors import ConfigError, DataError
 from chunker.inputs.answers import as_text
+from chunker.store.output import Output
+from chunker.store.replacing import check_replaceable
 from chunker.store.writing import HashingFile
+from chunker.text import count
 
 _ANSWER = TypeAdapter(Answer)
+_SCORES = ("score", "null_score")
 
 
 def holds_texts(path: Path) -> bool:
@@ -25,24 +29,44 @@ def holds_texts(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
+def check_target(to: Path, output: Output) -> None:
+    """Raises unless the file can take this output's answers. Only earlier answers are written over."""
+    if holds_texts(to) and (repeated := output.manifest.repeated_ids):
+        raise ConfigError(f"{to} could not tell apart {count(repeated, 'sample')} whose id repeats. Use .jsonl.")
+    check_replaceable(to, output, "answers", _holds_other_json)
+
+
+def write_answers(file: HashingFile, answers: Iterable[Answer], as_texts: bool) -> int:
+    """Returns how many there were."""
+    number = 0
+    file.write(b"{" * as_texts)
+    for number, answer in enumerate(answers, 1):
+        if as_texts:
+            entry = json.dumps({answer.example_id: answer.text}, ensure_ascii=False)[1:-1]
+            file.write(f"{',' * (number > 1)}\n {entry}".encode())
+        else:
+            file.write(as_line(answer))
+    file.write(b"\n}\n" * as_texts)
+    return number
+
+
 def as_line(answer: Answer) -> bytes:
-    """Plain JSON has no infinity, so such a score is null."""
+    """Plain JSON has no infinity or NaN, so such a score is null."""
     fields = _ANSWER.dump_python(answer, exclude={"kept"})
-    fields |= {name: None for name in ("score", "null_score") if not math.isfinite(fields[name])}
-    kept = json.loads(json.dumps(answer.kept, default=str), parse_constant=lambda _: None)
-    return json.dumps(fields | {"kept": kept}, ensure_ascii=False).encode() + b"\n"
+    for each in _with_scores(fields):
+        each |= {name: None for name in _SCORES if not math.isfinite(each.get(name, 0))}
+    return json.dumps(fields | {"kept": plain_json(answer.kept)}, ensure_ascii=False).encode() + b"\n"
 
 
-def write_answers(file: HashingFile, lines: Iterable[bytes], as_texts: bool) -> None:
-    if not as_texts:
-        for line in lines:
-            file.write(line)
-        return
-    file.write(b"{")
-    for number, answer in enumerate(map(from_json, lines)):
-        entry = json.dumps({answer["example_id"]: answer["text"]}, ensure_ascii=False)[1:-1]
-        file.write(f"{',' if number else ''}\n {entry}".encode())
-    file.write(b"\n}\n")
+def _with_scores(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    """An answer's fields, and those of its candidates and spans."""
+    inner = (each for name in ("candidates", "spans") if isinstance(fields.get(name), list) for each in fields[name])
+    return [fields, *(each for each in inner if isinstance(each, dict))]
+
+
+def plain_json(kept: dict[str, Any]) -> Any:
+    """With text for values such as dates, and null for NaN."""
+    return json.loads(json.dumps(kept, default=str), parse_constant=lambda _: None) if kept else {}
 
 
 def read_answers(paths: list[Path]) -> Iterable[Answer] | dict[str, Any]:
@@ -84,13 +108,15 @@ def _as_answer(fields: Any) -> Answer:
         raise ValueError("its example_id is null")
     fields |= {"example_id": id, "text": as_text(fields["text"]) or ""}
     if fields.keys() >= {"sample_index", "start", "end", "score", "null_score", "candidates"}:
-        return _ANSWER.validate_python(fields | {n: -math.inf for n in ("score", "null_score") if fields[n] is None})
+        for each in _with_scores(fields):
+            each |= {name: -math.inf for name in _SCORES if each.get(name, 0) is None}
+        return _ANSWER.validate_python(fields)
     question, index = fields.get("question"), fields.get("sample_index")
     question, index = question if isinstance(question, str) else "", index if type(index) is int else UNNUMBERED
     return plain_answer(id, fields["text"], question, index)
 
 
-def holds_other_json(path: Path) -> bool:
+def _holds_other_json(path: Path) -> bool:
     """Whether a file that is there is JSON, but not answers."""
     with path.open("rb") as file:
         data = file.read() if holds_texts(path) else file.readline()

@@ -1,11 +1,11 @@
-"""Loading a model by its name, for `chunker predict`."""
+"""Loading a model, and choosing how to run it, for `chunker predict`."""
 
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from chunker import digests
 from chunker.answering.answerers.base import Answerer
+from chunker.answering.model_files import ModelFiles
 from chunker.config.schema import TokenizerSettings
 from chunker.encoding.files import find_tokenizer
 from chunker.errors import ChunkerError, ConfigError, OutputError
@@ -14,6 +14,8 @@ from chunker.text import listing
 
 # Embedding tables are padded to round sizes.
 _SPARE_EMBEDDINGS = 1024
+_USUAL_BATCH = 32
+_WORK_PER_THREAD = 10**12  # parameters times tokens: about twenty seconds
 
 
 def check_installed() -> None:
@@ -24,16 +26,26 @@ def check_installed() -> None:
         )
 
 
-def load_model(name: str, answerer: Answerer, device: str | None) -> Any:
+def dtype_for(files: ModelFiles, asked: str | None, device: str | None) -> str:
+    """On a CPU, half precision is several times as slow, and its answers depend on the batch."""
+    if asked or files.saved_dtype == "float32":
+        return asked or "float32"
+    return "float32" if (device or _best_device()).startswith("cpu") else files.saved_dtype
+
+
+def load_model(files: ModelFiles, answerer: Answerer, device: str | None, dtype: str) -> Any:
     import transformers
 
     transformers.logging.disable_progress_bar()
-    kind = getattr(transformers, answerer.model_class)
+    name, kind = files.name, getattr(transformers, answerer.model_class)
     try:
-        model, loading = kind.from_pretrained(name, output_loading_info=True, trust_remote_code=False)
+        model, loading = kind.from_pretrained(
+            str(files.folder), dtype=dtype, output_loading_info=True, trust_remote_code=False
+        )
     except Exception as error:  # the library raises many kinds
         cause = str(error).partition("\n")[0]
         raise ConfigError(f"{name} cannot be loaded with {kind.__name__}: {cause}") from None
+    files.check_unchanged()
     if missing := sorted(loading["missing_keys"]):
         raise ConfigError(
             f"{name} was not trained to answer questions: it lacks {listing(missing, 3)}. Fine-tune it first."
@@ -41,24 +53,19 @@ def load_model(name: str, answerer: Answerer, device: str | None) -> Any:
     answerer.check_model(model)
     _check_vocabulary(name, model, answerer.selection)
     try:
-        model = model.to(device or _best_device())
+        return model.to(device or _best_device())
     except (RuntimeError, AssertionError) as error:
         raise ConfigError(f"--device {device}: {error}") from None
-    # On a CPU, half precision is several times as slow, and its answers depend on the batch.
-    return model.float() if model.device.type == "cpu" else model
 
 
-def identity_of(model: Any) -> str:
-    """A digest of its weights and settings, whatever its name, folder or dates."""
+def batch_size_for(model: Any, length: int) -> int:
+    """A kill loses the batch under way. This goes by sizes, not by the clock, so that each run has the same batches."""
     import torch
 
-    hasher = digests.Hasher()
-    for name, weights in sorted(model.state_dict().items()):
-        hasher.update(f"{name} {weights.dtype} {weights.shape}".encode())
-        hasher.update(weights.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
-    configs = [each.to_dict() for each in (model.config, getattr(model, "generation_config", None)) if each]
-    settings = [{key: str(value) for key, value in each.items() if not key.startswith("_")} for each in configs]
-    return digests.of_values(hasher.hexdigest(), settings)
+    size, affordable = _USUAL_BATCH, _WORK_PER_THREAD * torch.get_num_threads()
+    while model.device.type == "cpu" and size > 1 and size * length * model.num_parameters() > affordable:
+        size //= 2
+    return size
 
 
 def _best_device() -> str:

@@ -1,6 +1,6 @@
 """`chunker.predict` and `chunker.decode`: answers from a model, or from the logits that it gave."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ from chunker.answering.reach import warn_if_answers_are_longer, warn_if_windows_
 from chunker.arrays import Array, run_bounds, run_starts
 from chunker.errors import OutputError
 from chunker.loading.collator import Side, check_positive
+from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, selection_of
+from chunker.windows.source import WindowSource
 
 # Windows are sorted by length within this many batches, and then all their samples are answered.
 _BATCHES_PER_BLOCK = 32
@@ -37,9 +39,10 @@ def predict(
     """
     check_positive(batch_size=batch_size)
     answerer = answerer_for(selection_of(output, split), padding_side, n_best, max_answer_tokens, null_threshold)
-    blocks = blocks_to_read(answerer, batch_size * _BATCHES_PER_BLOCK)
+    rows = rows_to_read(answerer.selection, max_answer_tokens)
     answerer.check_model(model)
-    return (answer for rows in blocks for answer in read_block(answerer, model, rows, batch_size))
+    blocks = answerer.whole_samples(rows, batch_size * _BATCHES_PER_BLOCK)
+    return (answer for block in blocks for answer in _answer_block(answerer, model, rows[block], batch_size))
 
 
 def decode(
@@ -68,28 +71,32 @@ def decode(
     return answerer.of_predictions(start_logits, end_logits, rows)
 
 
-def blocks_to_read(answerer: Answerer, windows: int) -> list[Array]:
-    """The source's rows, in runs of whole samples. A window that is there once for each of its spans comes once."""
-    selection, source = answerer.selection, answerer.selection.source
+def rows_to_read(selection: Selection, max_answer_tokens: int | None = None) -> Array:
+    """The source's rows, in order. A window that is there once for each of its spans comes once."""
+    source = selection.source
     warn_if_windows_are_missing(selection)
-    warn_if_answers_are_longer(selection, answerer.max_answer_tokens)
+    warn_if_answers_are_longer(selection, max_answer_tokens)
     rows = selection.rows if selection.is_whole else np.unique(selection.rows)
     if source.config.labels.answers == "each":
         rows = rows[run_starts(source.numbers("sample_index", rows)) | run_starts(source.numbers("window_index", rows))]
-    return [rows[block] for block in answerer.whole_samples(rows, windows)]
+    return rows
 
 
-def read_block(
-    answerer: Answerer, model: Any, rows: Array, size: int, advance: Callable[[int], None] | None = None
-) -> Iterator[Answer]:
-    """In batches of `size`. `advance` is told the size of each that is finished."""
-    source = answerer.selection.source
-    lengths = source.numbers(source.input_length, rows)
-    order, readings = np.argsort(-lengths, kind="stable"), dict[int, Any]()
-    kinds = np.split(order, run_bounds(models.batch_kinds(model, lengths[order]))[1:-1])
-    for places in (kind[at : at + size] for kind in kinds for at in range(0, len(kind), size)):
-        found = answerer.findings(rows[places], answerer.read(model, rows[places]))
-        readings.update(zip(places.tolist(), found, strict=True))
-        if advance:
-            advance(len(places))
-    return answerer.answers(rows, [readings[at] for at in range(len(rows))])
+def longest_first(source: WindowSource, rows: Array) -> Array:
+    """The order that needs the least padding, and in which a lack of memory shows at once."""
+    return np.argsort(-source.numbers(source.input_length, rows), kind="stable")
+
+
+def in_batches(source: WindowSource, rows: Array, order: Array, model: Any, size: int) -> Iterator[Array]:
+    """`order` has positions in `rows`."""
+    lengths = source.numbers(source.input_length, rows[order])
+    for kind in np.split(order, run_bounds(models.batch_kinds(model, lengths))[1:-1]):
+        yield from (kind[at : at + size] for at in range(0, len(kind), size))
+
+
+def _answer_block(answerer: Answerer, model: Any, rows: Array, size: int) -> Iterator[Answer]:
+    source, findings = answerer.selection.source, dict[int, Any]()
+    for batch in in_batches(source, rows, longest_first(source, rows), model, size):
+        found = answerer.findings(rows[batch], answerer.read(model, rows[batch]))
+        findings.update(zip(batch.tolist(), found, strict=True))
+    return answerer.answers(rows, [findings[at] for at in range(len(rows))])

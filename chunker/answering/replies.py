@@ -27,7 +27,7 @@ class Finding(NamedTuple):
     """A reply in its place."""
 
     candidate: Candidate  # its text is empty for "no answer"
-    flaws: tuple[str, ...]  # of "cut_off", "unplaced" and "ambiguous"
+    flaws: tuple[str, ...]
 
 
 def place_reply(reply: Reply, passage: Span, no_answer: str) -> Finding:

@@ -30,6 +30,8 @@ Split = Annotated[str | None, typer.Option(metavar="NAME", help="The split, if t
 TaskNumber = Annotated[str | None, typer.Option("--task", metavar="I/N", help="Be task I of N, counted from 0.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: all usable CPUs.")]
+AnswerFile = Annotated[Path, typer.Option(metavar="FILE", help=".jsonl for whole answers, .json for {id: text}.")]
+NBest = Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing on success.")]
 
@@ -211,29 +213,41 @@ def show(
 def predict(
     output: OutputFolder,
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A Hub id or a checkpoint's folder.")],
-    to: Annotated[Path, typer.Option(metavar="FILE", help=".jsonl for whole answers, .json for {id: text}.")],
+    to: AnswerFile,
     split: Split = None,
     overrides: Overrides = None,
-    batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="Windows at a time.")] = 32,
+    readings: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep what the model said here.", show_default="beside FILE")
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Windows at a time. Default: 32, or fewer on a CPU.")
+    ] = None,
     device: Annotated[str | None, typer.Option(metavar="NAME", help="Default: a GPU, if there is one.")] = None,
+    dtype: Annotated[
+        str | None, typer.Option(metavar="NAME", help="float32, bfloat16 or float16. On a CPU the default is float32.")
+    ] = None,
     task: TaskNumber = None,
-    n_best: Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")] = 20,
+    n_best: NBest = 20,
     max_answer_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="The longest answer.")] = None,
     null_threshold: Annotated[float | None, typer.Option(metavar="X", help='Allow "no answer"; try 0.')] = None,
     padding_side: Annotated[str, typer.Option(metavar="SIDE", help="right or left.")] = "right",
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
-    """Write a model's answers to a file. Resumes."""
+    """Write a model's answers to a file. Reads only windows that it has not read."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.answering.predict_command import predict_to_file
+        from chunker.answering.predict_command import ModelOptions, predict_to_file
+        from chunker.store.opening import open_output
 
         if padding_side not in ("right", "left"):
             raise ConfigError(f"--padding-side {padding_side}: write right or left")
+        if dtype not in (None, "float32", "bfloat16", "float16"):
+            raise ConfigError(f"--dtype {dtype}: write float32, bfloat16 or float16")
         options = {"padding_side": padding_side, "n_best": n_best}
         options |= {"max_answer_tokens": max_answer_tokens, "null_threshold": null_threshold}
         changed, own = _parse_overrides(overrides), _parse_task(task)
-        result = predict_to_file(output, split, changed, model, to, batch_size, device, own, options, terminal)
+        chosen = ModelOptions(model, device, dtype, batch_size)
+        result = predict_to_file(open_output(output, split), changed, chosen, to, readings, own, options, terminal)
         terminal.result(result, summaries.print_predict)
 
 

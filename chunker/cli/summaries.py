@@ -14,6 +14,11 @@ _ANSWER_COUNTS = (
     ("cut", "cut_targets", "longer than max_target_tokens"),
     ("unknown", "unknown_targets", "that the tokenizer cannot write"),
 )
+_REPLY_COUNTS = (
+    ("cut_off", "window", "whose reply reached the limit of tokens"),
+    ("unplaced", "window", "whose reply is no quote, and so has no start or end"),
+    ("ambiguous", "window", "whose reply is there more than once; it gets the first place"),
+)
 
 
 def each_split(result: dict[str, Any]) -> list[dict[str, Any]]:
@@ -115,7 +120,15 @@ def print_predict(result: dict[str, Any]) -> None:
     done = f"{count(result['predicted_windows'], 'window')} in {result['seconds']:.1f} s"
     if result["complete"]:
         say(f"Wrote {count(result['samples'], 'answer')} to {result['file']}; predicted {done}.")
+        say(f"The readings of all {count(result['windows'], 'window')} are kept in {result['readings']}.")
     else:
         say(f"Predicted {done}. The last task to end writes {result['file']}.")
+    _print_doubts(result)
+
+
+def _print_doubts(result: dict[str, Any]) -> None:
+    for key, noun, meaning in _REPLY_COUNTS:
+        if result.get(key):
+            say(f"  {key:<12}{count(result[key], noun)} {meaning}")
     if "lost_answers" in result:
         say(f"At these settings, {loss(result['lost_answers'], result.get('lost_samples', 0))}.")

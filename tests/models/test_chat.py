@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingA
 
 import chunker
 from tests.chat import CHAT, prompts
-from tests.models.tiny_models import SMALL, tiny
+from tests.models.tiny_models import tiny, tiny_llama
 from tests.processes import shell
 from tests.support import SMOLLM, Project, code_blocks, like_a_clone, read_jsonl, row, sample_rows, tokenizer_folder
 
@@ -19,12 +19,6 @@ ROWS = [row(f"{'one ' * n}sun over Oslo", ("Oslo", 4 * n + 9)) for n in range(4)
 ROWS += [row(f"{'one ' * n}rain", ("Yes it is", None)) for n in range(4)]
 ROWS += [row(f"{'one ' * n}fog") for n in range(4)]
 QUIET = {"save_strategy": "no", "use_cpu": True, "report_to": []}
-
-
-def tiny_llama():
-    transformers.set_seed(0)
-    ids = {"vocab_size": 49152, "bos_token_id": 1, "eos_token_id": 0, "pad_token_id": 2}  # it does not know its EOS
-    return AutoModelForCausalLM.from_config(transformers.LlamaConfig(**SMALL, **ids, tie_word_embeddings=True))
 
 
 @pytest.fixture(scope="module")

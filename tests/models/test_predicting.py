@@ -2,9 +2,7 @@
 
 import copy
 import json
-import os
 import shutil
-import time
 
 import peft
 import pytest
@@ -12,7 +10,6 @@ import torch
 import transformers
 
 import chunker
-from tests.cluster import Nodes, needs_nodes
 from tests.models.tiny_models import ROWS, SMALL, tiny
 from tests.processes import shell
 from tests.support import (
@@ -20,33 +17,11 @@ from tests.support import (
     ROBERTA,
     code_blocks,
     like_a_clone,
-    random_rows,
     read_jsonl,
     row,
     sample_rows,
     tokenizer_folder,
 )
-
-
-def test_a_killed_prediction_resumes_and_tasks_share_the_work(project):
-    project.run(random_rows(600, 60), output={"layout": "compact"})
-    (model := tiny("bert")).save_pretrained(project.folder / "model")
-    command, target = ["predict", "out", "model", "--to", "a.jsonl"], project.folder / "a.jsonl"
-    process = project.start(*command)
-    while not any(project.folder.glob(".a.jsonl.parts/*.part")):
-        assert process.poll() is None
-        time.sleep(0.005)
-    process.kill()
-    process.communicate()
-    assert not target.exists()
-    assert 0 < project.ask(*command)["predicted_windows"] < len(chunker.open(project.output))
-    resumed = target.read_bytes()
-    assert [line["sample_index"] for line in read_jsonl(target)] == list(range(600))
-    assert read_jsonl(target)[7]["text"] == list(chunker.predict(project.output, model))[7].text
-
-    target.unlink()
-    assert [project.ask(*command, f"--task={task}/2")["complete"] for task in (1, 0)] == [False, True]
-    assert (target.read_bytes(), list(project.folder.glob(".a.*"))) == (resumed, [])
 
 
 @pytest.mark.parametrize("fault", ["tokenizer", "size", "head"])
@@ -94,39 +69,6 @@ def test_predict_reads_only_the_best_windows_and_says_what_that_loses(project):
     assert "predicted 2 windows" in done.stdout
     assert "no window holds 1 gold answer, which leaves 1 question without any" in done.stdout
     assert all(answer["start"] >= NUMBERS.index("37") for answer in read_jsonl(project.folder / "answers.jsonl"))
-
-
-def test_a_model_is_known_by_its_content(project):
-    project.run(random_rows(100, 60))
-    model, command = tiny("bert"), ["--to", "a.jsonl", "--task"]
-    for folder in ("model", "copy"):
-        model.save_pretrained(project.folder / folder)
-    assert not project.ask("predict", "out", "model/", *command, "0/2")["complete"]
-
-    weights = project.folder / "model/model.safetensors"
-    before = weights.stat()
-    model.qa_outputs.weight.data *= -1
-    model.save_pretrained(weights.parent)
-    os.utime(weights, ns=(before.st_atime_ns, before.st_mtime_ns))
-    other = project.ask("predict", "out", "model", *command, "1/2")
-    assert not other["complete"]
-    assert "work of another model, or of other windows or options: that of model/." in other["warnings"][0]
-
-    assert project.ask("predict", "out", "copy", *command, "1/2")["complete"]
-    expected = [answer.text for answer in chunker.predict(project.output, tiny("bert"))]
-    assert [line["text"] for line in read_jsonl(project.folder / "a.jsonl")] == expected
-
-
-@needs_nodes
-def test_four_tasks_on_two_nodes_write_the_answers_of_one():
-    nodes = Nodes()
-    nodes.project.configure(random_rows(300, 60))
-    nodes.ask("a", "run", "chunker.yaml")
-    tiny("bert").save_pretrained(nodes.project.folder / "model")
-    assert sum(task["complete"] for task in nodes.tasks("predict", "out", "model", "--to", "to/a.jsonl")) == 1
-    nodes.ask("b", "predict", "out", "model", "--to", "to/b.jsonl")
-    stored = nodes.stored("to")
-    assert stored == {"a.jsonl": stored["b.jsonl"], "b.jsonl": stored["b.jsonl"]}
 
 
 def scores(windows, model, **options):

@@ -37,3 +37,10 @@ ROWS = [row("one " * before + "here" + " two" * (before * 7 % 11), ("here", 4 * 
 def tiny(kind):
     transformers.set_seed(0)
     return AutoModelForQuestionAnswering.from_config(MODELS[kind][2]())
+
+
+def tiny_llama():
+    transformers.set_seed(0)
+    ids = {"vocab_size": 49152, "bos_token_id": 1, "eos_token_id": 0, "pad_token_id": 2}  # it does not know its EOS
+    config = transformers.LlamaConfig(**SMALL, **ids, tie_word_embeddings=True)
+    return transformers.AutoModelForCausalLM.from_config(config)

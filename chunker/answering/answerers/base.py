@@ -34,12 +34,13 @@ class Answerer(ABC):
 
     model_class: ClassVar[str]  # in `transformers`
     needs_null_threshold: ClassVar[bool]  # to ever say "no answer"
+    flaws: ClassVar[tuple[str, ...]] = ()  # that a finding can have
 
     selection: Selection
-    padding_side: Side
-    n_best: int
-    max_answer_tokens: int | None
-    null_threshold: float | None
+    padding_side: Side = "right"
+    n_best: int = 20
+    max_answer_tokens: int | None = None
+    null_threshold: float | None = None
 
     def __post_init__(self) -> None:
         check_positive(n_best=self.n_best, max_answer_tokens=self.max_answer_tokens)
@@ -64,9 +65,20 @@ class Answerer(ABC):
     def read(self, model: Any, rows: Array) -> list[Any]:
         """One reading for each window, from one batch."""
 
+    @property
+    @abstractmethod
+    def reading_settings(self) -> dict[str, Any]:
+        """What a reading depends on, besides the window and the model."""
+
+    @abstractmethod
+    def to_json(self, reading: Any) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def from_json(self, fields: dict[str, Any]) -> Any: ...
+
     @abstractmethod
     def findings(self, rows: Array, readings: list[Any]) -> list[Any]:
-        """One for each reading. Each has `flaws`, the names of the counts that it adds to."""
+        """One for each reading. Each has its own `flaws`."""
 
     @abstractmethod
     def of_predictions(self, predictions: Any) -> list[Answer]:

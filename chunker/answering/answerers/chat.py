@@ -22,6 +22,10 @@ class ChatAnswerer(TextAnswerer):
         source = self.selection.source
         return collator_for(source.setup, "longest", None, None, "left", "pt")(source.inputs(rows))
 
+    @property
+    def reading_settings(self) -> dict[str, Any]:
+        return super().reading_settings | {"padding_side": "left", "end_ids": self.selection.source.spec.end_ids[-1:]}
+
     def check_trainer(self) -> NoReturn:
         raise ValueError(
             f"{self.selection} has chat windows, whose answers Trainer shows to the model, so it can give only their "

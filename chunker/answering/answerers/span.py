@@ -1,6 +1,7 @@
 """Span targets: a start and an end logit for each token."""
 
 import math
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -52,6 +53,17 @@ class SpanAnswerer(Answerer):
         source, logits = self.selection.source, models.span_logits(model, self.batch(rows, model))
         _, start, end = line_up(source, rows, *logits, None, self.padding_side)
         return [_Logits(a[:n], b[:n]) for a, b, n in zip(start, end, source.numbers("length", rows), strict=True)]
+
+    @property
+    def reading_settings(self) -> dict[str, Any]:
+        return {"padding_side": self.padding_side}
+
+    def to_json(self, reading: _Logits) -> dict[str, Any]:
+        _refuse_nan(*reading)
+        return {"logits": b64encode(np.array(reading, "<f4").tobytes())}
+
+    def from_json(self, fields: dict[str, Any]) -> _Logits:
+        return _Logits(*np.frombuffer(b64decode(fields["logits"]), "<f4").reshape(2, -1))
 
     def of_predictions(self, predictions: Any, end_logits: Any = None, numbers: Any = None) -> list[Answer]:
         """Also takes bare start and end logits, and their row numbers in the selection."""
@@ -136,10 +148,14 @@ def _context_logits(rows: list[Array], begin: Array, stop: Array, cls: Array) ->
     for at, (row, low, high) in enumerate(zip(rows, begin.tolist(), stop.tolist(), strict=True)):
         dense[at, : high - low] = row[low:high]
     null = np.array([row[at] for row, at in zip(rows, cls.tolist(), strict=True)], np.float64)
-    if np.isnan(dense).any() or np.isnan(null).any():
-        raise ValueError("the logits hold NaN, so the model has diverged or overflowed")
+    _refuse_nan(dense, null)
     inside = np.arange(dense.shape[1]) < (stop - begin)[:, None]
     return np.clip(dense, -_LIMIT, _LIMIT, out=dense, where=inside), np.clip(null, -_LIMIT, _LIMIT)
+
+
+def _refuse_nan(*logits: Array) -> None:
+    if any(np.isnan(each).any() for each in logits):
+        raise ValueError("the logits hold NaN, so the model has diverged or overflowed")
 
 
 def _log_sum(context: Array, cls: Array, with_cls: Array) -> Array:

@@ -25,6 +25,7 @@ _TRAINERS_LIMIT = 20  # tokens, unless it is given another
 class TextAnswerer(Answerer):
     model_class = "AutoModelForSeq2SeqLM"
     needs_null_threshold = False
+    flaws = ("cut_off", "unplaced", "ambiguous")
     expects_quotes: ClassVar[bool] = False  # so that a text which is in its window beats any that is not
 
     def check_model(self, model: Any) -> None:
@@ -42,6 +43,16 @@ class TextAnswerer(Answerer):
         source = self.selection.source
         written = models.generate(model, self.batch(rows, model), self._limit, source.spec.end_ids[-1:])
         return [Reply(source.tokenizer().reply_text(ids), score, cut_off) for ids, score, cut_off in written]
+
+    @property
+    def reading_settings(self) -> dict[str, Any]:
+        return {"max_answer_tokens": self._limit, "padding_side": self.padding_side}
+
+    def to_json(self, reading: Reply) -> dict[str, Any]:
+        return reading._asdict()
+
+    def from_json(self, fields: dict[str, Any]) -> Reply:
+        return Reply(fields["text"], fields["score"], fields["cut_off"])
 
     def of_predictions(self, predictions: Any) -> list[Answer]:
         """Trainer gives no probabilities with what it generates, so a sample's first answer wins."""

@@ -1,0 +1,277 @@
+"""`chunker predict` reads each window once, and gives the answers of a fresh run."""
+
+import itertools
+import os
+import random
+import shutil
+import signal
+import time
+from json import loads
+
+import peft
+import pytest
+import torch
+import transformers
+
+import chunker
+from chunker.answering.checkpoints import batch_size_for
+from chunker.store.lock import hold
+from tests.chat import CHAT
+from tests.cluster import Nodes, needs_nodes
+from tests.models.tiny_models import tiny, tiny_llama
+from tests.support import NUMBERS, Project, random_rows, read_jsonl, row
+
+ROWS = random_rows(20, 40)
+_FRESH = itertools.count()
+
+
+@pytest.fixture
+def ready(project):
+    """With an output and a model."""
+    project.run(ROWS, output={"layout": "compact"})
+    tiny("bert").save_pretrained(project.folder / "model")
+    return project
+
+
+def predict(project, *options, model="model", to="a.jsonl"):
+    return project.invoke_json("predict", "out", model, "--to", to, *options)
+
+
+def reads(project, *options, **names):
+    return predict(project, *options, **names)["predicted_windows"]
+
+
+def assert_as_fresh(project, *options):
+    """A window's logits depend on its batch in their last bits."""
+
+    def answers(name):
+        lines = read_jsonl(project.folder / name)
+        spans = [each for line in lines for each in (line, *line["candidates"][:2])]
+        sizes = [len(line["candidates"]) for line in lines]
+        return sizes, [(each["text"], each["start"]) for each in spans], [each["score"] for each in spans]
+
+    fresh = predict(project, *options, to=f"fresh{next(_FRESH)}.jsonl")
+    assert fresh["predicted_windows"] == fresh["windows"]
+    sizes, spans, scores = answers(fresh["file"])
+    assert answers("a.jsonl") == (sizes, spans, pytest.approx(scores, abs=1e-4))
+
+
+def ids_of(project, **overrides):
+    return {each.window_id for each in chunker.open(project.output, overrides=overrides).passages()}
+
+
+def stored_lines(project):
+    return [path for path in project.folder.glob("a.readings/*/*.jsonl") if path.stat().st_size]
+
+
+def test_the_answers_are_those_of_python(ready):
+    predict(ready, "--null-threshold", "0.01")
+    expected = chunker.predict(ready.output, tiny("bert"), null_threshold=0.01)
+    assert [(each["text"], each["start"], len(each["spans"])) for each in read_jsonl(ready.folder / "a.jsonl")] == [
+        (each.text, each.start, len(each.spans)) for each in expected
+    ]
+
+
+def test_new_documents_and_questions_are_read_and_nothing_else(ready):
+    before = ids_of(ready)
+    assert reads(ready) == len(before)
+    ready.run([row(id="new"), *ROWS[:0:-1], ROWS[3] | {"question": "Why?", "id": "asked"}, row(id="the same")])
+    assert 0 < reads(ready) == len(ids_of(ready) - before)
+    assert_as_fresh(ready)
+
+
+def test_a_larger_top_k_reads_the_windows_that_it_adds(ready):
+    assert [reads(ready, "--set", f"windows.top_k={k}") for k in (1, 2, 1, 2)] == [len(ROWS), len(ROWS), 0, 0]
+    assert_as_fresh(ready, "--set", "windows.top_k=2")
+
+
+@pytest.mark.parametrize("option", ["--null-threshold=-0.2", "--n-best=50", "--max-answer-tokens=1"])
+def test_another_way_to_decode_reads_nothing(ready, option):
+    predict(ready, "--n-best=1")
+    before = (ready.folder / "a.jsonl").read_bytes()
+    assert reads(ready, option) == 0
+    assert (ready.folder / "a.jsonl").read_bytes() != before
+    assert_as_fresh(ready, option)
+
+
+def test_with_nothing_to_read_pytorch_is_not_even_imported(ready):
+    predict(ready)
+    imports = ready.cli("predict", "out", "model", "--to", "a.json", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert modules & {"numpy", "torch", "transformers"} == {"numpy"}
+
+
+def test_files_share_the_readings_that_they_are_told_to(ready):
+    names = ["a.jsonl", "elsewhere/b.jsonl"]
+    assert [reads(ready, "--readings", "r", to=name) for name in names] == [len(ids_of(ready)), 0]
+    assert not list(ready.folder.rglob("*.readings"))
+
+
+@pytest.mark.parametrize("option", ["--dtype=bfloat16", "--padding-side=left"])
+def test_a_model_that_is_run_in_another_way_reads_all_again(ready, option):
+    total, before = reads(ready), (ready.folder / "a.jsonl").read_bytes()
+    assert reads(ready, option) == total
+    assert (ready.folder / "a.jsonl").read_bytes() != before
+    assert (reads(ready), (ready.folder / "a.jsonl").read_bytes()) == (0, before)
+
+
+def test_a_cpu_runs_a_checkpoint_of_half_precision_in_float32(ready):
+    tiny("bert").bfloat16().save_pretrained(ready.folder / "model")
+    assert "in float32" in ready.invoke("predict", "out", "model", "--to", "a.jsonl", "--device=cpu").stderr
+    assert reads(ready, "--dtype=float32") == 0
+
+
+def test_written_answers_are_kept_for_one_limit_of_tokens(project):
+    project.run([row(), row(NUMBERS + " 61")], **CHAT)
+    tiny_llama().save_pretrained(project.folder / "model")
+    first = predict(project, "--max-answer-tokens=2")
+    assert first["predicted_windows"] == first["cut_off"] == len(ids_of(project)) < len(chunker.open(project.output))
+    assert reads(project, "--max-answer-tokens=3") == first["windows"]
+    assert reads(project, "--max-answer-tokens=2", "--n-best=1", "--padding-side=left") == 0
+    assert_as_fresh(project, "--max-answer-tokens=2", "--n-best=1")
+
+
+def test_a_model_is_known_by_its_content(ready):
+    shutil.copytree(ready.folder / "model", ready.folder / "copy")
+    assert not predict(ready, "--task=0/2", model="model/")["complete"]
+
+    model, weights = tiny("bert"), ready.folder / "model/model.safetensors"
+    before = weights.stat()
+    model.qa_outputs.weight.data *= -1
+    model.save_pretrained(weights.parent)
+    os.utime(weights, ns=(before.st_atime_ns, before.st_mtime_ns))
+    other = predict(ready, "--task=1/2")
+    assert not other["complete"]
+    assert "another model or other settings: model/ " in other["warnings"][0]
+
+    assert predict(ready, "--task=1/2", model="copy")["complete"]
+    expected = [answer.text for answer in chunker.predict(ready.output, tiny("bert"))]
+    assert [line["text"] for line in read_jsonl(ready.folder / "a.jsonl")] == expected
+
+
+@pytest.mark.parametrize("kind", ["shards", "bin", "adapter", "base of an adapter"])
+def test_every_file_of_weights_counts(ready, kind):
+    def save(factor):
+        model = tiny("bert")
+        model.bert.encoder.layer[0].output.dense.weight.data *= factor if kind != "adapter" else 1
+        model.save_pretrained(ready.folder / "model", max_shard_size="1MB" if kind == "shards" else "1GB")
+        if kind == "bin":
+            (ready.folder / "model/model.safetensors").unlink()
+            torch.save(model.state_dict(), ready.folder / "model/pytorch_model.bin")
+        elif "adapter" in kind:
+            base = transformers.AutoModelForQuestionAnswering.from_pretrained(ready.folder / "model")
+            transformers.set_seed(factor if kind == "adapter" else 0)
+            lora = peft.LoraConfig(task_type="QUESTION_ANS", target_modules=["query"], init_lora_weights=False)
+            peft.get_peft_model(base, lora).save_pretrained(ready.folder / "adapter")
+        return reads(ready, model="adapter" if "adapter" in kind else "model")
+
+    shutil.rmtree(ready.folder / "model")
+    assert [save(1), save(1), save(2)] == [len(ids_of(ready)), 0, len(ids_of(ready))]
+
+
+@pytest.mark.parametrize(
+    ("missing", "message"), [("config.json", "has no config.json"), ("model.safetensors", "has no weights")]
+)
+def test_a_folder_that_lacks_a_file_of_a_model_is_refused(ready, missing, message):
+    (ready.folder / "model" / missing).unlink()
+    assert message in ready.invoke("predict", "out", "model", "--to", "a.json", code=2).stderr
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_damaged_reading_is_made_again(ready, seed):
+    predict(ready)
+    (path,), chance = stored_lines(ready), random.Random(seed)
+    lines = list(map(bytearray, path.read_bytes().splitlines(keepends=True)))
+    for line in chance.sample(lines[:-1], 3):
+        line[chance.randrange(len(line) - 1)] ^= 1
+    path.write_bytes(b"".join(lines)[: -chance.randrange(1, 100)])
+    assert [reads(ready), reads(ready)] == [4, 0]
+    assert_as_fresh(ready)
+
+
+def test_readings_in_the_folder_of_another_model_are_not_used(ready):
+    total = reads(ready)
+    (path,) = stored_lines(ready)
+    predict(ready, "--dtype=bfloat16")
+    (other,) = set(stored_lines(ready)) - {path}
+    other.replace(path)
+    assert reads(ready) == total
+
+
+@pytest.fixture(scope="module")
+def long_job(tmp_path_factory):
+    """With the answers and the bytes of readings of a run that nothing disturbed."""
+    project = Project(tmp_path_factory.mktemp("long"))
+    project.run(random_rows(600, 60), output={"layout": "compact"})
+    tiny("bert").save_pretrained(project.folder / "model")
+    project.ask("predict", "out", "model", "--to", "a.jsonl")
+    return project, (project.folder / "a.jsonl").read_bytes(), stored_size(project)
+
+
+def stored_size(project):
+    return sum(path.stat().st_size for path in stored_lines(project))
+
+
+def forget(project):
+    shutil.rmtree(project.folder / "a.readings")
+    (project.folder / "a.jsonl").unlink()
+
+
+@pytest.mark.parametrize(("seed", "ending"), [(0, signal.SIGKILL), (1, signal.SIGKILL), (2, signal.SIGTERM)])
+def test_after_kills_at_seeded_moments_the_answers_are_those_of_a_fresh_run(long_job, seed, ending):
+    project, expected, size = long_job
+    command, chance = ["predict", "out", "model", "--to", "a.jsonl"], random.Random(seed)
+    forget(project)
+    for share in (chance.uniform(0, 0.4), chance.uniform(0.5, 1) if seed else 1):  # at 1 it is writing the answers
+        process = project.start(*command)
+        while stored_size(project) < share * size and process.poll() is None:
+            time.sleep(0.002)
+        process.send_signal(ending)
+        process.communicate()
+        assert stored_size(project) >= share * size
+        assert not (target := project.folder / "a.jsonl").exists() or target.read_bytes() == expected
+    kept = sum(path.read_bytes().count(b"\n") for path in stored_lines(project))
+    last = project.ask(*command)
+    assert last["predicted_windows"] == last["windows"] - kept
+    assert [each["text"] for each in read_jsonl(target)] == [each["text"] for each in map(loads, expected.splitlines())]
+    if kept % 32 == 0 or kept == last["windows"]:  # unless the kill came within a write, the batches are the same too
+        assert target.read_bytes() == expected
+    assert not list(project.folder.glob("*.tmp"))
+
+
+def test_tasks_share_the_windows_and_write_the_bytes_of_one_run(long_job):
+    project, expected, _ = long_job
+    forget(project)
+    tasks = [project.ask("predict", "out", "model", "--to", "a.jsonl", f"--task={task}/2") for task in (1, 0)]
+    assert [each["complete"] for each in tasks] == [False, True]
+    assert sum(each["predicted_windows"] for each in tasks) == tasks[0]["windows"]
+    assert (project.folder / "a.jsonl").read_bytes() == expected
+
+
+def test_a_second_command_for_the_same_file_is_told_to_wait(ready):
+    predict(ready)
+    (lock,) = ready.folder.glob("a.readings/.locks/*")
+    with hold(lock, shared=False):
+        assert "a.jsonl is held by process" in ready.cli("predict", "out", "model", "--to", "a.jsonl", code=3).stderr
+        assert ready.ask("predict", "out", "model", "--to", "b.jsonl", "--readings", "a.readings")["complete"]
+
+
+@needs_nodes
+def test_four_tasks_on_two_nodes_write_the_answers_of_one_and_either_node_finds_all_read():
+    nodes, command = Nodes(), ["predict", "out", "model", "--to"]
+    nodes.project.configure(random_rows(300, 60))
+    nodes.ask("a", "run", "chunker.yaml")
+    tiny("bert").save_pretrained(nodes.project.folder / "model")
+    tasks = nodes.tasks(*command, "to/a.jsonl")
+    assert sum(task["complete"] for task in tasks) == 1
+    assert sum(task["predicted_windows"] for task in tasks) == tasks[0]["windows"]
+    assert [nodes.ask(node, *command, "to/a.json")["predicted_windows"] for node in "ab"] == [0, 0]
+    nodes.ask("b", *command, "to/b.jsonl")
+    stored = nodes.stored("to")
+    assert stored["a.jsonl"] == stored["b.jsonl"]
+
+
+def test_a_batch_on_a_cpu_is_smaller_for_a_larger_model_or_longer_windows(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    model = tiny("bert")
+    assert [batch_size_for(model, length) for length in (384, 10**5, 10**9)] == [32, 16, 1]

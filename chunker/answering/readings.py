@@ -17,11 +17,12 @@ from chunker.answering.answerers.base import Answerer
 from chunker.answering.answers import Answer
 from chunker.arrays import Array
 from chunker.reporter import Reporter
-from chunker.windows.passages import WINDOW_ID, window_ids
+from chunker.windows.passages import shown_of
 from chunker.windows.source import WindowSource
 
 NOWHERE = -1
 _WINDOWS_AT_ONCE = 1024
+_ID = np.dtype("S16")  # the bytes that a `window_id` has in hex
 _HEX_ID = re.compile("[0-9a-f]{32}")
 _LINE = np.dtype([("file", np.int32), ("size", np.int32), ("offset", np.int64)])
 
@@ -30,7 +31,7 @@ class WindowIds:
     """The ids of some rows of a source. A window's number is its position in `rows`; equal windows go by the first."""
 
     def __init__(self, source: WindowSource, rows: Array) -> None:
-        self.rows, self._ids = rows, window_ids(source, rows)
+        self.rows, self._ids = rows, np.fromiter((each.digest() for each in shown_of(source, rows)), _ID, len(rows))
         self._order = np.argsort(self._ids, kind="stable")
         self.first = self._search(self._ids)  # the number that each goes by
         self.is_first = self.first == np.arange(len(rows))
@@ -40,7 +41,7 @@ class WindowIds:
 
     def numbers(self, ids: Sequence[str]) -> Array:
         """`NOWHERE` for an id that none of the windows has."""
-        wanted = np.array([bytes.fromhex(id) if _HEX_ID.fullmatch(id) else b"" for id in ids], WINDOW_ID)
+        wanted = np.array([bytes.fromhex(id) if _HEX_ID.fullmatch(id) else b"" for id in ids], _ID)
         if not len(self.rows):
             return np.full(len(ids), NOWHERE)
         found = self._search(wanted)

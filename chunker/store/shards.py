@@ -52,7 +52,7 @@ class _PackedOffsets:
     starts: Array
     widths: Array
 
-    def __getitem__(self, tokens: slice) -> Array:
+    def __getitem__(self, tokens: slice | Array) -> Array:
         pairs = np.repeat(self.starts[tokens, None], 2, axis=1)
         pairs[:, 1] += self.widths[tokens]
         return pairs

@@ -89,6 +89,14 @@ class AssembledWindows(WindowSource):
         entries, offsets = self._index[rows], [pool.offsets for pool in self._pools]
         return _slices(offsets, entries.unit, entries.context_at + entries.first, entries.size)
 
+    def context_edges(self, rows: Array) -> Array:
+        entries, edges = self._index[rows], np.empty((len(rows), 2), np.int64)
+        first = entries.context_at + entries.first
+        for unit in np.unique(entries.unit).tolist():
+            offsets, own = self._pools[unit].offsets, entries.unit == unit
+            edges[own, 0], edges[own, 1] = offsets[first[own]][:, 0], offsets[(first + entries.size - 1)[own]][:, 1]
+        return edges
+
     def _labelled(self, entries: Entries, columns: dict[str, Array]) -> WindowsToLabel:
         return WindowsToLabel(
             columns,
@@ -128,7 +136,7 @@ class AssembledWindows(WindowSource):
         return [pool.ids.data for pool in self._pools]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_id_views"}
+        return {name: value for name, value in vars(self).items() if name not in ("_id_views", "prompter")}
 
     def _by_slot(self, entries: Entries, values: Sequence[int], length: Array) -> Array:
         """Each token gets the value of its slot, and an answer after the slots gets 0."""

@@ -12,9 +12,8 @@ from chunker.arrays import Array
 from chunker.encoding.messages import Prompter
 from chunker.windows.cutting import cut_contexts
 from chunker.windows.sentences import Document
-from chunker.windows.source import WindowSource
+from chunker.windows.source import WindowSource, edges_of
 
-WINDOW_ID = np.dtype("S16")  # the bytes that a `window_id` has in hex
 _WINDOWS_AT_ONCE = 512
 
 
@@ -45,51 +44,51 @@ class Passage:
 
 
 def passages_of(source: WindowSource, rows: Array) -> Iterator[Passage]:
-    prompter = source.config.is_chat and Prompter(source.spec, source.tokenizer().backend, source.config.windows)
     gold_of = lru_cache(1)(partial(_gold_spans, source))
     for part in _in_parts(rows):
-        inputs, numbers = source.inputs(part), source.read(part, ["sample_index", "window_index", "context_start"])
-        indices, window_indices, context_starts = (values.tolist() for values in numbers.values())
-        described = zip(indices, source.about_samples(numbers["sample_index"]), spans_of(source, part), strict=True)
-        for row, (index, about, (text, start, end)) in enumerate(described):
-            first_id = int(inputs["input_ids"][row][context_starts[row]])
+        indices, window_indices = source.read(part, ["sample_index", "window_index"]).values()
+        shown = zip(shown_of(source, part), indices.tolist(), source.about_samples(indices), strict=True)
+        for (each, index, about), window_index in zip(shown, window_indices.tolist(), strict=True):
+            text, start, end = each.passage
             yield Passage(
-                window_id=_digest(about["question"], text, [column[row] for column in inputs.values()]).hex(),
+                window_id=each.digest().hex(),
                 sample_index=index,
-                window_index=window_indices[row],
+                window_index=window_index,
                 text=text,
                 start=start,
                 end=end,
                 answers=[span for span in gold_of(index) if start <= span.start and span.end <= end],
-                messages=prompter.messages(about["question"], text, first_id) if prompter else None,
+                messages=each.messages(source.prompter) if source.config.is_chat else None,
                 **about,
             )
 
 
-def texts_of(source: WindowSource, rows: Array) -> Iterator[tuple[str, str]]:
-    """Each window's question and passage."""
-    for part in _in_parts(rows):
-        questions = source.samples.take("question", source.numbers("sample_index", part)).to_pylist()
-        yield from zip(questions, (span.text for span in spans_of(source, part)), strict=True)
+class Shown(NamedTuple):
+    """What a model is shown of a window."""
+
+    question: str
+    passage: Span
+    context_start: int
+    inputs: tuple[Array, ...]  # `input_ids` first
+
+    def digest(self) -> bytes:
+        """Of the texts too, since other texts can have the same ids, and some readers are given the texts."""
+        texts = f"{len(self.question)} {len(self.passage.text)} {self.question}{self.passage.text}".encode()
+        return digests.raw(b"".join([texts, *[values.astype("<i4").data for values in self.inputs]]))
+
+    def messages(self, prompter: Prompter) -> list[dict[str, str]]:
+        return prompter.messages(self.question, self.passage.text, int(self.inputs[0][self.context_start]))
 
 
-def window_ids(source: WindowSource, rows: Array) -> Array:
-    """As `WINDOW_ID`."""
-    ids = bytearray()
+def shown_of(source: WindowSource, rows: Array) -> Iterator[Shown]:
     for part in _in_parts(rows):
-        for (question, text), *inputs in zip(texts_of(source, part), *source.inputs(part).values(), strict=True):
-            ids += _digest(question, text, inputs)
-    return np.frombuffer(ids, WINDOW_ID)
+        indices, starts = source.read(part, ["sample_index", "context_start"]).values()
+        questions, inputs = source.samples.take("question", indices).to_pylist(), source.inputs(part).values()
+        yield from map(Shown, questions, spans_of(source, part), starts.tolist(), zip(*inputs, strict=True))
 
 
 def _in_parts(rows: Array) -> Iterator[Array]:
     return (rows[at : at + _WINDOWS_AT_ONCE] for at in range(0, len(rows), _WINDOWS_AT_ONCE))
-
-
-def _digest(question: str, text: str, inputs: list[Array]) -> bytes:
-    """Of the texts too, since other texts can have the same ids, and some readers are given the texts."""
-    texts = f"{len(question)} {len(text)} {question}{text}".encode()
-    return digests.raw(b"".join([texts, *(values.astype("<i4").tobytes() for values in inputs)]))
 
 
 def _gold_spans(source: WindowSource, index: int) -> list[Span]:
@@ -100,9 +99,9 @@ def _gold_spans(source: WindowSource, index: int) -> list[Span]:
 
 def spans_of(source: WindowSource, rows: Array) -> Iterator[Span]:
     """What each window holds of its context."""
-    for index, offsets in zip(source.numbers("sample_index", rows).tolist(), offsets_of(source, rows), strict=True):
-        start, end = int(offsets[0, 0]), int(offsets[-1, 1])
-        yield Span(source.samples.context(index)[start:end], start, end)
+    edges = source.context_edges(rows) if source.config.output.offsets else edges_of(offsets_of(source, rows))
+    contexts = source.samples.contexts(source.numbers("sample_index", rows))
+    return (Span(text[start:end], start, end) for text, (start, end) in zip(contexts, edges.tolist(), strict=True))
 
 
 def offsets_of(source: WindowSource, rows: Array) -> list[Array]:

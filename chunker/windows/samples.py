@@ -1,14 +1,15 @@
 """Samples: questions with their documents and answers, as they are before any window length is chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, narrowed, take_from, text_array, to_arrow, to_numpy
+from chunker.arrays import Array, narrowed, pair_keys, run_bounds, take_from, text_array, to_arrow, to_numpy
 from chunker.inputs.blocks import KEPT
 from chunker.inputs.placing import PlacedAnswer
 
@@ -155,6 +156,13 @@ class SampleIndex:
         if (latest := self._latest_context)[0] != key:
             latest = self._latest_context = key, samples.value("context", row)
         return latest[1]
+
+    def contexts(self, indices: Array) -> Iterator[str]:
+        """As `context` for each, but it is called only where the document changes."""
+        units, rows = self.unit_numbers[indices - self.first], self._rows[indices - self.first]
+        documents = take_from(lambda unit, own: self.units[unit].batch["context"].indices.take(own), units, rows)
+        for low, high in pairwise(run_bounds(pair_keys(units, to_numpy(documents))).tolist()):
+            yield from repeat(self.context(int(indices[low])), high - low)
 
     def take(self, name: str, indices: Array) -> pa.Array:
         """A column's values for these samples."""

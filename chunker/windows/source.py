@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from chunker.arrays import Array, bitmap, list_array, slices, to_arrow
+from chunker.encoding.messages import Prompter
 from chunker.inputs.blocks import KEPT
 from chunker.windows.cutter import Cutter
 from chunker.windows.samples import SampleIndex, Samples
@@ -48,6 +49,10 @@ class WindowSource(ABC):
     def context_offsets(self, rows: Array) -> list[Array]:
         """For each window, the characters of its context's tokens."""
 
+    def context_edges(self, rows: Array) -> Array:
+        """For each window, the characters of its context at which it starts and ends."""
+        return edges_of(self.context_offsets(rows))
+
     def unit_windows(self) -> Iterator[UnitWindows]:
         """Cut anew, one unit at a time."""
         return (Cutter(samples, None, self.setup).windows() for samples in self.samples.units)
@@ -69,6 +74,11 @@ class WindowSource(ABC):
     def input_length(self) -> str:
         """The column that has the length of that."""
         return "prompt_length" if self.target.holds_answer else "length"
+
+    @cached_property
+    def prompter(self) -> Prompter:
+        """For chat windows."""
+        return Prompter(self.spec, self.tokenizer().backend, self.config.windows)
 
     @cached_property
     def remaining_rows(self) -> Array:
@@ -165,6 +175,10 @@ class WindowSource(ABC):
         inside = np.repeat(np.tile([False, True], len(gaps)), runs)
         values = to_arrow(np.frombuffer(b"".join(pieces), np.int32))  # quicker than `np.concatenate`
         return list_array(length, pa.Array.from_buffers(_PAIR, len(inside), [bitmap(inside)], children=[values]))
+
+
+def edges_of(offsets: list[Array]) -> Array:
+    return np.array([(each[0, 0], each[-1, 1]) for each in offsets])
 
 
 def _in_parts(rows: Array) -> list[Array]:

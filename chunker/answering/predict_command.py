@@ -20,6 +20,7 @@ from chunker.answering.reading_folder import ReadingFolder
 from chunker.answering.readings import Readings, WindowIds
 from chunker.arrays import Array, count_distinct
 from chunker.errors import ChunkerError, warn
+from chunker.jobs.passes import Passes
 from chunker.jobs.runner import Task
 from chunker.loading.selection import Selection
 from chunker.reporter import Reporter
@@ -60,7 +61,8 @@ def predict_to_file(
         warn('some rows are unanswerable, but every sample gets a span; --null-threshold 0 allows "no answer"')
     files = ModelFiles(model.name)
     model = model._replace(dtype=checkpoints.dtype_for(files, model.dtype, model.device))
-    readings, flaws = Readings(WindowIds(selection.source, rows)), Counter(dict.fromkeys(answerer.flaws, 0))
+    passes, flaws = Passes(reporter), Counter(dict.fromkeys(answerer.flaws, 0))
+    readings = Readings(WindowIds(selection.source, rows, passes))
     folder = ReadingFolder(root, files.digest, {"dtype": model.dtype, **answerer.reading_settings}, readings)
 
     # The lock is the file's, so that commands which write other files can share the readings.
@@ -74,7 +76,7 @@ def predict_to_file(
             if complete := alone and not readings.unread.any():
                 whole = TempFile.beside(to)
                 with whole.open() as file:
-                    write_answers(file, readings.answers(answerer, flaws, reporter), holds_texts(to))
+                    write_answers(file, readings.answers(answerer, flaws, passes), holds_texts(to))
                 whole.publish(to)
     if not (complete or task):
         raise ChunkerError(f"readings were removed from {root} during the run. Run again.")
@@ -87,7 +89,7 @@ def predict_to_file(
         "file": str(to),
         "complete": complete,
         "samples": count_distinct(selection.numbers("sample_index")),
-        "windows": int(readings.ids.is_first.sum()),
+        "windows": readings.ids.distinct,
         "predicted_windows": len(todo),
         "readings": str(root),
         **(flaws if complete else {}),
@@ -122,7 +124,7 @@ def _read(
     if others := folder.other_models():
         reporter.note(f"Not using the readings of another model or other settings: {listing(others)}.")
     where = f"on {model.device} in {options.dtype}, {size} at a time"
-    reporter.note(f"Reading {len(todo):,} of {count(int(ids.is_first.sum()), 'window')} {where}.")
+    reporter.note(f"Reading {len(todo):,} of {count(ids.distinct, 'window')} {where}.")
     reporter.begin("predicting", len(todo), "window")
     with folder.appending(files.name) as append:
         for batch in in_batches(source, ids.rows, todo, model, size):

@@ -6,7 +6,8 @@ A stored reading is a line of JSON. This holds a few numbers for each window, an
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from pydantic_core import from_json
 from chunker.answering.answerers.base import Answerer
 from chunker.answering.answers import Answer
 from chunker.arrays import Array
-from chunker.reporter import Reporter
+from chunker.jobs.passes import Passes
 from chunker.windows.passages import shown_of
 from chunker.windows.source import WindowSource
 
@@ -30,11 +31,16 @@ _LINE = np.dtype([("file", np.int32), ("size", np.int32), ("offset", np.int64)])
 class WindowIds:
     """The ids of some rows of a source. A window's number is its position in `rows`; equal windows go by the first."""
 
-    def __init__(self, source: WindowSource, rows: Array) -> None:
-        self.rows, self._ids = rows, np.fromiter((each.digest() for each in shown_of(source, rows)), _ID, len(rows))
+    def __init__(self, source: WindowSource, rows: Array, passes: Passes) -> None:
+        def digests(part: Array) -> bytes:
+            return b"".join(each.digest() for each in shown_of(source, part))
+
+        self.rows = rows
+        self._ids = np.frombuffer(b"".join(passes.over_rows("finding ids", digests, source, rows)), _ID)
         self._order = np.argsort(self._ids, kind="stable")
         self.first = self._search(self._ids)  # the number that each goes by
         self.is_first = self.first == np.arange(len(rows))
+        self.distinct = int(self.is_first.sum())
 
     def __getitem__(self, number: int) -> str:
         return self._ids[number : number + 1].tobytes().hex()
@@ -65,18 +71,11 @@ class Readings:
         lacking: Array = self.ids.is_first & (self._lines["size"] == 0)
         return lacking
 
-    def answers(self, answerer: Answerer, flaws: Counter[str], reporter: Reporter) -> Iterator[Answer]:
-        """One for each sample that has any reading. Equal windows add to `flaws` once."""
-        rows, first = self.ids.rows, self.ids.first
-        reporter.begin("answering", len(rows), "window")
-        for part in answerer.whole_samples(rows, _WINDOWS_AT_ONCE):
-            read = part.start + np.flatnonzero(self._lines["size"][first[part]])
-            if len(read):
-                findings = answerer.findings(rows[read], list(map(answerer.from_json, self._fetch(first[read]))))
-                counted = zip(findings, self.ids.is_first[read].tolist(), strict=True)
-                flaws.update(flaw for each, is_first in counted if is_first for flaw in each.flaws)
-                yield from answerer.answers(rows[read], findings)
-            reporter.advance(part.stop - part.start)
+    def answers(self, answerer: Answerer, flaws: Counter[str], passes: Passes) -> Iterator[Answer]:
+        def fetch(numbers: Array) -> list[Any]:
+            return list(map(answerer.from_json, self._fetch(numbers)))
+
+        return answers_of(answerer, self.ids, ~self.unread, fetch, flaws, passes)
 
     def _fetch(self, numbers: Array) -> list[Any]:
         lines, paths, found = self._lines[numbers], list(self._files), [None] * len(numbers)
@@ -86,3 +85,25 @@ class Readings:
                 for at, (_, size, offset) in zip(own.tolist(), lines[own].tolist(), strict=True):
                     found[at] = from_json(os.pread(opened.fileno(), size, offset))
         return found
+
+
+def answers_of(
+    answerer: Answerer,
+    ids: WindowIds,
+    is_read: Array,
+    fetch: Callable[[Array], list[Any]],
+    flaws: Counter[str],
+    passes: Passes,
+) -> Iterator[Answer]:
+    """One for each sample that has any reading. `fetch` gives readings by number. Equal windows add to `flaws` once."""
+
+    def answer(part: slice) -> tuple[list[Answer], list[str]]:
+        if not len(read := part.start + np.flatnonzero(is_read[ids.first[part]])):
+            return [], []
+        findings = answerer.findings(ids.rows[read], fetch(ids.first[read]))
+        counted = compress(findings, ids.is_first[read].tolist())
+        return list(answerer.answers(ids.rows[read], findings)), [flaw for each in counted for flaw in each.flaws]
+
+    for answers, found in passes.over("answering", answer, answerer.whole_samples(ids.rows, _WINDOWS_AT_ONCE)):
+        flaws.update(found)
+        yield from answers

@@ -10,8 +10,10 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterable
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, cycle, islice
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar, cast
 
@@ -41,7 +43,6 @@ def map_all(
             results[number] = function(item)
             done(item, results[number])
         return list(results.values())
-    processes: dict[Connection, Any] = {}
     running: dict[Connection, tuple[int, Item]] = {}
     errors: dict[int, BaseException] = {}
 
@@ -50,9 +51,7 @@ def map_all(
             running[pipe] = numbered
             _talk(processes[pipe], lambda: pipe.send(numbered[1]))
 
-    try:
-        for _ in first:
-            _start(function, processes)
+    with _started(function, len(first)) as processes:
         for pipe in processes:
             feed(pipe)
         while running:
@@ -67,6 +66,33 @@ def map_all(
         if errors:
             raise errors[min(errors)]
         return [results[number] for number in range(len(results))]
+
+
+def map_in_order(function: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
+    """For results that are too large to keep: each worker is at most one item ahead of the caller."""
+    if (workers := min(workers, len(items))) <= 1:
+        yield from map(function, items)
+        return
+    with _started(function, workers) as processes:
+        pipes = list(processes)
+        for pipe, item in zip(pipes, items, strict=False):
+            _talk(processes[pipe], partial(pipe.send, item))
+        for following, pipe in zip(range(workers, len(items) + workers), cycle(pipes)):
+            result, error = _talk(processes[pipe], pipe.recv)
+            if error:
+                raise error
+            if following < len(items):
+                _talk(processes[pipe], partial(pipe.send, items[following]))
+            yield result
+
+
+@contextmanager
+def _started(function: Callable[[Any], Any], workers: int) -> Iterator[dict[Connection, Any]]:
+    processes: dict[Connection, Any] = {}
+    try:
+        for _ in range(workers):
+            _start(function, processes)
+        yield processes
     finally:
         for process in processes.values():
             process.kill()

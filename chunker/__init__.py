@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from chunker.answering.predicting import decode as decode
     from chunker.answering.predicting import predict as predict
     from chunker.config.schema import Config as Config
+    from chunker.external.merging import merge as merge
     from chunker.jobs.runner import run as run
     from chunker.loading.batching import batches as batches
     from chunker.loading.collator import Collator as Collator
@@ -38,6 +39,7 @@ _HOMES = {
     "compute_metrics": "scoring.during_training",
     "decode": "answering.predicting",
     "load": "loading.windows",
+    "merge": "external.merging",
     "open": "loading.windows",
     "predict": "answering.predicting",
     "run": "jobs.runner",

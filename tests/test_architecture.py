@@ -17,7 +17,7 @@ LAYERS = [
     {"store"},
     {"jobs", "loading"},
     {"answering", "guessing", "inspecting", "verifying"},
-    {"scoring", "serving"},
+    {"external", "scoring", "serving"},
     {"cli"},
     {"__init__", "__main__"},
 ]

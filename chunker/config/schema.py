@@ -28,6 +28,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**64)]
 Boundaries = Literal["tokens", "sentences"]
 TargetName = Literal["span", "text", "chat"]
 OffsetUnit = Literal["characters", "utf16", "bytes", "crlf", "utf16_crlf", "words"]
+NO_ANSWER = "NO ANSWER"
 PLACEHOLDER = re.compile(r"\{(question|context)\}")
 AUTO_IS_NONE = BeforeValidator(lambda value: None if value == "auto" else value)
 
@@ -315,7 +316,7 @@ class Config(Section):
 
     @property
     def no_answer_text(self) -> str:
-        return self.labels.no_answer_text or ("NO ANSWER" if self.is_chat else "")
+        return self.labels.no_answer_text or (NO_ANSWER if self.is_chat else "")
 
     @property
     def max_target_tokens(self) -> int | None:

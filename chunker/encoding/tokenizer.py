@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.config.schema import Config
+from chunker.config.schema import NO_ANSWER, Config
 from chunker.encoding.backend import Backend
 from chunker.encoding.cut_rules import cut_rule
 from chunker.encoding.cuts import DELETED_CONTROLS
@@ -104,7 +104,7 @@ def tokenizer_warnings(limit: int | None, spec: TokenizerSpec, config: Config) -
             'windows.template, such as "question: {question} context: {context}"'
         )
     words = f"{config.windows.template} {config.windows.system}"
-    if config.is_chat and config.windows.template and not config.labels.no_answer_text and "NO ANSWER" not in words:
+    if config.is_chat and config.windows.template and not config.labels.no_answer_text and NO_ANSWER not in words:
         yield (
             "windows.template does not tell the model to write NO ANSWER where there is none. Add that, or set "
             "labels.no_answer_text to the words that it asks for"

@@ -32,6 +32,7 @@ FORMATS: dict[str, Format | Literal["text"]] = {
     ".md": "text",
 }
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
+_REMEDY = "If it is cut or damaged, copy it again; if it has another format, set input.format."
 _PARQUET_CODECS = (".snappy", ".lz4", ".br", ".brotli")
 
 
@@ -100,7 +101,7 @@ class InputFile:
         return io.BufferedReader(pa.input_stream(self.path.open("rb"), self.compression), 1 << 20)
 
     @contextmanager
-    def named_errors(self) -> Iterator[None]:
+    def named_errors(self, remedy: str = _REMEDY) -> Iterator[None]:
         """Turn whatever the libraries say about a damaged file into a message that names it."""
         try:
             yield
@@ -109,7 +110,6 @@ class InputFile:
         except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
             if isinstance(error, MemoryError) or getattr(error, "filename", None):
                 raise
-            remedy = "If it is cut or damaged, copy it again; if it has another format, set input.format."
             if "too much memory" in str(error):
                 remedy = "It was packed with a window above 128 MiB. Unpack it first, with zstd -d --long=31."
             raise DataError(f"{self} cannot be read as {self.format}: {str(error).rstrip('. ')}. {remedy}") from None

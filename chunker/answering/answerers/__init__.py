@@ -13,3 +13,9 @@ _ANSWERERS: dict[str, type[Answerer]] = {"span": SpanAnswerer, "text": TextAnswe
 
 def answerer_for(selection: Selection, *options: Any, **named: Any) -> Answerer:
     return _ANSWERERS[selection.source.config.labels.target](selection, *options, **named)
+
+
+def answerer_for_replies(selection: Selection, n_best: int) -> Answerer:
+    """A reply to a window of span targets is meant as a quote, like that to a chat window."""
+    kind = TextAnswerer if selection.source.config.labels.target == "text" else ChatAnswerer
+    return kind(selection, n_best=n_best)

@@ -13,6 +13,7 @@ from chunker.answering.answerers.base import Answerer, Verdict, without_overlap
 from chunker.answering.answers import Answer, Candidate
 from chunker.answering.replies import Finding, Reply, place_reply
 from chunker.arrays import Array
+from chunker.config.schema import NO_ANSWER
 from chunker.errors import warn
 from chunker.text import count
 from chunker.windows.passages import spans_of
@@ -80,8 +81,11 @@ class TextAnswerer(Answerer):
 
     @cached_property
     def _no_answer(self) -> str:
-        """As the tokenizer writes it."""
-        return self.selection.source.tokenizer().reply_text(self.selection.source.spec.no_answer_ids)
+        """As the tokenizer writes it. Span targets have no ids for it."""
+        source = self.selection.source
+        if ids := source.spec.no_answer_ids:
+            return source.tokenizer().reply_text(ids)
+        return source.config.no_answer_text or NO_ANSWER
 
     def _judge(self, findings: list[Finding], context: str) -> Verdict:
         said = [each.candidate for each in findings]

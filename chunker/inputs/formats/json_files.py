@@ -55,9 +55,13 @@ def _lines(file: InputFile, span: range | None, number: int) -> Iterator[tuple[i
             number, left = number + 1, left - len(line)
 
 
+def parse_json(line: bytes) -> Any:
+    return from_json(line.removeprefix(BOM_UTF8), cache_strings="keys")
+
+
 def parse_line(file: InputFile, number: int, line: bytes) -> Record | str:
     try:
-        value = from_json(line.removeprefix(BOM_UTF8), cache_strings="keys")
+        value = parse_json(line)
     except ValueError as error:
         try:
             line.decode()

@@ -1,0 +1,104 @@
+"""`chunker merge` and `chunker.merge`: answers from replies that were made elsewhere."""
+
+import math
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_json
+
+from chunker.answering.answer_files import check_target, holds_texts, write_answers
+from chunker.answering.answerers import answerer_for_replies
+from chunker.answering.answers import Answer
+from chunker.answering.predicting import rows_to_read
+from chunker.answering.reach import out_of_reach
+from chunker.answering.readings import NOWHERE, Readings, WindowIds, answers_of
+from chunker.answering.replies import Reply
+from chunker.arrays import Array, count_distinct
+from chunker.errors import warn
+from chunker.external.reply_files import Replies
+from chunker.jobs.passes import Passes
+from chunker.loading.selection import Selection
+from chunker.loading.windows import OutputOrWindows, selection_of
+from chunker.reporter import Reporter
+from chunker.store.output import Output
+from chunker.store.writing import TempFile, naming_errors
+from chunker.text import count, quote
+
+
+def merge(
+    output: OutputOrWindows, replies: Mapping[str, str], *, n_best: int = 20, split: str | None = None
+) -> Iterator[Answer]:
+    """One answer for each sample that has any reply, in input order. `replies` has a text for each `window_id`."""
+    for id, text in replies.items():
+        if not (isinstance(id, str) and isinstance(text, str)):
+            raise ValueError(f'replies must give a text, or "", for each window_id, but {quote(id)} has {quote(text)}')
+    answerer = answerer_for_replies(selection := selection_of(output, split), n_best)
+    ids = WindowIds(selection.source, rows_to_read(selection), passes := Passes(Reporter()))
+    numbers = ids.numbers(list(replies))
+    is_read = np.isin(ids.first, numbers)
+    if missing := int((ids.is_first & ~is_read).sum()):
+        warn(f"there is no reply to {count(missing, 'window')}. A sample without any reply gets no Answer.")
+    if unknown := int((numbers == NOWHERE).sum()):
+        warn(f"{selection} has no window for {count(unknown, 'window_id')} of the replies")
+
+    def fetch(numbers: Array) -> list[Reply]:
+        return [Reply(replies[ids[number]]) for number in numbers.tolist()]
+
+    return answers_of(answerer, ids, is_read, fetch, Counter(), passes)
+
+
+def merge_to_file(
+    output: Output,
+    overrides: Mapping[str, Any],
+    paths: Sequence[Path],
+    to: Path,
+    partial: bool,
+    n_best: int,
+    passes: Passes,
+) -> dict[str, Any]:
+    """If replies are lacking and `partial` is false, everything is counted but the file is not written."""
+    started = time.monotonic()
+    check_target(to, output)
+    answerer = answerer_for_replies(selection := Selection.open(output, overrides), n_best)
+    readings = Readings(WindowIds(selection.source, rows_to_read(selection), passes))
+    flaws, scored, whole = Counter(dict.fromkeys(answerer.flaws, 0)), set[bool](), TempFile.beside(to)
+    # Replies come in any order, so they wait on the disk until their samples' turn.
+    with tempfile.NamedTemporaryFile(prefix="chunker-replies-") as spool:
+        path = Path(spool.name)
+
+        def keep(number: int, reply: Reply) -> None:
+            line = to_json(answerer.to_json(reply))
+            readings.add(number, path, spool.tell(), len(line))
+            spool.write(line)
+            scored.add(not math.isnan(reply.score))
+
+        with naming_errors(path):
+            replies = Replies(paths, readings.ids, passes.reporter, keep)
+            spool.flush()
+        with whole.open() as file:
+            samples = write_answers(file, readings.answers(answerer, flaws, passes), holds_texts(to))
+    complete = not readings.unread.any()
+    if complete or partial:
+        whole.publish(to)
+    else:
+        whole.path.unlink()
+    if len(scored) > 1:
+        warn("only some replies have a score. Where one lacks it, a sample's answers are ranked by votes.")
+    return {
+        "file": str(to),
+        "written": complete or partial,
+        "complete": complete,
+        "samples": samples,
+        "omitted_samples": count_distinct(selection.numbers("sample_index")) - samples,
+        "windows": readings.ids.distinct,
+        **replies.counts,
+        **flaws,
+        "first_failure": replies.first_failure,
+        **out_of_reach(selection),
+        "seconds": round(time.monotonic() - started, 3),
+    }

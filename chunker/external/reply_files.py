@@ -1,0 +1,179 @@
+"""Files of replies: the result lines of OpenAI's and vLLM's batches, or lines with a `window_id` and a `text`."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chunker.answering.readings import NOWHERE, WindowIds
+from chunker.answering.replies import Reply
+from chunker.arrays import Array
+from chunker.errors import DataError, warn
+from chunker.external.passage_files import is_passage
+from chunker.inputs.answers import as_text
+from chunker.inputs.files import InputFile
+from chunker.inputs.formats.json_files import is_blank, parse_json
+from chunker.reporter import Reporter
+from chunker.text import count, quote
+
+_LINES_AT_ONCE = 1024
+_CAUSES_KEPT = 1000
+_SHAPES = "Each line must be a result of a batch, with custom_id and response, or have a window_id and a text."
+
+
+class Grade(IntEnum):
+    """Of a window's replies, the best counts, and of equally good ones the last."""
+
+    MISSING = 0
+    FAILED = 1
+    CUT_OFF = 2
+    WHOLE = 3
+
+
+class _Line(NamedTuple):
+    number: int
+    window_id: str
+    reply: Reply | str  # or why there is none
+
+
+class Replies:
+    """What some files hold for some windows. `keep` is given each reply that is its window's best so far."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        ids: WindowIds,
+        reporter: Reporter,
+        keep: Callable[[int, Reply], None] | None = None,
+    ) -> None:
+        self._ids, self._keep = ids, keep
+        self._grades, self._texts = bytearray(len(ids.rows)), np.zeros(len(ids.rows), np.int64)  # hashes of those
+        self._causes: dict[int, str] = {}
+        self._lines = Counter(repeated=0, conflicting=0, unknown=0, unreadable=0)
+        reporter.begin("reading replies", None, "line")
+        for path in paths:
+            lines = self._read(InputFile(path, path.name, "jsonl"))
+            while part := list(islice(lines, _LINES_AT_ONCE)):
+                for window, line in zip(ids.numbers([each.window_id for each in part]).tolist(), part, strict=True):
+                    self._add(window, line, path)
+                reporter.advance(len(part))
+        if conflicting := self._lines["conflicting"]:
+            warn(f"in {count(conflicting, 'line')}, a window gets another reply than before. The later one counts.")
+
+    @property
+    def grades(self) -> Array:
+        """Each window's."""
+        return np.frombuffer(self._grades, np.uint8)[self._ids.first]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Of distinct windows, and then of lines."""
+        windows = np.bincount(self.grades[self._ids.is_first], minlength=len(Grade)).tolist()
+        lacking = {"missing": windows[Grade.MISSING], "failed": windows[Grade.FAILED]}
+        return lacking | {"cut_off": windows[Grade.CUT_OFF], **self._lines}
+
+    @property
+    def first_failure(self) -> str | None:
+        """Of those that no other line makes good."""
+        return next((cause for window, cause in self._causes.items() if self._grades[window] == Grade.FAILED), None)
+
+    def _add(self, window: int, line: _Line, path: Path) -> None:
+        if window == NOWHERE:
+            self._lines["unknown"] += 1
+            return
+        reply, before = line.reply, self._grades[window]
+        if isinstance(reply, str):
+            self._grades[window] = max(before, Grade.FAILED)
+            if len(self._causes) < _CAUSES_KEPT:
+                self._causes[window] = f"{path}, line {line.number}: {reply}"
+            return
+        grade = Grade.CUT_OFF if reply.cut_off else Grade.WHOLE
+        if before > Grade.FAILED:
+            differs = grade == before and self._texts[window] != hash(reply.text)
+            self._lines["conflicting" if differs else "repeated"] += 1
+        if grade >= before:
+            self._grades[window], self._texts[window] = grade, hash(reply.text)
+            if self._keep:
+                self._keep(window, reply)
+
+    def _read(self, file: InputFile) -> Iterator[_Line]:
+        unreadable, readable, passages, first_cause = 0, 0, 0, ""
+        with file.named_errors("Copy or unpack it again."), file.open() as stream:
+            for number, line in enumerate(stream, 1):
+                try:
+                    fields = parse_json(line)
+                except ValueError as error:
+                    unreadable += not is_blank(line)
+                    first_cause = first_cause or (f"line {number}: {error}" if unreadable else "")
+                    continue
+                try:
+                    id, replies = _id_and_replies(fields)
+                except ValueError as error:
+                    raise DataError(f"{file}, line {number}: {error}. {_SHAPES}") from None
+                readable, passages = readable + 1, passages + is_passage(fields)
+                yield from (_Line(number, id, reply) for reply in replies)
+        self._lines["unreadable"] += unreadable
+        if unreadable > 1 and not readable:
+            raise DataError(f"{file} is not JSON lines in UTF-8 ({first_cause}). Save it so, with one reply a line.")
+        if unreadable:
+            warn(f"{file} has {count(unreadable, 'line')} cut or damaged, and so not used. The first is {first_cause}")
+        if 0 < passages == readable:
+            warn(f"each text in {file} is still a whole passage, as export wrote it. The reply belongs in `text`.")
+
+
+def _id_and_replies(fields: Any) -> tuple[str, list[Reply | str]]:
+    if not isinstance(fields, dict):
+        raise ValueError("it is no JSON object")
+    if "custom_id" in fields and ("response" in fields or "error" in fields):
+        return str(fields["custom_id"]), _of_result(fields)
+    if "window_id" in fields and ("text" in fields or "error" in fields):
+        return str(fields["window_id"]), [_of_plain(fields)]
+    raise ValueError("this is a request, not its result" if "body" in fields else f"it has {quote(list(fields), 100)}")
+
+
+def _of_plain(fields: dict[str, Any]) -> Reply | str:
+    text, score = fields.get("text"), fields.get("score")
+    if fields.get("error"):
+        return _message(fields["error"])
+    if isinstance(text, list | dict) or not isinstance(score, int | float | None):
+        raise ValueError(f"text must be a text and score a number, but they are {quote(text)} and {quote(score)}")
+    if (text := as_text(text)) is None:
+        return 'its text is null; for no answer, write ""'
+    return Reply(text, math.nan if score is None else score, fields.get("cut_off") is True)
+
+
+def _of_result(fields: dict[str, Any]) -> list[Reply | str]:
+    """One for each choice."""
+    try:
+        response = fields.get("response") or {}
+        status, body = response.get("status_code", 200), response.get("body") or {}
+        if error := fields.get("error") or body.get("error"):
+            return [_message(error)]
+        if status != 200 or not response:
+            return [f"HTTP {status}" if response else "it has no response"]
+        return [_of_choice(each) for each in body["choices"]] or ["it has no choices"]
+    except (AttributeError, KeyError, TypeError):
+        raise ValueError("its response.body is no chat completion, with choices that have a message") from None
+
+
+def _of_choice(choice: dict[str, Any]) -> Reply | str:
+    message, reason = choice["message"], choice.get("finish_reason")
+    text, tokens = message.get("content"), (choice.get("logprobs") or {}).get("content")
+    if not isinstance(text, str | None):
+        raise TypeError
+    # A model may spend all its tokens on thoughts, which a server leaves out of the content.
+    if reason in ("content_filter", "abort", "error") or (text is None and reason != "length"):
+        return _message(message.get("refusal") or f"no usable text, with the finish_reason {reason}")
+    return Reply(text or "", sum(each["logprob"] for each in tokens) if tokens else math.nan, reason == "length")
+
+
+def _message(error: Any) -> str:
+    """vLLM wraps an error in another."""
+    while isinstance(error, dict) and (inner := error.get("message") or error.get("error")):
+        error = inner
+    return quote(error, 300)

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from chunker.cli import summaries
-from chunker.cli.terminal import reporting, say
+from chunker.cli.terminal import Terminal, reporting, say
 from chunker.errors import ConfigError
 from chunker.version import __version__
 
 if TYPE_CHECKING:
     from chunker.config.resolved import ResolvedConfig
+    from chunker.jobs.passes import Passes
     from chunker.jobs.runner import Task
 
 app = typer.Typer(
@@ -30,6 +31,7 @@ Split = Annotated[str | None, typer.Option(metavar="NAME", help="The split, if t
 TaskNumber = Annotated[str | None, typer.Option("--task", metavar="I/N", help="Be task I of N, counted from 0.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: all usable CPUs.")]
+FewWorkers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: up to 4 CPUs.")]
 AnswerFile = Annotated[Path, typer.Option(metavar="FILE", help=".jsonl for whole answers, .json for {id: text}.")]
 NBest = Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -70,6 +72,14 @@ def _parse_task(text: str | None) -> "Task | None":
     if not match or int(match[1]) >= int(match[2]):
         raise ConfigError(f"--task {text}: write it as I/N, with I from 0 to N-1, such as 0/4")
     return Task(int(match[1]), int(match[2]))
+
+
+def _passes(terminal: Terminal, workers: int | None) -> "Passes":
+    """One process writes the result, so many workers would only wait for it."""
+    from chunker.jobs.cpus import usable_cpus
+    from chunker.jobs.passes import Passes
+
+    return Passes(terminal, workers or min(usable_cpus(), 4))
 
 
 @app.command(epilog="Example: chunker init train.jsonl --tokenizer FacebookAI/roberta-base")
@@ -249,6 +259,71 @@ def predict(
         chosen = ModelOptions(model, device, dtype, batch_size)
         result = predict_to_file(open_output(output, split), changed, chosen, to, readings, own, options, terminal)
         terminal.result(result, summaries.print_predict)
+
+
+@app.command(
+    epilog="Example: chunker export out/papers --requests Qwen/Qwen3-8B --to requests.jsonl",
+    context_settings={"allow_extra_args": True},
+)
+def export(
+    context: typer.Context,
+    output: OutputFolder,
+    to: Annotated[Path, typer.Option(metavar="FILE", help=".jsonl or, for passages, .parquet.")],
+    requests: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Write batch requests to this model, for OpenAI or vLLM.")
+    ] = None,
+    param: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Put this in each request's body. Repeatable.")
+    ] = None,
+    missing: Annotated[
+        list[Path] | None, typer.Option(metavar="REPLIES...", help="Only windows without a usable reply in these.")
+    ] = None,
+    cut_off: Annotated[bool, typer.Option("--cut-off", help="With --missing: also those with a cut reply.")] = False,
+    split: Split = None,
+    overrides: Overrides = None,
+    workers: FewWorkers = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Write windows as text, or as requests, for a model that runs elsewhere."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.external.exporting import ExportOptions, export_to_file
+        from chunker.store.opening import open_output
+
+        # An option takes one value, so the rest of a shell's glob arrives as extra arguments.
+        if context.args and not missing:
+            raise ConfigError(f"export takes one output, but {context.args[0]} follows it. Did you mean --missing?")
+        options = ExportOptions(requests, param or [], [*(missing or []), *map(Path, context.args)], cut_off)
+        changed, passes = _parse_overrides(overrides), _passes(terminal, workers)
+        result = export_to_file(open_output(output, split), changed, to, options, passes)
+        terminal.result(result, summaries.print_export)
+
+
+@app.command(epilog="Example: chunker merge out/papers replies*.jsonl --to answers.jsonl")
+def merge(
+    output: OutputFolder,
+    replies: Annotated[
+        list[Path], typer.Argument(metavar="REPLIES...", help="A batch's results, or lines with window_id and text.")
+    ],
+    to: AnswerFile,
+    partial: Annotated[bool, typer.Option("--partial", help="Write answers even if replies are lacking.")] = False,
+    n_best: NBest = 20,
+    split: Split = None,
+    overrides: Overrides = None,
+    workers: FewWorkers = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Make answers of the replies to exported windows."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.external.merging import merge_to_file
+        from chunker.store.opening import open_output
+
+        changed, passes = _parse_overrides(overrides), _passes(terminal, workers)
+        result = merge_to_file(open_output(output, split), changed, replies, to, partial, n_best, passes)
+        terminal.quiet = quiet and result["written"]
+        terminal.result(result, summaries.print_merge)
+    raise typer.Exit(0 if result["written"] else 1)
 
 
 @app.command(epilog="Example: chunker score out/test answers.jsonl --spans --by question")

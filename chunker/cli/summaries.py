@@ -15,9 +15,15 @@ _ANSWER_COUNTS = (
     ("unknown", "unknown_targets", "that the tokenizer cannot write"),
 )
 _REPLY_COUNTS = (
+    ("missing", "window", "without a reply"),
+    ("failed", "window", "whose request failed"),
     ("cut_off", "window", "whose reply reached the limit of tokens"),
     ("unplaced", "window", "whose reply is no quote, and so has no start or end"),
     ("ambiguous", "window", "whose reply is there more than once; it gets the first place"),
+    ("repeated", "line", "for a window that has a reply already"),
+    ("conflicting", "line", "with another reply than an earlier line; the later counts"),
+    ("unknown", "line", "with an id that no window has at these settings"),
+    ("unreadable", "line", "cut or damaged"),
 )
 
 
@@ -126,9 +132,32 @@ def print_predict(result: dict[str, Any]) -> None:
     _print_doubts(result)
 
 
+def print_export(result: dict[str, Any]) -> None:
+    first, *more = result["files"]
+    files = f"{count(len(result['files']), 'file')}, {first} to {more[-1]}," if more else first
+    say(f"Wrote {count(result['windows'], result['holds'].removesuffix('s'))} to {files} in {result['seconds']:.1f} s.")
+    _print_doubts(result)
+
+
+def print_merge(result: dict[str, Any]) -> None:
+    replied = result["windows"] - result["missing"] - result["failed"]
+    replies = f"replies to {replied:,} of {count(result['windows'], 'window')}"
+    if result["written"]:
+        say(f"Wrote {count(result['samples'], 'answer')} to {result['file']}, from {replies}.")
+    else:
+        say(f"Did not write {result['file']}: there are {replies}.")
+    _print_doubts(result)
+    if result["first_failure"]:
+        say(f"The first failure is {result['first_failure']}")
+    if not result["written"]:
+        say("`chunker export --missing` writes the windows that are left. `--partial` makes do with these replies.")
+    elif result["omitted_samples"]:
+        say(f"Left out {count(result['omitted_samples'], 'question')} without any reply.")
+
+
 def _print_doubts(result: dict[str, Any]) -> None:
     for key, noun, meaning in _REPLY_COUNTS:
         if result.get(key):
-            say(f"  {key:<12}{count(result[key], noun)} {meaning}")
+            say(f"  {key:<13}{count(result[key], noun)} {meaning}")
     if "lost_answers" in result:
         say(f"At these settings, {loss(result['lost_answers'], result.get('lost_samples', 0))}.")

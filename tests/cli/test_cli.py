@@ -16,6 +16,7 @@ from chunker.cli.terminal import progress_line
 from tests.support import COMMAND, NUMBERS, SAMPLE_DATA, row
 
 COMMANDS = ["init", "check", "run", "submit", "status", "verify", "stats", "show", "predict", "score"]
+COMMANDS += ["export", "merge"]
 HOSTILE = "[bold red]x[/] \x1b[31my\x1b]0;z\x07 :smile: \u202e"
 
 

@@ -1,0 +1,94 @@
+"""`chunker export`."""
+
+import time
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from chunker.answering.predicting import rows_to_read
+from chunker.answering.readings import WindowIds
+from chunker.errors import ConfigError
+from chunker.external import requests
+from chunker.external.passage_files import is_passage, write_passages
+from chunker.external.reply_files import Grade, Replies
+from chunker.inputs.formats.json_files import parse_json
+from chunker.jobs.passes import Passes
+from chunker.loading.selection import Selection
+from chunker.store.output import Output
+from chunker.store.replacing import check_replaceable
+
+
+class ExportOptions(NamedTuple):
+    model: str | None  # for requests; None for passages
+    params: Sequence[str]
+    replies: Sequence[Path]  # whose windows are left out
+    redo_cut_off: bool
+
+
+def export_to_file(
+    output: Output, overrides: Mapping[str, Any], to: Path, options: ExportOptions, passes: Passes
+) -> dict[str, Any]:
+    started = time.monotonic()
+    _check(output, to, options)
+    selection = Selection.open(output, overrides)
+    source, rows, counts = selection.source, rows_to_read(selection), {}
+    body = requests.body_of(source.config, options.model, options.params) if options.model else None
+    if body or options.replies:
+        ids = WindowIds(source, rows, passes)
+        wanted = ids.is_first if body else np.ones(len(rows), bool)
+        if options.replies:
+            replies = Replies(options.replies, ids, passes.reporter)
+            wanted = wanted & (replies.grades < (Grade.WHOLE if options.redo_cut_off else Grade.CUT_OFF))
+            counts = replies.counts
+        rows = rows[wanted]
+    if source.config.is_chat:
+        source.tokenizer()  # now, so that the workers share it
+    if body:
+        lines = requests.request_lines(source, requests.by_beginning(source, rows, passes), body, passes)
+        files = requests.write_requests(lines, to)
+    else:
+        write_passages(source, rows, to, passes)
+        files = [to]
+    return {
+        "files": list(map(str, files)),
+        "holds": "requests" if body else "passages",
+        "windows": len(rows),
+        **counts,
+        "seconds": round(time.monotonic() - started, 3),
+    }
+
+
+def _check(output: Output, to: Path, options: ExportOptions) -> None:
+    endings = (".jsonl",) if options.model else (".jsonl", ".parquet")
+    if to.suffix.lower() not in endings:
+        raise ConfigError(f"--to {to} must end in {' or '.join(endings)}")
+    if options.model == "" or (options.params and not options.model):
+        raise ConfigError("name the model that is to be asked, with --requests MODEL")
+    if options.redo_cut_off and not options.replies:
+        raise ConfigError("--cut-off goes with --missing REPLIES")
+    if options.model and not output.config.is_chat:
+        raise ConfigError(
+            f"--requests needs chat windows, but {output} has {output.config.labels.target} targets. Run again with "
+            "labels.target: chat and a chat model's tokenizer, or leave out --requests to get plain passages."
+        )
+    for path in [to, *(requests.numbered_files(to) if options.model else ())]:
+        check_replaceable(path, output, "exported passages or requests", _holds_no_export)
+
+
+def _holds_no_export(path: Path) -> bool:
+    """Judged by its first row. Replies may have cost hours."""
+    from pyarrow import parquet
+
+    try:
+        with path.open("rb") as file:
+            if path.suffix.lower() == ".parquet":
+                first = [batch.to_pylist()[0] for batch in islice(parquet.ParquetFile(file).iter_batches(1), 1)]
+            else:
+                first = [parse_json(file.readline())]
+    except (ValueError, pa.ArrowException):
+        return True
+    return not all(isinstance(row, dict) and (is_passage(row) or requests.is_request(row)) for row in first)

@@ -1,0 +1,123 @@
+"""Chat windows as the input of OpenAI's Batch API and of `vllm run-batch`."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from glob import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_json
+
+from chunker.arrays import Array
+from chunker.config.schema import Config
+from chunker.errors import ConfigError, warn
+from chunker.jobs.passes import Passes
+from chunker.store.writing import TempFile
+from chunker.text import count, listing
+from chunker.windows.passages import Shown, shown_of, spans_of
+from chunker.windows.source import WindowSource
+
+# OpenAI's limits for one file.
+MOST_LINES, MOST_BYTES = 50_000, 200_000_000
+_BEGINNING = 64  # characters
+
+
+def body_of(config: Config, model: str, params: Sequence[str]) -> dict[str, Any]:
+    """What all requests share: the settings of `chunker predict`, and then `--param`, whose null takes a key away."""
+    given = dict(map(_parse_param, params))
+    body = {
+        "model": model,
+        "temperature": 0,
+        "max_completion_tokens": None if "max_tokens" in given else config.max_target_tokens,  # its older name
+        "chat_template_kwargs": config.tokenizer.chat_variables or None,
+    }
+    return {key: value for key, value in (body | given).items() if value is not None}
+
+
+def _parse_param(param: str) -> tuple[str, Any]:
+    key, equals, value = param.partition("=")
+    if not (equals and re.fullmatch(r"\w+", key)) or key == "messages":
+        raise ConfigError(f"--param {param}: write a key of the body other than messages, and a value, as in seed=1")
+    try:
+        return key, json.loads(value, parse_constant=str)
+    except ValueError as error:
+        if value.startswith(("[", "{")) or value in ("True", "False", "None"):
+            raise ConfigError(f"--param {param}: write the value as JSON, in single quotes for the shell") from error
+        return key, value
+
+
+def is_request(fields: dict[str, Any]) -> bool:
+    return fields.keys() >= {"custom_id", "body"}
+
+
+def by_beginning(source: WindowSource, rows: Array, passes: Passes) -> Array:
+    """Rows whose prompts begin alike become neighbours. Otherwise they stay in order, and so near their document."""
+
+    def keys(part: Array) -> Array:
+        if source.spec.message[1] == "question":
+            leads = source.samples.take("question", source.numbers("sample_index", part)).to_pylist()
+        else:
+            leads = [each.text for each in spans_of(source, part)]
+        return np.array([(hash(lead[:_BEGINNING]), len(lead), hash(lead)) for lead in leads])
+
+    if not len(rows):
+        return rows
+    beginnings, lengths, wholes = np.concatenate(list(passes.over_rows("ordering", keys, source, rows))).T
+    return rows[np.lexsort([_first_equal(wholes), lengths, _first_equal(beginnings)])]
+
+
+def _first_equal(values: Array) -> Array:
+    _, firsts, kinds = np.unique(values, return_index=True, return_inverse=True)
+    return firsts[kinds]
+
+
+def request_lines(source: WindowSource, rows: Array, body: dict[str, Any], passes: Passes) -> Iterator[bytes]:
+    markers, marked = _markers(source), 0
+
+    def line(shown: Shown) -> tuple[bytes, bool]:
+        request = {"custom_id": shown.digest().hex(), "method": "POST", "url": "/v1/chat/completions"}
+        data = to_json(request | {"body": body | {"messages": shown.messages(source.prompter)}}) + b"\n"
+        return data, any(marker in shown.passage.text or marker in shown.question for marker in markers)
+
+    for lines in passes.over_rows("writing", lambda part: list(map(line, shown_of(source, part))), source, rows):
+        marked += sum(has_marker for _, has_marker in lines)
+        yield from (data for data, _ in lines)
+    if marked:
+        warn(
+            f"the question or passage of {count(marked, 'request')} holds a marker of the chat template "
+            f"({listing(markers)}). A server may obey it, unlike chunker predict. Take such markers out of the data."
+        )
+
+
+def _markers(source: WindowSource) -> list[str]:
+    framing = {*(slot.token_id for slot in source.spec.slots), *source.spec.end_ids}
+    return [each.content for each in source.tokenizer().backend.added_tokens() if each.special and each.id in framing]
+
+
+def write_requests(lines: Iterator[bytes], to: Path) -> list[Path]:
+    """Into `to`, or else into numbered files. Those of an earlier export go, or they would be sent again."""
+    written: list[TempFile] = []
+    try:
+        line = next(lines, b"")
+        while line or not written:
+            written.append(TempFile.beside(to.with_stem(f"{to.stem}-{len(written)}")))
+            with written[-1].open() as file:
+                number = size = 0
+                while line and (not number or (number < MOST_LINES and size + len(line) <= MOST_BYTES)):
+                    number, size, line = number + 1, size + file.write(line), next(lines, b"")
+        total = len(written)
+        names = [to.with_stem(f"{to.stem}-{n + 1:05}-of-{total:05}") for n in range(total)] if total > 1 else [to]
+        for path in {to, *numbered_files(to)} - set(names):
+            path.unlink(missing_ok=True)
+        for each, name in zip(written, names, strict=True):
+            each.publish(name)
+        return names
+    finally:
+        for each in written:
+            each.path.unlink(missing_ok=True)
+
+
+def numbered_files(to: Path) -> list[Path]:
+    return sorted(to.parent.glob(f"{escape(to.stem)}-{'[0-9]' * 5}-of-{'[0-9]' * 5}{to.suffix}"))

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import shutil
 
 import peft
@@ -13,6 +14,7 @@ import chunker
 from tests.models.tiny_models import ROWS, SMALL, tiny
 from tests.processes import shell
 from tests.support import (
+    BERT,
     NUMBERS,
     ROBERTA,
     code_blocks,
@@ -42,6 +44,28 @@ def test_the_readmes_way_from_a_folder_to_answers(tmp_path):
     assert len(answers) == 9
     assert "420 crowns" in answers["boathouse/0"]
     assert answers["orchard/1"] == "twelve years"
+
+
+def test_the_manuals_makefile_redoes_only_what_changed(tmp_path):
+    def make():
+        printed = shell("make MODEL=model", tmp_path, env)
+        return int(found[1]) if (found := re.search(r"predicted (\d+) window", printed)) else printed
+
+    env = like_a_clone(tmp_path) | {"MAKEFLAGS": ""}
+    papers = shutil.copytree(tmp_path / "sample_data/leases", tmp_path / "papers")
+    (questions := tmp_path / "questions.txt").write_text("Who pays?\nHow long?\n")
+    (makefile := tmp_path / "Makefile").write_text(code_blocks("docs/batch-jobs.md", "make")[1])
+    tiny("bert").save_pretrained(tmp_path / "model")
+    shell(f"chunker init questions.txt --documents papers --tokenizer {tokenizer_folder(BERT)}", tmp_path, env)
+    assert make() == 6
+    assert "up to date" in make()
+    (papers / "barn.txt").write_text("The barn is let for a year.")
+    assert make() == 2
+    questions.write_text("Where?\n" + questions.read_text())
+    assert make() == 4
+    makefile.write_text(makefile.read_text().replace("--null-threshold 0", "--null-threshold -100"))
+    assert make() == 0
+    assert [each["text"] for each in read_jsonl(tmp_path / "answers.jsonl")] == [""] * 12
 
 
 def test_the_manuals_way_from_a_raw_file_to_scores(tmp_path, monkeypatch):

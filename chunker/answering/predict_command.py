@@ -17,7 +17,8 @@ from chunker.answering.model_files import ModelFiles
 from chunker.answering.predicting import in_batches, longest_first, rows_to_read
 from chunker.answering.reach import out_of_reach
 from chunker.answering.reading_folder import ReadingFolder
-from chunker.answering.readings import Readings, WindowIds
+from chunker.answering.readings import Readings
+from chunker.answering.window_ids import WindowIds
 from chunker.arrays import Array, count_distinct
 from chunker.errors import ChunkerError, warn
 from chunker.jobs.passes import Passes

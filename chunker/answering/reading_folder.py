@@ -16,7 +16,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from chunker import digests
-from chunker.answering.readings import NOWHERE, Readings
+from chunker.answering.readings import Readings
+from chunker.answering.window_ids import NOWHERE
 from chunker.freshness import bytes_if_there, fresh_entries
 from chunker.store.writing import naming_errors, write_file
 

@@ -4,9 +4,8 @@ A stored reading is a line of JSON. This holds a few numbers for each window, an
 """
 
 import os
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -16,45 +15,12 @@ from pydantic_core import from_json
 
 from chunker.answering.answerers.base import Answerer
 from chunker.answering.answers import Answer
+from chunker.answering.window_ids import WindowIds
 from chunker.arrays import Array
 from chunker.jobs.passes import Passes
-from chunker.windows.passages import shown_of
-from chunker.windows.source import WindowSource
 
-NOWHERE = -1
 _WINDOWS_AT_ONCE = 1024
-_ID = np.dtype("S16")  # the bytes that a `window_id` has in hex
-_HEX_ID = re.compile("[0-9a-f]{32}")
 _LINE = np.dtype([("file", np.int32), ("size", np.int32), ("offset", np.int64)])
-
-
-class WindowIds:
-    """The ids of some rows of a source. A window's number is its position in `rows`; equal windows go by the first."""
-
-    def __init__(self, source: WindowSource, rows: Array, passes: Passes) -> None:
-        def digests(part: Array) -> bytes:
-            return b"".join(each.digest() for each in shown_of(source, part))
-
-        self.rows = rows
-        self._ids = np.frombuffer(b"".join(passes.over_rows("finding ids", digests, source, rows)), _ID)
-        self._order = np.argsort(self._ids, kind="stable")
-        self.first = self._search(self._ids)  # the number that each goes by
-        self.is_first = self.first == np.arange(len(rows))
-        self.distinct = int(self.is_first.sum())
-
-    def __getitem__(self, number: int) -> str:
-        return self._ids[number : number + 1].tobytes().hex()
-
-    def numbers(self, ids: Sequence[str]) -> Array:
-        """`NOWHERE` for an id that none of the windows has."""
-        wanted = np.array([bytes.fromhex(id) if _HEX_ID.fullmatch(id) else b"" for id in ids], _ID)
-        if not len(self.rows):
-            return np.full(len(ids), NOWHERE)
-        found = self._search(wanted)
-        return np.where(self._ids[found] == wanted, found, NOWHERE)
-
-    def _search(self, ids: Array) -> Array:
-        return self._order.take(self._ids.searchsorted(ids, sorter=self._order), mode="clip")
 
 
 class Readings:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from chunker.answering.predicting import rows_to_read
-from chunker.answering.readings import WindowIds
+from chunker.answering.window_ids import WindowIds
 from chunker.errors import ConfigError
 from chunker.external import requests
 from chunker.external.passage_files import is_passage, write_passages

@@ -16,8 +16,9 @@ from chunker.answering.answerers import answerer_for_replies
 from chunker.answering.answers import Answer
 from chunker.answering.predicting import rows_to_read
 from chunker.answering.reach import out_of_reach
-from chunker.answering.readings import NOWHERE, Readings, WindowIds, answers_of
+from chunker.answering.readings import Readings, answers_of
 from chunker.answering.replies import Reply
+from chunker.answering.window_ids import NOWHERE, WindowIds
 from chunker.arrays import Array, count_distinct
 from chunker.errors import warn
 from chunker.external.reply_files import Replies

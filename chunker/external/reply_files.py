@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chunker.answering.readings import NOWHERE, WindowIds
 from chunker.answering.replies import Reply
+from chunker.answering.window_ids import NOWHERE, WindowIds
 from chunker.arrays import Array
 from chunker.errors import DataError, warn
 from chunker.external.passage_files import is_passage

@@ -4,7 +4,7 @@ import json
 import math
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,10 @@ from pydantic_core import from_json
 from chunker.answering.answers import UNNUMBERED, Answer, plain_answer
 from chunker.errors import ConfigError, DataError
 from chunker.inputs.answers import as_text
+from chunker.inputs.formats.json_files import is_blank
 from chunker.store.output import Output
 from chunker.store.replacing import check_replaceable
-from chunker.store.writing import HashingFile
+from chunker.store.writing import replacing
 from chunker.text import count
 
 _ANSWER = TypeAdapter(Answer)
@@ -36,17 +37,18 @@ def check_target(to: Path, output: Output) -> None:
     check_replaceable(to, output, "answers", _holds_other_json)
 
 
-def write_answers(file: HashingFile, answers: Iterable[Answer], as_texts: bool) -> int:
+def write_answers(to: Path, answers: Iterable[Answer]) -> int:
     """Returns how many there were."""
-    number = 0
-    file.write(b"{" * as_texts)
-    for number, answer in enumerate(answers, 1):
-        if as_texts:
-            entry = json.dumps({answer.example_id: answer.text}, ensure_ascii=False)[1:-1]
-            file.write(f"{',' * (number > 1)}\n {entry}".encode())
-        else:
-            file.write(as_line(answer))
-    file.write(b"\n}\n" * as_texts)
+    number, as_texts = 0, holds_texts(to)
+    with replacing(to) as file:
+        file.write(b"{" if as_texts else b"")
+        for number, answer in enumerate(answers, 1):
+            if as_texts:
+                entry = json.dumps({answer.example_id: answer.text}, ensure_ascii=False)[1:-1]
+                file.write(f"{',' if number > 1 else ''}\n {entry}".encode())
+            else:
+                file.write(as_line(answer))
+        file.write(b"\n}\n" if as_texts else b"")
     return number
 
 
@@ -119,7 +121,7 @@ def _as_answer(fields: Any) -> Answer:
 def _holds_other_json(path: Path) -> bool:
     """Whether a file that is there is JSON, but not answers."""
     with path.open("rb") as file:
-        data = file.read() if holds_texts(path) else file.readline()
+        data = file.read() if holds_texts(path) else next(filterfalse(is_blank, file), b"")
     try:
         value = json.loads(data)
     except (ValueError, RecursionError):

@@ -10,7 +10,7 @@ import numpy as np
 
 from chunker import digests
 from chunker.answering import checkpoints
-from chunker.answering.answer_files import check_target, holds_texts, write_answers
+from chunker.answering.answer_files import check_target, write_answers
 from chunker.answering.answerers import answerer_for
 from chunker.answering.answerers.base import Answerer
 from chunker.answering.model_files import ModelFiles
@@ -27,7 +27,6 @@ from chunker.loading.selection import Selection
 from chunker.reporter import Reporter
 from chunker.store.lock import hold
 from chunker.store.output import Output
-from chunker.store.writing import TempFile
 from chunker.text import count, listing
 
 # Tasks take turns of this many windows. The usual batch sizes divide it, so tasks have the batches of a single run.
@@ -75,10 +74,7 @@ def predict_to_file(
             if alone:
                 folder.scan()
             if complete := alone and not readings.unread.any():
-                whole = TempFile.beside(to)
-                with whole.open() as file:
-                    write_answers(file, readings.answers(answerer, flaws, passes), holds_texts(to))
-                whole.publish(to)
+                write_answers(to, readings.answers(answerer, flaws, passes))
     if not (complete or task):
         raise ChunkerError(f"readings were removed from {root} during the run. Run again.")
     if not complete and (others := folder.other_models()):

@@ -22,6 +22,10 @@ class Reply(NamedTuple):
     score: float = math.nan  # if its reader gave none
     cut_off: bool = False  # by the limit of tokens
 
+    @property
+    def without_thoughts(self) -> str:
+        return (_THOUGHTS.sub("", self.text) if "think>" in self.text else self.text).strip()
+
 
 class Finding(NamedTuple):
     """A reply in its place."""
@@ -32,7 +36,7 @@ class Finding(NamedTuple):
 
 def place_reply(reply: Reply, passage: Span, no_answer: str) -> Finding:
     """One that is not found stays as it was written, without a place."""
-    text = (_THOUGHTS.sub("", reply.text) if "think>" in reply.text else reply.text).strip()
+    text = reply.without_thoughts
     score, probability = reply.score, 0.0 if math.isnan(reply.score) else math.exp(min(reply.score, 0))
     flaws = ("cut_off",) * reply.cut_off
     if not text or _declines(text, no_answer, passage.text):
@@ -41,6 +45,8 @@ def place_reply(reply: Reply, passage: Span, no_answer: str) -> Finding:
         return Finding(Candidate(text, None, None, score, probability), (*flaws, "unplaced"))
     start, end = places[0]
     placed = Candidate(passage.text[start:end], passage.start + start, passage.start + end, score, probability)
+    if end - start == len(passage.text):
+        return Finding(placed, (*flaws, "whole_passage"))
     return Finding(placed, (*flaws, "ambiguous") if len(places) > 1 else flaws)
 
 

@@ -20,6 +20,7 @@ _REPLY_COUNTS = (
     ("cut_off", "window", "whose reply reached the limit of tokens"),
     ("unplaced", "window", "whose reply is no quote, and so has no start or end"),
     ("ambiguous", "window", "whose reply is there more than once; it gets the first place"),
+    ("whole_passage", "window", "whose reply is the whole passage"),
     ("repeated", "line", "for a window that has a reply already"),
     ("conflicting", "line", "with another reply than an earlier line; the later counts"),
     ("unknown", "line", "with an id that no window has at these settings"),
@@ -150,7 +151,10 @@ def print_merge(result: dict[str, Any]) -> None:
     if result["first_failure"]:
         say(f"The first failure is {result['first_failure']}")
     if not result["written"]:
-        say("`chunker export --missing` writes the windows that are left. `--partial` makes do with these replies.")
+        say(
+            "If --split and --set are those of the export, `chunker export --missing` writes the windows that are left."
+        )
+        say("With --partial, merge uses the replies that there are.")
     elif result["omitted_samples"]:
         say(f"Left out {count(result['omitted_samples'], 'question')} without any reply.")
 
@@ -158,6 +162,6 @@ def print_merge(result: dict[str, Any]) -> None:
 def _print_doubts(result: dict[str, Any]) -> None:
     for key, noun, meaning in _REPLY_COUNTS:
         if result.get(key):
-            say(f"  {key:<13}{count(result[key], noun)} {meaning}")
+            say(f"  {key:<15}{count(result[key], noun)} {meaning}")
     if "lost_answers" in result:
         say(f"At these settings, {loss(result['lost_answers'], result.get('lost_samples', 0))}.")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from chunker.jobs.passes import Passes
 from chunker.loading.selection import Selection
 from chunker.store.output import Output
 from chunker.store.replacing import check_replaceable
+from chunker.windows.source import WindowSource
 
 
 class ExportOptions(NamedTuple):
@@ -36,6 +38,8 @@ def export_to_file(
     _check(output, to, options)
     selection = Selection.open(output, overrides)
     source, rows, counts = selection.source, rows_to_read(selection), {}
+    for path in [to, *(requests.numbered_files(to) if options.model else ())]:
+        check_replaceable(path, output, "only what export writes", partial(_holds_no_export, source))
     body = requests.body_of(source.config, options.model, options.params) if options.model else None
     if body or options.replies:
         ids = WindowIds(source, rows, passes)
@@ -75,11 +79,9 @@ def _check(output: Output, to: Path, options: ExportOptions) -> None:
             f"--requests needs chat windows, but {output} has {output.config.labels.target} targets. Run again with "
             "labels.target: chat and a chat model's tokenizer, or leave out --requests to get plain passages."
         )
-    for path in [to, *(requests.numbered_files(to) if options.model else ())]:
-        check_replaceable(path, output, "exported passages or requests", _holds_no_export)
 
 
-def _holds_no_export(path: Path) -> bool:
+def _holds_no_export(source: WindowSource, path: Path) -> bool:
     """Judged by its first row. Replies may have cost hours."""
     from pyarrow import parquet
 
@@ -91,4 +93,4 @@ def _holds_no_export(path: Path) -> bool:
                 first = [parse_json(file.readline())]
     except (ValueError, pa.ArrowException):
         return True
-    return not all(isinstance(row, dict) and (is_passage(row) or requests.is_request(row)) for row in first)
+    return not all(isinstance(row, dict) and (is_passage(source, row) or requests.is_request(row)) for row in first)

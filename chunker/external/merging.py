@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from chunker.answering.answer_files import check_target, holds_texts, write_answers
+from chunker.answering.answer_files import check_target, write_answers
 from chunker.answering.answerers import answerer_for_replies
 from chunker.answering.answers import Answer
 from chunker.answering.predicting import rows_to_read
@@ -20,14 +20,14 @@ from chunker.answering.readings import Readings, answers_of
 from chunker.answering.replies import Reply
 from chunker.answering.window_ids import NOWHERE, WindowIds
 from chunker.arrays import Array, count_distinct
-from chunker.errors import warn
+from chunker.errors import ConfigError, warn
 from chunker.external.reply_files import Replies
 from chunker.jobs.passes import Passes
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, selection_of
 from chunker.reporter import Reporter
 from chunker.store.output import Output
-from chunker.store.writing import TempFile, naming_errors
+from chunker.store.writing import naming_errors
 from chunker.text import count, quote
 
 
@@ -35,7 +35,9 @@ def merge(
     output: OutputOrWindows, replies: Mapping[str, str], *, n_best: int = 20, split: str | None = None
 ) -> Iterator[Answer]:
     """One answer for each sample that has any reply, in input order. `replies` has a text for each `window_id`."""
-    for id, text in replies.items():
+    if not hasattr(replies, "items"):
+        raise ValueError(f"replies must be a dict of window_id and text, not a {type(replies).__name__}")
+    for id, text in (replies := dict(replies.items())).items():
         if not (isinstance(id, str) and isinstance(text, str)):
             raise ValueError(f'replies must give a text, or "", for each window_id, but {quote(id)} has {quote(text)}')
     answerer = answerer_for_replies(selection := selection_of(output, split), n_best)
@@ -62,12 +64,14 @@ def merge_to_file(
     n_best: int,
     passes: Passes,
 ) -> dict[str, Any]:
-    """If replies are lacking and `partial` is false, everything is counted but the file is not written."""
+    """Everything is counted, also when the file is not written because replies are lacking."""
     started = time.monotonic()
     check_target(to, output)
+    if to.resolve() in map(Path.resolve, paths):
+        raise ConfigError(f"--to {to} is one of the files of replies. Name another file.")
     answerer = answerer_for_replies(selection := Selection.open(output, overrides), n_best)
     readings = Readings(WindowIds(selection.source, rows_to_read(selection), passes))
-    flaws, scored, whole = Counter(dict.fromkeys(answerer.flaws, 0)), set[bool](), TempFile.beside(to)
+    flaws, scored = Counter(dict.fromkeys(answerer.flaws, 0)), set[bool]()
     # Replies come in any order, so they wait on the disk until their samples' turn.
     with tempfile.NamedTemporaryFile(prefix="chunker-replies-") as spool:
         path = Path(spool.name)
@@ -81,24 +85,30 @@ def merge_to_file(
         with naming_errors(path):
             replies = Replies(paths, readings.ids, passes.reporter, keep)
             spool.flush()
-        with whole.open() as file:
-            samples = write_answers(file, readings.answers(answerer, flaws, passes), holds_texts(to))
-    complete = not readings.unread.any()
-    if complete or partial:
-        whole.publish(to)
-    else:
-        whole.path.unlink()
+        counts, complete = replies.counts, not readings.unread.any()
+        are_foreign = counts["unknown"] > 0 and counts["missing"] == readings.ids.distinct
+        answers, written = readings.answers(answerer, flaws, passes), complete or (partial and not are_foreign)
+        samples = write_answers(to, answers) if written else sum(1 for _ in answers)
+    if are_foreign:
+        warn(f"no reply is to a window of {selection}. Give the output, --split and --set that export had.")
+    if 2 * flaws["whole_passage"] > readings.ids.distinct:
+        warn("most replies are their whole passage, which is what export puts in `text`. Put the reply there instead.")
+    if counts["cut_off"]:
+        warn(
+            f"the limit of tokens cut off the reply to {count(counts['cut_off'], 'window')}. To ask again, give export "
+            "--missing, --cut-off and a higher --param max_completion_tokens=N."
+        )
     if len(scored) > 1:
         warn("only some replies have a score. Where one lacks it, a sample's answers are ranked by votes.")
     return {
         "file": str(to),
-        "written": complete or partial,
+        "written": written,
         "complete": complete,
         "samples": samples,
         "omitted_samples": count_distinct(selection.numbers("sample_index")) - samples,
         "windows": readings.ids.distinct,
-        **replies.counts,
         **flaws,
+        **counts,
         "first_failure": replies.first_failure,
         **out_of_reach(selection),
         "seconds": round(time.monotonic() - started, 3),

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from chunker.answering.answer_files import plain_json
 from chunker.arrays import Array
 from chunker.jobs.passes import Passes
-from chunker.store.writing import TempFile
+from chunker.store.writing import replacing
 from chunker.windows.passages import Passage, passages_of
 from chunker.windows.source import WindowSource
 
@@ -31,21 +31,24 @@ _SCHEMA = pa.schema(
     }
 )
 _COLUMNS = _SCHEMA.names
+# A row may come back as a reply, where these would mean something else.
+_OF_REPLIES = ("score", "error", "cut_off", "custom_id")
 
 
-def is_passage(fields: dict[str, Any]) -> bool:
-    """Whether a row is as it was exported, rather than with a reply in place of its text."""
+def is_passage(source: WindowSource, fields: dict[str, Any]) -> bool:
+    """Whether a row is as it was exported: without a reply in place of its text, or in a column of its own."""
+    if not set(_COLUMNS) <= fields.keys() <= {*_COLUMNS, *_kept_names(source)}:
+        return False
     try:
-        return "window_index" in fields and bool(len(fields["text"]) == fields["end"] - fields["start"])
-    except (KeyError, TypeError):
+        return bool(len(fields["text"]) == fields["end"] - fields["start"])
+    except TypeError:
         return False
 
 
 def write_passages(source: WindowSource, rows: Array, to: Path, passes: Passes) -> None:
     from pyarrow import parquet
 
-    whole = TempFile.beside(to)
-    with whole.open() as file:
+    with replacing(to) as file:
         if to.suffix.lower() == ".parquet":
             # Passages seldom repeat, so looking for those that do would only take time.
             with parquet.ParquetWriter(file, _table(source, rows[:0]).schema, use_dictionary=False) as writer:
@@ -54,14 +57,13 @@ def write_passages(source: WindowSource, rows: Array, to: Path, passes: Passes) 
         else:
             for lines in passes.over_rows("writing", partial(_lines, source), source, rows):
                 file.write(lines)
-    whole.publish(to)
 
 
 def _kept_names(source: WindowSource) -> list[str]:
-    """A kept column that has the name of a passage's own gets `kept_` before it."""
+    """A kept column that has the name of a passage's or a reply's field gets `kept_` before it."""
     names: list[str] = []
     for name in source.kept_schema.names:
-        while name in _COLUMNS or name in names:
+        while name in (*_COLUMNS, *_OF_REPLIES, *names):
             name = f"kept_{name}"
         names.append(name)
     return names

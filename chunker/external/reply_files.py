@@ -14,7 +14,6 @@ from chunker.answering.replies import Reply
 from chunker.answering.window_ids import NOWHERE, WindowIds
 from chunker.arrays import Array
 from chunker.errors import DataError, warn
-from chunker.external.passage_files import is_passage
 from chunker.inputs.answers import as_text
 from chunker.inputs.files import InputFile
 from chunker.inputs.formats.json_files import is_blank, parse_json
@@ -23,7 +22,9 @@ from chunker.text import count, quote
 
 _LINES_AT_ONCE = 1024
 _CAUSES_KEPT = 1000
-_SHAPES = "Each line must be a result of a batch, with custom_id and response, or have a window_id and a text."
+_ONLY_THOUGHTS = "it reached the limit of tokens before any answer"
+_FROM_A_TABLE = 'pandas writes such lines with to_json(orient="records", lines=True).'
+_SHAPES = f"Each line must be a result of a batch, or have a window_id and a text. {_FROM_A_TABLE}"
 
 
 class Grade(IntEnum):
@@ -31,8 +32,9 @@ class Grade(IntEnum):
 
     MISSING = 0
     FAILED = 1
-    CUT_OFF = 2
-    WHOLE = 3
+    ONLY_THOUGHTS = 2  # cut off before any answer, which counts both as failed and as cut off
+    CUT_OFF = 3
+    WHOLE = 4
 
 
 class _Line(NamedTuple):
@@ -52,9 +54,9 @@ class Replies:
         keep: Callable[[int, Reply], None] | None = None,
     ) -> None:
         self._ids, self._keep = ids, keep
-        self._grades, self._texts = bytearray(len(ids.rows)), np.zeros(len(ids.rows), np.int64)  # hashes of those
+        self._grades, self._text_hashes = bytearray(len(ids.rows)), np.zeros(len(ids.rows), np.int64)
         self._causes: dict[int, str] = {}
-        self._lines = Counter(repeated=0, conflicting=0, unknown=0, unreadable=0)
+        self._line_counts = Counter(repeated=0, conflicting=0, unknown=0, unreadable=0)
         reporter.begin("reading replies", None, "line")
         for path in paths:
             lines = self._read(InputFile(path, path.name, "jsonl"))
@@ -62,8 +64,10 @@ class Replies:
                 for window, line in zip(ids.numbers([each.window_id for each in part]).tolist(), part, strict=True):
                     self._add(window, line, path)
                 reporter.advance(len(part))
-        if conflicting := self._lines["conflicting"]:
-            warn(f"in {count(conflicting, 'line')}, a window gets another reply than before. The later one counts.")
+        if conflicting := self._line_counts["conflicting"]:
+            warn(
+                f"in {count(conflicting, 'line')}, a window gets another reply than before. The later counts, in the files' order."
+            )
 
     @property
     def grades(self) -> Array:
@@ -74,35 +78,41 @@ class Replies:
     def counts(self) -> dict[str, int]:
         """Of distinct windows, and then of lines."""
         windows = np.bincount(self.grades[self._ids.is_first], minlength=len(Grade)).tolist()
-        lacking = {"missing": windows[Grade.MISSING], "failed": windows[Grade.FAILED]}
-        return lacking | {"cut_off": windows[Grade.CUT_OFF], **self._lines}
+        missing, failed, only_thoughts, cut_off, _ = windows
+        return {
+            "missing": missing,
+            "failed": failed + only_thoughts,
+            "cut_off": cut_off + only_thoughts,
+            **self._line_counts,
+        }
 
     @property
     def first_failure(self) -> str | None:
         """Of those that no other line makes good."""
-        return next((cause for window, cause in self._causes.items() if self._grades[window] == Grade.FAILED), None)
+        return next((cause for window, cause in self._causes.items() if self._grades[window] < Grade.CUT_OFF), None)
 
     def _add(self, window: int, line: _Line, path: Path) -> None:
         if window == NOWHERE:
-            self._lines["unknown"] += 1
+            self._line_counts["unknown"] += 1
             return
         reply, before = line.reply, self._grades[window]
-        if isinstance(reply, str):
-            self._grades[window] = max(before, Grade.FAILED)
+        if isinstance(reply, str) or (reply.cut_off and not reply.without_thoughts):
+            grade, cause = (Grade.FAILED, reply) if isinstance(reply, str) else (Grade.ONLY_THOUGHTS, _ONLY_THOUGHTS)
+            self._grades[window] = max(before, grade)
             if len(self._causes) < _CAUSES_KEPT:
-                self._causes[window] = f"{path}, line {line.number}: {reply}"
+                self._causes[window] = f"{path}, line {line.number}: {cause}"
             return
         grade = Grade.CUT_OFF if reply.cut_off else Grade.WHOLE
-        if before > Grade.FAILED:
-            differs = grade == before and self._texts[window] != hash(reply.text)
-            self._lines["conflicting" if differs else "repeated"] += 1
+        if before >= Grade.CUT_OFF:
+            differs = grade == before and self._text_hashes[window] != hash(reply.text)
+            self._line_counts["conflicting" if differs else "repeated"] += 1
         if grade >= before:
-            self._grades[window], self._texts[window] = grade, hash(reply.text)
+            self._grades[window], self._text_hashes[window] = grade, hash(reply.text)
             if self._keep:
                 self._keep(window, reply)
 
     def _read(self, file: InputFile) -> Iterator[_Line]:
-        unreadable, readable, passages, first_cause = 0, 0, 0, ""
+        unreadable, readable, first_cause = 0, 0, ""
         with file.named_errors("Copy or unpack it again."), file.open() as stream:
             for number, line in enumerate(stream, 1):
                 try:
@@ -113,17 +123,15 @@ class Replies:
                     continue
                 try:
                     id, replies = _id_and_replies(fields)
-                except ValueError as error:
+                except (ValueError, OverflowError) as error:
                     raise DataError(f"{file}, line {number}: {error}. {_SHAPES}") from None
-                readable, passages = readable + 1, passages + is_passage(fields)
+                readable += 1
                 yield from (_Line(number, id, reply) for reply in replies)
-        self._lines["unreadable"] += unreadable
+        self._line_counts["unreadable"] += unreadable
         if unreadable > 1 and not readable:
-            raise DataError(f"{file} is not JSON lines in UTF-8 ({first_cause}). Save it so, with one reply a line.")
+            raise DataError(f"{file} is not JSON lines in UTF-8 ({first_cause}). {_SHAPES}")
         if unreadable:
             warn(f"{file} has {count(unreadable, 'line')} cut or damaged, and so not used. The first is {first_cause}")
-        if 0 < passages == readable:
-            warn(f"each text in {file} is still a whole passage, as export wrote it. The reply belongs in `text`.")
 
 
 def _id_and_replies(fields: Any) -> tuple[str, list[Reply | str]]:
@@ -144,7 +152,7 @@ def _of_plain(fields: dict[str, Any]) -> Reply | str:
         raise ValueError(f"text must be a text and score a number, but they are {quote(text)} and {quote(score)}")
     if (text := as_text(text)) is None:
         return 'its text is null; for no answer, write ""'
-    return Reply(text, math.nan if score is None else score, fields.get("cut_off") is True)
+    return Reply(text, math.nan if score is None else float(score), fields.get("cut_off") is True)
 
 
 def _of_result(fields: dict[str, Any]) -> list[Reply | str]:
@@ -152,7 +160,7 @@ def _of_result(fields: dict[str, Any]) -> list[Reply | str]:
     try:
         response = fields.get("response") or {}
         status, body = response.get("status_code", 200), response.get("body") or {}
-        if error := fields.get("error") or body.get("error"):
+        if error := fields.get("error") or (isinstance(body, dict) and body.get("error")):
             return [_message(error)]
         if status != 200 or not response:
             return [f"HTTP {status}" if response else "it has no response"]

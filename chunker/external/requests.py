@@ -22,6 +22,7 @@ from chunker.windows.source import WindowSource
 # OpenAI's limits for one file.
 MOST_LINES, MOST_BYTES = 50_000, 200_000_000
 _BEGINNING = 64  # characters
+_NESTED = """'chat_template_kwargs={"enable_thinking": false}'"""
 
 
 def body_of(config: Config, model: str, params: Sequence[str]) -> dict[str, Any]:
@@ -39,17 +40,20 @@ def body_of(config: Config, model: str, params: Sequence[str]) -> dict[str, Any]
 def _parse_param(param: str) -> tuple[str, Any]:
     key, equals, value = param.partition("=")
     if not (equals and re.fullmatch(r"\w+", key)) or key == "messages":
-        raise ConfigError(f"--param {param}: write a key of the body other than messages, and a value, as in seed=1")
+        raise ConfigError(
+            f"--param {param}: write KEY=VALUE, such as seed=1, with a key of the body other than messages. "
+            f"Give a nested value as JSON: {_NESTED}"
+        )
     try:
         return key, json.loads(value, parse_constant=str)
-    except ValueError as error:
+    except ValueError:
         if value.startswith(("[", "{")) or value in ("True", "False", "None"):
-            raise ConfigError(f"--param {param}: write the value as JSON, in single quotes for the shell") from error
+            raise ConfigError(f"--param {param}: write the value as JSON, such as true, null or {_NESTED}") from None
         return key, value
 
 
 def is_request(fields: dict[str, Any]) -> bool:
-    return fields.keys() >= {"custom_id", "body"}
+    return fields.keys() == {"custom_id", "method", "url", "body"}
 
 
 def by_beginning(source: WindowSource, rows: Array, passes: Passes) -> Array:

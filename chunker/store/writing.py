@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from glob import escape
 from pathlib import Path
 from typing import BinaryIO
 
@@ -46,9 +47,11 @@ class TempFile:
 
     @classmethod
     def beside(cls, target: Path) -> "TempFile":
-        """For a user's own folder: its name is hidden, and the next try writes over what a kill has left."""
+        """For a user's own folder. Its name is hidden, and it replaces any that a killed command has left."""
         make_folder(target.parent)
-        return cls(target.with_name(f".{target.name}{TEMPORARY}"))
+        for stale in target.parent.glob(f".{escape(target.name)}.{'?' * 32}{TEMPORARY}"):
+            stale.unlink(missing_ok=True)
+        return cls(target.with_name(f".{target.name}.{uuid.uuid4().hex}{TEMPORARY}"))
 
     @contextmanager
     def open(self) -> Iterator[HashingFile]:
@@ -78,6 +81,15 @@ def naming_errors(path: Path) -> Iterator[None]:
     except OSError as error:
         error.filename = error.filename or str(path)
         raise
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[HashingFile]:
+    """A file that takes the place of a user's own once it is whole."""
+    temporary = TempFile.beside(target)
+    with temporary.open() as file:
+        yield file
+    temporary.publish(target)
 
 
 def write_file(target: Path, data: bytes, scratch: Path, dated: int | None = None) -> None:

@@ -30,7 +30,7 @@ FAILURES = {
         "Too long.",
     ),
     "vLLM, unfit": ({"response": {"status_code": 400, "body": None}, "error": "Not a stream."}, "Not a stream."),
-    "a bare status": ({"response": {"status_code": 503}}, "HTTP 503"),
+    "a bare status": ({"response": {"status_code": 503, "body": "<html>"}}, "HTTP 503"),
     "filtered": (result("", "It", "content_filter"), "content_filter"),
     "declined": (result("", None, message={"content": None, "refusal": "I cannot."}), "I cannot."),
 }

@@ -167,7 +167,7 @@ def test_a_marker_that_a_server_would_obey_gets_a_warning(project):
         (["--to=r.csv"], "must end in .jsonl or .parquet"),
         (["--to=r.parquet", "--requests=m"], "must end in .jsonl"),
         (["--to=r.jsonl", "--param=seed=1"], "--requests MODEL"),
-        (["--to=r.jsonl", "--requests=m", "--param=seed"], "as in seed=1"),
+        (["--to=r.jsonl", "--requests=m", "--param=seed"], "such as seed=1"),
         (["--to=r.jsonl", "--requests=m", "--param=stop=[a]"], "as JSON"),
         (["--to=r.jsonl", "--cut-off"], "goes with --missing"),
         (["--to=r.jsonl", "replies.jsonl"], "Did you mean --missing"),
@@ -176,9 +176,9 @@ def test_a_marker_that_a_server_would_obey_gets_a_warning(project):
 )
 def test_a_wrong_command_changes_nothing(chat, options, message):
     chat.write("replies.jsonl", [result("a", "b")])
-    own = [each | {"text": "a reply"} for each in export(chat, to="own.jsonl")]
-    chat.write("own.jsonl", own)
-    parquet.write_table(pa.Table.from_pylist(own), chat.folder / "own.parquet")
+    exported = export(chat, to="own.jsonl")
+    chat.write("own.jsonl", [each | {"text": "a reply"} for each in exported])
+    parquet.write_table(pa.Table.from_pylist([each | {"reply": "a"} for each in exported]), chat.folder / "own.parquet")
     before = snapshot(chat.folder)
     assert message in chat.invoke("export", "out", *options, code=2).stderr
     assert snapshot(chat.folder) == before

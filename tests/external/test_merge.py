@@ -6,6 +6,7 @@ import math
 import random
 from codecs import BOM_UTF8
 
+import pandas as pd
 import pytest
 
 import chunker
@@ -121,13 +122,21 @@ def test_a_whole_reply_beats_a_cut_one_and_of_two_whole_ones_the_later_counts(ch
     done, counts, answers = merge(chunked, first, [result(ids[1], "at", "length"), result(ids[2], "to Oslo")])
     assert [each["text"] for each in (*answers[0]["spans"], answers[1])] == ["noon", "at night", "to Oslo"]
     assert counts == {"repeated": 1, "conflicting": 1}
-    assert "The later one counts" in done["warnings"][0]
+    assert "The later counts" in done["warnings"][0]
 
 
-def test_a_reply_that_was_cut_among_its_thoughts_is_no_answer(chunked, ids):
+def test_a_reply_that_was_cut_among_its_thoughts_has_failed(chunked, ids):
     lines = [result(ids[0], "<think>Is it noon", "length"), result(ids[1], None, "length"), plain(ids[2], "")]
-    _, counts, answers = merge(chunked, lines)
-    assert (counts, places(answers)) == ({"cut_off": 2}, [("", None, None)] * 2)
+    done, counts, _ = merge(chunked, lines, code=1)
+    assert counts == {"cut_off": 2, "failed": 2}
+    assert "before any answer" in done["first_failure"]
+    assert "max_completion_tokens" in done["warnings"][0]
+
+
+def test_the_replies_to_another_output_replace_no_answers(chunked, ids):
+    done, counts, _ = merge(chunked, [plain("0" * 32, "Oslo")], options=["--partial"], code=1)
+    assert (counts, list(chunked.folder.glob("*answers*"))) == ({"missing": 3, "unknown": 1}, [])
+    assert "--set that export had" in done["warnings"][0]
 
 
 def test_scores_rank_the_placed_answers(chunked, ids):
@@ -183,16 +192,25 @@ def test_a_file_that_holds_no_replies_is_refused(chunked, content, message):
 def test_exported_passages_in_place_of_replies_get_a_warning(chunked):
     chunked.invoke("export", "out", "--to", "passages.jsonl")
     rows = read_jsonl(chunked.folder / "passages.jsonl")
-    assert "still a whole passage" in merge(chunked, rows)[0]["warnings"][0]
+    assert "most replies are their whole passage" in merge(chunked, rows)[0]["warnings"][0]
     assert not merge(chunked, [each | {"text": "Bergen"} for each in rows])[0]["warnings"]
 
 
-def test_replies_are_not_written_over(chunked, ids):
-    chunked.write("replies.jsonl", [plain(id, "") for id in ids])
+@pytest.mark.parametrize(("to", "message"), [("given.jsonl", "one of the files"), ("other.jsonl", "not hold answers")])
+def test_replies_are_not_written_over(chunked, ids, to, message):
+    lines = jsonl(plain(id, "") for id in ids)
+    chunked.write("given.jsonl", b"cut short\n" + lines)
+    chunked.write("other.jsonl", b"\n" + lines)
     before = snapshot(chunked.folder)
-    refusal = chunked.invoke("merge", "out", "replies.jsonl", "--to", "replies.jsonl", code=2).stderr
-    assert "does not hold answers" in refusal
+    assert message in chunked.invoke("merge", "out", "given.jsonl", "--to", to, code=2).stderr
     assert snapshot(chunked.folder) == before
+
+
+def test_kept_columns_that_come_back_with_the_replies_are_no_part_of_them(project):
+    project.run([row("One day", score=5, error="none")], input={"keep": ["score", "error"]})
+    project.invoke("export", "out", "--to", "passages.jsonl")
+    _, _, (answer,) = merge(project, [each | {"text": "day"} for each in read_jsonl(project.folder / "passages.jsonl")])
+    assert (answer["text"], answer["score"]) == ("day", None)
 
 
 def test_python_warns_of_what_is_missing_or_unknown(chunked, ids):
@@ -203,11 +221,13 @@ def test_python_warns_of_what_is_missing_or_unknown(chunked, ids):
     assert "no window for 1 window_id" in str(caught[1].message)
     with pytest.raises(ValueError, match="must give a text"):
         chunker.merge(chunked.output, {ids[0]: None})
+    with pytest.raises(ValueError, match="must be a dict"):
+        chunker.merge(chunked.output, [plain(ids[0], "")])
 
 
 def test_python_merges_a_selection_and_the_windows_of_a_chunker(chunked, ids):
     selected = chunker.open(chunked.output).select([2])
-    assert [each.start for each in chunker.merge(selected, {ids[2]: "to Oslo"})] == [9]
+    assert [each.start for each in chunker.merge(selected, pd.Series({ids[2]: "to Oslo"}))] == [9]
     live = chunker.Chunker.from_output(chunked.output).chunk("Which one?", FERRY)
     assert [each.text for each in chunker.merge(live, {ids[0]: "No answer.", ids[1]: "came back"})] == ["came back"]
     assert not list(chunker.merge(selected.select([]), {}))

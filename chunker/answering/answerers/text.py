@@ -26,7 +26,7 @@ _TRAINERS_LIMIT = 20  # tokens, unless it is given another
 class TextAnswerer(Answerer):
     model_class = "AutoModelForSeq2SeqLM"
     needs_null_threshold = False
-    flaws = ("cut_off", "unplaced", "ambiguous")
+    flaws = ("cut_off", "unplaced", "ambiguous", "whole_passage")
     expects_quotes: ClassVar[bool] = False  # so that a text which is in its window beats any that is not
 
     def check_model(self, model: Any) -> None:

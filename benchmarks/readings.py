@@ -60,7 +60,7 @@ def times(output: Path) -> None:
 def memory(output: Path, model: Path) -> None:
     command = ["-m", "chunker", "predict", output, model, "--to", output.with_suffix(".json"), "--json", "-q"]
     first, again = measure(*command), measure(*command)
-    size = sum(path.stat().st_size for path in output.with_suffix(".readings").rglob("*.jsonl")) / 1e6
+    size = sum(path.stat().st_size for path in output.with_suffix(".readings").rglob("*.lines")) / 1e6
     print(
         f"{json.loads(first.stdout)['windows']:,} windows take {first.megabytes:.0f} MB of memory at first, "
         f"{again.megabytes:.0f} MB with everything read, and {size:.0f} MB on disk."

@@ -40,7 +40,7 @@ def load_model(files: ModelFiles, answerer: Answerer, device: str | None, dtype:
     name, kind = files.name, getattr(transformers, answerer.model_class)
     try:
         model, loading = kind.from_pretrained(
-            str(files.folder), dtype=dtype, output_loading_info=True, trust_remote_code=False
+            files.location, dtype=dtype, output_loading_info=True, trust_remote_code=False
         )
     except Exception as error:  # the library raises many kinds
         cause = str(error).partition("\n")[0]

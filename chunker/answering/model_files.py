@@ -24,9 +24,10 @@ class ModelFiles:
         self.digest = digests.of_values([(path.name, digests.of_file(path)) for path in self._paths])
 
     @property
-    def folder(self) -> Path:
-        """For a Hub id, that of the very revision which the digest is of."""
-        return self._paths[0].parent
+    def location(self) -> str:
+        """For a Hub id, the folder of the very revision that the digest is of. An adapter finds its base by name."""
+        is_adapter = any(path.name == _ADAPTER_CONFIG for path in self._paths)
+        return self.name if is_adapter else str(self._paths[0].parent)
 
     @property
     def saved_dtype(self) -> str:
@@ -48,11 +49,11 @@ def _find_files(name: str) -> list[Path]:
     paths = [config, adapter, find("generation_config.json")]
     if adapter:
         paths += _weights(name, find, _ADAPTER_WEIGHTS)
-    if config:
+    if adapter and not (config and Path(name).exists()):
+        paths += _find_files(str(_read_json(adapter).get("base_model_name_or_path")))
+    elif config:
         own_name = _read_json(config).get("transformers_weights")
         paths += _weights(name, find, (own_name,) if own_name else _WEIGHTS)
-    elif adapter:
-        paths += _find_files(str(_read_json(adapter).get("base_model_name_or_path")))
     else:
         raise ConfigError(f"MODEL: {name} has no {_CONFIG}. Give a Hub id, or a folder that save_pretrained wrote.")
     return list(filter(None, paths))

@@ -89,6 +89,11 @@ def _inputs(model: Any, batch: dict[str, Any]) -> dict[str, Any]:
     return {name: values.to(model.device) for name, values in batch.items() if name in names}
 
 
+def refuse_nan(*logits: Array | float) -> None:
+    if any(np.isnan(each).any() for each in logits):
+        raise ValueError("the logits hold NaN, so the model has diverged, or overflowed in half precision")
+
+
 def span_logits(model: Any, batch: dict[str, Any]) -> tuple[Any, Any]:
     if is_from_transformers(model):
         with _inference(model):
@@ -140,5 +145,6 @@ def generate(model: Any, batch: dict[str, Any], most_tokens: int, end_ids: Seque
         steps = model.compute_transition_scores(result.sequences, result.logits, normalize_logits=True).unbind(1)
     for ids, scores in zip(result.sequences[:, -len(steps) :].tolist(), torch.stack(steps, 1).tolist(), strict=True):
         length = next((at + 1 for at, id in enumerate(ids) if id in stops), len(ids))
+        refuse_nan(score := sum(scores[:length]))
         has_ended = ids[length - 1] in stops and (length < most_tokens or settings.forced_eos_token_id is None)
-        yield Written(ids[:length], sum(scores[:length]), not has_ended)
+        yield Written(ids[:length], score, not has_ended)

@@ -20,7 +20,7 @@ from chunker.answering.reading_folder import ReadingFolder
 from chunker.answering.readings import Readings
 from chunker.answering.window_ids import WindowIds
 from chunker.arrays import Array, count_distinct
-from chunker.errors import ChunkerError, warn
+from chunker.errors import ChunkerError, ConfigError, warn
 from chunker.jobs.passes import Passes
 from chunker.jobs.runner import Task
 from chunker.loading.selection import Selection
@@ -48,20 +48,23 @@ def predict_to_file(
     readings_path: Path | None,
     task: Task | None,
     options: dict[str, Any],
-    reporter: Reporter,
+    passes: Passes,
 ) -> dict[str, Any]:
     """`options` are those of `decode`."""
     started, root = time.monotonic(), readings_path or to.with_suffix(".readings")
     check_target(to, output)
+    if root.is_file():
+        raise ConfigError(f"{root} is a file, so it cannot hold the readings. Name a folder with --readings.")
     checkpoints.check_installed()
     selection = Selection.open(output, overrides)
     answerer = answerer_for(selection, **options)
     rows = rows_to_read(selection, answerer.max_answer_tokens)
-    if output.manifest.counts.unanswerable and answerer.needs_null_threshold and answerer.null_threshold is None:
+    has_unanswerable = output.manifest.labelled and output.manifest.counts.unanswerable
+    if has_unanswerable and answerer.needs_null_threshold and answerer.null_threshold is None:
         warn('some rows are unanswerable, but every sample gets a span; --null-threshold 0 allows "no answer"')
     files = ModelFiles(model.name)
     model = model._replace(dtype=checkpoints.dtype_for(files, model.dtype, model.device))
-    passes, flaws = Passes(reporter), Counter(dict.fromkeys(answerer.flaws, 0))
+    flaws = Counter(dict.fromkeys(answerer.flaws, 0))
     readings = Readings(WindowIds(selection.source, rows, passes))
     folder = ReadingFolder(root, files.digest, {"dtype": model.dtype, **answerer.reading_settings}, readings)
 
@@ -69,7 +72,7 @@ def predict_to_file(
     with hold(root / ".locks" / digests.of_bytes(os.fsencode(to.resolve())), task is not None, to) as lock:
         folder.scan()
         if len(todo := _own_unread(answerer, readings, task)):
-            _read(answerer, files, model, readings.ids, todo, folder, reporter)
+            _read(answerer, files, model, readings.ids, todo, folder, passes.reporter)
         with lock.leaving() as alone:
             if alone:
                 folder.scan()
@@ -81,6 +84,11 @@ def predict_to_file(
         warn(
             f"{root} also holds the readings of another model or other settings: {listing(others)}. If they are "
             f"another task's, {to} is not written until all tasks have the same"
+        )
+    if flaws["cut_off"]:
+        warn(
+            f"the limit of tokens cut off the reply to {count(flaws['cut_off'], 'window')}; one that was cut among its "
+            'thoughts counts as "no answer". --max-answer-tokens raises the limit.'
         )
     return {
         "file": str(to),

@@ -22,7 +22,8 @@ from chunker.freshness import bytes_if_there, fresh_entries
 from chunker.store.writing import naming_errors, write_file
 
 _VERSION = 1  # raise it when a model's reading of the same window would change
-_ABOUT = "model.txt"
+# No input format has these names, so a run never takes readings for its data.
+_ABOUT, _ENDING = "model", ".lines"
 _ID = slice(len('{"window_id":"'), len('{"window_id":"') + 32)
 _LINES_AT_ONCE = 1024
 
@@ -32,13 +33,13 @@ class ReadingFolder:
         """`settings` are all else that the readings depend on."""
         self.path, self._settings = root / digests.of_values(_VERSION, model_digest, settings), settings
         self._readings, self._scanned = readings, dict[Path, int]()  # bytes
-        self._ending_size = len(self._ending(b""))
+        self._checksum_size = len(self._checksum(b""))
         self.damaged = 0  # lines
 
     def scan(self) -> None:
         """Adds what has been written since the last time, by any process."""
         for path in sorted(map(Path, fresh_entries(self.path))):
-            if path.suffix == ".jsonl":
+            if path.suffix == _ENDING:
                 lines = self._sound_lines(path)
                 while part := list(islice(lines, _LINES_AT_ONCE)):
                     numbers = self._readings.ids.numbers([id for id, _, _ in part])
@@ -51,26 +52,27 @@ class ReadingFolder:
         with path.open("rb", buffering=1 << 20) as file:
             offset = file.seek(self._scanned.setdefault(path, 0))
             for line in file:
-                if line.endswith(self._ending(line[: -self._ending_size])):
+                if line.endswith(self._checksum(line[: -self._checksum_size])):
                     yield line[_ID].decode(), offset, len(line)
-                    self._scanned[path] += len(line) * (offset == self._scanned[path])
+                    if offset == self._scanned[path]:
+                        self._scanned[path] += len(line)
                 else:
                     self.damaged += line.endswith(b"\n")
                 offset += len(line)
 
-    def _ending(self, beginning: bytes) -> bytes:
-        """The checksum covers the subfolder's name, so that a file in the wrong one is not used."""
+    def _checksum(self, beginning: bytes) -> bytes:
+        """A line's last field. It covers the subfolder's name, so that a file in the wrong one is not used."""
         return b',"checksum":"%s"}\n' % digests.of_bytes(self.path.name.encode() + beginning).encode()
 
     @contextmanager
     def appending(self, model_name: str) -> Iterator[Callable[[list[dict[str, Any]]], None]]:
         """Gives a function that stores readings at once. Each must begin with its `window_id`."""
         write_file(self.path / _ABOUT, os.fsencode(f"{model_name} {json.dumps(self._settings)}\n"), self.path)
-        path = self.path / f"{uuid.uuid4().hex}.jsonl"
+        path = self.path / f"{uuid.uuid4().hex}{_ENDING}"
 
         def append(readings: list[dict[str, Any]]) -> None:
             beginnings = [to_json(each).removesuffix(b"}") for each in readings]
-            file.write(b"".join(each + self._ending(each) for each in beginnings))
+            file.write(b"".join(each + self._checksum(each) for each in beginnings))
             file.flush()
 
         with naming_errors(path), path.open("xb") as file:

@@ -66,7 +66,9 @@ def answers_of(
     def answer(part: slice) -> tuple[list[Answer], list[str]]:
         if not len(read := part.start + np.flatnonzero(is_read[ids.first[part]])):
             return [], []
-        findings = answerer.findings(ids.rows[read], fetch(ids.first[read]))
+        findings = []
+        for some in np.split(read, range(_WINDOWS_AT_ONCE, len(read), _WINDOWS_AT_ONCE)):  # one sample may be huge
+            findings += answerer.findings(ids.rows[some], fetch(ids.first[some]))
         counted = compress(findings, ids.is_first[read].tolist())
         return list(answerer.answers(ids.rows[read], findings)), [flaw for each in counted for flaw in each.flaws]
 

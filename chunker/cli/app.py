@@ -256,8 +256,8 @@ def predict(
         options = {"padding_side": padding_side, "n_best": n_best}
         options |= {"max_answer_tokens": max_answer_tokens, "null_threshold": null_threshold}
         changed, own = _parse_overrides(overrides), _parse_task(task)
-        chosen = ModelOptions(model, device, dtype, batch_size)
-        result = predict_to_file(open_output(output, split), changed, chosen, to, readings, own, options, terminal)
+        chosen, passes = ModelOptions(model, device, dtype, batch_size), _passes(terminal, None)
+        result = predict_to_file(open_output(output, split), changed, chosen, to, readings, own, options, passes)
         terminal.result(result, summaries.print_predict)
 
 
@@ -299,7 +299,7 @@ def export(
         terminal.result(result, summaries.print_export)
 
 
-@app.command(epilog="Example: chunker merge out/papers replies*.jsonl --to answers.jsonl")
+@app.command(epilog="Example: chunker merge out/papers replies-*.jsonl --to answers.jsonl")
 def merge(
     output: OutputFolder,
     replies: Annotated[

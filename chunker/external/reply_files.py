@@ -65,9 +65,7 @@ class Replies:
                     self._add(window, line, path)
                 reporter.advance(len(part))
         if conflicting := self._line_counts["conflicting"]:
-            warn(
-                f"in {count(conflicting, 'line')}, a window gets another reply than before. The later counts, in the files' order."
-            )
+            warn(f"in {count(conflicting, 'line')}, a window gets another reply than before. The later counts.")
 
     @property
     def grades(self) -> Array:

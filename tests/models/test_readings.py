@@ -61,7 +61,7 @@ def ids_of(project, **overrides):
 
 
 def stored_lines(project):
-    return [path for path in project.folder.glob("a.readings/*/*.jsonl") if path.stat().st_size]
+    return [path for path in project.folder.glob("a.readings/*/*.lines") if path.stat().st_size]
 
 
 def test_the_answers_are_those_of_python(ready):
@@ -228,6 +228,7 @@ def test_after_kills_at_seeded_moments_the_answers_are_those_of_a_fresh_run(long
             time.sleep(0.002)
         process.send_signal(ending)
         process.communicate()
+        assert process.returncode or share > 0.4  # a late signal may come after the end
         assert stored_size(project) >= share * size
         assert not (target := project.folder / "a.jsonl").exists() or target.read_bytes() == expected
     kept = sum(path.read_bytes().count(b"\n") for path in stored_lines(project))
@@ -237,6 +238,47 @@ def test_after_kills_at_seeded_moments_the_answers_are_those_of_a_fresh_run(long
     if kept % 32 == 0 or kept == last["windows"]:  # unless the kill came within a write, the batches are the same too
         assert target.read_bytes() == expected
     assert not list(project.folder.glob("*.tmp"))
+
+
+def test_a_model_that_writes_resumes_after_a_kill(project):
+    project.run(random_rows(8, 60), **CHAT)
+    tiny_llama().save_pretrained(project.folder / "model")
+    process = project.start("predict", "out", "model", "--to", "a.jsonl", "--batch-size=1")
+    while stored_size(project) < 1000:
+        assert process.poll() is None
+        time.sleep(0.002)
+    process.kill()
+    process.communicate()
+    assert 0 < reads(project) < len(ids_of(project))
+    assert_as_fresh(project)
+
+
+@pytest.mark.parametrize(("make", "settings"), [(lambda: tiny("bert"), {}), (tiny_llama, CHAT)], ids=["span", "chat"])
+def test_a_model_that_gives_nan_is_refused_and_leaves_no_reading(project, make, settings):
+    project.run([row("One day")], **settings)
+    (model := make()).get_input_embeddings().weight.data[:] = torch.nan
+    model.save_pretrained(project.folder / "model")
+    assert "hold NaN" in project.invoke("predict", "out", "model", "--to", "a.jsonl", code=1).stderr
+    assert not stored_lines(project)
+
+
+def test_readings_among_the_input_are_not_taken_for_input(ready):
+    ready.write("data/rows.jsonl", ROWS)
+    predict(ready, "--readings", "data/readings")
+    assert ready.run(input={"path": "data/**/*.jsonl"})["samples"] == len(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("--dtype=int8", "write float32"), ("--null-threshold=nan", "not NaN"), ("--readings=in.jsonl", "is a file")],
+)
+def test_a_wrong_option_is_named(ready, option, message):
+    assert message in ready.invoke("predict", "out", "model", "--to", "a.json", option, code=2).stderr
+
+
+def test_rows_without_labels_are_not_called_unanswerable(ready):
+    ready.run([{"question": "When?", "context": "One day"}])
+    assert not predict(ready)["warnings"]
 
 
 def test_tasks_share_the_windows_and_write_the_bytes_of_one_run(long_job):

@@ -25,8 +25,10 @@ def transformers_serve(model):
     options = ["--host", "127.0.0.1", "--port", str(port), "--device", "cpu", "--dtype", "float32"]
     with subprocess.Popen([program, "serve", model, *options]) as server:
         try:
+            deadline = time.monotonic() + 600
             while not is_listening(port):
                 assert server.poll() is None
+                assert time.monotonic() < deadline
                 time.sleep(0.2)
             yield port
         finally:
@@ -66,7 +68,7 @@ def test_a_server_sees_the_prompts_of_predict_and_gives_its_answers(project, mon
     assert all(candidates("merged.jsonl"))
 
     # Readings are replies with scores.
-    project.invoke("merge", "out", *project.folder.glob("predicted.readings/*/*.jsonl"), "--to", "again.jsonl")
+    project.invoke("merge", "out", *project.folder.glob("predicted.readings/*/*.lines"), "--to", "again.jsonl")
     assert Path("again.jsonl").read_bytes() == Path("predicted.jsonl").read_bytes()
 
 

@@ -4,6 +4,7 @@ A reading is what the model said, and depends on no option of decoding. A findin
 holds only what is best in its window.
 """
 
+import math
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ import numpy as np
 from chunker.answering import models
 from chunker.answering.answers import Answer, Candidate
 from chunker.arrays import Array, run_bounds, slices
+from chunker.errors import ConfigError
 from chunker.loading.collator import Side, check_positive, collator_for, padded_batches
 from chunker.loading.selection import Selection
 
@@ -44,6 +46,8 @@ class Answerer(ABC):
 
     def __post_init__(self) -> None:
         check_positive(n_best=self.n_best, max_answer_tokens=self.max_answer_tokens)
+        if math.isnan(self.null_threshold or 0):
+            raise ConfigError("the null threshold must be a number, not NaN")
 
     def check_model(self, model: Any) -> None:
         if not callable(model):

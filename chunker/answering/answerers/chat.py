@@ -24,7 +24,7 @@ class ChatAnswerer(TextAnswerer):
 
     @property
     def reading_settings(self) -> dict[str, Any]:
-        return super().reading_settings | {"padding_side": "left", "end_ids": self.selection.source.spec.end_ids[-1:]}
+        return super().reading_settings | {"padding_side": "left"}
 
     def check_trainer(self) -> NoReturn:
         raise ValueError(

@@ -59,7 +59,7 @@ class SpanAnswerer(Answerer):
         return {"padding_side": self.padding_side}
 
     def to_json(self, reading: _Logits) -> dict[str, Any]:
-        _refuse_nan(*reading)
+        models.refuse_nan(*reading)
         return {"logits": b64encode(np.array(reading, "<f4").tobytes())}
 
     def from_json(self, fields: dict[str, Any]) -> _Logits:
@@ -148,14 +148,9 @@ def _context_logits(rows: list[Array], begin: Array, stop: Array, cls: Array) ->
     for at, (row, low, high) in enumerate(zip(rows, begin.tolist(), stop.tolist(), strict=True)):
         dense[at, : high - low] = row[low:high]
     null = np.array([row[at] for row, at in zip(rows, cls.tolist(), strict=True)], np.float64)
-    _refuse_nan(dense, null)
+    models.refuse_nan(dense, null)
     inside = np.arange(dense.shape[1]) < (stop - begin)[:, None]
     return np.clip(dense, -_LIMIT, _LIMIT, out=dense, where=inside), np.clip(null, -_LIMIT, _LIMIT)
-
-
-def _refuse_nan(*logits: Array) -> None:
-    if any(np.isnan(each).any() for each in logits):
-        raise ValueError("the logits hold NaN, so the model has diverged or overflowed")
 
 
 def _log_sum(context: Array, cls: Array, with_cls: Array) -> Array:

@@ -47,7 +47,8 @@ class TextAnswerer(Answerer):
 
     @property
     def reading_settings(self) -> dict[str, Any]:
-        return {"max_answer_tokens": self._limit, "padding_side": self.padding_side}
+        end_ids = self.selection.source.spec.end_ids[-1:]
+        return {"max_answer_tokens": self._limit, "end_ids": end_ids, "padding_side": self.padding_side}
 
     def to_json(self, reading: Reply) -> dict[str, Any]:
         return reading._asdict()

@@ -6,9 +6,10 @@ import random
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from chunking import BERT, HERE, local_tokenizer, measure
 
@@ -61,6 +62,16 @@ def timed(repeats: int, *command: object) -> list[str]:
     ]
 
 
+def scores(output: Path, answers: Path) -> str:
+    """Rows with the same question and paper get the same replies, though their gold answers may differ."""
+    result = json.loads(measure("-m", "chunker", "score", output, answers, "--per-sample", "--json").stdout)
+    rows = map(json.loads, output.with_name("papers.jsonl").read_bytes().splitlines())
+    pairs = [(row["question"], row["context"]) for row in rows]
+    times = Counter(pairs)
+    single = [each["f1"] for each in result["per_sample"] if times[pairs[each["sample_index"]]] == 1]
+    return f"score {result['f1']:.2f} F1, and {mean(single):.2f} on the {len(single):,} rows that are asked once"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data sets")
@@ -83,8 +94,7 @@ def main() -> None:
         for target in KINDS:
             output = chunk(folder / "papers.jsonl", target, options.data)
             measure("-m", "chunker", "merge", output, replies_to(output, careless=0), "--to", answers, "-q")
-            figures = json.loads(measure("-m", "chunker", "score", output, answers, "--json").stdout)
-            print(f"Perfect replies to the {target} windows of papers score {figures['f1']:.2f} F1.")
+            print(f"Perfect replies to the {target} windows of papers {scores(output, answers)}.")
 
 
 if __name__ == "__main__":

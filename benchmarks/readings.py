@@ -34,6 +34,7 @@ main()
 # A model that costs next to nothing, so that many windows are quick and its own memory hides nothing.
 SAVE_TINY = """
 import sys, transformers
+transformers.logging.disable_progress_bar()
 sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
 config = transformers.RobertaConfig(max_position_embeddings=514, **sizes)
 transformers.RobertaForQuestionAnswering(config).save_pretrained(sys.argv[1])

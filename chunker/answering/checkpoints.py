@@ -15,7 +15,7 @@ from chunker.text import listing
 # Embedding tables are padded to round sizes.
 _SPARE_EMBEDDINGS = 1024
 _USUAL_BATCH = 32
-_WORK_PER_THREAD = 10**12  # parameters times tokens: about twenty seconds
+_WORK_PER_THREAD = 10**12  # parameters times tokens: up to half a minute
 
 
 def check_installed() -> None:

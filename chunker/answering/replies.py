@@ -82,7 +82,7 @@ def _exact_places(reply: str, text: str) -> Iterator[tuple[int, int]]:
 
 
 def _alike_places(reply: str, text: str) -> Iterator[tuple[int, int]]:
-    """A regular expression would be shorter, but compiling one for each reply takes twenty times as long."""
+    """A regular expression would be shorter, but compiling one for each reply takes six times as long."""
     words, text = _lowered(_bare(reply)).split(), _lowered(text)
     if not words or not all(word in text for word in words):
         return

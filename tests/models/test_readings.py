@@ -19,7 +19,7 @@ from chunker.store.lock import hold
 from tests.chat import CHAT
 from tests.cluster import Nodes, needs_nodes
 from tests.models.tiny_models import tiny, tiny_llama
-from tests.support import NUMBERS, Project, random_rows, read_jsonl, row
+from tests.support import NUMBERS, ROOT, Project, random_rows, read_jsonl, row
 
 ROWS = random_rows(20, 40)
 _FRESH = itertools.count()
@@ -317,3 +317,13 @@ def test_a_batch_on_a_cpu_is_smaller_for_a_larger_model_or_longer_windows(monkey
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     model = tiny("bert")
     assert [batch_size_for(model, length) for length in (384, 10**5, 10**9)] == [32, 16, 1]
+
+
+@pytest.mark.parametrize(("output", "name"), [(["out", "--split=train"], "span.json"), (["chat"], "chat.json")])
+def test_readings_that_an_earlier_version_stored_are_still_used(project, output, name):
+    stored = shutil.copytree(ROOT / "tests/stored/readings-1", project.folder / "stored")
+    options = [stored / "model", "--readings", stored / "readings", "--to", name, *output[1:]]
+    assert (
+        project.invoke_json("predict", ROOT / "tests/stored/format-5" / output[0], *options)["predicted_windows"] == 0
+    )
+    assert (project.folder / name).read_bytes() == (stored / name).read_bytes()

@@ -17,7 +17,7 @@ import chunker
 from chunker.answering.checkpoints import batch_size_for
 from chunker.store.lock import hold
 from tests.chat import CHAT
-from tests.cluster import Nodes, needs_nodes
+from tests.cluster import Nodes, needs_nodes, result_of
 from tests.models.tiny_models import tiny, tiny_llama
 from tests.support import NUMBERS, ROOT, Project, random_rows, read_jsonl, row
 
@@ -311,6 +311,18 @@ def test_four_tasks_on_two_nodes_write_the_answers_of_one_and_either_node_finds_
     nodes.ask("b", *command, "to/b.jsonl")
     stored = nodes.stored("to")
     assert stored["a.jsonl"] == stored["b.jsonl"]
+
+
+@needs_nodes
+def test_a_node_that_saw_half_of_anothers_readings_sees_the_rest_in_the_end():
+    nodes, command = Nodes(), ["predict", "out", "model", "--to", "a.jsonl", "--batch-size=1", "--json"]
+    nodes.project.configure(random_rows(300, 60))
+    nodes.ask("a", "run", "chunker.yaml")
+    tiny("bert").save_pretrained(nodes.project.folder / "model")
+    early = nodes.start("b", *command, "--task=0/2")
+    assert any(line.startswith("Reading") for line in early.stderr)
+    late = nodes.start("a", *command, "--task=1/2")
+    assert sum(result_of(each)["complete"] for each in (early, late)) == 1
 
 
 def test_a_batch_on_a_cpu_is_smaller_for_a_larger_model_or_longer_windows(monkeypatch):

@@ -127,7 +127,7 @@ def print_predict(result: dict[str, Any]) -> None:
     done = f"{count(result['predicted_windows'], 'window')} in {result['seconds']:.1f} s"
     if result["complete"]:
         say(f"Wrote {count(result['samples'], 'answer')} to {result['file']}; predicted {done}.")
-        say(f"The readings of all {count(result['windows'], 'window')} are kept in {result['readings']}.")
+        say(f"The readings of {count(result['windows'], 'window')} are kept in {result['readings']}.")
     else:
         say(f"Predicted {done}. The last task to end writes {result['file']}.")
     _print_doubts(result)

@@ -90,7 +90,7 @@ def test_predict_reads_only_the_best_windows_and_says_what_that_loses(project):
     project.run(rows, output={"layout": "compact"})
     tiny("bert").save_pretrained(project.folder / "model")
     done = project.invoke("predict", "out", "model", "--to", "answers.jsonl", "--set", "windows.top_k=1")
-    assert "predicted 2 windows" in done.stdout
+    assert "predicted 1 window " in done.stdout  # which both rows share
     assert "no window holds 1 gold answer, which leaves 1 question without any" in done.stdout
     assert all(answer["start"] >= NUMBERS.index("37") for answer in read_jsonl(project.folder / "answers.jsonl"))
 

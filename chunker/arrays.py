@@ -71,6 +71,11 @@ def slices(weights: Array, limit: int) -> Iterator[slice]:
         start = stop
 
 
+def in_parts(values: Array, size: int) -> list[Array]:
+    """Consecutive parts of that size. The last may be shorter."""
+    return [values[at : at + size] for at in range(0, len(values), size)]
+
+
 def run_starts(values: Array) -> Array:
     """Whether each value differs from the one before it."""
     starts = np.ones(len(values), bool)

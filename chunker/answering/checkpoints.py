@@ -28,8 +28,10 @@ def check_installed() -> None:
 
 def dtype_for(files: ModelFiles, asked: str | None, device: str | None) -> str:
     """On a CPU, half precision is several times as slow, and its answers depend on the batch."""
-    if asked or files.saved_dtype == "float32":
-        return asked or "float32"
+    if asked:
+        return asked
+    if files.saved_dtype == "float32":  # which spares importing PyTorch to look for a GPU
+        return "float32"
     return "float32" if (device or _best_device()).startswith("cpu") else files.saved_dtype
 
 

@@ -11,7 +11,7 @@ from chunker.answering.answerers.base import Answerer
 from chunker.answering.answerers.span import SpanAnswerer
 from chunker.answering.answers import Answer
 from chunker.answering.reach import warn_if_answers_are_longer, warn_if_windows_are_missing
-from chunker.arrays import Array, run_bounds, run_starts
+from chunker.arrays import Array, in_parts, run_bounds, run_starts
 from chunker.errors import OutputError
 from chunker.loading.collator import Side, check_positive
 from chunker.loading.selection import Selection
@@ -91,7 +91,7 @@ def in_batches(source: WindowSource, rows: Array, order: Array, model: Any, size
     """`order` has positions in `rows`."""
     lengths = source.numbers(source.input_length, rows[order])
     for kind in np.split(order, run_bounds(models.batch_kinds(model, lengths))[1:-1]):
-        yield from (kind[at : at + size] for at in range(0, len(kind), size))
+        yield from in_parts(kind, size)
 
 
 def _answer_block(answerer: Answerer, model: Any, rows: Array, size: int) -> Iterator[Answer]:

@@ -9,7 +9,6 @@ import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,6 @@ _VERSION = 1  # raise it when a model's reading of the same window would change
 # No input format has these names, so a run never takes readings for its data.
 _ABOUT, _ENDING = "model", ".lines"
 _ID = slice(len('{"window_id":"'), len('{"window_id":"') + 32)
-_LINES_AT_ONCE = 1024
 
 
 class ReadingFolder:
@@ -40,20 +38,17 @@ class ReadingFolder:
         """Adds what has been written since the last time, by any process."""
         for path in sorted(map(Path, fresh_entries(self.path))):
             if path.suffix == _ENDING:
-                lines = self._sound_lines(path)
-                while part := list(islice(lines, _LINES_AT_ONCE)):
-                    numbers = self._readings.ids.numbers([id for id, _, _ in part])
-                    for number, (_, offset, size) in zip(numbers.tolist(), part, strict=True):
-                        if number != NOWHERE:
-                            self._readings.add(number, path, offset, size)
+                for number, (offset, size) in self._readings.ids.numbered(self._sound_lines(path)):
+                    if number != NOWHERE:
+                        self._readings.add(number, path, offset, size)
 
-    def _sound_lines(self, path: Path) -> Iterator[tuple[str, int, int]]:
+    def _sound_lines(self, path: Path) -> Iterator[tuple[str, tuple[int, int]]]:
         """The id, offset and size of each. The next scan begins at the first other, which may be under way."""
         with path.open("rb", buffering=1 << 20) as file:
             offset = file.seek(self._scanned.setdefault(path, 0))
             for line in file:
                 if line.endswith(self._checksum(line[: -self._checksum_size])):
-                    yield line[_ID].decode(), offset, len(line)
+                    yield line[_ID].decode(), (offset, len(line))
                     if offset == self._scanned[path]:
                         self._scanned[path] += len(line)
                 else:

@@ -16,7 +16,7 @@ from pydantic_core import from_json
 from chunker.answering.answerers.base import Answerer
 from chunker.answering.answers import Answer
 from chunker.answering.window_ids import WindowIds
-from chunker.arrays import Array
+from chunker.arrays import Array, in_parts
 from chunker.jobs.passes import Passes
 
 _WINDOWS_AT_ONCE = 1024
@@ -67,7 +67,7 @@ def answers_of(
         if not len(read := part.start + np.flatnonzero(is_read[ids.first[part]])):
             return [], []
         findings = []
-        for some in np.split(read, range(_WINDOWS_AT_ONCE, len(read), _WINDOWS_AT_ONCE)):  # one sample may be huge
+        for some in in_parts(read, _WINDOWS_AT_ONCE):  # one sample may be huge
             findings += answerer.findings(ids.rows[some], fetch(ids.first[some]))
         counted = compress(findings, ids.is_first[read].tolist())
         return list(answerer.answers(ids.rows[read], findings)), [flaw for each in counted for flaw in each.flaws]

@@ -1,7 +1,9 @@
 """The ids of many windows, and the way back from an id to its window."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,7 +12,10 @@ from chunker.jobs.passes import Passes
 from chunker.windows.passages import shown_of
 from chunker.windows.source import WindowSource
 
+Item = TypeVar("Item")
+
 NOWHERE = -1
+_IDS_AT_ONCE = 1024
 _ID = np.dtype("S16")  # the bytes that a `window_id` has in hex
 _HEX_ID = re.compile("[0-9a-f]{32}")
 
@@ -39,6 +44,12 @@ class WindowIds:
             return np.full(len(ids), NOWHERE)
         found = self._search(wanted)
         return np.where(self._ids[found] == wanted, found, NOWHERE)
+
+    def numbered(self, items: Iterator[tuple[str, Item]]) -> Iterator[tuple[int, Item]]:
+        """With a window's number in place of each id. Many are looked up at once."""
+        while part := list(islice(items, _IDS_AT_ONCE)):
+            ids, values = zip(*part, strict=True)
+            yield from zip(self.numbers(ids).tolist(), values, strict=True)
 
     def _search(self, ids: Array) -> Array:
         return self._order.take(self._ids.searchsorted(ids, sorter=self._order), mode="clip")

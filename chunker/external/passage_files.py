@@ -86,6 +86,7 @@ def _lines(source: WindowSource, rows: Array) -> bytes:
 
 def _table(source: WindowSource, rows: Array) -> pa.Table:
     table = pa.Table.from_pylist(list(map(_row, passages_of(source, rows))), _SCHEMA)
+    indices = source.numbers("sample_index", rows)
     for name, own_name in zip(_kept_names(source), source.kept_schema.names, strict=True):
-        table = table.append_column(name, source.of_samples(own_name, source.numbers("sample_index", rows)))
+        table = table.append_column(name, source.of_samples(own_name, indices))
     return table

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +19,6 @@ from chunker.inputs.formats.json_files import is_blank, parse_json
 from chunker.reporter import Reporter
 from chunker.text import count, quote
 
-_LINES_AT_ONCE = 1024
 _CAUSES_KEPT = 1000
 _ONLY_THOUGHTS = "it reached the limit of tokens before any answer"
 _FROM_A_TABLE = 'pandas writes such lines with to_json(orient="records", lines=True).'
@@ -39,7 +37,6 @@ class Grade(IntEnum):
 
 class _Line(NamedTuple):
     number: int
-    window_id: str
     reply: Reply | str  # or why there is none
 
 
@@ -59,11 +56,9 @@ class Replies:
         self._line_counts = Counter(repeated=0, conflicting=0, unknown=0, unreadable=0)
         reporter.begin("reading replies", None, "line")
         for path in paths:
-            lines = self._read(InputFile(path, path.name, "jsonl"))
-            while part := list(islice(lines, _LINES_AT_ONCE)):
-                for window, line in zip(ids.numbers([each.window_id for each in part]).tolist(), part, strict=True):
-                    self._add(window, line, path)
-                reporter.advance(len(part))
+            for window, line in ids.numbered(self._read(InputFile(path, path.name, "jsonl"))):
+                self._add(window, line, path)
+                reporter.advance(1)
         if conflicting := self._line_counts["conflicting"]:
             warn(f"in {count(conflicting, 'line')}, a window gets another reply than before. The later counts.")
 
@@ -109,7 +104,8 @@ class Replies:
             if self._keep:
                 self._keep(window, reply)
 
-    def _read(self, file: InputFile) -> Iterator[_Line]:
+    def _read(self, file: InputFile) -> Iterator[tuple[str, _Line]]:
+        """Each line after its window's id."""
         unreadable, readable, first_cause = 0, 0, ""
         with file.named_errors("Copy or unpack it again."), file.open() as stream:
             for number, line in enumerate(stream, 1):
@@ -124,7 +120,7 @@ class Replies:
                 except (ValueError, OverflowError) as error:
                     raise DataError(f"{file}, line {number}: {error}. {_SHAPES}") from None
                 readable += 1
-                yield from (_Line(number, id, reply) for reply in replies)
+                yield from ((id, _Line(number, reply)) for reply in replies)
         self._line_counts["unreadable"] += unreadable
         if unreadable > 1 and not readable:
             raise DataError(f"{file} is not JSON lines in UTF-8 ({first_cause}). {_SHAPES}")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chunker import digests
-from chunker.arrays import Array
+from chunker.arrays import Array, in_parts
 from chunker.encoding.messages import Prompter
 from chunker.windows.cutting import cut_contexts
 from chunker.windows.sentences import Document
@@ -45,7 +45,7 @@ class Passage:
 
 def passages_of(source: WindowSource, rows: Array) -> Iterator[Passage]:
     gold_of = lru_cache(1)(partial(_gold_spans, source))
-    for part in _in_parts(rows):
+    for part in in_parts(rows, _WINDOWS_AT_ONCE):
         indices, window_indices = source.read(part, ["sample_index", "window_index"]).values()
         shown = zip(shown_of(source, part), indices.tolist(), source.about_samples(indices), strict=True)
         for (each, index, about), window_index in zip(shown, window_indices.tolist(), strict=True):
@@ -81,14 +81,10 @@ class Shown(NamedTuple):
 
 
 def shown_of(source: WindowSource, rows: Array) -> Iterator[Shown]:
-    for part in _in_parts(rows):
+    for part in in_parts(rows, _WINDOWS_AT_ONCE):
         indices, starts = source.read(part, ["sample_index", "context_start"]).values()
         questions, inputs = source.samples.take("question", indices).to_pylist(), source.inputs(part).values()
         yield from map(Shown, questions, spans_of(source, part), starts.tolist(), zip(*inputs, strict=True))
-
-
-def _in_parts(rows: Array) -> Iterator[Array]:
-    return (rows[at : at + _WINDOWS_AT_ONCE] for at in range(0, len(rows), _WINDOWS_AT_ONCE))
 
 
 def _gold_spans(source: WindowSource, index: int) -> list[Span]:

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, bitmap, list_array, slices, to_arrow
+from chunker.arrays import Array, bitmap, in_parts, list_array, slices, to_arrow
 from chunker.encoding.messages import Prompter
 from chunker.inputs.blocks import KEPT
 from chunker.windows.cutter import Cutter
@@ -183,4 +183,4 @@ def edges_of(offsets: list[Array]) -> Array:
 
 def _in_parts(rows: Array) -> list[Array]:
     """So that what is worked out on the way takes little memory. There is always one."""
-    return [rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows) or 1, _ROWS_AT_ONCE)]
+    return in_parts(rows, _ROWS_AT_ONCE) or [rows]

@@ -62,6 +62,15 @@ def measure(*arguments: object) -> Measure:
         return Measure(seconds, usage.ru_maxrss * 1024 / 1e6, stdout.read())
 
 
+def compact_output(source: Path, tokenizer: Path, output: Path, **sections: object) -> Path:
+    """For the benchmarks of what comes after a run."""
+    places = {"input": {"path": source}, "tokenizer": {"name": tokenizer}}
+    config, stored = output.with_suffix(".yaml"), {"output": {"path": output, "layout": "compact"}}
+    config.write_text(json.dumps(places | stored | sections, default=str))
+    measure("-m", "chunker", "run", config, "-q")
+    return output
+
+
 def run_chunker(source: Path, tokenizer: Path, way: str) -> Measure:
     with tempfile.TemporaryDirectory(prefix="chunker-bench-") as scratch:
         config, output = Path(scratch, "config.yaml"), {"path": Path(scratch, "out"), "layout": way.partition(",")[0]}

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import mean, median
 
-from chunking import BERT, HERE, local_tokenizer, measure
+from chunking import BERT, HERE, compact_output, local_tokenizer, measure
 
 KINDS = {
     "chat": ("HuggingFaceTB/SmolLM2-135M-Instruct", {"max_length": 1024, "stride": 128}),
@@ -21,11 +21,7 @@ KINDS = {
 
 def chunk(source: Path, target: str, data: Path) -> Path:
     (tokenizer, windows), output = KINDS[target], source.with_name(f"{source.stem}-{target}")
-    sections = {"input": {"path": source}, "tokenizer": {"name": local_tokenizer(tokenizer, data)}, "windows": windows}
-    sections |= {"labels": {"target": target}, "output": {"path": output, "layout": "compact"}}
-    output.with_suffix(".yaml").write_text(json.dumps(sections, default=str))
-    measure("-m", "chunker", "run", output.with_suffix(".yaml"), "-q")
-    return output
+    return compact_output(source, local_tokenizer(tokenizer, data), output, windows=windows, labels={"target": target})
 
 
 def write_replies(output: Path, to: Path, careless: float) -> None:

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from chunking import HERE, local_tokenizer, measure
+from chunking import HERE, compact_output, local_tokenizer, measure
 
 MODEL = "deepset/tinyroberta-squad2"
 # The command itself, which also prints how long it spent in two functions.
@@ -41,14 +41,6 @@ transformers.RobertaForQuestionAnswering(config).save_pretrained(sys.argv[1])
 """
 
 
-def chunk(source: Path, tokenizer: Path, output: Path, **windows: int) -> Path:
-    config = output.with_suffix(".yaml")
-    sections = {"input": {"path": source}, "tokenizer": {"name": tokenizer}, "windows": windows}
-    config.write_text(json.dumps(sections | {"output": {"path": output, "layout": "compact"}}, default=str))
-    measure("-m", "chunker", "run", config, "-q")
-    return output
-
-
 def times(output: Path) -> None:
     command = ["predict", output, MODEL, "--to", output.with_name("answers.jsonl"), "-q"]
     first = measure("-c", TIMED, *command)
@@ -75,10 +67,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="chunker-bench-") as name:
         folder, tokenizer = Path(name), local_tokenizer(MODEL, data)
         subprocess.run([sys.executable, HERE / "workloads.py", data, folder], check=True)
-        times(chunk(folder / "papers-part.jsonl", tokenizer, folder / "best", top_k=5))
+        times(compact_output(folder / "papers-part.jsonl", tokenizer, folder / "best", windows={"top_k": 5}))
         measure("-c", SAVE_TINY, folder / "tiny")
         for source in ("papers-part", "papers"):
-            memory(chunk(folder / f"{source}.jsonl", tokenizer, folder / f"all-{source}"), folder / "tiny")
+            memory(compact_output(folder / f"{source}.jsonl", tokenizer, folder / f"all-{source}"), folder / "tiny")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,58 @@
+"""The arguments and options that several commands share, and what their texts mean."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from chunker.cli.terminal import Terminal
+from chunker.errors import ConfigError
+
+if TYPE_CHECKING:
+    from chunker.config.resolved import ResolvedConfig
+    from chunker.jobs.passes import Passes
+    from chunker.jobs.runner import Task
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or - for standard input.")]
+OutputFolder = Annotated[str, typer.Argument(metavar="OUTPUT", help="The output.path of a run: a folder or a URL.")]
+Split = Annotated[str | None, typer.Option(metavar="NAME", help="The split, if the output has several.")]
+TaskNumber = Annotated[str | None, typer.Option("--task", metavar="I/N", help="Be task I of N, counted from 0.")]
+Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
+Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: all usable CPUs.")]
+FewWorkers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: up to 4 CPUs.")]
+AnswerFile = Annotated[Path, typer.Option(metavar="FILE", help=".jsonl for whole answers, .json for {id: text}.")]
+NBest = Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing on success.")]
+
+
+def config_from(config: Path, overrides: list[str] | None, workers: int | None = None) -> "ResolvedConfig":
+    from chunker.config.resolved import resolve_config
+
+    return resolve_config(config, parse_overrides(overrides) | ({"run.workers": workers} if workers else {}))
+
+
+def parse_overrides(overrides: list[str] | None) -> dict[str, Any]:
+    from chunker.config.syntax import parse_override
+
+    return dict(map(parse_override, overrides or ()))
+
+
+def parse_task(text: str | None) -> "Task | None":
+    from chunker.jobs.runner import Task
+
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise ConfigError(f"--task {text}: write it as I/N, with I from 0 to N-1, such as 0/4")
+    return Task(int(match[1]), int(match[2]))
+
+
+def passes_for(terminal: Terminal, workers: int | None) -> "Passes":
+    """One process writes the result, so many workers would only wait for it."""
+    from chunker.jobs.cpus import usable_cpus
+    from chunker.jobs.passes import Passes
+
+    return Passes(terminal, workers or min(usable_cpus(), 4))

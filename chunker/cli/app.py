@@ -1,21 +1,43 @@
 """The `chunker` command."""
 
+from typing import Any
+
 import typer
+from typer.core import TyperGroup
 
 from chunker.cli.commands import answering, checking, chunking, looking
 from chunker.cli.terminal import say
 from chunker.version import __version__
 
+_STEPS = {
+    "Cut documents into windows": chunking.commands,
+    "Look at the windows": looking.commands,
+    "Get answers from a model": answering.commands,
+    "Check the answers": checking.commands,
+}
+
+
+class _CommandsByStep(TyperGroup):
+    """Typer groups commands only in the boxes that it draws with rich, which are slow to load."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for step, commands in _STEPS.items():
+            names = [each.callback.__name__ for each in commands.registered_commands if each.callback]
+            with formatter.section(step):
+                formatter.write_dl([(f"{name:7}", self.commands[name].get_short_help_str(68)) for name in names])
+
+
 app = typer.Typer(
-    help="Cut question-answering data into overlapping token windows, stored as Arrow shards.",
+    cls=_CommandsByStep,
+    help="Cut long documents into token windows for question answering, get a model's answers, and check them.",
     epilog="Example: chunker init train.jsonl && chunker run chunker.yaml",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for step in (chunking, looking, answering, checking):
-    app.add_typer(step.commands)
+for commands in _STEPS.values():
+    app.add_typer(commands)
 
 
 def _print_version(asked: bool) -> None:

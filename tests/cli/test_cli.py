@@ -15,8 +15,13 @@ import chunker
 from chunker.cli.terminal import progress_line
 from tests.support import COMMAND, NUMBERS, SAMPLE_DATA, row
 
-COMMANDS = ["init", "check", "run", "submit", "status", "verify", "stats", "show", "predict", "score"]
-COMMANDS += ["export", "merge"]
+STEPS = {
+    "Cut documents into windows": ["init", "check", "run", "submit", "status"],
+    "Look at the windows": ["stats", "show", "verify"],
+    "Get answers from a model": ["predict", "export", "merge"],
+    "Check the answers": ["score"],
+}
+COMMANDS = [name for names in STEPS.values() for name in names]
 HOSTILE = "[bold red]x[/] \x1b[31my\x1b]0;z\x07 :smile: \u202e"
 
 
@@ -97,6 +102,12 @@ def test_help_has_an_example(project, command):
     text = project.cli(command, "--help").stdout
     assert f"Example: chunker {command}" in text
     assert "bool" not in text
+
+
+def test_help_lists_the_commands_by_step_with_a_whole_line_each(project):
+    sections = dict(re.findall(r"^(\w.*):\n((?:  \S.*\n)+)", project.cli("--help").stdout, re.MULTILINE))
+    assert {step: [line.split()[0] for line in sections[step].splitlines()] for step in STEPS} == STEPS
+    assert not any("..." in sections[step] for step in STEPS)
 
 
 def test_version_and_completion(project):

@@ -92,7 +92,7 @@ def export(
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
-    """Write windows as text, or as requests, for a model that runs elsewhere."""
+    """Write windows as text or requests, for a model that runs elsewhere."""
     with reporting(as_json, quiet) as terminal:
         from chunker.external.exporting import ExportOptions, export_to_file
         from chunker.store.opening import open_output

@@ -1,9 +1,10 @@
-"""Files of answers: `.jsonl` with one Answer a line, or `.json` with SQuAD's `{id: text}`."""
+"""Files of answers: `.jsonl` with one Answer a line, `.json` with SQuAD's `{id: text}`, or a `.csv` table."""
 
 import json
 import math
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any
@@ -11,44 +12,56 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from chunker.answering.answers import UNNUMBERED, Answer, plain_answer
-from chunker.errors import ConfigError, DataError
+from chunker.answering import spreadsheet
+from chunker.answering.answers import UNNUMBERED, Answer, plain_answer, plain_json
+from chunker.errors import ConfigError, DataError, warn
 from chunker.inputs.answers import as_text
 from chunker.inputs.formats.json_files import is_blank
 from chunker.store.output import Output
 from chunker.store.replacing import check_replaceable
 from chunker.store.writing import replacing
 from chunker.text import count
+from chunker.windows.source import WindowSource
 
 _ANSWER = TypeAdapter(Answer)
 _SCORES = ("score", "null_score")
 
 
-def holds_texts(path: Path) -> bool:
-    if path.suffix.lower() not in (".json", ".jsonl"):
-        raise ConfigError(f"{path} must end in .jsonl, for whole answers, or in .json, for SQuAD's {{id: text}}")
-    return path.suffix.lower() == ".json"
+def _ending(path: Path) -> str:
+    if (ending := path.suffix.lower()) not in (".jsonl", ".json", ".csv"):
+        raise ConfigError(
+            f"{path} must end in .jsonl, for whole answers, in .json, for SQuAD's {{id: text}}, or in .csv, for a table"
+        )
+    return ending
 
 
 def check_target(to: Path, output: Output) -> None:
     """Raises unless the file can take this output's answers. Only earlier answers are written over."""
-    if holds_texts(to) and (repeated := output.manifest.repeated_ids):
+    if _ending(to) == ".json" and (repeated := output.manifest.repeated_ids):
         raise ConfigError(f"{to} could not tell apart {count(repeated, 'sample')} whose id repeats. Use .jsonl.")
-    check_replaceable(to, output, "answers", _holds_other_json)
+    if _ending(to) == ".csv":
+        holds_other = partial(spreadsheet.holds_other_table, next(output.units()).kept_schema.names)
+        check_replaceable(to, output, "this output's table as chunker writes it", holds_other)
+    else:
+        check_replaceable(to, output, "answers", _holds_other_json)
 
 
-def write_answers(to: Path, answers: Iterable[Answer]) -> int:
+def write_answers(to: Path, answers: Iterable[Answer], source: WindowSource) -> int:
     """Returns how many there were."""
-    number, as_texts = 0, holds_texts(to)
+    number, ending = 0, _ending(to)
     with replacing(to) as file:
-        file.write(b"{" if as_texts else b"")
+        file.write({".json": b"{", ".csv": spreadsheet.header(source.kept_schema.names)}.get(ending, b""))
         for number, answer in enumerate(answers, 1):
-            if as_texts:
+            if ending == ".json":
                 entry = json.dumps({answer.example_id: answer.text}, ensure_ascii=False)[1:-1]
                 file.write(f"{',' if number > 1 else ''}\n {entry}".encode())
+            elif ending == ".csv":
+                file.write(spreadsheet.as_row(answer, source.samples.context(answer.sample_index)))
             else:
                 file.write(as_line(answer))
-        file.write(b"\n}\n" if as_texts else b"")
+        file.write(b"\n}\n" if ending == ".json" else b"")
+    if ending == ".csv" and number > spreadsheet.MOST_ROWS:
+        warn(f"{to} has {number:,} answers, but a spreadsheet opens only the first {spreadsheet.MOST_ROWS:,}")
     return number
 
 
@@ -66,16 +79,16 @@ def _with_scores(fields: dict[str, Any]) -> list[dict[str, Any]]:
     return [fields, *(each for each in inner if isinstance(each, dict))]
 
 
-def plain_json(kept: dict[str, Any]) -> Any:
-    """With text for values such as dates, and null for NaN."""
-    return json.loads(json.dumps(kept, default=str), parse_constant=lambda _: None) if kept else {}
-
-
 def read_answers(paths: list[Path]) -> Iterable[Answer] | dict[str, Any]:
-    kinds = set(map(holds_texts, paths))
-    if len(kinds) > 1:
+    if tables := [path for path in paths if _ending(path) == ".csv"]:
+        raise ConfigError(
+            f"{tables[0]} is a table for people, and lacks the answers' places. Run predict or merge again with "
+            f"--to {tables[0].with_suffix('.jsonl')}, and give that file. The model need not read anything again."
+        )
+    endings = set(map(_ending, paths))
+    if len(endings) > 1:
         raise ConfigError("give either .jsonl or .json files of answers, not both")
-    if kinds == {False}:
+    if endings == {".jsonl"}:
         return chain.from_iterable(map(_read_lines, paths))
     texts: dict[str, Any] = {}
     for path in paths:
@@ -121,14 +134,14 @@ def _as_answer(fields: Any) -> Answer:
 def _holds_other_json(path: Path) -> bool:
     """Whether a file that is there is JSON, but not answers."""
     with path.open("rb") as file:
-        data = file.read() if holds_texts(path) else next(filterfalse(is_blank, file), b"")
+        data = file.read() if _ending(path) == ".json" else next(filterfalse(is_blank, file), b"")
     try:
         value = json.loads(data)
     except (ValueError, RecursionError):
         return data.lstrip().startswith(b"{")  # such as JSON lines under the other ending
     if not isinstance(value, dict):
         return True
-    if holds_texts(path):
+    if _ending(path) == ".json":
         return not all(isinstance(text, str) for text in value.values())
     return not {"example_id", "text"} <= value.keys() <= set(Answer.__dataclass_fields__)
 

@@ -1,5 +1,6 @@
 """What decoding returns."""
 
+import json
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,3 +54,8 @@ def plain_answer(example_id: str, text: Any, question: str = "", sample_index: i
         raise ValueError(f'the answer for {example_id!r} must be a text, or "" for none, but is {quote(text)}')
     spans = [Candidate(text, None, None, math.nan, 1.0)] if text else []
     return Answer(sample_index, example_id, text, None, None, math.nan, math.nan, spans, question, spans=spans)
+
+
+def plain_json(kept: dict[str, Any]) -> Any:
+    """With text for values such as dates, and null for NaN."""
+    return json.loads(json.dumps(kept, default=str), parse_constant=lambda _: None) if kept else {}

@@ -77,7 +77,7 @@ def predict_to_file(
             if alone:
                 folder.scan()
             if complete := alone and not readings.unread.any():
-                write_answers(to, readings.answers(answerer, flaws, passes))
+                write_answers(to, readings.answers(answerer, flaws, passes), selection.source)
     if not (complete or task):
         raise ChunkerError(f"readings were removed from {root} during the run. Run again.")
     if not complete and (others := folder.other_models()):

@@ -21,7 +21,9 @@ TaskNumber = Annotated[str | None, typer.Option("--task", metavar="I/N", help="B
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: all usable CPUs.")]
 FewWorkers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: up to 4 CPUs.")]
-AnswerFile = Annotated[Path, typer.Option(metavar="FILE", help=".jsonl for whole answers, .json for {id: text}.")]
+AnswerFile = Annotated[
+    Path, typer.Option(metavar="FILE", help=".csv for a table, .jsonl for whole answers, .json for {id: text}.")
+]
 NBest = Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing on success.")]

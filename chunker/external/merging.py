@@ -88,7 +88,7 @@ def merge_to_file(
         counts, complete = replies.counts, not readings.unread.any()
         are_foreign = counts["unknown"] > 0 and counts["missing"] == readings.ids.distinct
         answers, written = readings.answers(answerer, flaws, passes), complete or (partial and not are_foreign)
-        samples = write_answers(to, answers) if written else sum(1 for _ in answers)
+        samples = write_answers(to, answers, selection.source) if written else sum(1 for _ in answers)
     if are_foreign:
         warn(f"no reply is to a window of {selection}. Give the output, --split and --set that export had.")
     if 2 * flaws["whole_passage"] > readings.ids.distinct:

@@ -8,8 +8,9 @@ from typing import Any
 import pyarrow as pa
 from pydantic_core import to_json
 
-from chunker.answering.answer_files import plain_json
+from chunker.answering.answers import plain_json
 from chunker.arrays import Array
+from chunker.inputs.kept import names_beside
 from chunker.jobs.passes import Passes
 from chunker.store.writing import replacing
 from chunker.windows.passages import Passage, passages_of
@@ -60,13 +61,7 @@ def write_passages(source: WindowSource, rows: Array, to: Path, passes: Passes) 
 
 
 def _kept_names(source: WindowSource) -> list[str]:
-    """A kept column that has the name of a passage's or a reply's field gets `kept_` before it."""
-    names: list[str] = []
-    for name in source.kept_schema.names:
-        while name in (*_COLUMNS, *_OF_REPLIES, *names):
-            name = f"kept_{name}"
-        names.append(name)
-    return names
+    return names_beside((*_COLUMNS, *_OF_REPLIES), source.kept_schema.names)
 
 
 def _row(passage: Passage) -> dict[str, Any]:

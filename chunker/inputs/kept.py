@@ -78,3 +78,13 @@ def class_labels(schema: pa.Schema) -> dict[str, Any]:
 
 def kept_schema(types: dict[str, pa.DataType], labels: dict[str, Any]) -> pa.Schema:
     return pa.schema(types, {"huggingface": json.dumps({"info": {"features": labels}})} if labels else None)
+
+
+def names_beside(taken: tuple[str, ...], kept_names: list[str]) -> list[str]:
+    """In a file that has columns of its own, a kept column with the same name as one gets `kept_` before it."""
+    names: list[str] = []
+    for name in kept_names:
+        while name in (*taken, *names):
+            name = f"kept_{name}"
+        names.append(name)
+    return names

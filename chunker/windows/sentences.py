@@ -33,12 +33,12 @@ _SENTENCE_END = rf"""(?x)
     )"""
 
 
-def _between_sentences(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
+def between_sentences(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
     starts = [low, *map(re.Match.end, re.compile(_SENTENCE_END).finditer(text, low, high))]
     return ((start + len(text[start:following].rstrip()), following) for start, following in pairwise(starts))
 
 
-def _between_words(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
+def between_words(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
     return map(re.Match.span, re.compile(r"\s+").finditer(text, low, high))
 
 
@@ -48,7 +48,7 @@ def _between_characters(text: str, low: int, high: int) -> Iterator[tuple[int, i
 
 # Each gives the characters at which one segment ends and the next begins. A segment that is too long for a window is
 # cut at the next level, and after these between any two tokens.
-_LEVELS = (_between_sentences, _between_sentences, _between_words, _between_characters)
+_LEVELS = (between_sentences, between_sentences, between_words, _between_characters)
 # A token such as 。“ joins two sentences. If the two are too long together, this level cuts after that token.
 _JOINED_SENTENCES = 1
 

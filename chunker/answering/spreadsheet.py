@@ -1,0 +1,65 @@
+"""Answers as a CSV table for people. Its cells are changed where a spreadsheet needs that, so it is not read back."""
+
+import csv
+import json
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from chunker.answering.answers import Answer, plain_json
+from chunker.inputs.kept import names_beside
+from chunker.windows.excerpts import document_name, excerpt, line_at
+
+MOST_ROWS = 2**20 - 1  # below the header, in Excel and LibreOffice
+_COLUMNS = ("document", "question", "text", "probability", "line", "passage", "other_answers", "example_id")
+_LONGEST_CELL = 16_000  # Excel takes 32,767 UTF-16 units, and a character has up to two
+_BLANKS = re.compile(r"[\s\x00-\x1f\ufeff]+")
+_PLAIN_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,10})(\.[0-9]{0,3}[1-9])?%?")  # which is shown as it is written
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+# Such as 007, 3-5, 1E5 and the gene SEPT2, which would become 7, a day in May, 100000 and a day in September.
+_NUMBER_OR_DATE = re.compile(rf"(?=.*\d)[\d\W]+|[\d.]+e[-+]?\d+|{_MONTH}[- ]?\d\d?", re.IGNORECASE)
+# Where the comma is a decimal sign, Excel starts a cell after each semicolon, even between quotes.
+_FORMULA_START = re.compile(r"(?:^|(?<=;))(?=[-=+@－＝＋＠])")
+
+
+def header(kept_names: list[str]) -> bytes:
+    """Without the byte order mark, Excel would not read UTF-8."""
+    return BOM_UTF8 + _line([*_COLUMNS, *names_beside(_COLUMNS, kept_names)])
+
+
+def as_row(answer: Answer, context: str) -> bytes:
+    line = passage = None
+    if answer.start is not None and answer.end is not None:
+        line, passage = line_at(context, answer.start), context[slice(*excerpt(context, answer.start, answer.end))]
+    probability = round(answer.probability, 4) if answer.text else None
+    others = " | ".join(dict.fromkeys(each.text for each in answer.spans if each.text != answer.text))
+    about = document_name(answer.document_id, context), answer.question
+    kept = plain_json(answer.kept).values()
+    return _line([*about, answer.text, probability, line, passage, others, answer.example_id, *kept])
+
+
+def holds_other_table(kept_names: list[str], path: Path) -> bool:
+    """A table that a person has saved again, perhaps with remarks, has lost the quotes or has other columns."""
+    with path.open("rb") as file:
+        return file.readline() != header(kept_names)
+
+
+def _line(values: Iterable[Any]) -> bytes:
+    line = StringIO()
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, values))
+    return line.getvalue().encode()
+
+
+def _cell(value: Any) -> str | float:
+    """An apostrophe keeps a text from becoming a formula, a date or another number."""
+    if isinstance(value, float) or (type(value) is int and _PLAIN_NUMBER.fullmatch(str(value))):
+        return value
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = _BLANKS.sub(" ", text).strip()
+    if _PLAIN_NUMBER.fullmatch(text):
+        return text
+    text = _FORMULA_START.sub("'", f"'{text}" if _NUMBER_OR_DATE.fullmatch(text) else text)
+    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"

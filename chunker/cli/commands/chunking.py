@@ -6,16 +6,7 @@ from typing import Annotated
 import typer
 
 from chunker.cli import summaries
-from chunker.cli.options import (
-    ConfigFile,
-    Json,
-    Overrides,
-    Quiet,
-    TaskNumber,
-    Workers,
-    config_from,
-    parse_task,
-)
+from chunker.cli.options import ConfigFile, Json, Overrides, Quiet, TaskNumber, Workers, config_from, parse_task
 from chunker.cli.terminal import reporting, say
 
 commands = typer.Typer()

@@ -41,7 +41,7 @@ def place_reply(reply: Reply, passage: Span, no_answer: str) -> Finding:
     flaws = ("cut_off",) * reply.cut_off
     if not text or _declines(text, no_answer, passage.text):
         return Finding(Candidate("", None, None, score, probability), flaws)
-    if not (places := _first_places(text, passage.text)):
+    if not (places := first_places(text, passage.text)):
         return Finding(Candidate(text, None, None, score, probability), (*flaws, "unplaced"))
     start, end = places[0]
     placed = Candidate(passage.text[start:end], passage.start + start, passage.start + end, score, probability)
@@ -62,7 +62,7 @@ def _declines(reply: str, no_answer: str, text: str) -> bool:
     return written == meant != "" and reply not in text
 
 
-def _first_places(reply: str, text: str) -> list[tuple[int, int]]:
+def first_places(reply: str, text: str) -> list[tuple[int, int]]:
     """Up to two. Whole words come before parts of words, and then exact matches before other case or spacing."""
     searches = (_exact_places, _alike_places)
     for search in searches:

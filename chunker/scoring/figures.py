@@ -86,20 +86,33 @@ def score(
     With a `language`, such as "zh", words are counted as MLQA's script counts them.
     """
     selection = selection_of(output, split)
-    source, rules = selection.source, Language.named(language)
+    rules = Language.named(language)
     check_scorable(selection, by)
-    warn_if_windows_are_missing(selection)
-    judged = source.good
+    judged = selection.source.good
     if not selection.is_whole:
         judged = np.isin(np.arange(len(judged)), selection.numbers("sample_index"))
     if not judged.any():
         raise ValueError("there is no window, and so no sample to score")
+    return score_pairs(selection, paired(selection, answers, judged), rules, spans, by, per_sample)
+
+
+def score_pairs(
+    selection: Selection,
+    pairs: Iterable[tuple[int, Answer | None]],
+    rules: Language,
+    spans: bool = False,
+    by: str | None = None,
+    per_sample: bool = False,
+) -> dict[str, Any]:
+    """As `score`, for answers that are paired with their `sample_index`."""
+    warn_if_windows_are_missing(selection)
+    source = selection.source
     has_no_answer = source.samples.in_order([unit.answer_counts == 0 for unit in source.samples.units])
     version_2 = bool((source.good & has_no_answer).any())
 
     total, groups, listed, limits = _Figures(), defaultdict[Any, _Figures](_Figures), [], set()
     scripts = Counter[bool]()  # of the answerable samples, by whether their answers are written without spaces
-    for index, answer in paired(selection, answers, judged):
+    for index, answer in pairs:
         samples, row = source.samples.find(index)
         gold = samples.gold_texts(row)
         result = _judge(answer, samples.right_texts(row), version_2, rules)

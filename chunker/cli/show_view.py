@@ -13,7 +13,7 @@ from chunker.text import count, listing, quote
 
 _MOST_BARS, _MOST_TEXTS, _MOST_ANSWERS = 16, 3, 5
 _MOST_CHARACTERS = 1200  # of a window that has more than twice as many
-_ANSWER, _SHARED = "bold black on yellow", "cyan"
+_ANSWER, _SHARED, _PREDICTED = "bold black on yellow", "cyan", "bold underline magenta"
 
 Window = dict[str, Any]
 
@@ -33,7 +33,7 @@ def print_sample(sample: dict[str, Any], chosen: list[int], everything: bool) ->
     elif everything or len(windows) <= _MOST_TEXTS:
         texts = list(shown)
     else:
-        texts = ([at for at in shown if windows[at]["answer"]] or [0])[:_MOST_TEXTS]
+        texts = sorted(_of_interest(sample)[:_MOST_TEXTS] or [0])
     for at in texts:
         window, labels = windows[at], listing(list(map(_label, windows[at]["labels"])), 3)
         label = one_line(f", answer {labels}") if labels else ""
@@ -44,9 +44,9 @@ def print_sample(sample: dict[str, Any], chosen: list[int], everything: bool) ->
             screen.indented(_marked_text(screen, sample, at, whole=everything or bool(chosen)))
     screen.print()
     if "tokens" not in windows[texts[0]]:
-        shared, answer = _brackets(screen)
-        of_shared, of_answer = f"{shared[0]}shared with a neighbour{shared[1]}", f"{answer[0]}answer{answer[1]}"
-        screen.print(Text.assemble((of_shared, _SHARED), "  ", (of_answer, _ANSWER)))
+        meanings = ["shared with a neighbour", "answer", *(["predicted"] if "predicted" in sample else [])]
+        marks = zip(meanings, _brackets(screen), (_SHARED, _ANSWER, _PREDICTED), strict=False)
+        screen.print(Text("  ").join(Text(meaning.join(brackets), style) for meaning, brackets, style in marks))
     if len(texts) < len(windows) and not chosen:
         screen.print(
             f"Showing {len(texts)} of {len(windows):,} windows. --window N picks one, --all prints all.", style="dim"
@@ -63,6 +63,32 @@ def _gold_spans(sample: dict[str, Any]) -> list[tuple[int, int]]:
     return sorted({(answer["start"], answer["end"]) for answer in sample["answers"] if answer["start"] is not None})
 
 
+def _predicted_spans(sample: dict[str, Any]) -> list[tuple[int, int]]:
+    """One or none."""
+    predicted = sample.get("predicted")
+    return [(predicted["start"], predicted["end"])] if predicted and predicted["start"] is not None else []
+
+
+def _holds(window: Window, span: tuple[int, int]) -> bool:
+    return bool(window["start"] <= span[0] and span[1] <= window["end"])
+
+
+def _of_interest(sample: dict[str, Any]) -> list[int]:
+    """The first window that holds the predicted answer, and then those with a gold one."""
+    windows = list(enumerate(sample["windows"]))
+    predicted = [at for at, window in windows for span in _predicted_spans(sample) if _holds(window, span)]
+    return list(dict.fromkeys([*predicted[:1], *(at for at, window in windows if window["answer"])]))
+
+
+def _describe_predicted(predicted: dict[str, Any] | None) -> str:
+    if not (predicted and predicted["text"]):
+        return "no answer" if predicted else "not in the file"
+    place = "" if predicted["start"] is None else f" at {predicted['start']:,}"
+    probability = f", probability {predicted['probability']:.2g}" if predicted["probability"] else ""
+    remark = f" ({predicted['remark']})" if predicted["remark"] else ""
+    return f"{quote(predicted['text'], 200)}{place}{probability}{remark}"
+
+
 def _facts(sample: dict[str, Any]) -> Iterator[tuple[str, str]]:
     split = f" of {sample['split']}" if sample["split"] else ""
     yield "sample", f"{sample['sample_index']}{split}, from {sample['file']}:{sample['line']}"
@@ -74,6 +100,8 @@ def _facts(sample: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "answer", f"{quote(answer['text'], 200)} {place}" + (f" ({answer['note']})" if answer["note"] else "")
     if len(sample["answers"]) > _MOST_ANSWERS:
         yield "", f"and {len(sample['answers']) - _MOST_ANSWERS} more"
+    if "predicted" in sample:
+        yield "predicted", _describe_predicted(sample["predicted"])
     if sample["rejected"]:
         yield "rejected", sample["rejected"]
     elif not sample["windows"]:
@@ -92,18 +120,19 @@ def _print_bars(screen: Screen, sample: dict[str, Any], most: int) -> None:
     windows, cells = sample["windows"], max(screen.width - 26, 10)
     cuts = set(range(len(windows) + 1))
     if len(windows) > most:
-        own = [0, *[at for at, window in enumerate(windows) if window["answer"]][: most // 2 - 1], len(windows) - 1]
+        own = [0, *_of_interest(sample)[: most // 2 - 1], len(windows) - 1]
         cuts = {edge for at in own for edge in (at, at + 1)}
 
     def cell(character: int) -> int:
         return min(character * cells // len(sample["context"]), cells - 1)
 
+    predicted, gold = (screen.glyph("▲", "^"), "magenta"), (screen.glyph("█", "#"), "yellow")
     for low, high in pairwise(sorted(cuts)):
         run = windows[low:high]
         marks = [(screen.glyph("·", "."), "dim")] * cells
         spans = [(window["start"], window["end"], (screen.glyph("━", "="), _SHARED)) for window in run]
-        inside = [(a, b) for a, b in _gold_spans(sample) if any(w["start"] <= a and b <= w["end"] for w in run)]
-        spans += [(*span, (screen.glyph("█", "#"), "yellow")) for span in inside]
+        for own_spans, mark in ((_predicted_spans(sample), predicted), (_gold_spans(sample), gold)):
+            spans += [(*span, mark) for span in own_spans if any(_holds(window, span) for window in run)]
         for start, end, mark in spans:
             for at in range(cell(start), cell(max(end - 1, start)) + 1):
                 marks[at] = mark
@@ -112,24 +141,25 @@ def _print_bars(screen: Screen, sample: dict[str, Any], most: int) -> None:
         screen.print(Text.assemble(f"{name:>9} ", *marks, (f" {remark}", "dim")))
 
 
-def _brackets(screen: Screen) -> tuple[list[str], list[str]]:
-    """Those round shared text, and those round an answer."""
-    return screen.glyph("‹ ›", "<< >>").split(), screen.glyph("⟦ ⟧", "[[ ]]").split()
+def _brackets(screen: Screen) -> list[list[str]]:
+    """Those round shared text, round a gold answer, and round a predicted one."""
+    return [screen.glyph(*kinds).split() for kinds in (("‹ ›", "<< >>"), ("⟦ ⟧", "[[ ]]"), ("⟪ ⟫", "{{ }}"))]
 
 
 def _marked_text(screen: Screen, sample: dict[str, Any], at: int, whole: bool) -> Text:
-    windows, (shared, answer) = sample["windows"], _brackets(screen)
+    windows, (shared, answer, predicted) = sample["windows"], _brackets(screen)
     start, end = windows[at]["start"], windows[at]["end"]
     spans = [
         (max(start, other["start"]), min(end, other["end"]), shared, _SHARED)
         for other in (*windows[max(at - 1, 0) : at], *windows[at + 1 : at + 2])
     ]
-    spans += [(low, high, answer, _ANSWER) for low, high in _gold_spans(sample) if start <= low and high <= end]
+    spans += [(*span, answer, _ANSWER) for span in _gold_spans(sample) if _holds(windows[at], span)]
+    spans += [(*span, predicted, _PREDICTED) for span in _predicted_spans(sample) if _holds(windows[at], span)]
     spans = [span for span in spans if span[0] < span[1]]
     text, edges = Text(), sorted({start, end, *(edge for span in spans for edge in span[:2])})
     half = max(_MOST_CHARACTERS // (2 * len(edges) - 2 or 1), 40)
     for low, high in pairwise(edges):
-        style = next((span[3] for span in reversed(spans) if span[0] <= low < span[1]), "")
+        style = " ".join(span[3] for span in spans if span[0] <= low < span[1])
         opening = "".join(span[2][0] for span in spans if span[0] == low)
         closing = "".join(span[2][1] for span in reversed(spans) if span[1] == high)
         # Documents made from PDFs are mostly blank lines and padding.

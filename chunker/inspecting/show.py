@@ -1,12 +1,18 @@
 """`chunker show`: one sample and its windows."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from chunker.answering.answer_files import read_answers
 from chunker.errors import ConfigError, OutputError
+from chunker.loading.selection import Selection
 from chunker.remote.urls import public_url
+from chunker.reviewing.quotes import predicted_quote
+from chunker.scoring.matching import paired
+from chunker.scoring.score_command import as_data_errors
 from chunker.store.opening import open_splits
 from chunker.store.sources import open_source
 from chunker.text import listing, quote
@@ -22,6 +28,7 @@ def describe_sample(
     chosen: list[int],
     tokens: bool,
     overrides: Mapping[str, Any],
+    answers: Path | None = None,
 ) -> dict[str, Any]:
     if id is not None and index is not None:
         raise ConfigError("give an ID or --index, not both")
@@ -51,7 +58,17 @@ def describe_sample(
         "top_k": source.config.windows.top_k,
         "same_id": [{"split": other or None, "sample_index": at} for other, at in matches[1:] if id is not None],
         "windows": windows,
+        **({"predicted": _predicted(Selection(source, outputs[name]), index, answers)} if answers else {}),
     }
+
+
+def _predicted(selection: Selection, index: int, path: Path) -> dict[str, Any] | None:
+    """None if the file has no answer for this sample."""
+    samples = selection.source.samples
+    with as_data_errors(f"{path}: "):
+        _, answer = next(paired(selection, read_answers([path]), np.arange(len(samples)) == index))
+    unit, row = samples.find(index)
+    return predicted_quote(answer, samples.context(index), unit.answers(row))._asdict() if answer else None
 
 
 def _find(source: WindowSource, id: str | None, index: int | None) -> list[int]:

@@ -1,11 +1,13 @@
 """`chunker stats` and `chunker show`."""
 
+import json
 import re
 
 import pytest
 
 import chunker
-from tests.support import NUMBERS, Project, row
+from chunker.answering.answer_files import as_line
+from tests.support import NUMBERS, Project, jsonl, row
 
 
 @pytest.fixture(scope="module")
@@ -75,3 +77,24 @@ def test_stats_of_one_split(project):
         project.run([row()], splits={"x": {}, "y": {"windows": {"stride": 2}}})
     assert project.invoke_json("stats", "out", "--split", "y")["windows"] == 8
     assert "has the splits x, y" in project.invoke("stats", "out", "--split", "z", code=1).stderr
+
+
+def test_show_marks_a_predicted_answer_beside_the_gold_one(built):
+    whole = chunker.Answer(1, "contract", "word word", 8000, 8009, 0.0, 0.0, [], probability=0.25)
+    built.write("a.jsonl", jsonl([{"example_id": "ten", "text": "9 10 11"}]) + as_line(whole))
+    text = built.invoke("show", "out", "ten", "--answers", "a.jsonl").stdout
+    assert "‹7 8 ⟪9 ⟦10⟧› 11⟫ 12" in text
+    assert re.search(r"answer +'10' at 18 *\n +predicted +'9 10 11' at 16", text)
+    far = built.invoke("show", "out", "contract", "--answers", "a.jsonl").stdout
+    for part in ("⟦here⟧", "⟪word word⟫", "probability 0.25", "▲"):
+        assert part in far
+    assert max(map(len, far.splitlines())) <= 80
+    assert built.invoke_json("show", "out", "contract", "--answers", "a.jsonl")["predicted"]["end"] == 8009
+
+
+@pytest.mark.parametrize(
+    ("answers", "shown"),
+    [({"ten": ""}, "no answer"), ({"contract": "here"}, "not in the file"), ({"ten": "ten"}, "not in the document")],
+)
+def test_show_tells_why_no_predicted_answer_is_marked(built, answers, shown):
+    assert shown in built.invoke("show", "out", "ten", "--answers", built.write("a.json", json.dumps(answers))).stdout

@@ -1,5 +1,6 @@
 """What an output holds."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -36,6 +37,7 @@ def show(
     window: Annotated[list[int] | None, typer.Option(metavar="N", help="Print this window. Repeatable.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Print every window, whole.")] = False,
     tokens: Annotated[bool, typer.Option("--tokens", help="List ids and offsets.")] = False,
+    answers: Annotated[Path | None, typer.Option(metavar="FILE", help="Also mark its answer from this file.")] = None,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
@@ -44,7 +46,7 @@ def show(
         from chunker.cli.show_view import print_sample
         from chunker.inspecting.show import describe_sample
 
-        result = describe_sample(output, id, index, split, window or [], tokens, parse_overrides(overrides))
+        result = describe_sample(output, id, index, split, window or [], tokens, parse_overrides(overrides), answers)
         terminal.result(result, lambda sample: print_sample(sample, window or [], everything))
 
 

@@ -16,8 +16,10 @@ LAYERS = [
     {"windows"},
     {"store"},
     {"jobs", "loading"},
-    {"answering", "guessing", "inspecting", "verifying"},
+    {"answering", "guessing", "verifying"},
     {"external", "scoring", "serving"},
+    {"reviewing"},
+    {"inspecting"},
     {"cli"},
     {"__init__", "__main__"},
 ]

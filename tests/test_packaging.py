@@ -37,4 +37,6 @@ def test_an_installed_copy_runs(project, tmp_path, source):
     assert found.decode().startswith(str(target))
     subprocess.run([target / "bin" / "chunker", "run", "chunker.yaml"], check=True, **outside)
     assert len(project.windows()) == 10
+    review = ["review", "out", project.write("a.json", '{"0": "7"}'), "--to", "page.html"]
+    subprocess.run([target / "bin" / "chunker", *review], check=True, **outside)  # its template is no Python file
     assert (target / "chunker" / "py.typed").exists()

@@ -159,6 +159,19 @@ def print_merge(result: dict[str, Any]) -> None:
         say(f"Left out {count(result['omitted_samples'], 'question')} without any reply.")
 
 
+def print_review(result: dict[str, Any]) -> None:
+    shown = f"{result['shown']:,} of {count(result['samples'], 'sample')}"
+    say(f"Wrote {result['file']}, which shows {shown} in {size(result['bytes'])}. Open it in a browser.")
+    for each in result["answers"]:
+        verdicts = ", ".join(f"{number:,} {name.replace('_', ' ')}" for name, number in each["verdicts"].items())
+        f1 = f"F1 {each['f1']:.2f}; " if "f1" in each else ""
+        say(f"  {each['file']}: {f1}{verdicts}")
+    if "differ" in result:
+        say(f"The two differ on {count(result['differ'], 'sample')}.")
+    if result["shown"] < result["samples"]:
+        say("--samples N shows another number.")
+
+
 def _print_doubts(result: dict[str, Any]) -> None:
     for key, noun, meaning in _REPLY_COUNTS:
         if result.get(key):

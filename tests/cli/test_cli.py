@@ -19,7 +19,7 @@ STEPS = {
     "Cut documents into windows": ["init", "check", "run", "submit", "status"],
     "Look at the windows": ["stats", "show", "verify"],
     "Get answers from a model": ["predict", "export", "merge"],
-    "Check the answers": ["score"],
+    "Check the answers": ["review", "score"],
 }
 COMMANDS = [name for names in STEPS.values() for name in names]
 HOSTILE = "[bold red]x[/] \x1b[31my\x1b]0;z\x07 :smile: \u202e"

@@ -1,0 +1,1 @@
+"""Answers for a person to check."""

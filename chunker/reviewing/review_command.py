@@ -1,0 +1,70 @@
+"""`chunker review`."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from chunker.errors import ConfigError
+from chunker.loading.selection import Selection
+from chunker.reviewing.cards import cards_of
+from chunker.reviewing.page import GENERATOR, Page
+from chunker.reviewing.verdicts import VERDICTS, JudgedFile, comparison, ranked
+from chunker.scoring.score_command import language_option
+from chunker.store.output import Output
+from chunker.store.replacing import check_replaceable
+from chunker.store.writing import replacing
+
+# Unless a number of samples is asked for. Mail servers take a file of this size, and a browser opens it at once.
+_USUAL_SAMPLES, _USUAL_BYTES = 1000, 8_000_000
+
+
+def review_to_file(
+    output: Output,
+    overrides: Mapping[str, Any],
+    paths: Sequence[Path],
+    to: Path,
+    samples: int | None,
+    language: str | None,
+) -> dict[str, Any]:
+    started, rules = time.monotonic(), language_option(language)
+    if len(paths) > 2:
+        raise ConfigError(f"review shows one file of answers or compares two, but got {len(paths)}")
+    if to.suffix.lower() not in (".html", ".htm"):
+        raise ConfigError(f"--to {to} must end in .html. For a table, give predict or merge --to answers.csv.")
+    check_replaceable(to, output, "a page that review wrote", _holds_other_page)
+    selection = Selection.open(output, overrides)
+    files = [JudgedFile(selection, path, rules) for path in paths]
+    order, page, cards, size = ranked(files), Page(language), [], 0
+    for card in cards_of(selection, files, order[: samples or _USUAL_SAMPLES]):
+        cards.append(page.card(card, len(files) == 2))
+        size += len(cards[-1].encode(errors="replace"))
+        if size > _USUAL_BYTES and not samples:
+            break
+    result = {
+        "file": str(to),
+        "samples": len(order),
+        "shown": len(cards),
+        "rejected": int((~selection.source.good).sum()),
+        "labelled": selection.source.labelled,
+        "answers": [{"file": str(file.path), **file.figures, "verdicts": file.counts()} for file in files],
+    }
+    if len(files) == 2:
+        tags = Counter(tag for index in order for tag in comparison(files, index))
+        result |= {name: tags[name] for name in ("differ", "a_better", "b_better")}
+    data = page.whole(cards, result=result, names=_short_names(paths), meanings=VERDICTS).encode(errors="replace")
+    with replacing(to) as file:
+        file.write(data)
+    return result | {"bytes": len(data), "seconds": round(time.monotonic() - started, 3)}
+
+
+def _short_names(paths: Sequence[Path]) -> list[str]:
+    """The page is for sending, so it names folders only to tell two files apart."""
+    names = [path.name for path in paths]
+    return names if len(set(names)) == len(names) else [str(Path(*path.parts[-2:])) for path in paths]
+
+
+def _holds_other_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return GENERATOR.encode() not in file.read(1000)

@@ -2,7 +2,7 @@
 input:
   path: ../sample_data/questions.txt  # one question a line
   documents:
-    path: ../sample_data/leases       # .txt and .md files, or tables of id and text
+    path: ../sample_data/papers       # .txt and .md files, or tables of id and text
     pairing: all                      # or by_id, if each question names its document
 tokenizer:
   name: deepset/tinyroberta-squad2

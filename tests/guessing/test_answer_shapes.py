@@ -92,8 +92,8 @@ def test_init_takes_no_column_for_answers_by_chance(project):
 
 
 def test_init_with_documents(project):
-    assert init(project, SAMPLE_DATA / "questions.txt", SAMPLE_DATA / "leases")["documents"]["pairing"] == "all"
-    assert chunker.run(project.config)["samples"] == 9
+    assert init(project, SAMPLE_DATA / "questions.txt", SAMPLE_DATA / "papers")["documents"]["pairing"] == "all"
+    assert chunker.run(project.config)["samples"] == 15
     project.write("corpus.csv", f"key,body\n0,Nothing\n1,{FERRY}\n")
     project.write("asked.jsonl", [ASKED | {"id": 0, "source": 1, "span": [47, 53]}])
     init(project, "asked.jsonl", "corpus.csv")

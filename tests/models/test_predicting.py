@@ -52,7 +52,7 @@ def test_the_manuals_makefile_redoes_only_what_changed(tmp_path):
         return int(found[1]) if (found := re.search(r"predicted (\d+) window", printed)) else printed
 
     env = like_a_clone(tmp_path) | {"MAKEFLAGS": ""}
-    papers = shutil.copytree(tmp_path / "sample_data/leases", tmp_path / "papers")
+    papers = shutil.copytree(tmp_path / "sample_data/papers", tmp_path / "papers")
     (questions := tmp_path / "questions.txt").write_text("Who pays?\nHow long?\n")
     (makefile := tmp_path / "Makefile").write_text(code_blocks("docs/batch-jobs.md", "make")[1])
     tiny("bert").save_pretrained(tmp_path / "model")

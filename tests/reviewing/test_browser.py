@@ -137,6 +137,7 @@ def test_other_scripts(opened, project, context, first, second, direction, langu
 
 
 def test_nothing_is_wider_than_a_phone(opened, project):
-    project.run([row("x" * 90 + " " + "y" * 90, ("y" * 90, 91), question="z" * 90, id="w" * 90)])
+    long_words = row("x" * 90 + " " + "y" * 90, ("y" * 90, 91), question="z" * 90, id="w" * 90)
+    project.run([long_words], windows={"max_length": 256})
     tab = opened(project, project.write("a.json", json.dumps({"w" * 90: "x"})), viewport={"width": 360, "height": 900})
     assert tab.evaluate("[...document.querySelectorAll('html, article')].every(e => e.scrollWidth <= e.clientWidth)")

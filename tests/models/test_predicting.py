@@ -71,18 +71,19 @@ def test_the_manuals_makefile_redoes_only_what_changed(tmp_path):
 def test_the_manuals_way_from_a_raw_file_to_scores(tmp_path, monkeypatch):
     paragraphs = [{"context": each.pop("context") + " " * n, "qas": [each]} for n, each in enumerate(sample_rows())]
     (tmp_path / "CUADv1.json").write_text(json.dumps({"data": [{"title": "T", "paragraphs": paragraphs}]}))
-    (tmp_path / "cuad.yaml").write_text(code_blocks("docs/long-documents.md", "yaml")[0])
+    (tmp_path / "cuad.yaml").write_text(code_blocks("docs/loading.md", "yaml")[0])
     # A folder of the model's name takes its place, with random weights that train quickly.
     stand_in = tmp_path / "deepset/tinyroberta-squad2"
     config = transformers.RobertaConfig(max_position_embeddings=514, **SMALL)
     transformers.AutoModelForQuestionAnswering.from_config(config).save_pretrained(stand_in)
     shutil.copy(tokenizer_folder(ROBERTA) / "tokenizer.json", stand_in)
-    before, after = code_blocks("docs/long-documents.md", "sh")
+    before, after = code_blocks("docs/loading.md", "sh")
     env = like_a_clone(tmp_path)
     shell(before, tmp_path, env)
     monkeypatch.chdir(tmp_path)
-    exec(code_blocks("docs/long-documents.md", "python")[0], {})
+    exec(code_blocks("docs/loading.md", "python")[0], {})
     assert "aupr" in shell(after, tmp_path, env)
+    assert "worst first" in (tmp_path / "page.html").read_text()
 
 
 def test_predict_reads_only_the_best_windows_and_says_what_that_loses(project):

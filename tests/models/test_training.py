@@ -108,7 +108,8 @@ def test_the_manuals_snippets(tmp_path, monkeypatch):
     like_a_clone(tmp_path)
     monkeypatch.chdir(tmp_path)
     names = {"model": tiny("bert")}
-    exec("".join([*code_blocks("docs/loading.md", "python"), *code_blocks("docs/answers.md", "python")]), names)
+    _whole_job, *loading = code_blocks("docs/loading.md", "python")  # which has a test of its own
+    exec("".join([*loading, *code_blocks("docs/answers.md", "python")]), names)
     assert len(names["answers"]) == 9
     assert names["answer"].text in "The boat is in Oslo."
 

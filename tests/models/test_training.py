@@ -109,7 +109,8 @@ def test_the_manuals_snippets(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"model": tiny("bert")}
     _whole_job, *loading = code_blocks("docs/loading.md", "python")  # which has a test of its own
-    exec("".join([*loading, *code_blocks("docs/answers.md", "python")]), names)
+    later = [*code_blocks("docs/answers.md", "python"), *code_blocks("docs/checking.md", "python")]
+    exec("".join([*loading, *later]), names)
     assert len(names["answers"]) == 9
     assert names["answer"].text in "The boat is in Oslo."
 

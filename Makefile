@@ -35,8 +35,8 @@ bench: $(VENV)/.dev
 	$(VENV)/bin/python -m compileall -q chunker  # as an installed copy is, and the recipe's libraries are
 	$(VENV)/bin/python benchmarks/chunking.py $(DATA) $(ARGS)
 
-picture: $(VENV)/.run
-	$(VENV)/bin/python docs/picture.py
+picture: $(VENV)/.dev $(MODELS_VENV)/.models
+	PATH="$(abspath $(MODELS_VENV))/bin:$$PATH" $(VENV)/bin/python docs/picture.py
 
 clean:
 	rm -rf $(VENV) $(MODELS_VENV) $(OLDEST_VENV) out dist

@@ -1,32 +1,51 @@
-"""Draws the README's picture from what the commands really print."""
+"""Draws the manual's two pictures from what the commands really give. `chunker` on the path must have PyTorch."""
 
 import os
 import re
+import shutil
 import subprocess
-import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
 from rich.console import Console
 from rich.text import Text
 
-ROOT = Path(__file__).resolve().parent.parent
+DOCS = Path(__file__).resolve().parent
 SHOWN = "chunker show out/train ferry-3"
 
 
-def chunker(command: str, folder: str) -> str:
+@contextmanager
+def folder_after(script: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "sample_data").symlink_to(DOCS.parent / "sample_data")
+        subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
+        yield Path(folder)
+
+
+def draw_show() -> None:
     environment = os.environ | {"COLUMNS": "80", "FORCE_COLOR": "1", "NO_COLOR": "", "TERM": "xterm"}
-    return subprocess.check_output([sys.executable, "-m", *command.split()], cwd=folder, env=environment, text=True)
-
-
-with tempfile.TemporaryDirectory() as scratch:
-    Path(scratch, "sample_data").symlink_to(ROOT / "sample_data")
-    chunker("chunker init sample_data/train.jsonl", scratch)
-    chunker("chunker run chunker.yaml --set windows.max_length=112 --set windows.stride=24", scratch)
+    small = "--set windows.max_length=112 --set windows.stride=24"
+    with folder_after(f"chunker init sample_data/train.jsonl; chunker run chunker.yaml {small}") as folder:
+        printed = subprocess.check_output(SHOWN.split(), cwd=folder, env=environment, text=True)
     console = Console(record=True, width=80)
-    console.print(Text.from_ansi(chunker(SHOWN, scratch)))
+    console.print(Text.from_ansi(printed))
+    # Without its web fonts, the picture fetches nothing.
+    svg = re.sub(r"\s*@font-face \{.*?\}", "", console.export_svg(title=SHOWN, unique_id="show"), flags=re.DOTALL)
+    (DOCS / "show.svg").write_text(svg.replace("<text ", '<text xml:space="preserve" '), encoding="utf-8")
 
-# Without its web fonts, the picture fetches nothing.
-svg = re.sub(r"\s*@font-face \{.*?\}", "", console.export_svg(title=SHOWN, unique_id="show"), flags=re.DOTALL)
-svg = svg.replace("<text ", '<text xml:space="preserve" ')
-(ROOT / "docs" / "show.svg").write_text(svg, encoding="utf-8")
+
+def draw_page() -> None:
+    script = (DOCS.parent / "README.md").read_text(encoding="utf-8").split("```bash\n")[1].split("```")[0]
+    with folder_after(script) as folder, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page(viewport={"width": 940, "height": 1200}, device_scale_factor=1.5)
+        tab.goto((folder / "page.html").as_uri())
+        bottom = tab.evaluate("document.querySelectorAll('article')[1].getBoundingClientRect().bottom")
+        tab.screenshot(path=DOCS / "page.png", clip={"x": 0, "y": 0, "width": 940, "height": bottom + 10})
+
+
+draw_show()
+draw_page()

@@ -20,7 +20,9 @@ def test_the_readme(tmp_path):
     setting_up, *others = code_blocks("README.md", "sh")
     for target in re.findall(r"^make (\S+)", setting_up, re.MULTILINE):  # CI runs these
         assert f"\nmake {target}\n" in (ROOT / ".ci/run").read_text()
-    assert "⟦forty crossings⟧" in shell("".join(others), tmp_path, like_a_clone(tmp_path))
+    main_job = re.findall(r"^chunker run .*\n", setting_up, re.MULTILINE)
+    assert "⟦forty crossings⟧" in shell("".join([*main_job, *others]), tmp_path, like_a_clone(tmp_path))
+    assert len(chunker.open(tmp_path / "out/bert", split="validation")) >= 9
     printed = subprocess.check_output([sys.executable, "-c", code_blocks("README.md", "python")[0]], cwd=tmp_path)
     assert printed.startswith(b"(32, 384)")
 

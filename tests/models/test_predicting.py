@@ -1,6 +1,7 @@
 """`chunker predict`, and the manual's ways from files to answers."""
 
 import copy
+import csv
 import json
 import re
 import shutil
@@ -38,12 +39,15 @@ def test_a_model_that_does_not_fit_is_refused(project, fault):
     assert ("was not trained to answer" if fault == "head" else "is not the one that") in done.stderr
 
 
-def test_the_readmes_way_from_a_folder_to_answers(tmp_path):
-    shell(code_blocks("README.md", "bash")[0], tmp_path, like_a_clone(tmp_path))
-    answers = {line["example_id"]: line["text"] for line in read_jsonl(tmp_path / "answers.jsonl")}
-    assert len(answers) == 9
-    assert "420 crowns" in answers["boathouse/0"]
-    assert answers["orchard/1"] == "twelve years"
+def test_the_readmes_way_from_a_folder_to_a_table_and_a_page(tmp_path):
+    printed = shell(code_blocks("README.md", "bash")[0], tmp_path, like_a_clone(tmp_path))
+    with (tmp_path / "answers.csv").open(encoding="utf-8-sig") as file:
+        table = {each["example_id"]: (each["text"], each["line"]) for each in csv.DictReader(file)}
+    assert len(table) == 15
+    assert table["eelgrass/1"] == ("18 months", "11")
+    assert table["reading-lamps/4"] == ("", "")
+    assert "answers.jsonl; predicted 0 windows" in printed
+    assert 'The study lasted <mark class="a">18 months</mark>' in (tmp_path / "page.html").read_text()
 
 
 def test_the_manuals_makefile_redoes_only_what_changed(tmp_path):
@@ -52,7 +56,9 @@ def test_the_manuals_makefile_redoes_only_what_changed(tmp_path):
         return int(found[1]) if (found := re.search(r"predicted (\d+) window", printed)) else printed
 
     env = like_a_clone(tmp_path) | {"MAKEFLAGS": ""}
-    papers = shutil.copytree(tmp_path / "sample_data/papers", tmp_path / "papers")
+    (papers := tmp_path / "papers").mkdir()
+    for name in ("boathouse", "mill", "orchard"):
+        (papers / f"{name}.txt").write_text(f"The {name} is let for twelve years.")
     (questions := tmp_path / "questions.txt").write_text("Who pays?\nHow long?\n")
     (makefile := tmp_path / "Makefile").write_text(code_blocks("docs/batch-jobs.md", "make")[1])
     tiny("bert").save_pretrained(tmp_path / "model")

@@ -18,9 +18,12 @@ _COLUMNS = ("document", "question", "text", "probability", "line", "passage", "o
 _LONGEST_CELL = 16_000  # Excel takes 32,767 UTF-16 units, and a character has up to two
 _BLANKS = re.compile(r"[\s\x00-\x1f\ufeff]+")
 _PLAIN_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,10})(\.[0-9]{0,3}[1-9])?%?")  # which is shown as it is written
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
-# Such as 007, 3-5, 1E5 and the gene SEPT2, which would become 7, a day in May, 100000 and a day in September.
-_NUMBER_OR_DATE = re.compile(rf"(?=.*\d)[\d\W]+|[\d.]+e[-+]?\d+|{_MONTH}[- ]?\d\d?", re.IGNORECASE)
+_DATE_WORD = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
+    "|(mon|tues|wednes|thurs|fri|satur|sun)day|[ap]m|t"
+)
+# Such as 007, 3-5, 1E5, March 2019 and the gene SEPT2, which would become 7, a day in May, 100000 and two more days.
+_OTHER_VALUE = re.compile(rf"(?=.*\d)([\d\W]|{_DATE_WORD})+|[\d.]+e[-+]?\d+|true|false", re.IGNORECASE)
 # Where the comma is a decimal sign, Excel starts a cell after each semicolon, even between quotes.
 _FORMULA_START = re.compile(r"(?:^|(?<=;))(?=[-=+@－＝＋＠])")
 
@@ -55,11 +58,11 @@ def _line(values: Iterable[Any]) -> bytes:
 
 def _cell(value: Any) -> str | float:
     """An apostrophe keeps a text from becoming a formula, a date or another number."""
-    if isinstance(value, float) or (type(value) is int and _PLAIN_NUMBER.fullmatch(str(value))):
+    if isinstance(value, float | bool) or (type(value) is int and _PLAIN_NUMBER.fullmatch(str(value))):
         return value
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     text = _BLANKS.sub(" ", text).strip()
     if _PLAIN_NUMBER.fullmatch(text):
         return text
-    text = _FORMULA_START.sub("'", f"'{text}" if _NUMBER_OR_DATE.fullmatch(text) else text)
+    text = _FORMULA_START.sub("'", f"'{text}" if _OTHER_VALUE.fullmatch(text) else text)
     return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"

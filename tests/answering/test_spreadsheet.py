@@ -17,13 +17,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*unknown token")
 
 FORMULAS = ["=1+1", '=HYPERLINK("x")', "+47 555", "-2+3", "-5 °C", "@SUM(A1)", "＝1+1"]
 NO_NUMBERS = ["007", "3-5", "1/2", "12:30", "2020-01-02", "1.10", "1E5", "(3)", "1,200", "1234567890123456", "SEPT2"]
+NO_NUMBERS += ["March 2019", "May 5, 2020", "Jan-2020", "1 April 2031", "10 am", "2020-01-02T10:00:00", "true"]
 UNCHANGED = [
     "大阪の港",
     "مرحبا بالعالم",
     "हिन्दी",
     "🚢 ø",
     'a "b", c; d',
-    "1 April 2031",
+    "3 markers",
+    "in May 2020",
     "2031",
     "-5",
     "3.5",
@@ -98,7 +100,7 @@ def test_an_apostrophe_guards_what_a_spreadsheet_would_change(project):
         (-1.5, "-1.5"),
         (-3, "-3"),
         (2**60, f"'{2**60}"),
-        (True, "true"),
+        (True, "True"),
         (["ø", "b"], '["ø", "b"]'),
     ],
     ids=lambda value: repr(value)[:20],
@@ -110,7 +112,7 @@ def test_kept_values(project, value, cell):
 @pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
 @pytest.mark.parametrize("separators", [slow("44"), slow("44/59/9")], ids=["comma", "as the dialog proposes"])
 def test_libreoffice_shows_what_was_written(project, tmp_path, separators):
-    rows = quoted(project, [*FORMULAS, *NO_NUMBERS, *(text for text in UNCHANGED if "April" not in text), "a;=1+1"])
+    rows = quoted(project, [*FORMULAS, *NO_NUMBERS, *UNCHANGED, "a;=1+1"])
     # Its boldest reading: quotes do not make a text, dates are looked for, and formulas are worked out.
     options = f"--infilter=CSV:{separators},34,76,1,,1033,false,true,false,false,false,0,true"
     command = ["soffice", f"-env:UserInstallation={tmp_path.as_uri()}/profile", "--headless", options]
@@ -125,7 +127,7 @@ def test_libreoffice_shows_what_was_written(project, tmp_path, separators):
     assert shown == ["document", *(each["document"].replace("45%", "45.00%") for each in rows)]
 
 
-def test_only_an_untouched_table_is_written_over(project):
+def test_only_a_table_with_its_own_header_is_written_over(project):
     merged(project, [row()], lambda _: "7")
     assert merged(project, None, lambda _: "8")[0]["text"] == "8"
     written = (project.folder / "answers.csv").read_bytes()

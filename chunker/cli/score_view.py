@@ -20,7 +20,7 @@ def print_score(result: dict[str, Any]) -> None:
     if "groups" in result:
         names, groups = [name for name in _OF_GROUPS if name in result], result["groups"]
         widths = [max(len(name), *(len(_figure(each[name])) for each in groups.values())) for name in names]
-        room = max(screen.width - sum(widths) - _GAP * (len(names) + 1), 10)
+        room = max(screen.width - sum(widths) - _GAP * (len(names) + 1), 24)
         texts = [one_line(" ".join(str(group).split())) for group in groups]
         texts = [text.encode(screen.encoding, "backslashreplace").decode(screen.encoding) for text in texts]
         texts = _fitted(texts, room, screen.glyph("…", "..."))
@@ -31,7 +31,7 @@ def print_score(result: dict[str, Any]) -> None:
 
 
 def _fitted(texts: list[str], room: int, dots: str) -> list[str]:
-    """Long texts lose their end. Those that would then look the same lose the beginning that they share."""
+    """Long texts lose their end. Those that would then look the same lose most of the beginning that they share."""
     fitted = [text if cell_len(text) <= room else set_cell_size(text, room - len(dots)) + dots for text in texts]
     alike = defaultdict(list)
     for at, text in enumerate(fitted):
@@ -41,7 +41,8 @@ def _fitted(texts: list[str], room: int, dots: str) -> list[str]:
             shared = os.path.commonprefix([texts[at] for at in same])  # noqa: RUF071
             word = shared.rfind(" ") + 1
             skipped = word if len(shared) - word < room // 4 else len(shared)
-            for at, text in zip(same, _fitted([dots + texts[at][skipped:] for at in same], room, dots), strict=True):
+            head = set_cell_size(shared, room // 5).rstrip() + dots
+            for at, text in zip(same, _fitted([head + texts[at][skipped:] for at in same], room, dots), strict=True):
                 fitted[at] = text
     return fitted
 

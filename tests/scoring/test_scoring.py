@@ -222,17 +222,18 @@ def test_each_group_has_a_line_of_its_own_in_80_columns(project, encoding):
     asked = 'Mark all parts of this contract that are about "{}", and that a lawyer should read with care.'
     questions = [asked.format(topic) for topic in ("Parties", "Price", "Law")]
     questions += ["When?\nWhere?", "Who pays for all that is broken or lost on the way, and to whom?"]
+    questions += [asked.replace("Mark", "Copy").format(topic) for topic in ("Parties", "Price")]
     questions += ["这份合同里面与下面这个问题有关的部分是哪些" * 2 + topic for topic in "人大"]
     project.run(
         [row(FERRY, ("noon", 25), question=each) for each in questions],
         name=MULTILINGUAL_BERT,
         windows={"max_length": 128},
     )
-    project.write("a.json", json.dumps(dict.fromkeys(map(str, range(7)), "noon")))
+    project.write("a.json", json.dumps(dict.fromkeys(map(str, range(9)), "noon")))
     options = "--spans", "--by", "question"
     lines = project.cli("score", "out", "a.json", *options, env={"PYTHONIOENCODING": encoding}).stdout.splitlines()
     groups = [line.split("100.00")[-1].strip() for line in lines[lines.index("Groups") + 2 :]]
     assert max(map(cell_len, lines)) <= 80
-    assert len(set(groups)) == len(groups) == 7
+    assert len(set(groups)) == len(groups) == 9
     for group, part in zip(groups, ('"Parties"', '"Price"', '"Law"', "When? Where?", "Who pays for"), strict=False):
         assert part in group

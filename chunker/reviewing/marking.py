@@ -1,6 +1,6 @@
 """The text round some answers, cut into pieces at their edges."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,16 +27,19 @@ class MarkedPassage(NamedTuple):
     after: list[Piece]
 
 
-def marked_passages(context: str, wanted: Iterable[Mark], marks: Sequence[Mark]) -> list[MarkedPassage]:
+def marked_passages(context: str, wanted: Sequence[Mark], marks: Sequence[Mark]) -> list[MarkedPassage]:
     """A passage for each wanted mark, or one for several that are close. Each shows all `marks` that lie in it."""
-    stretches: dict[int, tuple[int, int]] = {}  # by the start of their first mark
-    for start, end, _ in wanted:
-        low, high = excerpt(context, start, end)
-        first = next((first for first, (a, b) in stretches.items() if a <= high and low <= b), start)
-        a, b = stretches.get(first, (low, high))
-        stretches[first] = min(a, low), max(b, high)
+    stretches: list[tuple[int, int]] = []
+    for low, high in sorted(excerpt(context, mark.start, mark.end) for mark in wanted):
+        if stretches and low <= stretches[-1][1]:
+            stretches[-1] = stretches[-1][0], max(stretches[-1][1], high)
+        else:
+            stretches.append((low, high))
+    firsts: dict[tuple[int, int], int] = {}  # where each stretch's first mark starts, in the order of the marks
+    for mark in wanted:
+        firsts.setdefault(next(each for each in stretches if mark.start <= each[1]), mark.start)
     passages = []
-    for first, (low, high) in stretches.items():
+    for (low, high), first in firsts.items():
         far_low, far_high = excerpt(context, low, high, _FAR)
         parts = (_pieces(context, a, b, marks) for a, b in pairwise((far_low, low, high, far_high)))
         passages.append(MarkedPassage(line_at(context, first), *parts))

@@ -47,6 +47,14 @@ def test_gold_and_predicted_are_marked_where_they_are(judged):
     assert article.count('class="passage"') == 1
 
 
+def test_an_answer_between_two_others_joins_their_passages(project):
+    context = "".join(f"This is sentence {number}. " for number in range(10, 70))
+    project.run([row(context, *((word, context.index(word)) for word in ("46", "33")))])
+    (article,) = review(project, project.write("a.json", '{"0": "20"}'))[1].values()
+    assert article.count('class="passage"') == 1
+    assert (marked(article, "a"), marked(article, "gold")) == (["20"], ["33", "46"])
+
+
 def test_two_files_begin_where_they_differ_most(judged):
     result, articles = review(judged, "a.jsonl", "b.jsonl")
     assert (result["differ"], result["a_better"], result["b_better"]) == (3, 1, 1)

@@ -1,5 +1,6 @@
 """`chunker review`."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -62,7 +63,10 @@ def review_to_file(
 def _short_names(paths: Sequence[Path]) -> list[str]:
     """The page is for sending, so it names folders only to tell two files apart."""
     names = [path.name for path in paths]
-    return names if len(set(names)) == len(names) else [str(Path(*path.parts[-2:])) for path in paths]
+    if len(set(names)) == len(names):
+        return names
+    shared = os.path.commonpath([os.path.abspath(path.parent) for path in paths])
+    return [os.path.relpath(path, shared) for path in paths]
 
 
 def _holds_other_page(path: Path) -> bool:

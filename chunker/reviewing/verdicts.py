@@ -86,8 +86,9 @@ def _gain(files: Sequence[JudgedFile], index: int) -> float:
 
 
 def comparison(files: Sequence[JudgedFile], index: int) -> list[str]:
-    """Empty if there is one file, or if both have the same text."""
-    if files[0].text(index) == files[-1].text(index):
+    """Empty if there is one file, if both have the same text, or if one lacks the sample."""
+    texts = {file.text(index) for file in files}
+    if len(texts) == 1 or None in texts:
         return []
     gain = _gain(files, index)
     return ["differ", "b_better" if gain > 0 else "a_better"] if gain else ["differ"]

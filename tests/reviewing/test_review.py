@@ -62,6 +62,13 @@ def test_two_files_begin_where_they_differ_most(judged):
     assert [marked(articles["right"], kind) for kind in "ab"] == [["at noon"], ["noon"]]
 
 
+def test_a_sample_that_one_file_lacks_is_no_difference_and_files_of_one_name_are_told_apart(judged):
+    partial = judged.write("x/run/a.json", '{"right": "at noon"}')
+    result, _ = review(judged, partial, judged.write("y/run/a.json", '{"right": "noon", "wrong": "night"}'))
+    assert (result["differ"], result["a_better"], result["b_better"]) == (1, 1, 0)
+    assert "<title>x/run/a.json and y/run/a.json<" in (judged.folder / "page.html").read_text("utf-8")
+
+
 def test_a_bare_text_is_put_on_the_gold_answer_or_else_at_its_first_place(project):
     project.run([row(FERRY, ("Bergen", 47)), row(FERRY, ("noon", 25)), row(FERRY, ("noon", 25))])
     _, articles = review(project, project.write("a.json", '{"0": "Bergen", "1": "bergen", "2": "Oslo"}'))

@@ -29,7 +29,8 @@ def _is_plain(answer: Answer | Candidate) -> bool:
 
 def predicted_quote(answer: Answer | Candidate, context: str, gold: Sequence[PlacedAnswer]) -> Quote:
     """One that comes without a place, or whose document has changed since, is looked for."""
-    text, probability = answer.text, answer.probability
+    # Without a score, the probability is a share of the windows' votes, and says nothing of how sure a model was.
+    text, probability = answer.text, answer.probability if math.isfinite(answer.score) else 0
     if not text.strip():
         return Quote("")
     if is_unplaced(answer):

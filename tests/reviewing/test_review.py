@@ -44,6 +44,7 @@ def test_gold_and_predicted_are_marked_where_they_are(judged):
     article = review(judged, "a.jsonl")[1]["partly_right"]
     assert (marked(article, "a"), marked(article, "gold")) == (["leaves at"], ["at noon"])
     assert "line 3" in article
+    assert "80% sure" in article
     assert article.count('class="passage"') == 1
 
 
@@ -93,7 +94,14 @@ def test_replies_without_gold(project):
     assert result["answers"] == [{"file": "a.jsonl", "verdicts": {"answered": 1, "no_quote": 1, "no_answer": 1}}]
     assert [marked(each, "a") for each in articles.values()] == [["Oslo"], [], []]
     assert "no quote from its passage" in articles["2"]
+    assert "% sure" not in articles["0"]  # for the replies had no scores
     assert "Gold" not in (project.folder / "page.html").read_text("utf-8")
+
+
+def test_a_right_answer_need_not_be_in_the_document(project):
+    project.run([{"question": "Is it?", "context": FERRY, "answers": ["Yes"]}] * 2, **CHAT)
+    _, articles = review(project, project.write("a.json", '{"0": "Yes", "1": "Never"}'))
+    assert ["not in the document" in articles[id] for id in "01"] == [False, True]
 
 
 def test_other_spans_and_many_gold_answers_are_counted_if_not_shown(project):

@@ -75,6 +75,7 @@ def _print_grid(screen: Screen, split: dict[str, Any]) -> None:
         columns["lost_answers"] = "lost answers"
     if any(row["rejected"] for row in grid):
         columns["rejected"] = "bad rows"
+        columns = {key: title.replace(" ", "\n") for key, title in columns.items()}  # to fit 80 columns
     screen.table(columns.values(), [""], (line for row in grid for line in _grid_lines(row, list(columns))))
     best = next(row for row in grid if row["best"])
     loss = "loses the fewest answers" if best["lost_answers"] else "loses no answer"

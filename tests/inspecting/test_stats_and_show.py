@@ -7,6 +7,7 @@ import pytest
 
 import chunker
 from chunker.answering.answer_files import as_line
+from chunker.cli.check_view import print_check
 from tests.support import NUMBERS, Project, jsonl, row
 
 
@@ -60,6 +61,15 @@ def test_show_explains_a_rejected_or_unknown_id(built):
 def test_reports_fit_80_columns(built, command):
     text = built.invoke(command, built.config if command == "check" else "out").stdout
     assert max(map(len, text.splitlines())) <= 80
+
+
+def test_the_numbers_of_a_large_input_stay_whole_in_80_columns(built, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    result = built.invoke_json("check", built.config)
+    for line in result["grid"]:
+        line |= {"windows": 22_040_831, "tokens": 5_642_361_536, "rejected": 6109, "best": True}
+    print_check(result)
+    assert capsys.readouterr().out.count("5,642,361,536") == len(result["grid"])
 
 
 def test_a_long_window_is_shown_shortened(project):

@@ -102,6 +102,8 @@ def _facts(sample: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "", f"and {len(sample['answers']) - _MOST_ANSWERS} more"
     if "predicted" in sample:
         yield "predicted", _describe_predicted(sample["predicted"])
+        if any(not any(_holds(window, span) for window in sample["windows"]) for span in _predicted_spans(sample)):
+            yield "", "no window holds all of it, so it is not marked below"
     if sample["rejected"]:
         yield "rejected", sample["rejected"]
     elif not sample["windows"]:

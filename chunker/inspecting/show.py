@@ -35,6 +35,8 @@ def describe_sample(
     outputs, path = open_splits(path), public_url(path)
     if split is not None and split not in outputs:
         raise ConfigError(f"--split {split}: the splits of {path} are: {listing(list(outputs), 20) or 'none'}")
+    if answers and id is None and split is None and len(outputs) > 1:
+        raise ConfigError(f"say which split {answers} is for, with --split: {listing(list(outputs), 20)}")
     sources = {name: open_source(outputs[name], overrides) for name in ([split] if split else outputs)}
     matches = [(name, found) for name, source in sources.items() for found in _find(source, id, index)]
     if not matches:

@@ -30,7 +30,7 @@ def paired(selection: Selection, answers: Any, judged: Array) -> Iterator[tuple[
             texts[index] = text
     missing = np.flatnonzero(judged & (texts == 0)).tolist()
     if missing:
-        outcome = "; they count as wrong" if selection.source.labelled else ""
+        outcome = "; a score counts them as wrong" if selection.source.labelled else ""
         warn(f"no answer was given for {count(len(missing), 'sample')}{outcome}")
     if matcher.shares_answers:
         warn("some ids repeat, so their samples are judged by one text; Answers tell them apart")

@@ -104,7 +104,19 @@ def test_show_marks_a_predicted_answer_beside_the_gold_one(built):
 
 @pytest.mark.parametrize(
     ("answers", "shown"),
-    [({"ten": ""}, "no answer"), ({"contract": "here"}, "not in the file"), ({"ten": "ten"}, "not in the document")],
+    [
+        ({"ten": ""}, "no answer"),
+        ({"contract": "here"}, "not in the file"),
+        ({"ten": "ten"}, "not in the document"),
+        ({"ten": NUMBERS}, "no window holds all of it"),
+    ],
 )
 def test_show_tells_why_no_predicted_answer_is_marked(built, answers, shown):
     assert shown in built.invoke("show", "out", "ten", "--answers", built.write("a.json", json.dumps(answers))).stdout
+
+
+def test_show_asks_which_split_the_answers_are_for(project):
+    project.run([row()], splits={"train": {}, "dev": {}})
+    options = "show", "out", "--answers", project.write("a.json", '{"0": "7"}')
+    assert "with --split: " in project.invoke(*options, code=2).stderr
+    assert "⟪7⟫" in project.invoke(*options, "--split", "dev").stdout

@@ -96,7 +96,10 @@ def test_the_command_reads_both_kinds_of_file(project, output):
     assert "When?" in project.invoke("score", "out", "a.jsonl", "b.jsonl", *options).stdout
     project.write("a.json", json.dumps({each.example_id: each.text for each in decode_labels(output)[:3]}))
     figures = project.invoke_json("score", "out", "a.json")
-    assert (figures["f1"], figures["warnings"]) == (75, ["no answer was given for 1 sample; they count as wrong"])
+    assert (figures["f1"], figures["warnings"]) == (
+        75,
+        ["no answer was given for 1 sample; a score counts them as wrong"],
+    )
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,6 @@ _MARKS_OF_OUTPUT = [
     {"manifest.json", "dataset_dict.json"},
 ]
 _SHARD = re.compile(r"/(data-|tokens-|samples/)[0-9a-f]{32}\.arrow$")
-_PDF_ADVICE = ". chunker reads no PDFs, only text files such as `pdftotext` makes of them."
 
 
 def find_files(settings: Input, output: Path | None = None) -> list[InputFile]:
@@ -63,8 +62,9 @@ class _Finder:
             fresh_entries(folder)  # another node may have edited a file that is named
         found = [each for one in patterns for each in self._matching(one)]
         for reason, names in self.left_out.items():
-            advice = _PDF_ADVICE if any(name.lower().endswith(".pdf") for name in names) else ""
-            warn(f"passed over {count(len(names), 'file')} {reason}: {listing(names)}{advice}")
+            warn(f"passed over {count(len(names), 'file')} {reason}: {listing(names)}")
+        if any(name.lower().endswith(".pdf") for names in self.left_out.values() for name in names):
+            warn("chunker reads no PDFs. Make text files of them, for example with `pdftotext`")
         if not found:
             endings = " ".join(ending for ending in FORMATS if self._format_by_name(PurePath(f"a{ending}")))
             places = listing(list(map(urls.public_url, patterns)))

@@ -33,9 +33,9 @@ def test_links_and_other_outputs_in_an_input_folder(project, path):
 
 
 def test_what_is_left_out_is_listed(project):
-    for name in ("a.jsonl", "_b.jsonl", ".c.jsonl", "_temporary/d.jsonl", "_SUCCESS", ".git/e.json", "f.pdf"):
+    for name in ("a.jsonl", "_b.jsonl", ".c.jsonl", "_temporary/d.jsonl", "_SUCCESS", ".git/e.json", "f.png"):
         project.write(f"data/{name}", [row()])
     (project.folder / "data/g.jsonl").symlink_to("a.jsonl")
     summary = project.configure(input={"path": "data"}).invoke_json("run", project.config)
     listed = {name for warning in summary["warnings"] for name in warning.rpartition(": ")[2].split(", ")}
-    assert (summary["rows"], listed) == (1, {"_b.jsonl", ".c.jsonl", "_temporary/", "f.pdf", "g.jsonl"})
+    assert (summary["rows"], listed) == (1, {"_b.jsonl", ".c.jsonl", "_temporary/", "f.png", "g.jsonl"})

@@ -116,7 +116,8 @@ def test_show_tells_why_no_predicted_answer_is_marked(built, answers, shown):
 
 
 def test_show_asks_which_split_the_answers_are_for(project):
-    project.run([row()], splits={"train": {}, "dev": {}})
+    with pytest.warns(chunker.ChunkerWarning, match="share 1 document"):
+        project.run([row()], splits={"train": {}, "dev": {}})
     options = "show", "out", "--answers", project.write("a.json", '{"0": "7"}')
     assert "with --split: " in project.invoke(*options, code=2).stderr
     assert "⟪7⟫" in project.invoke(*options, "--split", "dev").stdout

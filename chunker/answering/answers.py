@@ -56,6 +56,11 @@ def plain_answer(example_id: str, text: Any, question: str = "", sample_index: i
     return Answer(sample_index, example_id, text, None, None, math.nan, math.nan, spans, question, spans=spans)
 
 
+def other_spans(answer: Answer) -> list[Candidate]:
+    """Those worth a person's time. Where "no answer" is very unlikely, even a comma beats it and is among `spans`."""
+    return [span for span in answer.spans if span.text != answer.text and span.probability >= answer.probability / 100]
+
+
 def plain_json(kept: dict[str, Any]) -> Any:
     """With text for values such as dates, and null for NaN."""
     return json.loads(json.dumps(kept, default=str), parse_constant=lambda _: None) if kept else {}

@@ -9,7 +9,7 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from chunker.answering.answers import Answer, plain_json
+from chunker.answering.answers import Answer, other_spans, plain_json
 from chunker.inputs.kept import names_beside
 from chunker.windows.excerpts import document_name, excerpt, line_at
 
@@ -38,7 +38,7 @@ def as_row(answer: Answer, context: str) -> bytes:
     if answer.start is not None and answer.end is not None:
         line, passage = line_at(context, answer.start), context[slice(*excerpt(context, answer.start, answer.end))]
     probability = round(answer.probability, 4) if answer.text else None
-    others = " | ".join(dict.fromkeys(each.text for each in answer.spans if each.text != answer.text))
+    others = " | ".join(dict.fromkeys(each.text for each in other_spans(answer)))
     about = document_name(answer.document_id, context), answer.question
     kept = plain_json(answer.kept).values()
     return _line([*about, answer.text, probability, line, passage, others, answer.example_id, *kept])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from chunker import digests
-from chunker.answering.answers import plain_json
+from chunker.answering.answers import other_spans, plain_json
 from chunker.inputs.placing import PlacedAnswer
 from chunker.loading.selection import Selection
 from chunker.reviewing.marking import Mark, MarkedPassage, marked_passages
@@ -78,7 +78,7 @@ def _predicted_rows(
         answer = file.answers[index]
         quote = predicted_quote(answer, context, gold) if answer else Quote("")
         answers.append(_row(kind, quote, context)._replace(verdict=file.verdicts[index], f1=file.f1.get(index)))
-        spans = [span for span in answer.spans if span.text != answer.text] if answer else []
+        spans = other_spans(answer) if answer else []
         others += [_row(kind, predicted_quote(span, context, gold), context) for span in spans]
     return answers, sorted(others, key=lambda row: -row.quote.probability)
 

@@ -83,6 +83,12 @@ def test_other_answers_and_a_document_without_an_id(project):
     assert answer["document"] == "'" + " ".join(map(str, range(1, 24))) + "…"
 
 
+def test_other_answers_that_are_far_less_probable_are_left_out():
+    spans = [chunker.Candidate(text, 0, 1, 0.0, chance) for text, chance in {"a": 0.5, "b": 0.006, ",": 0.004}.items()]
+    answer = chunker.Answer(0, "id", "a", 0, 1, 0.0, 0.0, spans, probability=0.5, spans=spans)
+    assert spreadsheet.as_row(answer, "a").endswith(b',"b","id"\r\n')
+
+
 def test_an_apostrophe_guards_what_a_spreadsheet_would_change(project):
     texts = [*FORMULAS, *NO_NUMBERS, *UNCHANGED, "a;=1+1"]
     expected = [*(f"'{text}" for text in (*FORMULAS, *NO_NUMBERS)), *UNCHANGED, "a;'=1+1"]

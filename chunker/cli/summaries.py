@@ -160,14 +160,14 @@ def print_merge(result: dict[str, Any]) -> None:
 
 
 def print_review(result: dict[str, Any]) -> None:
-    shown = f"{result['shown']:,} of {count(result['samples'], 'sample')}"
+    shown = f"{result['shown']:,} of {count(result['samples'], 'question')}"
     say(f"Wrote {result['file']}, which shows {shown} in {size(result['bytes'])}. Open it in a browser.")
     for each in result["answers"]:
         verdicts = ", ".join(f"{number:,} {name.replace('_', ' ')}" for name, number in each["verdicts"].items())
         f1 = f"F1 {each['f1']:.2f}; " if "f1" in each else ""
         say(f"  {each['file']}: {f1}{verdicts}")
     if "differ" in result:
-        say(f"The two differ on {count(result['differ'], 'sample')}.")
+        say(f"The two differ on {count(result['differ'], 'question')}.")
     if result["shown"] < result["samples"]:
         say("--samples N shows another number.")
 

@@ -16,6 +16,7 @@ from chunker.scoring.score_command import language_option
 from chunker.store.output import Output
 from chunker.store.replacing import check_replaceable
 from chunker.store.writing import replacing
+from chunker.text import count
 
 # Unless a number of samples is asked for. Mail servers take a file of this size, and a browser opens it at once.
 _USUAL_SAMPLES, _USUAL_BYTES = 1000, 8_000_000
@@ -54,10 +55,21 @@ def review_to_file(
     if len(files) == 2:
         tags = Counter(tag for index in order for tag in comparison(files, index))
         result |= {name: tags[name] for name in ("differ", "a_better", "b_better")}
-    data = page.whole(cards, result=result, names=_short_names(paths), meanings=VERDICTS).encode(errors="replace")
+    facts = {"result": result, "names": _short_names(paths), "meanings": VERDICTS, "limit": _window_limit(selection)}
+    data = page.whole(cards, **facts).encode(errors="replace")
     with replacing(to) as file:
         file.write(data)
     return result | {"bytes": len(data), "seconds": round(time.monotonic() - started, 3)}
+
+
+def _window_limit(selection: Selection) -> str:
+    """Which windows a question got, if not all. Whoever is sent the page would take "no answer" for the document's."""
+    settings = selection.source.config.windows
+    if settings.top_k and selection.counts.outranked_windows:
+        return f"the {count(settings.top_k, 'window')} that matched it best"
+    if settings.max_windows and any(unit.count_unfinished() for unit in selection.source.unit_windows()):
+        return f"the first {count(settings.max_windows, 'window')}"
+    return ""
 
 
 def _short_names(paths: Sequence[Path]) -> list[str]:

@@ -112,7 +112,8 @@ def test_the_data_stays_text(opened, project, text):
         assert tab.locator("h2").inner_text() == text
     assert tab.locator("article mark").all_inner_texts() == [text] * 3
     assert tab.locator("article .about bdi").all_text_contents() == [text, text, "<b>", text]
-    assert (tab.title(), tab.locator("script").count(), tab.locator("img, i, article b").count()) == ("<i>.json", 1, 0)
+    assert tab.title() == "Answers in <i>.json"
+    assert (tab.locator("script").count(), tab.locator("img, i, article b").count()) == (1, 0)
 
 
 @pytest.mark.parametrize(

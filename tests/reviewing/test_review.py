@@ -67,7 +67,7 @@ def test_a_sample_that_one_file_lacks_is_no_difference_and_files_of_one_name_are
     partial = judged.write("x/run/a.json", '{"right": "at noon"}')
     result, _ = review(judged, partial, judged.write("y/run/a.json", '{"right": "noon", "wrong": "night"}'))
     assert (result["differ"], result["a_better"], result["b_better"]) == (1, 1, 0)
-    assert "<title>x/run/a.json and y/run/a.json<" in (judged.folder / "page.html").read_text("utf-8")
+    assert "<title>Answers in x/run/a.json and y/run/a.json<" in (judged.folder / "page.html").read_text("utf-8")
 
 
 def test_a_bare_text_is_put_on_the_gold_answer_or_else_at_its_first_place(project):
@@ -123,6 +123,17 @@ def test_an_answer_that_top_k_leaves_out_is_in_no_window(either, offsets):
     assert 'data-tags="in_no_window"' in articles["0"]
     assert 'data-tags="wrong"' in articles["1"]
     assert articles["1"].count(">in no window<") == 1
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [("top_k=2", "the 2 windows that matched it best"), ("max_windows=1", "the first 1 window"), ("top_k=99", None)],
+)
+def test_the_page_says_if_only_a_part_of_the_documents_was_read(project, setting, said):
+    project.run([{"question": "Where?", "context": NUMBERS}], output={"layout": "compact"})
+    review(project, project.write("a.json", '{"0": ""}'), "--set", f"windows.{setting}")
+    found = re.search("only a part of the document was read: (.*?)[.]", (project.folder / "page.html").read_text())
+    assert (found and found[1]) == said
 
 
 def test_a_split_other_settings_and_bad_rows(project):

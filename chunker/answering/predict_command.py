@@ -128,6 +128,8 @@ def _read(
         reporter.note(f"Passing over {count(folder.damaged, 'damaged line')} in {folder.path}.")
     if others := folder.other_models():
         reporter.note(f"Not using the readings of another model or other settings: {listing(others)}.")
+    if len(todo) == ids.distinct and (earlier := folder.namesakes()):
+        reporter.note(f"This model also has readings in {listing(earlier)}. To reuse some, name them with --readings.")
     where = f"on {model.device} in {options.dtype}, {size} at a time"
     reporter.note(f"Reading {len(todo):,} of {count(ids.distinct, 'window')} {where}.")
     reporter.begin("predicting", len(todo), "window")

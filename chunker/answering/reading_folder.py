@@ -73,6 +73,11 @@ class ReadingFolder:
         with naming_errors(path), path.open("xb") as file:
             yield append
 
+    def namesakes(self) -> list[str]:
+        """The folders beside the root that hold readings of the same model and settings."""
+        found = self.path.parent.parent.glob(f"*.readings/{self.path.name}")
+        return sorted(str(each.parent) for each in found if each != self.path)
+
     def other_models(self) -> list[str]:
         """Those whose readings lie beside these."""
         others = [path for path in map(Path, fresh_entries(self.path.parent)) if path != self.path]

@@ -107,6 +107,11 @@ def test_files_share_the_readings_that_they_are_told_to(ready):
     assert not list(ready.folder.rglob("*.readings"))
 
 
+def test_the_readings_of_a_file_of_another_name_are_pointed_out(ready):
+    said = [ready.invoke("predict", "out", "model", "--to", name).stderr for name in ("a.csv", "b.csv")]
+    assert ["also has readings in a.readings" in text for text in said] == [False, True]
+
+
 @pytest.mark.parametrize("option", ["--dtype=bfloat16", "--padding-side=left"])
 def test_a_model_that_is_run_in_another_way_reads_all_again(ready, option):
     total, before = reads(ready), (ready.folder / "a.jsonl").read_bytes()

@@ -34,7 +34,8 @@ def predict(
     split: Split = None,
     overrides: Overrides = None,
     readings: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Keep what the model said here.", show_default="beside FILE")
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep what the model said here. Default: a.readings, for --to a.csv."),
     ] = None,
     batch_size: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Windows at a time. Default: 32, or fewer on a CPU.")

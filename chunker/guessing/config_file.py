@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -78,12 +79,13 @@ def write_config(data: str, documents: str | None, tokenizer: str | None, config
         lines += [f"  {key}: {_scalar(value)}" for key, value in of_documents.items()]
     lines += [f"{key}: {_scalar(value)}" for key, value in guess.options.items()]
     lines += _seconds(guess, "offset_unit")
+    output = f"out/{_name(documents_pattern or pattern)}"
     text = _TEMPLATE.format(
         input="\n".join(f"  {line}" for line in lines),
         tokenizer=written(tokenizer) if is_local else _scalar(tokenizer),
         of_tokenizer=of_tokenizer,
         sections=STARTS[target].sections,
-        output=_scalar(f"out/{_name(documents_pattern or pattern)}"),
+        output=_scalar(output),
         layout=_LAYOUTS[bool(documents)],
     )
     text += "splits:\n" if splits else ""
@@ -99,6 +101,7 @@ def write_config(data: str, documents: str | None, tokenizer: str | None, config
     with config.open("x", encoding="utf-8") as file:
         file.write(text)
     found = [f"{role}s in {column}" for role in ("question", "context") if (column := guess.columns.get(role))]
+    found = ["a question on each line"] if format == "text" else found
     labels = ", ".join([*found, f"answers in {guess.answers}" if guess.answers else "no answers"])
     if exploded := guess.options.get("explode"):
         labels += f". Each item of {' and '.join(exploded)} is a row"
@@ -106,7 +109,8 @@ def write_config(data: str, documents: str | None, tokenizer: str | None, config
         link = guess.columns.get("document_id")
         pairing = f"Questions name their document in {link}" if link else "Every question is asked of every document"
         labels += f". {pairing}"
-    steps = f"chunker check {config}, then chunker run {config}"
+    file_name, folder = shlex.quote(str(config)), shlex.quote(str(config.parent / output))
+    steps = f"chunker check {file_name}, then chunker run {file_name}, which writes {folder}"
     if not all(guess.columns.values()):
         steps = f"name the missing columns in it, then {steps}"
     return f"Wrote {config} for {format} input with {labels}.\nNext: {steps}"

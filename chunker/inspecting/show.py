@@ -41,9 +41,8 @@ def describe_sample(
     matches = [(name, found) for name, source in sources.items() for found in _find(source, id, index)]
     if not matches:
         wanted = f"the id {quote(id, 120)}" if id is not None else f"sample_index {index}"
-        raise OutputError(
-            f"no sample in {path} has {wanted}. Ids are example_id values; for a row's number, use --index."
-        )
+        example = quote(_id_like(next(iter(sources.values())), id or ""), 120)
+        raise OutputError(f"no sample in {path} has {wanted}. Give an example_id such as {example}, or --index.")
     name, index = matches[0]
     source = sources[name]
     samples, row = source.samples.find(index)
@@ -80,6 +79,12 @@ def _find(source: WindowSource, id: str | None, index: int | None) -> list[int]:
         return [int(source.good.argmax())]
     named = (unit.sample_index[[each == id for each in unit.values("example_id")]] for unit in source.samples.units)
     return sorted(np.concatenate(list(named)).tolist())
+
+
+def _id_like(source: WindowSource, beginning: str) -> str:
+    """Or else the first id."""
+    ids: list[str] = [each for unit in source.samples.units for each in unit.values("example_id") if each]
+    return min(ids, key=lambda each: not each.startswith(beginning), default="")
 
 
 def _describe_windows(source: WindowSource, index: int, chosen: list[int], tokens: bool) -> list[dict[str, Any]]:

@@ -111,7 +111,9 @@ def _open(folder: Path, whole: bool) -> Output:
 
 def _why_not(folder: Path) -> str:
     if not folder.is_dir():
-        return f"{folder} is not a folder. Give the output.path of a finished `chunker run`."
+        beside = sorted(str(each.parent) for each in folder.parent.glob(f"*/{names.MANIFEST}"))
+        such_as = f", such as {listing(beside, 3)}" if beside else ""
+        return f"{folder} is not a folder. Give the output.path of a finished `chunker run`{such_as}."
     manifest = read_manifest(folder / names.MANIFEST)
     if isinstance(manifest, SplitsManifest) or (folder / names.LOCK).exists() or names.own_files(folder):
         return (

@@ -91,6 +91,14 @@ def test_init_takes_no_column_for_answers_by_chance(project):
         assert "answers" not in init(project, "a.jsonl")["columns"]
 
 
+def test_init_says_what_it_found_and_where_the_output_will_be(project):
+    project.write("My Papers/a.txt", "The ferry leaves at noon.")
+    options = "--documents", "My Papers", "--tokenizer", project.tokenizer, "--config", "new.yaml"
+    said = project.invoke("init", project.write("questions.txt", "When?\n"), *options).stdout
+    assert "a question on each line" in said
+    assert "which writes 'out/My Papers'" in said
+
+
 def test_init_with_documents(project):
     assert init(project, SAMPLE_DATA / "questions.txt", SAMPLE_DATA / "papers")["documents"]["pairing"] == "all"
     assert chunker.run(project.config)["samples"] == 15

@@ -55,6 +55,7 @@ def test_show_lists_tokens_with_or_without_stored_offsets(built, project):
 def test_show_explains_a_rejected_or_unknown_id(built):
     assert "its context is blank" in built.invoke("show", "out", "bad").stdout
     assert "no sample in out has the id 'nope'" in built.invoke("show", "out", "nope", code=1).stderr
+    assert "such as 'contract'" in built.invoke("show", "out", "con", code=1).stderr
 
 
 @pytest.mark.parametrize("command", ["check", "stats", "show"])

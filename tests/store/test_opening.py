@@ -67,7 +67,7 @@ def test_a_cut_shard_and_a_newer_format(either):
         (lambda project: (project.output / "state.json").unlink(), "its run did not finish"),
         (lambda project: project.write("out/manifest.json", "{"), "manifest.json or state.json is damaged"),
         (lambda project: project.write("out/manifest.json", json.dumps({"format_version": 99})), "Upgrade chunker"),
-        (lambda project: project.output.rename(project.folder / "moved"), "is not a folder"),
+        (lambda project: project.output.rename(project.folder / "moved"), "is not a folder.*such as .*moved"),
     ],
 )
 def test_load_refuses(project, damage, message):

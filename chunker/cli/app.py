@@ -30,7 +30,9 @@ class _CommandsByStep(TyperGroup):
 app = typer.Typer(
     cls=_CommandsByStep,
     help="Cut long documents into token windows for question answering, get a model's answers, and check them.",
-    epilog="Example: chunker init train.jsonl && chunker run chunker.yaml",
+    epilog="\b\nStart with one of these, and then `chunker run chunker.yaml`:\n"
+    "  chunker init train.jsonl\n"
+    "  chunker init questions.txt --documents papers --tokenizer MODEL",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

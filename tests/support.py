@@ -6,6 +6,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -243,6 +244,8 @@ class Project:
     def start(self, *arguments, **options):
         """In a process group of its own, as a shell or Slurm would start it."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+        # Tests that run as a background job ignore Ctrl-C, and their children would inherit that.
+        options.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
         return subprocess.Popen([*COMMAND, *arguments], cwd=self.folder, start_new_session=True, **pipes | options)
 
 

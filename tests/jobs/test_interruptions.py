@@ -128,7 +128,7 @@ def count_work_files(project):
 
 def interrupt(project, how, files, delay):
     """Strikes a moment after the work folder has this many files. Whether the run was still going."""
-    process = project.start("run", project.config, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = project.start("run", project.config)
     wait_for(lambda: count_work_files(project) >= files or process.poll() is not None)
     time.sleep(delay)
     with suppress(ProcessLookupError):

@@ -1,5 +1,6 @@
 """Wording that messages share, and a fact about scripts."""
 
+import json
 import re
 from collections.abc import Sequence
 
@@ -31,6 +32,10 @@ def quote(value: object, limit: int = 60) -> str:
     """A user's value, short enough for one line."""
     text = repr(value)
     return text if len(text) <= limit else f"{text[: limit - 4]}...{text[-1]}"
+
+
+def text_or_json(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def listing(names: Sequence[str], limit: int = 5) -> str:

@@ -1,7 +1,6 @@
 """Answers as a CSV table for people. Its cells are changed where a spreadsheet needs that, so it is not read back."""
 
 import csv
-import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable
@@ -11,6 +10,7 @@ from typing import Any
 
 from chunker.answering.answers import Answer, other_spans, plain_json
 from chunker.inputs.kept import names_beside
+from chunker.text import text_or_json
 from chunker.windows.excerpts import document_name, excerpt, line_at
 
 MOST_ROWS = 2**20 - 1  # below the header, in Excel and LibreOffice
@@ -60,8 +60,7 @@ def _cell(value: Any) -> str | float:
     """An apostrophe keeps a text from becoming a formula, a date or another number."""
     if isinstance(value, float | bool) or (type(value) is int and _PLAIN_NUMBER.fullmatch(str(value))):
         return value
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    text = _BLANKS.sub(" ", text).strip()
+    text = "" if value is None else _BLANKS.sub(" ", text_or_json(value)).strip()
     if _PLAIN_NUMBER.fullmatch(text):
         return text
     text = _FORMULA_START.sub("'", f"'{text}" if _OTHER_VALUE.fullmatch(text) else text)

@@ -1,6 +1,5 @@
 """`page.html`, filled in."""
 
-import json
 import re
 from collections.abc import Iterable
 from importlib.resources import files
@@ -10,7 +9,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from chunker.reviewing.cards import Card
-from chunker.text import count
+from chunker.text import count, text_or_json
 
 GENERATOR = '<meta name="generator" content="chunker review">'
 _LETTER = re.compile(r"[^\W\d_]")
@@ -26,7 +25,7 @@ class Page:
         self._language = language
         # Every value is escaped, so the data stays text.
         jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-        jinja.filters |= {"script": self._script_attributes, "lines": _without_blank_lines, "as_text": _as_text}
+        jinja.filters |= {"script": self._script_attributes, "lines": _without_blank_lines, "as_text": text_or_json}
         jinja.globals["count"] = count
         self._template = jinja.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
 
@@ -46,7 +45,3 @@ class Page:
 def _without_blank_lines(text: str) -> str:
     """Documents made from PDFs are mostly blank lines and padding."""
     return re.sub(r"[\s\x00]+", lambda gap: "\n" if {*gap[0]} & {*"\n\r\u2029"} else " ", text)
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,12 +1,13 @@
 """Which files a command's `--to` may write over."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 from chunker import digests
-from chunker.errors import ConfigError
+from chunker.errors import ConfigError, warn
 from chunker.freshness import size_if_there
-from chunker.store.folder import FIXED_NAMES, MANIFEST, SPLITS
+from chunker.store.folder import FIXED_NAMES, LOCK, MANIFEST, SPLITS
 from chunker.store.manifest import read_manifest
 from chunker.store.output import Output
 
@@ -20,3 +21,5 @@ def check_replaceable(to: Path, output: Output, content: str, holds_other: Calla
     inputs = [facts.checksum for facts in output.manifest.inputs if facts.size == size]
     if is_of_output or (inputs and digests.of_file(to) in inputs) or (size and holds_other(to)):
         raise ConfigError(f"--to {to} would replace a file that does not hold {content}. Name another file.")
+    if any(os.path.exists(folder / LOCK) for folder in place.parents):
+        warn(f"--to {to} is inside an output, and `chunker run` refuses one with other files. Move it before a run.")

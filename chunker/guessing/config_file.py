@@ -24,6 +24,7 @@ from chunker.inputs.finding import find_files
 from chunker.inputs.names import guess_column
 from chunker.inputs.remote_files import RemoteFile, downloaded
 from chunker.remote import urls
+from chunker.store.folder import MANIFEST
 from chunker.store.output import split_names
 from chunker.text import listing
 
@@ -80,6 +81,8 @@ def write_config(data: str, documents: str | None, tokenizer: str | None, config
     lines += [f"{key}: {_scalar(value)}" for key, value in guess.options.items()]
     lines += _seconds(guess, "offset_unit")
     output = f"out/{_name(documents_pattern or pattern)}"
+    if (config.parent / output / MANIFEST).exists():
+        warn(f"{config.parent / output} holds an output, which a run replaces. To keep it, change output.path")
     text = _TEMPLATE.format(
         input="\n".join(f"  {line}" for line in lines),
         tokenizer=written(tokenizer) if is_local else _scalar(tokenizer),

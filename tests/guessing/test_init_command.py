@@ -44,6 +44,13 @@ def test_init_on_parquet_and_on_saved_splits(project):
         assert list(chunker.run(project.config)["splits"]) == ["train", "test"]
 
 
+def test_a_second_config_for_the_same_data_warns_of_the_first_output(project):
+    project.write("in.jsonl", [row()])
+    assert "holds an output" not in init(project, "in.jsonl").stderr
+    project.invoke("run", project.config)
+    assert "out/in holds an output" in init(project, "in.jsonl", "--config", "second.yaml").stderr
+
+
 def test_init_never_overwrites(project):
     before = snapshot(project.configure([row()]).folder)
     assert "never overwritten" in project.invoke("init", "in.jsonl", code=2).stderr

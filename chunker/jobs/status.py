@@ -1,6 +1,8 @@
 """How an output stands against its config and input, and why."""
 
+import json
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from chunker import digests
@@ -52,11 +54,12 @@ def reasons(job: SplitJob, plan: Plan) -> list[str]:
     old, new = output.manifest.build_settings, plan.build_settings
     changed = differences(old.settings, new.settings)
     changed |= {f"the version of {name}": pair for name, pair in differences(old.versions, new.versions).items()}
-    found = [f"{what} changed from {before} to {now}" for what, (before, now) in changed.items()]
+    written = partial(json.dumps, ensure_ascii=False)  # as in a config, where "" and null can be seen
+    found = [f"{what} changed from {written(before)} to {written(now)}" for what, (before, now) in changed.items()]
     if old.share != new.share:
         found.append("its share changed")
     if old.tokenizer != new.tokenizer:
-        found.append("the tokenizer changed")
+        found.append("the tokenizer or its chat template changed" if job.config.is_chat else "the tokenizer changed")
     found += _input_changes(output.manifest.inputs, plan.inputs)
     if damaged := output.damaged():
         found.append(f"missing or cut: {listing(damaged, 3)}")

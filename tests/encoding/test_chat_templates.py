@@ -33,6 +33,13 @@ def test_the_config_beats_the_jinja_file_which_beats_the_tokenizers_config(chat)
     assert window_with(chat, f"Edited {CHATML}").startswith("Edited")
 
 
+def test_status_names_an_edited_template(chat):
+    chat.write("own.jinja", CHATML)
+    chat.run(tokenizer={"chat_template": "own.jinja"})
+    chat.write("own.jinja", f"Edited {CHATML}")
+    assert "its chat template changed" in chat.invoke("status", chat.config, code=1).stdout
+
+
 def test_a_template_saved_on_windows_is_the_same_template(chat):
     assert window_with(chat, "\ufeff" + CHATML.replace("\n", "\r\n")) == window_with(chat, CHATML)
 

@@ -80,6 +80,10 @@ def test_a_changed_setting(built):
     rerun(built.configure(windows={"stride": 2}), 3, "windows.stride changed from 4 to 2")
 
 
+def test_a_changed_setting_is_written_as_in_a_config(built):
+    rerun(built.configure(windows={"max_windows": 2}), 3, "windows.max_windows changed from null to 2")
+
+
 def test_a_changed_tokenizer(built):
     rerun(built.configure(name=DISTILBERT), 3, "the tokenizer changed")
 

@@ -89,7 +89,7 @@ def print_run(result: dict[str, Any]) -> None:
     if built := result.get("built_units"):
         say(f"Built {built:,} of {count(result['units'], 'unit')} in {result['seconds']:.1f} s.")
     elif built == 0:
-        say("Up to date: no unit had to be built.")
+        say("Up to date: the stored units serve these settings, so none had to be built.")
 
 
 def print_submit(result: dict[str, Any]) -> None:

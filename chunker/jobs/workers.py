@@ -124,7 +124,8 @@ def _talk(process: Any, exchange: Callable[[], Any]) -> Any:
         process.join()
         cause = f"was killed by signal {-process.exitcode}" if process.exitcode < 0 else "ended unexpectedly"
         raise ChunkerError(
-            f"a worker {cause}. If memory ran out, use fewer --workers. Run the same command again."
+            f"a worker {cause}. If memory ran out, allow more, or use fewer --workers if the command has that option. "
+            "Run the same command again."
         ) from None
 
 

@@ -13,6 +13,7 @@ from chunker import globbing
 from chunker.config import paths
 from chunker.config.schema import Csv, Documents, Input
 from chunker.errors import ConfigError, warn
+from chunker.freshness import bytes_if_there
 from chunker.guessing import roles
 from chunker.guessing.guess import Guess
 from chunker.guessing.peeking import JOINED_TEXT, join_documents, peek
@@ -81,7 +82,7 @@ def write_config(data: str, documents: str | None, tokenizer: str | None, config
     lines += [f"{key}: {_scalar(value)}" for key, value in guess.options.items()]
     lines += _seconds(guess, "offset_unit")
     output = f"out/{_name(documents_pattern or pattern)}"
-    if (config.parent / output / MANIFEST).exists():
+    if bytes_if_there(config.parent / output / MANIFEST):
         warn(f"{config.parent / output} holds an output, which a run replaces. To keep it, change output.path")
     text = _TEMPLATE.format(
         input="\n".join(f"  {line}" for line in lines),

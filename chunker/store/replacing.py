@@ -21,5 +21,5 @@ def check_replaceable(to: Path, output: Output, content: str, holds_other: Calla
     inputs = [facts.checksum for facts in output.manifest.inputs if facts.size == size]
     if is_of_output or (inputs and digests.of_file(to) in inputs) or (size and holds_other(to)):
         raise ConfigError(f"--to {to} would replace a file that does not hold {content}. Name another file.")
-    if any(os.path.exists(folder / LOCK) for folder in place.parents):
+    if any(os.path.exists(folder / LOCK) for folder in place.parents):  # closing a lock's file would release it
         warn(f"--to {to} is inside an output, and `chunker run` refuses one with other files. Move it before a run.")

@@ -9,7 +9,7 @@ import pytest
 
 import chunker
 from chunker.store.manifest import OUTPUT_VERSION
-from tests.support import ROOT, decode_labels
+from tests.support import ROOT, decode_labels, read_jsonl
 
 CONTEXT = "The boat is in Oslo [ROW] and not at sea"
 IDS = [
@@ -19,6 +19,8 @@ IDS = [
     [2, 4, 5, 3, 7, 15, 3],
 ]
 BEST_SENTENCES = {"boundaries": "sentences", "top_k": 1}
+FORMAT_5 = ROOT / "tests/stored/format-5"
+CUT_BY_FORMAT_5 = read_jsonl(FORMAT_5 / "sentences-windows.jsonl")
 
 
 @pytest.fixture(params=range(1, OUTPUT_VERSION + 1))
@@ -124,3 +126,38 @@ def test_a_run_replaces_it(stored, tmp_path):
     shutil.copytree(stored / "out", tmp_path / "out")
     chunker.run(stored.parent / "source/chunker.yaml", overrides={"output.path": str(tmp_path / "out")})
     assert chunker.load(tmp_path / "out/train")[:]["input_ids"] == IDS
+
+
+@pytest.mark.parametrize("cut", CUT_BY_FORMAT_5, ids=lambda cut: f"{cut['output']} {cut['overrides']}")
+def test_format_5_keeps_its_sentences_and_ranks(cut, project):
+    windows = chunker.open(FORMAT_5 / cut["output"], overrides=cut["overrides"])
+    assert list(windows) == cut["windows"]
+    assert [passage.window_id for passage in windows.passages()] == cut["window_ids"]
+    assert project.invoke_json("verify", FORMAT_5 / cut["output"])["ok"]
+
+
+def test_a_chunker_of_format_5_keeps_its_sentences_also_when_it_is_saved_again(tmp_path):
+    rows = read_jsonl(ROOT / "tests/stored/source/sentences.jsonl")
+    pairs = [each["question"] for each in rows], [each["context"] for each in rows]
+    expected = [window["input_ids"] for window in CUT_BY_FORMAT_5[0]["windows"]]
+    for live in (
+        chunker.Chunker.load(FORMAT_5 / "sentences-live"),
+        chunker.Chunker.from_output(FORMAT_5 / "sentences"),
+    ):
+        live.save(tmp_path)
+        for each in (live, chunker.Chunker.load(tmp_path)):
+            assert [window["input_ids"] for window in each.chunk(*pairs)] == expected
+
+
+@pytest.mark.parametrize(
+    ("output", "name", "f1", "verdicts"),
+    [
+        ("sentences", "merged.jsonl", 88.89, {"partly_right": 1, "right": 2}),
+        ("sentences", "merged.json", 88.89, {"partly_right": 1, "right": 2}),
+        ("out/train", "spans.jsonl", 100, {"right": 2}),
+    ],
+)
+def test_stored_files_of_answers_are_scored_and_reviewed(project, output, name, f1, verdicts):
+    arguments = FORMAT_5 / output, ROOT / "tests/stored/answers-1" / name
+    assert round(project.invoke_json("score", *arguments)["f1"], 2) == f1
+    assert project.invoke_json("review", *arguments, "--to", "page.html")["answers"][0]["verdicts"] == verdicts

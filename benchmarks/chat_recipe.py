@@ -12,6 +12,7 @@ from recipe import map_file
 from chunker.config.schema import Config
 from chunker.windows.cutting import cut_contexts
 from chunker.windows.sentences import Document
+from chunker.windows.setup import OUTPUT_VERSION
 
 CONFIG = Config.model_validate(SETTINGS)
 ANSWER_TOKENS = 128
@@ -59,7 +60,7 @@ class ChatWindows:
         encoded = self.tokenizer(context, add_special_tokens=False, return_offsets_mapping=True)
         offsets = np.array(encoded["offset_mapping"], np.int32)
         sizes = np.array([len(offsets)]), np.array([room])
-        cuts = cut_contexts(*sizes, CONFIG, np.array([0]), lambda _: Document(context, offsets))
+        cuts = cut_contexts(*sizes, CONFIG, np.array([0]), lambda _: Document(context, offsets, OUTPUT_VERSION))
         return list(zip(offsets[cuts.first, 0].tolist(), offsets[cuts.first + cuts.size - 1, 1].tolist(), strict=True))
 
     def _prompts(self, passages: list[str], question: str) -> Any:

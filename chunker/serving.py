@@ -33,7 +33,7 @@ from chunker.windows.setup import Setup
 from chunker.windows.targets import load_tokenizer
 from chunker.windows.tokenizing import Rows, tokenize
 
-SAVED_VERSION = 4
+SAVED_VERSION = 5
 # Names of their own, so that a checkpoint's config and tokenizer stay as they are.
 _SETTINGS_FILE = "chunker.json"
 _TOKENIZER_FILE = "chunker-tokenizer.json"
@@ -50,15 +50,18 @@ class _Settings(BaseModel, frozen=True, extra="forbid"):
     tokenizer: TokenizerSpec
     writes_answers: bool = False  # as a chat model does too, whose tokenizer has `end_ids`
     max_target_tokens: int | None = None
+    output_version: int = 5  # the format whose rules cut its windows; 5 for those that were saved without this key
 
     @classmethod
-    def of(cls, config: Config, spec: TokenizerSpec) -> "_Settings":
+    def of(cls, setup: Setup) -> "_Settings":
+        config, spec = setup.config, setup.spec
         return cls(
             windows=config.explicit().windows,
             match_special_text=config.tokenizer.match_special_text,
             tokenizer=TokenizerSpec(**{name: getattr(spec, name) for name in TokenizerSpec.model_fields}),
             writes_answers=config.labels.target != "span",
             max_target_tokens=config.max_target_tokens,
+            output_version=setup.format_version,
         )
 
     @property
@@ -81,8 +84,8 @@ class Chunker:
     def from_output(cls, output: OutputOrWindows, *, split: str | None = None) -> "Chunker":
         """Chunks as that output was chunked. Splits need naming only if their windows or tokenizers differ."""
         first, *others = setups_of(output, split)
-        settings = _Settings.of(first.config, first.spec)
-        if any((_Settings.of(each.config, each.spec), each.spec) != (settings, first.spec) for each in others):
+        settings = _Settings.of(first)
+        if any((_Settings.of(each), each.spec) != (settings, first.spec) for each in others):
             raise OutputError(f"the splits of {output} were chunked differently; name one with split=")
         return cls(settings, first.tokenizer())
 
@@ -95,7 +98,7 @@ class Chunker:
         files = find_tokenizer(config.tokenizer)
         tokenizer = load_tokenizer(files, config)
         warn(*tokenizer_warnings(files.length_limit, tokenizer.spec, config))
-        return cls(_Settings.of(config, tokenizer.spec), tokenizer)
+        return cls(_Settings.of(Setup(config, tokenizer.spec, lambda: tokenizer, labelled=False)), tokenizer)
 
     @classmethod
     def load(cls, folder: OutputPath) -> "Chunker":
@@ -145,7 +148,8 @@ class Chunker:
 
     @property
     def _setup(self) -> Setup:
-        return Setup(self._settings.config, self._settings.tokenizer, self._get_tokenizer, labelled=False)
+        saved = self._settings
+        return Setup(saved.config, saved.tokenizer, self._get_tokenizer, False, saved.output_version)
 
     def _get_tokenizer(self) -> Tokenizer:
         return self._tokenizer

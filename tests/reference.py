@@ -203,12 +203,22 @@ def token_cuts(length, room, stride):
     yield range(first, length)
 
 
+def may_be_abbreviated(before, after):
+    """Whether a full stop between these texts may end an abbreviation."""
+    word = re.search(r"\w*\Z", before)[0]
+    is_short = 1 <= len(word) <= (4 if word[:1].isupper() else 2)
+    clause = re.match(r"[(\[]?\d[\d.]*\.\d*\s+(\S)", after)
+    is_number = re.match(r"[(\[]?\d", after) and not (clause and clause[1].isupper())
+    return is_short or is_number or after[:1].islower()
+
+
 def sentence_ends(text):
     """The place after each. It knows only the marks that the property tests write."""
     for at, character in enumerate(text):
         rest = text[at + 1 :]
         if character in ".?!" and (after := rest.lstrip("\"')"))[:1].isspace():
-            yield len(text) - len(after)
+            if character != "." or not may_be_abbreviated(text[:at], after.lstrip()):
+                yield len(text) - len(after)
         elif character in "。؟।":
             yield len(text) - len(rest.lstrip("。؟।\"')"))
         elif character == "\n" and "\n" in rest and not rest.partition("\n")[0].strip():

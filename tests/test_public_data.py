@@ -131,7 +131,7 @@ def test_cuad_is_small_and_opens_at_any_setting(cuad):
 
 def test_sentences_lose_less_than_half_as_many_of_cuads_answers(cuad):
     counts = cuad.invoke_json("stats", "out", "--set", "windows.boundaries=sentences")
-    assert (counts["windows"], counts["lost_answers"]) == (1_111_301, 162)
+    assert (counts["windows"], counts["lost_answers"]) == (1_103_129, 163)
 
 
 def test_nine_in_ten_of_covid_qas_questions_keep_their_answer_in_five_windows(project):

@@ -13,12 +13,13 @@ from chunker.jobs.tally import Tally, repeated_ids, tally_unit
 from chunker.jobs.units import Unit
 from chunker.jobs.workers import map_all
 from chunker.store.folder import REJECTED, REPAIRED, samples_name, shard_name
-from chunker.store.manifest import OUTPUT_VERSION, Manifest, TokenizerFacts, UnitFacts
+from chunker.store.manifest import Manifest, TokenizerFacts, UnitFacts
 from chunker.store.shards import map_file, read_stream, unpack_tokens
 from chunker.text import count
 from chunker.windows.counts import Counts, with_documents
 from chunker.windows.cutter import Cutter
 from chunker.windows.samples import Samples
+from chunker.windows.setup import OUTPUT_VERSION
 
 _SAMPLES_WORTH_A_WORKER, _UNITS_WORTH_A_WORKER = 10_000, 16
 

@@ -13,9 +13,8 @@ from chunker.encoding.spec import TokenizerSpec
 from chunker.errors import OutputError
 from chunker.freshness import bytes_if_there
 from chunker.windows.counts import Counts
+from chunker.windows.setup import OUTPUT_VERSION
 
-# Any change to the types here, to the settings that they hold or to a unit's files needs a new version.
-OUTPUT_VERSION = 5
 # Nothing in a compact shard depends on these, so they may be overridden when it is opened.
 READ_TIME_KEYS = ("windows.", "labels.negatives", "labels.partial", "labels.seed", "labels.answers", "input.on_bad_row")
 

@@ -56,7 +56,10 @@ class Output:
 
     @property
     def setup(self) -> Setup:
-        return Setup(self.config, self.manifest.tokenizer, lambda: self.tokenizer, self.manifest.labelled)
+        manifest = self.manifest
+        return Setup(
+            self.config, manifest.tokenizer, lambda: self.tokenizer, manifest.labelled, manifest.format_version
+        )
 
     @property
     def length_limit(self) -> int | None:

@@ -35,7 +35,10 @@ class Expected:
         self.tokens = encode_whole(output.tokenizer, target_of(self.config).to_encode(list(map(str.encode, texts))))
         self.context, self.question = to_numpy(contexts.indices), to_numpy(questions.indices) + len(contexts.dictionary)
         self._edges, self._target = lru_cache(1)(self._token_edges), cache(self.rule.target)
-        self._document = lru_cache(1)(lambda text: Document(texts[text], self.tokens.offsets[self._span(text)]))
+        version = output.manifest.format_version
+        self._document = lru_cache(1)(
+            lambda text: Document(texts[text], self.tokens.offsets[self._span(text)], version)
+        )
         self._sorted_gold = lru_cache(1)(lambda row: sorted(self.gold[row]))
         self.misplaced: int | None = None  # a row with an answer that is not at its place
         self.gold = [

@@ -55,7 +55,8 @@ class Cutter:
         at = int(self._context_at[row])
         if at not in self._documents:
             text, length = self._samples.value("context", row), self._samples.value("context_length", row)
-            self._documents[at] = Document(text, self._offsets(slice(at, at + length), text))
+            offsets = self._offsets(slice(at, at + length), text)
+            self._documents[at] = Document(text, offsets, self._setup.format_version)
         return self._documents[at]
 
     def _offsets(self, tokens: slice, text: str) -> Array:

@@ -117,5 +117,6 @@ def _fresh_offsets(source: WindowSource, index: int, room: int) -> list[Array]:
     context = source.samples.context(index)
     offsets = source.setup.encode_context(context).offsets
     length, context_at = np.array([len(offsets)]), np.array([0])
-    cuts = cut_contexts(length, np.array([room]), source.config, context_at, lambda _: Document(context, offsets))
+    document = Document(context, offsets, source.setup.format_version)
+    cuts = cut_contexts(length, np.array([room]), source.config, context_at, lambda _: document)
     return [offsets[first : first + size] for first, size in zip(cuts.first, cuts.size, strict=True)]

@@ -1,10 +1,11 @@
 """`windows.boundaries: sentences`: where a text may be cut, and the windows that follow from that.
 
-A compact output is cut each time it is opened, so a change here changes the windows of stored outputs.
+A compact output is cut each time it is opened, so each format version keeps the rule that it was written with.
 """
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -20,21 +21,41 @@ _SURE_ENDS = "。｡．！？\u061f\u06d4।॥\u0589\u037e።፧။។៕།"
 # What stays with its sentence: brackets, quotes, Markdown's emphasis, and the marks of writing direction.
 _CLOSERS = "\\)\\]\\}）］｝」』】》〉〕\"'”’»›＂*_\u200e\u200f"
 _CITATIONS = r"(?:\[[0-9]+\])*"
-# A match stops where the next sentence starts. One set of characters opens it, which `re` scans for fastest.
-# It is compiled when it is first used, since most runs cut by tokens.
-_SENTENCE_END = rf"""(?x)
-    [{_SPACED_ENDS}{_SURE_ENDS}\n\r\u2029] (?:
-        (?<=[{_SPACED_ENDS}]) [{_CLOSERS}“‘«‹]* (?:\s»)? {_CITATIONS} \s+  # with German and French quotes
-      | (?<=\n) [^\S\n]* \n \s*  # a blank line
-      | (?<=\r) [^\S\r\n]* \r (?!\n) \s*
-      | (?<=\u2029) \s*
-      | (?<=[{_SURE_ENDS}]) (?<!．(?=\d)) [{_SURE_ENDS}{_CLOSERS}]* {_CITATIONS} \s*
-      | (?<=[!?]) (?=[“‘「『《（]?{UNSPACED.pattern})
-    )"""
+# A token such as 。“ joins two sentences. If the two are too long together, this level cuts after that token.
+_JOINED_SENTENCES = 1
 
 
-def between_sentences(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
-    starts = [low, *map(re.Match.end, re.compile(_SENTENCE_END).finditer(text, low, high))]
+@cache
+def _sentence_end(doubts_full_stops: bool) -> re.Pattern[str]:
+    """A match stops where the next sentence starts. One set of characters opens it, which `re` scans for fastest."""
+    after_mark = rf"[{_CLOSERS}“‘«‹]* (?:\s»)? {_CITATIONS} \s+"  # with German and French quotes
+    return re.compile(
+        rf"""(?x)
+        [{_SPACED_ENDS}{_SURE_ENDS}\n\r\u2029] (?:
+            {_sure_full_stop(after_mark) if doubts_full_stops else f"(?<=[.]) {after_mark}"}
+          | (?<=[{_SPACED_ENDS.replace(".", "")}]) {after_mark}
+          | (?<=\n) [^\S\n]* \n \s*  # a blank line
+          | (?<=\r) [^\S\r\n]* \r (?!\n) \s*
+          | (?<=\u2029) \s*
+          | (?<=[{_SURE_ENDS}]) (?<!．(?=\d)) [{_SURE_ENDS}{_CLOSERS}]* {_CITATIONS} \s*
+          | (?<=[!?]) (?=[“‘「『《（]?{UNSPACED.pattern})
+        )"""
+    )
+
+
+def _sure_full_stop(after_mark: str) -> str:
+    """Match no full stop that may end an abbreviation. A missed end costs little, and a false one loses an answer."""
+    letters = list(map(chr, range(0x2000)))  # Latin, Greek, Cyrillic and Armenian lie below this
+    small = "".join(filter(str.islower, letters))
+    capital = "".join(filter(str.isupper, letters))
+    short_words = [r"\w", r"\w\w", rf"[{capital}]\w\w", rf"[{capital}]\w\w\w"]  # as v., al., Mrs. and Prof.
+    after_long_word = "".join(rf"(?<!\b{word}\.)" for word in short_words)
+    rest_of_clause_number = rf"[\d.]*\.\d*\s+[{capital}]"  # as in "4.2 Notice", which does begin a sentence
+    return rf"(?<=\.) {after_long_word} {after_mark} (?! [\s{small}] | [(\[]?\d(?!{rest_of_clause_number}) )"
+
+
+def between_sentences(text: str, low: int, high: int, doubts_full_stops: bool = True) -> Iterator[tuple[int, int]]:
+    starts = [low, *map(re.Match.end, _sentence_end(doubts_full_stops).finditer(text, low, high))]
     return ((start + len(text[start:following].rstrip()), following) for start, following in pairwise(starts))
 
 
@@ -44,13 +65,6 @@ def between_words(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
 
 def _between_characters(text: str, low: int, high: int) -> Iterator[tuple[int, int]]:
     return map(re.Match.span, re.compile(r"(?<=\S)\s*").finditer(text, low, high))
-
-
-# Each gives the characters at which one segment ends and the next begins. A segment that is too long for a window is
-# cut at the next level, and after these between any two tokens.
-_LEVELS = (between_sentences, between_sentences, between_words, _between_characters)
-# A token such as 。“ joins two sentences. If the two are too long together, this level cuts after that token.
-_JOINED_SENTENCES = 1
 
 
 class Segments(NamedTuple):
@@ -75,8 +89,12 @@ class Segments(NamedTuple):
 class Document:
     """A context, with the offsets of its tokens. All places that it takes and gives are numbers of tokens."""
 
-    def __init__(self, text: str, offsets: Array) -> None:
+    def __init__(self, text: str, offsets: Array, format_version: int) -> None:
         self._text, self._segments = text, dict[tuple[int, int], Segments]()
+        sentences = partial(between_sentences, doubts_full_stops=format_version > 5)
+        # Each gives the characters at which one segment ends and the next begins. A segment that is too long for a
+        # window is cut at the next level, and after these between any two tokens.
+        self._levels = (sentences, sentences, between_words, _between_characters)
         # Sorted, whatever the offsets: the earliest start from each token on, and the latest end up to it.
         self._starts = np.minimum.accumulate(offsets[::-1, 0])[::-1].copy()
         self._ends = np.maximum.accumulate(offsets[:, 1])
@@ -112,10 +130,10 @@ class Document:
 
     def segments(self, level: int, start: int, stop: int) -> Segments:
         """Of the whole text at level 0, and of a segment of the level above otherwise."""
-        if level == len(_LEVELS):
+        if level == len(self._levels):
             return Segments.of(np.arange(start, stop), np.arange(start, stop) + 1)
         if (level, start) not in self._segments:
-            found = _LEVELS[level](self._text, int(self._starts[start]), int(self._ends[stop - 1]))
+            found = self._levels[level](self._text, int(self._starts[start]), int(self._ends[stop - 1]))
             gaps = np.fromiter(chain.from_iterable(found), np.int32)
             stops, starts = self._starts.searchsorted(gaps[::2]), self._ends.searchsorted(gaps[1::2], "right")
             if level == _JOINED_SENTENCES:

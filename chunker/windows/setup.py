@@ -10,12 +10,16 @@ from chunker.encoding.tokenizer import Tokenizer
 from chunker.windows.targets import target_of
 from chunker.windows.targets.base import Target
 
+# Any change to a manifest, to a unit's files, or to the rules for sentences and ranks needs a new version.
+OUTPUT_VERSION = 6
+
 
 class Setup(NamedTuple):
     config: Config
     spec: TokenizerSpec
     tokenizer: Callable[[], Tokenizer]  # slow to load, and seldom needed
     labelled: bool
+    format_version: int = OUTPUT_VERSION  # the format whose rules cut and rank the windows
 
     @property
     def target(self) -> Target:

@@ -25,7 +25,11 @@ class WindowSource(ABC):
     """Windows in the order of their samples, perhaps with some that `labels` drops. `rows` are their numbers."""
 
     def __init__(self, setup: Setup, units: Iterable[Samples]) -> None:
-        self.config, self.spec, self.tokenizer, self.labelled = self.setup = setup
+        self.setup = setup
+        self.config = setup.config
+        self.spec = setup.spec
+        self.tokenizer = setup.tokenizer
+        self.labelled = setup.labelled
         self.samples, self.target = SampleIndex(list(units)), setup.target
         self.kept_schema = self.samples.units[0].kept_schema
 

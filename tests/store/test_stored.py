@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import chunker
-from chunker.store.manifest import OUTPUT_VERSION
+from chunker.windows.setup import OUTPUT_VERSION
 from tests.support import ROOT, decode_labels, read_jsonl
 
 CONTEXT = "The boat is in Oslo [ROW] and not at sea"

@@ -4,24 +4,27 @@ import numpy as np
 import pytest
 
 from chunker.windows.sentences import Document
+from chunker.windows.setup import OUTPUT_VERSION
 
 
 def by_characters(text):
     """A document in which each character is a token."""
-    return Document(text, np.arange(len(text), dtype=np.int32)[:, None] + np.array([0, 1], np.int32))
+    return Document(text, np.arange(len(text), dtype=np.int32)[:, None] + np.array([0, 1], np.int32), OUTPUT_VERSION)
 
 
 @pytest.mark.parametrize(
     "sentences",
     [
         "It left. |Did it? |Yes! |Well… |Maybe...  |Not?! |No",
-        'He said "Go." |(She went.) |*So.* |Then 3.14 and a.b.org stayed.',
-        "It left.[1] |It sank.[2][13] |[4] See 船开了。[5]|对",
+        'He said "Leave." |(She went.) |*Indeed.* |Then 3.14 and a.b.org stayed.',
+        "Prof. Watson saw No. 3 in Alder v. Birch. |Holm et al. [2011] paid approx. 30 euros etc. and left. |Yes",
+        "It is agreed. |4.2 Notice is given. |5. Rent is due. (3) days. |Привет. ещё\n\n|So.\n\n|2 more",
+        "It left.[1] |It sank.[2][13] |See 船开了。[5]|对",
         "A line\nand the next\r\nand a third",
         "Title\n\n|Text \r\n \t\r\n\r\n|More\u2029|An old\rMac\r\r|End",
-        "Dr. |Watson came.\n|Then left.",
-        "Er sagte: „Geh.“ |»Ja.« |Gut. |»Nein«",
-        "Il dit : « Va. » |Elle va.",
+        "Dr. Watson came.\n|Then left.",
+        "Er sagte: „Gehen.“ |»Genau.« |Prima. |»Nein«",
+        "Il dit : « Allez. » |Elle va.",
         "Паром ушёл. |Куда? |«В Берген!» |Да",
         "船开了。|“去哪里？”|卑尔根！！|真的吗?|“对!”真的!|圆周率是3.14。",
         "「出ました。」|本当ですか？|はい．|値は３．１４です｡|終",

@@ -34,16 +34,16 @@ def texts(context, room, stride, name=BERT):
 @pytest.mark.parametrize(
     ("context", "stride", "expected"),
     [
-        ("a b. c d. e f. g h. i j.", 0, ["a b. c d. e f.", "g h. i j."]),
-        ("a b. c d. e f. g h. i j.", 2, ["a b. c d. e f.", "g h. i j."]),
-        ("a b. c d. e f. g h. i j.", 5, ["a b. c d. e f.", "e f. g h. i j."]),
-        ("a b. c d. e f. g h. i j.", 6, ["a b. c d. e f.", "c d. e f. g h.", "e f. g h. i j."]),
-        # With "c d." the next sentence would not fit, so the window would have nothing new.
-        ("a b. c d. e f. g h i j k l.", 6, ["a b. c d. e f.", "e f. g h i j k l."]),
+        ("a b! c d! e f! g h! i j!", 0, ["a b! c d! e f!", "g h! i j!"]),
+        ("a b! c d! e f! g h! i j!", 2, ["a b! c d! e f!", "g h! i j!"]),
+        ("a b! c d! e f! g h! i j!", 5, ["a b! c d! e f!", "e f! g h! i j!"]),
+        ("a b! c d! e f! g h! i j!", 6, ["a b! c d! e f!", "c d! e f! g h!", "e f! g h! i j!"]),
+        # With "c d!" the next sentence would not fit, so the window would have nothing new.
+        ("a b! c d! e f! g h i j k l!", 6, ["a b! c d! e f!", "e f! g h i j k l!"]),
         (
-            "a. b c d e f g h i j k l m n o p q r s. t. u.",
+            "a! b c d e f g h i j k l m n o p q r s! t! u!",
             2,
-            ["a.", "b c d e f g h i j k", "j k l m n o p q r", "q r s. t. u."],
+            ["a!", "b c d e f g h i j k", "j k l m n o p q r", "q r s! t! u!"],
         ),
         ("a b c d e f g h unaffable i", 1, ["a b c d e f g h", "h unaffable i"]),
         ("a " + "-" * 16 + " b", 2, ["a", "-" * 10, "-" * 8 + " b"]),
@@ -96,14 +96,14 @@ def test_the_cuts_of_real_text_stay_as_they_are():
         ("The deck carries", "ve can be heard."),
         ("The drive wheel ", "t from the quay."),
         ("Power comes from", "n once a minute."),
-        ("Weather sets the", "o on channel 12."),
-        ("A flashing amber", " was taken down."),
-        ("Fares are collec", "th ramps raised."),
+        ("Weather sets the", "mast warns them."),
+        ("Other boats must", "llected on deck."),
+        ("Every such event", "th ramps raised."),
     ]
 
 
 def test_a_sentence_that_tokens_would_cut_keeps_its_answer(either):
-    context = "a b c d e f. g h i j k l m n. o p."
+    context = "a b c d e f! g h i j k l m n! o p!"
     rows = [row(context, ("g h i j k l m n", 13))]
     assert either.run(rows, windows={"stride": 2})["lost_answers"] == 1
     assert either.run(windows=SENTENCES)["lost_answers"] == 0
@@ -119,7 +119,7 @@ def test_null_means_tokens(project):
 
 
 def test_new_boundaries_rewrite_no_compact_shard(project):
-    project.run([row("a b c d e f. g h i j k l m n. o p.")], output={"layout": "compact"})
+    project.run([row("a b c d e f! g h i j k l m n! o p!")], output={"layout": "compact"})
     summary = project.run(windows=SENTENCES | {"top_k": 1})
     assert (summary["built_units"], summary["windows"], summary["outranked_windows"]) == (0, 1, 2)
 
@@ -147,3 +147,13 @@ def test_max_windows_warns_only_if_text_is_left_unread(either):
     either.run([row("The ferry left.\n\n"), row("The ferry left. " * 9)])
     with pytest.warns(chunker.ChunkerWarning, match="so in 1 sample of"):
         chunker.predict(either.output, lambda batch: (batch["input_ids"],) * 2)
+
+
+@pytest.mark.parametrize("answer", ["Alder v. Birch", "Holm et al. [2011]", "Dr. Watson", "No. 3", "Prof. Holm"])
+def test_a_full_stop_inside_an_answer_loses_it_at_no_position(project, answer):
+    rows = []
+    for position in range(60):
+        before = "The ferry left. " + "far " * position + "and so we turn to "
+        context = before + answer + " which was heard" + " again" * 40 + ". The ferry came back."
+        rows.append(row(context, (answer, len(before))))
+    assert project.run(rows, windows=SENTENCES | {"max_length": 64, "stride": 16})["lost_answers"] == 0

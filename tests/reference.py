@@ -109,7 +109,9 @@ def chat_parts(name, question, context, windows):
 
 def with_reply(name, window, text, limit):
     """A chat window, from its prompt."""
-    reply = [*target_ids(name, text, limit - 1), plain_tokenizer(name).token_to_id("<|im_end|>")]
+    reply = target_ids(name, text, limit)
+    if len(reply) < limit:
+        reply = [*reply, plain_tokenizer(name).token_to_id("<|im_end|>")]
     after = {"input_ids": reply, "offset_mapping": [None] * len(reply), "length": len(reply)}
     after |= {name: [0] * len(reply) for name in ("token_type_ids", "global_attention_mask") if name in window}
     return {name: window[name] + more for name, more in after.items()} | {

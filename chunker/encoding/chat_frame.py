@@ -41,7 +41,9 @@ def with_chat_frame(spec: TokenizerSpec, backend: Backend, config: Config) -> To
     if sorted(_TEXTS.findall(prompt)) != ["context", "question"]:
         raise unfit("does not show a user's message once and unchanged")
     end_ids = _learn_turns(template, spec, backend, config)
-    spec = spec.model_copy(update={"template": tuple(_slots(prompt, backend)), "message": message, "end_ids": end_ids})
+    prefix, prefix_tokens = _answer_prefix(template, backend)
+    frame = {"template": tuple(_slots(prompt, backend)), "message": message, "end_ids": end_ids}
+    spec = spec.model_copy(update=frame | {"answer_prefix": prefix, "answer_prefix_tokens": prefix_tokens})
     if config.windows.template:
         _warn_if_parts_join_otherwise(template, spec, backend, config)
     return spec
@@ -64,6 +66,26 @@ def _learn_turns(template: ChatTemplate, spec: TokenizerSpec, backend: Backend, 
     of_other_turns = [each for each in _markers_in(spec.chat_template or "", markers) if each.startswith(("<", "["))]
     backend.make_special([*_markers_in(prompt + before + after, markers), *of_other_turns])
     return _end_of_turn(after, _TEXTS.split(prompt)[-1], markers) or _end_of_text(after, spec, backend)
+
+
+def _answer_prefix(template: ChatTemplate, backend: Backend) -> tuple[str, int]:
+    """Find what to tokenize in front of an answer, and how many tokens to drop from that.
+
+    A template may put a space before the answer, as in `[/INST] at noon`. A tokenizer may put one before every text,
+    although the template has none; a line break in front takes that space on itself.
+    """
+    asking = conversation(None, _STAND_INS["question"])
+    prompt = template.render(asking)
+    answered = template.render([*asking, {"role": "assistant", "content": _STAND_INS["answer"]}])
+    before = answered.partition(_STAND_INS["answer"])[0]
+    gap = before[len(prompt) :] if before.startswith(prompt) and before[len(prompt) :].isspace() else ""
+    asked = backend.encode_with_specials(prompt)
+    whole = backend.encode_with_specials(f"{prompt}{gap}a")
+    for dropped, kept in (("", ""), ("", gap), ("\n", gap)):
+        tokens = len(backend.encode(dropped)[0])
+        if asked + backend.encode(f"{dropped}{kept}a")[0][tokens:] == whole:
+            return dropped + kept, tokens
+    return "", 0
 
 
 def _message(config: Config, backend: Backend) -> tuple[str, ...]:

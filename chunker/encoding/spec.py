@@ -51,6 +51,8 @@ class TokenizerSpec(BaseModel, frozen=True):
     # Only of chat windows:
     message: tuple[str, ...] = ()  # the user's: words, "question" or "context", words, the other, and words
     end_ids: tuple[int, ...] = ()  # what ends the assistant's turn
+    answer_prefix: str = ""  # tokenized in front of an answer, so that it starts as it does in a whole conversation
+    answer_prefix_tokens: int = 0  # how many of the first tokens of that are no part of the answer
 
     @property
     def slots(self) -> tuple[Slot, ...]:

@@ -69,6 +69,13 @@ class ChatRule(TextRule):
         super().__init__(output)
         self._before, self._after = [], list(output.manifest.tokenizer.end_ids)
 
+    def target(self, text: str) -> list[int]:
+        if self._output.manifest.format_version <= 5:  # which ended the turn also after a cut answer
+            return super().target(text)
+        spec, limit = self._output.manifest.tokenizer, self._output.config.max_target_tokens or 0
+        ids = self._output.tokenizer.backend.encode(spec.answer_prefix + text)[0][spec.answer_prefix_tokens :]
+        return ids + self._after if len(ids + self._after) <= limit else ids[:limit]
+
     def stored(self, table: pa.Table) -> list[list[Any]]:
         rows = zip(table["labels"], table["prompt_length"].to_pylist(), strict=True)
         return [[labels.values[prompt:].to_pylist() for labels, prompt in rows]]

@@ -4,10 +4,12 @@ import json
 import shutil
 
 import pytest
+import tokenizers
 
 import chunker
 from tests.chat import CHAT, CHATML, TURNS, text_of
-from tests.support import BERT, GPT2, ROBERTA, SMOLLM, row, tokenizer_folder
+from tests.reference import plain_tokenizer
+from tests.support import BERT, FERRY, GPT2, ROBERTA, SMOLLM, row, tokenizer_folder
 
 
 @pytest.fixture
@@ -136,3 +138,51 @@ def test_there_is_one_bos_though_both_the_tokenizer_and_the_template_add_it(chat
     text = window_with(chat, "{{ bos_token }}{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}")
     assert text.startswith("<s>Quote.</s>Passage")
     assert text.endswith("NO ANSWER</s>Oslo</s>")
+
+
+def with_spaces_as_marks(folder, prepend):
+    """A SentencePiece-like tokenizer, which puts its mark for a space before no text, the first, or every one."""
+    pieces = ["<unk>", "</s>", "\n", "▁", "at", "▁at", "▁noon", "NO", "▁NO", "▁ANSWER", "a", "▁a"]
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.Unigram([(piece, -1.0) for piece in pieces], 0))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(prepend_scheme=prepend)
+    tokenizer.add_special_tokens(["<unk>", "</s>", "[/INST]"])
+    (folder / "marks").mkdir()
+    tokenizer.save(str(folder / "marks/tokenizer.json"))
+    return folder / "marks"
+
+
+@pytest.mark.filterwarnings("ignore:.*unknown token")
+@pytest.mark.parametrize(
+    ("prepend", "prompt_end", "gap", "first_tokens"),
+    [
+        (None, "[/INST]", " ", ["Ġat", "ĠNO"]),
+        (None, "[/INST]", "", ["at", "NO"]),
+        ("never", "[/INST]", " ", ["▁at", "▁NO"]),
+        ("first", "[/INST]", " ", ["▁at", "▁NO"]),
+        ("always", "[/INST]", " ", ["▁at", "▁NO"]),
+        ("first", "[/INST]\n", "", ["at", "NO"]),
+    ],
+)
+def test_an_answer_starts_with_the_token_that_it_has_in_the_whole_conversation(
+    either, prepend, prompt_end, gap, first_tokens
+):
+    name = with_spaces_as_marks(either.folder, prepend) if prepend else SMOLLM
+    end = "</s>" if prepend else "<|im_end|>"
+    turn = f"{{{{ m.content + {prompt_end!r} if m.role == 'user' else {gap!r} + m.content + {end!r} }}}}"
+    either.write("own.jinja", f"{{% for m in messages %}}{turn}{{% endfor %}}")
+    settings = {"tokenizer": {"chat_template": "own.jinja"}, "windows": {"max_length": 400}}
+    either.run([row(FERRY, ("at noon", 22)), row(FERRY)], name, labels={"target": "chat"}, **settings)
+    starts = [window["labels"][window["prompt_length"]] for window in chunker.open(either.output)]
+    assert list(map(plain_tokenizer(str(name)).id_to_token, starts)) == first_tokens
+    assert either.invoke_json("verify", "out")["ok"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "label"),
+    [(4, "The ferry left Berg"), (5, "The ferry left Bergen"), (6, "The ferry left Bergen<|im_end|>")],
+)
+def test_a_cut_answer_does_not_end_its_turn(either, limit, label):
+    either.configure([row(FERRY, ("The ferry left Bergen", 0))], **CHAT)
+    either.run(windows={"max_length": 200}, labels={"max_target_tokens": limit, "no_answer_text": "none"})
+    assert text_of(chunker.open(either.output)[0]["labels"]) == label
+    assert either.invoke_json("verify", "out")["ok"]

@@ -24,7 +24,9 @@ class ChatTarget(TextTarget):
         from chunker.encoding.chat_frame import with_chat_frame  # only chat pays for importing Jinja
 
         spec = with_chat_frame(spec, backend, self.config)
-        if (needed := len(backend.encode(self.config.no_answer_text)[0]) + len(spec.end_ids)) > self.answer_room:
+        no_answer, _ = backend.encode(spec.answer_prefix + self.config.no_answer_text)
+        needed = len(no_answer) - spec.answer_prefix_tokens + len(spec.end_ids)
+        if needed > self.answer_room:
             raise ConfigError(
                 f"labels.max_target_tokens is {self.answer_room}, but {quote(self.config.no_answer_text)} and the end "
                 f"of its turn take {needed} tokens; raise it, or shorten labels.no_answer_text"
@@ -34,6 +36,10 @@ class ChatTarget(TextTarget):
     def _specials(self, spec: TokenizerSpec, backend: Backend) -> tuple[list[int], list[int]]:
         return [], list(spec.end_ids)
 
+    def _cut(self, ids: list[int], end_ids: list[int], limit: int) -> list[int]:
+        """Leave the turn open, or a model would learn to stop in the middle of a clause."""
+        return ids[:limit]
+
     def values(self, windows: WindowsToLabel, spec: TokenizerSpec) -> dict[str, Any]:
         answers, length = Ragged.of(windows.targets()), windows.columns["length"]
         labels = np.full(length.sum(), IGNORED_LABEL, np.int32)
@@ -41,4 +47,4 @@ class ChatTarget(TextTarget):
         return {"labels": Ragged(labels, length)}
 
     def describe(self, window: dict[str, Any], offsets: Array, tokenizer: Callable[[], Tokenizer]) -> dict[str, Any]:
-        return {"text": tokenizer().target_text(window["labels"][window["prompt_length"] :])}
+        return {"text": tokenizer().target_text(window["labels"][window["prompt_length"] :]).lstrip()}

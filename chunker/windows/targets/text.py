@@ -25,7 +25,8 @@ class TextTarget(Target):
         return self._with_no_answer(super().complete(spec, backend), backend)
 
     def _with_no_answer(self, spec: TokenizerSpec, backend: Backend) -> TokenizerSpec:
-        (no_answer,), _ = self._framed([backend.encode(self.config.no_answer_text)[0]], spec, backend)
+        ids, _ = backend.encode(spec.answer_prefix + self.config.no_answer_text)
+        (no_answer,), _ = self._framed([ids], spec, backend)
         return spec.model_copy(update={"no_answer_ids": tuple(no_answer)})
 
     def to_encode(self, texts: list[bytes]) -> list[bytes]:
@@ -38,7 +39,7 @@ class TextTarget(Target):
     def encode(self, answers: list[str], tokenizer: Tokenizer) -> TargetTokens:
         distinct: dict[str, int] = {}
         number = np.array([distinct.setdefault(text.strip(), len(distinct)) for text in answers], np.int64)
-        tokens = tokenizer.encode(list(distinct))
+        tokens = tokenizer.encode([tokenizer.spec.answer_prefix + text for text in distinct])
         targets, cut = self._framed(
             Ragged(tokens.ids, np.diff(tokens.bounds)).tolist(), tokenizer.spec, tokenizer.backend
         )
@@ -58,9 +59,15 @@ class TextTarget(Target):
             raise ConfigError(
                 f"labels.max_target_tokens: it counts the special tokens too, so raise it above {specials}"
             )
-        room = limit and limit - specials
-        cut = np.array([room is not None and len(ids) > room for ids in texts], bool)
-        return [[*before, *ids[:room], *after] for ids in texts], cut
+        framed = [[*before, *ids[spec.answer_prefix_tokens :], *after] for ids in texts]
+        cut = np.array([limit is not None and len(ids) > limit for ids in framed], bool)
+        for at in np.flatnonzero(cut).tolist():
+            framed[at] = self._cut(framed[at][: len(framed[at]) - len(after)], after, limit or 0)
+        return framed, cut
+
+    def _cut(self, ids: list[int], end_ids: list[int], limit: int) -> list[int]:
+        """Truncate as the tokenizer does."""
+        return [*ids[: limit - len(end_ids)], *end_ids]
 
     def values(self, windows: WindowsToLabel, spec: TokenizerSpec) -> dict[str, Any]:
         return {"labels": Ragged.of(windows.targets())}

@@ -12,13 +12,19 @@ from chunker.arrays import Array, bounds_of
 from chunker.inputs.answers import GivenAnswer
 
 NEAR = 16
-_INSIDE_ASCII_WORD = re.compile("[A-Za-z0-9]{2}")
+_WORDS_OF_A_PHRASE = 3  # so many do not fit a place by chance
 _MISCOUNTS = {"utf16": "offset in UTF-16 units", "bytes": "offset in UTF-8 bytes", "crlf": "offset with CRLF as one"}
 _ONLY_OCCURRENCE = "only occurrence"
 # From each of these code points on, a character counts one more.
 _WIDER_FROM = {"utf16": [0x10000], "utf16_crlf": [0x10000], "bytes": [0x80, 0x800, 0x10000], "crlf": []}
 _INSIDE_NUMBER = re.compile(r"(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)")
-_INSIDE_LETTERS_OR_DIGITS = re.compile(r"(?<=[A-Za-z])[A-Za-z]|(?<=\d)\d")
+_INSIDE_LETTERS = re.compile(r"(?<=[A-Za-z])[A-Za-z]")
+_INSIDE_DIGITS = re.compile(r"(?<=\d)\d")
+_DIGITS_AND_MARKS = re.compile(r"\d+(?:[.,]\d+)*")
+_ONE_NUMBER = re.compile(
+    r"\d{1,3},\d+|\d+,\d\d?|\d{1,3}(,\d{2,3})*,\d{3}|.*\..*"
+)  # as against a list, such as 12,15,19
+_LONGEST_NUMBER = 40
 _ROUND_AN_ANSWER, _ALIKE = ".,;:!?。\"'“”„«»", ("'’", "-‐‑–—")
 _SHORTEST_STEM = 4
 _SPACING = re.compile(r"\\[nrt]|\s")  # Label Studio writes a line break as a backslash and an n
@@ -115,7 +121,9 @@ def place(answer: GivenAnswer, context: Context, unit: str, repair: bool) -> Pla
         if len(starts) == 1:
             return PlacedAnswer(given, offset, starts[0], starts[0] + len(text), method)
     cause = "ambiguous: it occurs more than once" if starts else "not in the context"
-    return PlacedAnswer(given, offset, note="only part of a word" if not starts and text in context.text else cause)
+    if not starts and text in context.text:
+        cause = "only part of a word or a number"
+    return PlacedAnswer(given, offset, note=cause)
 
 
 def place_text_target(answer: GivenAnswer, context: Context, unit: str, repair: bool) -> list[PlacedAnswer]:
@@ -158,45 +166,57 @@ def _repairs(
     for unit, method in _MISCOUNTS.items() if miscounted is not None else ():
         prefixes = context.starts(miscounted or 0, unit)
         starts = (at for prefix in prefixes for at in (range(lead + 1) if prefix == 0 else [prefix + lead]))
-        yield method, [at for at in starts if context.text.startswith(text, at)]
+        found = (at for at in starts if context.text.startswith(text, at))
+        yield method, [at for at in found if not _cuts_number(context.text, at, at + len(text))]
     if start is not None:
         meant = start + lead
-        near = [at for at in range(max(meant - NEAR, 0), meant + NEAR + 1) if context.text.startswith(text, at)]
+        near = list(_occurrences(context.text, text, max(meant - NEAR, 0), meant + NEAR + len(text)))
         gap = min((abs(at - meant) for at in near), default=0)
         yield "nearest occurrence", [at for at in near if abs(at - meant) == gap]
-    yield _ONLY_OCCURRENCE, list(islice(_occurrences(context.text, text), 2))
+    yield _ONLY_OCCURRENCE, list(islice(_occurrences(context.text, text, 0, len(context.text)), 2))
 
 
-def _occurrences(context: str, text: str) -> Iterator[int]:
-    """One word must not lie inside another, as "no" does in "north"."""
-    is_word = len(text.split()) == 1
-    at = context.find(text)
+def _occurrences(context: str, text: str, low: int, high: int) -> Iterator[int]:
+    """Leave out those that cut a number, and those of a short text that cut a word, as "no" does in "north"."""
+    is_phrase = len(text.split()) >= _WORDS_OF_A_PHRASE
+    at = context.find(text, low, high)
     while at >= 0:
-        if not (is_word and any(edge and _INSIDE_ASCII_WORD.match(context, edge - 1) for edge in (at, at + len(text)))):
+        end = at + len(text)
+        cuts_word = is_inside_word(context, at) or is_inside_word(context, end)
+        if not cuts_word or (is_phrase and not _cuts_number(context, at, end)):
             yield at
-        at = context.find(text, at + 1)
+        at = context.find(text, at + 1, high)
+
+
+def _cuts_number(context: str, start: int, end: int) -> bool:
+    return _is_inside_number(context, start) or _is_inside_number(context, end)
+
+
+def _is_inside_number(context: str, at: int) -> bool:
+    """Tell whether a place is inside 2030, 2.5 or 1,500,000. Between the items of 12,15,19 it is not."""
+    if not _INSIDE_NUMBER.match(context, at):
+        return _INSIDE_DIGITS.match(context, at) is not None
+    nearby = _DIGITS_AND_MARKS.finditer(context, max(at - _LONGEST_NUMBER, 0), at + _LONGEST_NUMBER)
+    return any(each.start() < at < each.end() and _ONE_NUMBER.fullmatch(each[0]) for each in nearby)
 
 
 def mentions(context: str, text: str) -> list[tuple[int, int]]:
     """Where the context has these words, in any case and spacing, and with or without punctuation round them.
 
-    One word counts as part of another only where it nowhere stands alone, as in "5kg", "12,15,19" or "Бергене".
+    Parts of words count only if it nowhere stands alone, as in "5kg", "12,15,19" or "Бергене".
     """
     bare = text.strip().strip(_ROUND_AN_ANSWER).strip()
-    of_one_word = []
+    in_words: list[tuple[int, int]] = []
     for words in filter(None, dict.fromkeys([text.strip(), bare])):
-        spans = _spans_like(context, words)
-        if len(words.split()) == 1:
-            of_one_word.append(spans)
-            spans = [span for span in spans if not any(is_inside_word(context, at) for at in span)]
-        if spans:
-            return spans
-    if len(bare) >= _SHORTEST_STEM or not bare.isalpha():
-        for spans in of_one_word:
-            parts = [span for span in spans if not any(_INSIDE_LETTERS_OR_DIGITS.match(context, at) for at in span)]
-            if parts:
-                return parts
-    return []
+        spans = [span for span in _spans_like(context, words) if not _cuts_number(context, *span)]
+        if whole := [span for span in spans if not any(is_inside_word(context, at) for at in span)]:
+            return whole
+        in_words = in_words or spans
+    if len(bare.split()) >= _WORDS_OF_A_PHRASE:
+        return in_words
+    if len(bare) < _SHORTEST_STEM and bare.isalpha():
+        return []
+    return [span for span in in_words if not any(_INSIDE_LETTERS.match(context, at) for at in span)]
 
 
 def _spans_like(context: str, text: str) -> list[tuple[int, int]]:

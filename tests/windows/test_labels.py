@@ -90,6 +90,29 @@ def test_an_answer_is_dropped_and_listed_if_the_row_keeps_another(project):
     assert labels(project.windows()) == [(0, 6, 6)]
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
+@pytest.mark.parametrize("target", ["span", "text"])
+@pytest.mark.parametrize(
+    ("context", "answer", "start"),
+    [
+        ("Signed in 2030 by both, with notice of 30 days.", ("30", 20), 39),
+        ("It takes 130 days, or else, with notice, 30 days.", ("30 days", 12), 41),
+        ("The northern pier has, so far as we know, no crane.", ("no", 6), 42),
+        ("The northern pier.", ("no", 6), None),
+        ("It grew by 2.5 percent.", ("5", 12), None),
+        ("It grew by 2,5 percent.", ("5", None), None),
+        ("The fee is $1,500,000 a year.", ("500", 13), None),
+        ("The fee is $1,500,000 a year.", ("500,000 a year", 13), None),
+        ("éé in 2030", ("30", 10), None),  # as bytes, the offset would fit
+        ("It was the ferry to Bergen.", ("he ferry to Bergen", 6), 8),
+    ],
+)
+def test_no_repair_ends_up_inside_a_word_or_a_number(project, target, context, answer, start):
+    settings = {"input": {"on_bad_row": "skip"}, "labels": {"target": target}, "windows": {"max_length": 64}}
+    project.run([row(context, answer), row(BOAT, ("Oslo", 15))], **settings)
+    assert project.invoke_json("show", "out", "--index=0")["answers"][0]["start"] == start
+
+
 def test_reject_repairs_nothing(project):
     with pytest.raises(chunker.DataError, match="not at its offset"):
         project.run([row(BOAT, ("Oslo", 16))], labels={"misaligned": "reject"})

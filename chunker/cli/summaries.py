@@ -43,6 +43,11 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
         unasked = f"; {facts['unasked_documents']:,} more that no question names" if facts["unasked_documents"] else ""
         unknown = f", of which {facts['unknown_tokens']:,} unknown" if facts["unknown_tokens"] else ""
         yield "documents", f"{facts['documents']:,}, with {count(facts['document_tokens'], 'token')}{unknown}{unasked}"
+    for encoding in dict.fromkeys(facts["encodings"].values()):
+        names = [name for name, own in facts["encodings"].items() if own == encoding]
+        yield "encoding", f"{encoding} in {listing(names)}"
+    if skipped := facts["skipped_lines"]:
+        yield "left out", f"as headings or comments: {listing(skipped)}"
     if facts["cut_questions"]:
         yield "questions", f"{facts['cut_questions']:,} cut to max_question_tokens"
     dropped = f"; {facts['dropped_windows']:,} more dropped" if facts["dropped_windows"] else ""

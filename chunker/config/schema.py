@@ -1,5 +1,6 @@
 """Every config key, with its type and default."""
 
+import codecs
 import json
 import os
 import re
@@ -98,6 +99,7 @@ class Input(Section):
     offset_unit: OffsetUnit = "characters"
     no_answer: Names = []
     csv: Csv = Csv()
+    encoding: Name | None = None
     seed: Seed = 0
 
     @property
@@ -125,6 +127,15 @@ class Input(Section):
         if any("*" in path.split(".") for path in paths):
             raise ValueError("a path here has no *; for a list in the items of another, name both, as in [a, a.b]")
         return list(dict.fromkeys(paths))
+
+    @field_validator("encoding")
+    @classmethod
+    def _encoding_is_known(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")  # which also refuses codecs that are not for text, such as hex
+        except (LookupError, ValueError):
+            raise ValueError(f"{name!r} is no encoding; name one such as utf-8, windows-1252 or utf-16") from None
+        return name and codecs.lookup(name).name
 
     @field_validator("keep")
     @classmethod

@@ -113,6 +113,8 @@ def write_config(data: str, documents: str | None, tokenizer: str | None, config
         link = guess.columns.get("document_id")
         pairing = f"Questions name their document in {link}" if link else "Every question is asked of every document"
         labels += f". {pairing}"
+    if guess.skipped_lines:
+        labels += f".\nLeft out, as headings or comments: {listing(guess.skipped_lines)}"
     file_name, folder = shlex.quote(str(config)), shlex.quote(str(config.parent / output))
     steps = f"chunker check {file_name}, then chunker run {file_name}, which writes {folder}"
     if not all(guess.columns.values()):
@@ -152,7 +154,8 @@ def _guess(pattern: str, documents: str | None, takes_free_answers: bool) -> tup
 
 
 def _guess_from(files: list[InputFile], settings: Input, guess: Guess) -> dict[str, Any]:
-    records, csv, _ = peek([file for file in files if not file.holds_documents], settings)
+    records, csv, _, notes = peek([file for file in files if not file.holds_documents], settings)
+    guess.skipped_lines = [line for each in notes.values() for line in each.skipped_lines]
     guess.options, of_documents = {} if csv == Csv() else {"csv": csv.model_dump(exclude_defaults=True)}, {}
     question = roles.find_question(records, guess)
     if documents := [file for file in files if file.holds_documents]:

@@ -15,6 +15,7 @@ class Guess:
     seconds: dict[str, list[dict[str, str]]] = field(default_factory=dict)  # by key, other settings that would fit
     warnings: list[str] = field(default_factory=list)
     contexts: list[str] = field(default_factory=list)  # some of their texts
+    skipped_lines: list[str] = field(default_factory=list)  # of a list of questions
     takes_free_answers: bool = False  # whether the target needs no answer to lie in its context
 
     @property

@@ -11,7 +11,7 @@ from chunker.guessing.roles import context_columns, id_column
 from chunker.guessing.text_columns import columns_of
 from chunker.inputs.answers import as_text
 from chunker.inputs.fields import Record, lookup
-from chunker.inputs.files import InputFile
+from chunker.inputs.files import FileNotes, InputFile
 from chunker.inputs.names import last_name
 from chunker.inputs.parts import Part, read_records
 
@@ -27,6 +27,7 @@ class Peek(NamedTuple):
     records: list[Record]
     csv: Csv
     faults: int
+    notes: dict[str, FileNotes]  # by file name
 
 
 def peek(files: list[InputFile], settings: Input) -> Peek:
@@ -48,13 +49,16 @@ def peek(files: list[InputFile], settings: Input) -> Peek:
     return best
 
 
-def _records(files: list[InputFile], settings: Input) -> Iterator[Record | str]:
-    return (record for file in files for _, record in read_records(Part(0, file, file.size), settings, None))
+def _records(files: list[InputFile], settings: Input, notes: dict[str, FileNotes]) -> Iterator[Record | str]:
+    for file in files:
+        notes[file.name] = FileNotes()
+        yield from (record for _, record in read_records(Part(0, file, file.size), settings, None, notes[file.name]))
 
 
 def _peek(files: list[InputFile], settings: Input) -> Peek:
     records, faults, characters = [], 0, 0
-    for record in _records(files, settings):
+    notes: dict[str, FileNotes] = {}
+    for record in _records(files, settings, notes):
         if isinstance(record, str):
             faults += 1
         else:
@@ -64,7 +68,8 @@ def _peek(files: list[InputFile], settings: Input) -> Peek:
             break
     spread = range(0, len(records), -(-len(records) // _TRIED_RECORDS) or 1)
     telling = (at for at, record in enumerate(records) if _TELLS_THE_UNIT.search(repr(record)))
-    return Peek([records[at] for at in sorted({*spread, *islice(telling, _TRIED_RECORDS // 4)})], settings.csv, faults)
+    tried = sorted({*spread, *islice(telling, _TRIED_RECORDS // 4)})
+    return Peek([records[at] for at in tried], settings.csv, faults, notes)
 
 
 def join_documents(
@@ -80,7 +85,7 @@ def join_documents(
     cells = {column: [_id(question, column) for question in questions] for column in columns_of(questions)}
     wanted = {cell for values in cells.values() for cell in values if cell}
     texts: dict[str, dict[str | None, str]] = {column: {} for column in ids}
-    for record in _records(files, settings):
+    for record in _records(files, settings, {}):
         for column in ids if isinstance(record, dict) else ():
             if (id := _id(record, column)) in wanted:
                 texts[column][id] = lookup(record, text)

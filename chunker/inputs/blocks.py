@@ -16,7 +16,7 @@ from chunker.inputs.adapters.exploding import ListWatcher
 from chunker.inputs.answers import without_other_keys
 from chunker.inputs.columns import FoundColumns, SchemaScanner, required_columns
 from chunker.inputs.fields import Record, lookup
-from chunker.inputs.files import MAX_ROW_BYTES
+from chunker.inputs.files import MAX_ROW_BYTES, FileNotes
 from chunker.inputs.formats.json_files import json_problem
 from chunker.inputs.kept import kept_array
 from chunker.inputs.parts import Part, declared_schema, read_records
@@ -67,6 +67,7 @@ class BlockReader:
     roles: Roles
     seen: set[bytes]
     found: FoundColumns = field(default_factory=FoundColumns)
+    notes: dict[int, FileNotes] = field(default_factory=dict)  # by the file's position, if there is any to tell
     _rows: list[tuple[Any, ...]] = field(default_factory=list)
     _bytes: int = 0
     _last_text: tuple[str | None, bytes, int] = (None, _NO_DIGEST, 0)
@@ -78,7 +79,8 @@ class BlockReader:
             required -= set(self.roles.answers)
             looking = True
             lists = ListWatcher(list(self.roles.explode), self.roles.named, [*self.roles.answers, *self.roles.starts])
-            records = read_records(part, self.settings, self.roles)
+            notes = FileNotes()
+            records = read_records(part, self.settings, self.roles, notes)
             if lists.is_needed:
                 records = ((line, row) for line, record in records for row in lists.rows(record))
             for line, record in records:
@@ -92,6 +94,8 @@ class BlockReader:
                 yield self._block(part, scanner)
             scanner.found.doubts = lists.doubts
             self.found.add(scanner.found, part.file)
+            if notes != FileNotes():
+                self.notes[part.input] = notes
         if self._rows:
             yield self._block(part, scanner)
 

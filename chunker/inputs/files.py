@@ -5,7 +5,8 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePath
 from typing import BinaryIO, Literal, cast
 from urllib.parse import unquote
@@ -14,8 +15,10 @@ import pyarrow as pa
 
 from chunker.config.schema import Format
 from chunker.errors import DataError
+from chunker.inputs.encodings import UTF_8, encoding_of
 
 MAX_ROW_BYTES = 64 << 20
+_CHUNK_BYTES = 4 << 20  # by which an encoding is told
 
 FORMATS: dict[str, Format | Literal["text"]] = {
     ".jsonl": "jsonl",
@@ -40,6 +43,14 @@ def uncompressed_name(path: PurePath) -> PurePath:
     """pandas' own examples call a file `df.parquet.gzip` for the codec inside it."""
     names_codec = path.stem.lower().endswith(".parquet") and path.suffix.lower() in _PARQUET_CODECS
     return path.with_suffix("") if names_codec or path.suffix.lower() in COMPRESSIONS else path
+
+
+@dataclass
+class FileNotes:
+    """What reading a text file found out that its user should be told."""
+
+    encoding: str = UTF_8
+    skipped_lines: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -100,13 +111,26 @@ class InputFile:
             return io.BufferedReader(cast(io.RawIOBase, gzip.open(self.path)), 1 << 20)
         return io.BufferedReader(pa.input_stream(self.path.open("rb"), self.compression), 1 << 20)
 
+    def open_text(self, encoding: str | None, notes: FileNotes, newline: str | None = None) -> io.TextIOWrapper:
+        """Open it in this encoding, or else in the one that it was saved in, and skip a byte order mark."""
+        with self.open() as stream:
+            notes.encoding = encoding or encoding_of(iter(partial(stream.read, _CHUNK_BYTES), b""))
+        return io.TextIOWrapper(
+            self.open(), "utf-8-sig" if notes.encoding == UTF_8 else notes.encoding, newline=newline
+        )
+
     @contextmanager
     def named_errors(self, remedy: str = _REMEDY) -> Iterator[None]:
         """Turn whatever the libraries say about a damaged file into a message that names it."""
         try:
             yield
         except UnicodeError as error:
-            raise DataError(f"{self} is not UTF-8 ({error}). Save it again as UTF-8.") from None
+            if self.format not in ("text", "csv", "tsv"):
+                raise DataError(f"{self} is not UTF-8 ({error}). Save it again as UTF-8.") from None
+            raise DataError(
+                f"{self} is damaged, or its encoding is unclear ({error}). Save it again as UTF-8, or name its "
+                "encoding in input.encoding."
+            ) from None
         except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
             if isinstance(error, MemoryError) or getattr(error, "filename", None):
                 raise

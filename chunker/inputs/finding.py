@@ -36,8 +36,16 @@ def find_files(settings: Input, output: Path | None = None) -> list[InputFile]:
     files = questions.find(settings.path) if settings.path else []
     if settings.documents:
         documents = _Finder("input.documents.path", "auto", True, output, holds_documents=True)
-        files += documents.find(settings.documents.path)
+        files += _without_questions(documents.find(settings.documents.path), files)
     return files
+
+
+def _without_questions(documents: list[InputFile], questions: list[InputFile]) -> list[InputFile]:
+    """Leave out the files of questions that lie among the documents. One table may hold both, though."""
+    names = {file.path.name for file in questions}
+    places = {file.path.resolve() for file in questions}
+    others = [file for file in documents if file.path.name not in names or file.path.resolve() not in places]
+    return others or [file for file in documents if file.format != "text"]
 
 
 class _Found(NamedTuple):

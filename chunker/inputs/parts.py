@@ -1,6 +1,5 @@
 """Any input as parts that can be read apart from each other, and any part as records."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,8 +8,8 @@ import pyarrow as pa
 
 from chunker.config.schema import Input
 from chunker.inputs.fields import Numbered
-from chunker.inputs.files import MAX_ROW_BYTES, InputFile
-from chunker.inputs.formats import columnar, delimited, json_files, python_rows
+from chunker.inputs.files import MAX_ROW_BYTES, FileNotes, InputFile
+from chunker.inputs.formats import columnar, delimited, json_files, plain_text, python_rows
 from chunker.inputs.formats.python_rows import PythonRows
 from chunker.inputs.rows import Roles
 
@@ -50,10 +49,10 @@ def _line_runs(file: InputFile, size: int) -> Iterator[tuple[int, int, range]]:
             start, line = stream.tell(), line + 1 + int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
 
 
-def read_records(part: Part, settings: Input, roles: Roles | None) -> Iterator[Numbered]:
+def read_records(part: Part, settings: Input, roles: Roles | None, notes: FileNotes) -> Iterator[Numbered]:
     """Without roles, records have all their columns. With them, they have at least those that are wanted."""
     file, partitions = part.file, part.file.partitions
-    records = _records(part, settings, roles)
+    records = _records(part, settings, roles, notes)
     if file.format == "python":  # its errors are the caller's own
         yield from records
         return
@@ -71,7 +70,7 @@ def declared_schema(part: Part) -> pa.Schema | None:
         return columnar.schema_of(part.file) if part.file.format in ("parquet", "arrow") else None
 
 
-def _records(part: Part, settings: Input, roles: Roles | None) -> Iterator[Numbered]:
+def _records(part: Part, settings: Input, roles: Roles | None, notes: FileNotes) -> Iterator[Numbered]:
     file, wanted = part.file, roles.wanted if roles else None
     if isinstance(file, PythonRows):
         return python_rows.records(file.data, wanted, settings)
@@ -80,23 +79,8 @@ def _records(part: Part, settings: Input, roles: Roles | None) -> Iterator[Numbe
     if file.format == "arrow":
         return columnar.arrow_records(file, wanted)
     if file.format in ("csv", "tsv"):
-        return delimited.records(file, roles, settings.csv)
+        return delimited.records(file, roles, settings, notes)
     if file.format == "text":
-        return _document(file, settings) if file.holds_documents else _question_lines(file, settings)
+        read = plain_text.document if file.holds_documents else plain_text.questions
+        return read(file, settings, notes)
     return json_files.records(file, part.span, part.first, settings)
-
-
-def _document(file: InputFile, settings: Input) -> Iterator[Numbered]:
-    assert settings.documents
-    with file.open() as stream:
-        data = stream.read(MAX_ROW_BYTES + 1)
-    if len(data) > MAX_ROW_BYTES:
-        raise file.too_long("its text")
-    yield 1, {settings.documents.columns.id: file.document_id, settings.documents.columns.text: data.decode()}
-
-
-def _question_lines(file: InputFile, settings: Input) -> Iterator[Numbered]:
-    with io.TextIOWrapper(file.open(), "utf-8-sig") as lines:
-        for number, line in enumerate(lines, 1):
-            if line.strip():
-                yield number, {settings.columns.question: line.strip()}

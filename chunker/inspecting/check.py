@@ -21,7 +21,7 @@ from chunker.jobs.pairing import NONE
 from chunker.jobs.plan import Plan, make_plan
 from chunker.jobs.scanning import Scanner
 from chunker.jobs.split_job import SplitJob, open_jobs
-from chunker.jobs.summary import compact_bytes, count_warnings
+from chunker.jobs.summary import compact_bytes, count_warnings, input_notes
 from chunker.jobs.tally import overlap_warnings, repeated_ids
 from chunker.jobs.units import Unit
 from chunker.jobs.workers import map_all
@@ -77,6 +77,7 @@ def _check_job(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[dic
         "labelled": plan.labelled,
         **counts.model_dump(),
         "unasked_documents": plan.unasked_documents,
+        **input_notes(plan.inputs),
         "findings": {group: kinds_in(group, found) for group in _GROUPS},
         "lengths": {name: distribution(np.concatenate([f.lengths[name] for f in found])) for name in found[0].lengths},
         "prompts": _prompts(sum((f.prompts for f in found), Counter())),

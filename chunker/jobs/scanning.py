@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from chunker.errors import ConfigError
 from chunker.freshness import make_folder
 from chunker.inputs.blocks import ROW_FACTS, BlockReader
 from chunker.inputs.columns import FoundColumns
-from chunker.inputs.files import InputFile
+from chunker.inputs.files import FileNotes, InputFile
 from chunker.inputs.parts import PART_BYTES, Part, parts_of
 from chunker.inputs.remote_files import downloaded
 from chunker.inputs.rows import Roles
@@ -39,6 +40,16 @@ class Scan:
     inputs: list[InputFacts]
     stamps: list[str]  # of the files, before they were read
     spool: Spool
+
+
+class _ScannedParts(NamedTuple):
+    """What one worker found in some parts. The dicts are by a file's position among the inputs."""
+
+    first_input: int
+    blocks: list[tuple[str, Array]]
+    columns: FoundColumns
+    checksums: dict[int, str]
+    notes: dict[int, FileNotes]
 
 
 @dataclass
@@ -71,13 +82,14 @@ class Scanner:
     def _scan(self, files: list[InputFile], settings: Input) -> Scan:
         stamps, seen = [file.stamp for file in files], set[bytes]()
 
-        def read(parts: list[Part]) -> tuple[int, list[tuple[str, Array]], FoundColumns, dict[int, str]]:
+        def read(parts: list[Part]) -> _ScannedParts:
             reader = BlockReader(settings, Roles.of(settings, parts[0].file.holds_documents), seen)
             blocks = [
                 (write_block(self.folder, table) if self.folder else "", own) for table, own in reader.read(parts)
             ]
             starts = [part for part in parts if part.first == 1 and part.file.format != "python"]
-            return parts[0].input, blocks, reader.found, {p.input: digests.of_file(p.file.path) for p in starts}
+            checksums = {part.input: digests.of_file(part.file.path) for part in starts}
+            return _ScannedParts(parts[0].input, blocks, reader.found, checksums, reader.notes)
 
         # An iterator of the caller's cannot be sent to a worker.
         workers = 1 if any(file.format == "python" for file in files) else self.workers
@@ -86,14 +98,24 @@ class Scanner:
         pa.default_memory_pool().release_unused()  # or every forked worker would carry what reading Parquet took
 
         found, checksums, blocks = {False: FoundColumns(), True: FoundColumns()}, dict[int, str](), []
-        for number, own_blocks, columns, own_checksums in results:
-            found[files[number].holds_documents].add(columns, files[number])
-            checksums |= own_checksums
-            blocks += own_blocks
+        notes: dict[int, FileNotes] = {}
+        for scanned in results:
+            file = files[scanned.first_input]
+            found[file.holds_documents].add(scanned.columns, file)
+            checksums |= scanned.checksums
+            notes |= scanned.notes
+            blocks += scanned.blocks
         facts = np.concatenate([np.empty(0, ROW_FACTS), *(facts for _, facts in blocks)])
         checksums |= {at: _checksum(facts, at) for at in range(len(files)) if at not in checksums}
         inputs = [
-            InputFacts(name=file.name, role=file.role, size=file.size, checksum=checksums[at], version=file.version)
+            InputFacts(
+                name=file.name,
+                role=file.role,
+                size=file.size,
+                checksum=checksums[at],
+                version=file.version,
+                **vars(notes.get(at, FileNotes())),
+            )
             for at, file in enumerate(files)
         ]
         question_rows = int(np.searchsorted(facts["input"], sum(not file.holds_documents for file in files)))

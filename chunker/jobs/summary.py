@@ -5,8 +5,9 @@ from typing import Any
 
 from chunker.config.resolved import UNSPLIT, ResolvedConfig
 from chunker.config.schema import Config
+from chunker.inputs.encodings import UTF_8
 from chunker.store.folder import shard_name
-from chunker.store.manifest import Manifest
+from chunker.store.manifest import InputFacts, Manifest
 from chunker.text import count
 from chunker.windows.counts import Counts
 from chunker.windows.targets import target_of
@@ -42,6 +43,7 @@ def summarize_split(place: str, manifest: Manifest) -> dict[str, Any]:
         **counts.model_dump(exclude_unset=True),  # an earlier format did not count everything
         "repeated_ids": manifest.repeated_ids,
         "unasked_documents": manifest.unasked_documents,
+        **input_notes(manifest.inputs),
         "bytes": manifest.size,
         "units": len(manifest.units),
         "vocab_size": manifest.tokenizer.vocab_size,
@@ -53,6 +55,14 @@ def summarize_split(place: str, manifest: Manifest) -> dict[str, Any]:
         tokens = counts.document_tokens + counts.samples * _QUESTION_TOKENS
         facts["compact_bytes"] = manifest.size - shards + compact_bytes(config, manifest.tokenizer.vocab_size, tokens)
     return facts
+
+
+def input_notes(inputs: list[InputFacts]) -> dict[str, Any]:
+    """List the files that were not UTF-8, and the lines that were no questions."""
+    return {
+        "encodings": {each.name: each.encoding for each in inputs if each.encoding != UTF_8},
+        "skipped_lines": [f"{each.name}, {line}" for each in inputs for line in each.skipped_lines],
+    }
 
 
 def compact_bytes(config: Config, vocab_size: int, tokens: int) -> int:

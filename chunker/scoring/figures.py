@@ -118,7 +118,7 @@ def score_pairs(
         result = _judge(answer, samples.right_texts(row), version_2, rules)
         scripts.update(map(rules.cannot_split, gold[:1]))
         limits.add(answer.max_answer_tokens if answer else None)
-        group = [groups[_hashable(samples.value(source.stored_name(by), row))]] if by else []
+        group = [groups[_group_name(by, samples.value(source.stored_name(by), row))]] if by else []
         matches = _span_matches(answer, gold, rules) if spans else None
         for figures in (total, *group):
             figures.add(result)
@@ -154,7 +154,9 @@ def check_scorable(selection: Selection, by: str | None = None) -> None:
         raise ValueError(f"cannot group by {by!r}. There are {', '.join(names)}; input.keep adds other columns")
 
 
-def _hashable(value: Any) -> Any:
+def _group_name(column: str, value: Any) -> Any:
+    if column == "question":
+        return value.strip()  # as a list of questions is read
     if isinstance(value, float) and math.isnan(value):
         return None
     return value if value is None or isinstance(value, str | int | float) else str(value)

@@ -12,6 +12,7 @@ from chunker.config.schema import Config
 from chunker.encoding.spec import TokenizerSpec
 from chunker.errors import OutputError
 from chunker.freshness import bytes_if_there
+from chunker.inputs.encodings import UTF_8
 from chunker.windows.counts import Counts
 from chunker.windows.setup import OUTPUT_VERSION
 
@@ -32,6 +33,8 @@ class InputFacts(FileFacts, frozen=True):
     name: str
     role: str = "questions"
     version: str | None = None  # the store's own, for a URL
+    encoding: str = UTF_8
+    skipped_lines: list[str] = []  # the headings and comments in a list of questions
 
 
 class TokenizerFacts(TokenizerSpec, frozen=True):

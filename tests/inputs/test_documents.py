@@ -67,13 +67,6 @@ def test_an_unknown_id_is_a_bad_row_and_a_doubled_one_an_error(project):
         project.run()
 
 
-def test_a_document_that_is_not_utf8_is_named(project):
-    project.write("corpus/a.txt", "Tromsø".encode("latin-1"))
-    project.write("questions.txt", "Where?")
-    with pytest.raises(chunker.DataError, match=r"a\.txt is not UTF-8"):
-        project.run(input=ASKING_ALL)
-
-
 def test_documents_that_get_other_ids_are_built_anew(project):
     project.write("corpus/2023/a.txt", FERRY)
     project.write("questions.txt", "Who?")

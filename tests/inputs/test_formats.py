@@ -207,7 +207,7 @@ DAMAGED = {
     "text.parquet": (lambda: CLEAN, "set input.format"),
     "latin.jsonl": (lambda: CLEAN.replace("ö".encode(), b"\xf6"), "line 3: not UTF-8"),
     "latin.json": (lambda: json.dumps(ROWS).encode().replace(b"\\u00f6", b"\xf6"), "not UTF-8"),
-    "latin.csv": (lambda: sheet().replace("ö".encode(), b"\xf6"), "not UTF-8"),
+    "mixed.csv": (lambda: sheet().replace("ö".encode(), "ööö".encode() + b"\xf6"), "damaged, or its encoding"),
     "latin.parquet": (lambda: parquet(compression="none").replace("ö".encode(), b"\xf6\xf6"), "UTF-?8"),
     "wide.jsonl": (lambda: CLEAN.decode().encode("utf-16"), "not UTF-8"),
     "by-index.json": (lambda: json.dumps(dict(enumerate(ROWS))), 'orient="records"'),

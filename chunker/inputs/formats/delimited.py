@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from chunker.config.schema import Csv
+from chunker.config.schema import Input
 from chunker.errors import DataError
 from chunker.inputs.adapters.nested import ALIASES
 from chunker.inputs.fields import Numbered
-from chunker.inputs.files import MAX_ROW_BYTES, InputFile
+from chunker.inputs.files import MAX_ROW_BYTES, FileNotes, InputFile
 from chunker.inputs.rows import Roles
 
 _RAW_HINT = "if quotes are plain text in this file, set input.csv.quote: null"
@@ -39,11 +39,12 @@ class _Lines:
         return match[0] if match[0][1:] in (self.escape, self.quote) or not self.quote else match[0][0] + match[0]
 
 
-def records(file: InputFile, roles: Roles | None, options: Csv) -> Iterator[Numbered]:
+def records(file: InputFile, roles: Roles | None, settings: Input, notes: FileNotes) -> Iterator[Numbered]:
+    options = settings.csv
     wanted, document_id = (roles.wanted, roles.document_id) if roles else ([], None)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     escape = None if options.escape == options.quote else options.escape
-    with io.TextIOWrapper(file.open(), "utf-8-sig", newline="") as stream:
+    with file.open_text(settings.encoding, notes, newline="") as stream:
         lines = _Lines(file, stream, escape, options.quote)
         first = next((line for line in lines if line.strip(" \t\r\n,;")), "")
         ends_in_cr = first.endswith("\r")

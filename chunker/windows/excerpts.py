@@ -17,7 +17,8 @@ def excerpt(context: str, start: int, end: int, reach: int = NEAR) -> tuple[int,
 
 
 def _gaps(context: str, low: int, high: int) -> list[tuple[int, int]]:
-    return list(between_sentences(context, low, high)) or list(between_words(context, low, high))
+    sentences = between_sentences(context, low, high, doubts_full_stops=False)  # a false end loses nothing here
+    return list(sentences) or list(between_words(context, low, high))
 
 
 def line_at(context: str, place: int) -> int:

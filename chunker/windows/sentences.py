@@ -54,7 +54,7 @@ def _sure_full_stop(after_mark: str) -> str:
     return rf"(?<=\.) {after_long_word} {after_mark} (?! [\s{small}] | [(\[]?\d(?!{rest_of_clause_number}) )"
 
 
-def between_sentences(text: str, low: int, high: int, doubts_full_stops: bool = True) -> Iterator[tuple[int, int]]:
+def between_sentences(text: str, low: int, high: int, doubts_full_stops: bool) -> Iterator[tuple[int, int]]:
     starts = [low, *map(re.Match.end, _sentence_end(doubts_full_stops).finditer(text, low, high))]
     return ((start + len(text[start:following].rstrip()), following) for start, following in pairwise(starts))
 

@@ -51,7 +51,7 @@ def test_the_other_boundaries_and_the_table_of_top_k_equal_real_runs(project, wi
 
 def test_sentences_are_marked_if_they_do_better_than_any_size(project):
     sentence = "a b c d e f g h i j k"
-    context = "x. " * 9 + f"{sentence}. " * 20
+    context = "x! " * 9 + f"{sentence}! " * 20
     project.configure([row(context, *((sentence, 27 + 23 * n) for n in range(20)))], windows={"stride": 2})
     lines = project.invoke("check", project.config).stdout.splitlines()
     (better,) = (line.split() for line in lines if "< better" in line)

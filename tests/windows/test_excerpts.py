@@ -11,7 +11,7 @@ from tests.awkward_text import fragments
 @pytest.mark.parametrize(
     ("context", "shown"),
     [
-        ("Far away. Near! It is X here. Next! Far away too.", "Near! It is X here. Next!"),
+        ("Far away. Near. It is X here. Next. Far away too.", "Near. It is X here. Next."),
         ("one two three four five X six seven eight nine", "four five X six seven"),
         ("很远很远很远很远很远很远很远。这是X的港口。很远很远很远很远很远很远很远。", "这是X的港口。"),
         ("a" * 20 + "X" + "b" * 20, "a" * 14 + "X" + "b" * 14),

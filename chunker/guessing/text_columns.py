@@ -1,7 +1,7 @@
 """The columns that hold text, how likely each is as the question or the context, and the lists on the way to them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -115,7 +115,7 @@ def likely_contexts(columns: list[TextColumn], role: str) -> list[tuple[TextColu
 
 
 def rows_of(records: list[Record], lists: list[str]) -> list[Record]:
-    return [row for record in records for row in explode(record, lists) if isinstance(row, dict)]
+    return [row for record in records for row in explode(record, lists, Counter()) if isinstance(row, dict)]
 
 
 def lists_beside(records: list[Record], lists: list[str]) -> list[str]:

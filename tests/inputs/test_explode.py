@@ -106,3 +106,10 @@ def test_a_path_that_leaves_items_unread_is_a_warning(wide):
     with pytest.warns(chunker.ChunkerWarning, match=r"in 1 record, questions has more items than questions\.0"):
         wide.run([NESTED])
     wide.run([{"pair": ["When?", SAILING]}], input={"columns": {"question": "pair.0", "context": "pair.1"}})
+
+
+def test_an_empty_inner_list_beside_a_full_one_is_counted(project):
+    sections = [{"context": SAILING, "qa": asked} for asked in ([], [{"question": "When?"}], [])]
+    columns = {"question": "sections.qa.question", "context": "sections.context"}
+    with pytest.warns(chunker.ChunkerWarning, match=r"2 records had nothing in sections\.qa"):
+        project.run([{"sections": sections}], input={"explode": ["sections", "sections.qa"], "columns": columns})

@@ -16,16 +16,16 @@ class Item(dict[str, Any]):
     number = 0  # among those made from the same record
 
 
-def explode(record: Record, paths: list[str]) -> Iterator[Record | str]:
-    """Lists go side by side. One that lies in the items of another is exploded within each of those."""
-    for number, row in enumerate(_rows(record, paths)):
+def explode(record: Record, paths: list[str], empty: Counter[str]) -> Iterator[Record | str]:
+    """Lists go side by side, and one in the items of another is exploded within each. `empty` counts empty ones."""
+    for number, row in enumerate(_rows(record, paths, empty)):
         if isinstance(row, dict):
             row = Item(row)
             row.number = number
         yield row
 
 
-def _rows(record: Record, paths: list[str]) -> Iterator[Record | str]:
+def _rows(record: Record, paths: list[str], empty: Counter[str]) -> Iterator[Record | str]:
     inner = [path for path in paths if any(other != path and is_within(path, other) for other in paths)]
     values = {path: lookup(record, path) for path in paths if path not in inner}
     lists = {path: items_of(value) for path, value in values.items() if value is not None}
@@ -33,11 +33,13 @@ def _rows(record: Record, paths: list[str]) -> Iterator[Record | str]:
         sizes = ", ".join(f"{path} has {count(len(items), 'item')}" for path, items in lists.items())
         yield f"its lists in input.explode cannot go side by side: {sizes}"
         return
+    if lists and not any(lists.values()):
+        empty[next(iter(lists))] += 1
     for items in zip(*lists.values(), strict=True) if lists else [()]:
         row = record
         for path, item in zip(lists, items, strict=True):
             row = replaced(row, path, item)
-        yield from _rows(row, inner) if inner else [row]
+        yield from _rows(row, inner, empty) if inner else [row]
 
 
 def items_of(value: Any) -> list[Any]:
@@ -66,9 +68,10 @@ class ListWatcher:
     def rows(self, record: Record | str) -> list[Record | str]:
         if isinstance(record, str):
             return [record]
-        rows: list[Record | str] = list(explode(record, self._exploded)) if self._exploded else [record]
-        if not rows:
-            self.doubts[f"{{}} had nothing in {self._exploded[0]}, and so gave no row"] += 1
+        empty = Counter[str]()
+        rows: list[Record | str] = list(explode(record, self._exploded, empty)) if self._exploded else [record]
+        for path, times in empty.items():
+            self.doubts[f"{{}} had nothing in {path}, and so gave no row"] += times
         for path in self._shared if len(rows) > 1 else ():
             if len(items_of(lookup(record, path))) == len(rows):
                 self.doubts[

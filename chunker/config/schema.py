@@ -98,6 +98,7 @@ class Input(Section):
     on_bad_row: Literal["fail", "skip"] = "fail"
     offset_unit: OffsetUnit = "characters"
     no_answer: Names = []
+    missing_answers: Literal["bad_row", "unanswerable"] = "bad_row"
     csv: Csv = Csv()
     encoding: Name | None = None
     seed: Seed = 0

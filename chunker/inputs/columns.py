@@ -27,15 +27,11 @@ class FoundColumns:
 
     names: dict[str, None] = field(default_factory=dict)  # an ordered set, for messages
     present: set[str] = field(default_factory=set)  # among the wanted ones
-    has_answers: dict[str, bool] = field(default_factory=dict)  # by file
+    labelled: bool = False
     kept_types: dict[str, pa.DataType] = field(default_factory=dict)
     class_labels: dict[str, Any] = field(default_factory=dict)
     has_header: bool = False
     doubts: Counter[str] = field(default_factory=Counter)  # those of a ListWatcher
-
-    @property
-    def labelled(self) -> bool:
-        return any(self.has_answers.values())
 
     def add(self, other: "FoundColumns", file: InputFile) -> None:
         if len(self.names) < _MOST_COLUMNS:
@@ -43,8 +39,7 @@ class FoundColumns:
         self.present |= other.present
         self.has_header |= other.has_header
         self.doubts += other.doubts
-        for name, has in other.has_answers.items():
-            self.has_answers[name] = has or self.has_answers.get(name, False)
+        self.labelled |= other.labelled
         for name, kind in other.kept_types.items():
             self.kept_types[name] = kept.widen(file, name, self.kept_types.get(name, pa.null()), kind)
         for name, feature in other.class_labels.items():
@@ -56,9 +51,9 @@ class SchemaScanner:
     """Looks at the records of one part of a file, until they have shown every column that matters."""
 
     def __init__(self, file: InputFile, roles: Roles, schema: pa.Schema | None) -> None:
-        self.found = FoundColumns(has_answers={file.name: False}, has_header=file.format in ("csv", "tsv"))
+        self.found = FoundColumns(has_header=file.format in ("csv", "tsv"))
         self.declared_types = {}
-        self._file, self._roles, self._records = file, roles, 0
+        self._roles, self._records = roles, 0
         self._sought = set(roles.wanted)
         self._needed = {roles.question, roles.text, roles.document_id, *roles.kept, *roles.explode} - {None}
         if schema:
@@ -79,8 +74,8 @@ class SchemaScanner:
         found.present |= {name for name in self._sought if has_column(record, name)}
         self._sought -= found.present
         has_spans = not (found.present.isdisjoint(roles.starts) or found.present.isdisjoint(roles.ends))
-        has_answers = found.has_answers[self._file.name] = has_spans or not found.present.isdisjoint(roles.answers)
-        return bool(roles.answers and not has_answers) or not found.present >= self._needed | required
+        found.labelled = has_spans or not found.present.isdisjoint(roles.answers)
+        return bool(roles.answers and not found.labelled) or not found.present >= self._needed | required
 
 
 def required_columns(settings: Input) -> dict[str, str]:
@@ -97,8 +92,6 @@ def column_warnings(settings: Input, questions: FoundColumns, documents: FoundCo
     for message, records in (questions.doubts + documents.doubts).items():
         yield message.replace("{}", count(records, "record"), 1)
     answers = settings.columns.answers
-    if questions.labelled and (without := [name for name, has in questions.has_answers.items() if not has]):
-        yield f"some files lack the column {answers}, so their rows count as unanswerable: {listing(without)}"
     offsets = (name for name in questions.names if last_name(name) in OFFSET_KEYS)
     guess = guess_column("answers", list(questions.names))
     if not questions.labelled and answers and not guess and (start := next(offsets, None)):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 Record: TypeAlias = dict[str, Any]
@@ -57,6 +58,18 @@ def has_column(record: Record, path: str) -> bool:
     if "*" in path and isinstance(found, list) and found:
         return any(each is not None for each in found)
     return found is not ABSENT
+
+
+def lacks(record: Record, path: str) -> bool:
+    """Tell whether a key on the path is missing. A null or an empty list on the way is there, and says "none"."""
+    if lookup(record, path, ABSENT) is not ABSENT:
+        return False
+    return all(lookup(record, prefix, ABSENT) for prefix in prefixes(path))
+
+
+def prefixes(path: str) -> list[str]:
+    """Give `a`, `a.b` and `a.b.c` for `a.b.c`."""
+    return list(accumulate(path.split("."), "{}.{}".format))
 
 
 def field_paths(value: Any, depth: int = 6) -> Iterator[str]:

@@ -7,11 +7,11 @@ from operator import methodcaller
 from typing import Any, NamedTuple
 
 from chunker.config.schema import Input
-from chunker.inputs.adapters.annotations import accepted, verdict_columns
+from chunker.inputs.adapters.annotations import accepted, is_annotated, verdict_columns
 from chunker.inputs.adapters.exploding import Item
 from chunker.inputs.adapters.nested import ALIASES, IMPOSSIBLE, ONLY_ALIASES
 from chunker.inputs.answers import UnreadableError, as_text
-from chunker.inputs.fields import Record, is_within, lookup
+from chunker.inputs.fields import Record, is_within, lacks, lookup, prefixes
 from chunker.text import quote
 
 
@@ -36,6 +36,7 @@ class Row(NamedTuple):
     ends: Any = None
     aliases: Any = None  # further texts that score as right
     only_aliases: bool = False  # whether the answers' own texts do not
+    is_unlabelled: bool = False  # whether it says nothing of its answers, not even that there are none
     problem: Problem | None = None
 
 
@@ -148,7 +149,20 @@ class Roles:
         if isinstance(answers, dict):  # it has its own offsets
             return answers, None, None, aliases, only_aliases
         starts, ends = _first_value(record, self.starts), _first_value(record, self.ends)
-        return answers, starts, ends, aliases, only_aliases
+        is_unlabelled = not answers and starts is None and self._says_nothing_of_answers(record)
+        return answers, starts, ends, aliases, only_aliases, is_unlabelled
+
+    def _says_nothing_of_answers(self, record: Record) -> bool:
+        if self._verdicts and (annotated := is_annotated(record, self._answers_path)) is not None:
+            return not annotated
+        if self._outermost_answer_keys.isdisjoint(record):  # which is quicker to see
+            return True
+        return all(lacks(record, path) for path in (*self.answers, *self.starts))
+
+    @cached_property
+    def _outermost_answer_keys(self) -> set[str]:
+        """The keys of a record that its answers may lie under. A key may hold dots itself."""
+        return {prefix for path in (*self.answers, *self.starts) for prefix in prefixes(path)}
 
 
 def _getter(name: str | None) -> Callable[[Record], Any]:

@@ -55,7 +55,8 @@ def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
 
 def tokenize_unit(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> tuple[Samples, TokenPool]:
     """`pairs` are the unit's samples, or some of them."""
-    batch, pool = tokenize(_read_rows(job, plan, unit, pairs), job.load_tokenizer(), target_of(job.config))
+    target = target_of(job.config, plan.labelled)
+    batch, pool = tokenize(_read_rows(job, plan, unit, pairs), job.load_tokenizer(), target)
     return Samples(batch, unit.first_sample, unit.input), pool
 
 

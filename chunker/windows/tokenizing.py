@@ -20,6 +20,11 @@ from chunker.windows.samples import dictionary_array
 from chunker.windows.targets.base import Target
 
 _NO_TOKEN = Problem(NO_TOKENS, "its context gives no token")
+_UNLABELLED = Problem(
+    "not labelled",
+    "it lacks the column of answers, or nobody has annotated it, although other rows have answers. If such rows really "
+    "have no answer, set input.missing_answers: unanswerable",
+)
 _TOO_LONG = Problem(
     TOO_LONG,
     f"it has more than {MAX_PIECE_BYTES >> 20} MiB of text with no place at which this tokenizer can be stopped, "
@@ -113,8 +118,11 @@ def _place_answers(
     """The answers of each row. A row whose answers cannot be read gets its problem."""
     counts_characters, no_answer = target.config.input.offset_unit == "characters", target.config.input.no_answer
     answers: list[Sequence[AnswerFields]] = [()] * len(problems)
+    needs_label = target.labelled and target.config.input.missing_answers == "bad_row"
     context = Context("")
     for at, (row, number) in enumerate(zip(rows.rows, rows.document.tolist(), strict=True)):
+        if row.is_unlabelled and needs_label:
+            problems[at] = row.problem or _UNLABELLED
         if row.problem or (row.answers is None and row.starts is None and row.ends is None):
             continue
         placed = place_plain(row.answers, documents[number]) if counts_characters else None

@@ -173,11 +173,11 @@ def test_numpys_way_to_print_a_list_keeps_its_items_apart(project, cell):
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "parquet"])
-def test_a_file_without_the_answers_column_among_others_is_a_warning(project, kind):
+def test_a_file_without_the_answers_column_among_others_has_bad_rows(project, kind):
     for name, rows in {"a": [row()], "b": [PAIR | {"gold": "10"}], "c": [PAIR | {"answers": None}]}.items():
         run_on(project, kind, [each | {"id": name} for each in rows], columns={"answers": None})
         (project.folder / f"in.{kind}").rename(project.folder / f"part-{name}.{kind}")
-    with pytest.warns(chunker.ChunkerWarning, match=rf"count as unanswerable: part-b\.{kind}$"):
+    with pytest.raises(chunker.DataError, match=rf"part-b\.{kind}, \w+ 1 .*lacks the column of answers"):
         project.run(input={"path": "part-*", "columns": {}})
 
 

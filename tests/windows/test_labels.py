@@ -119,20 +119,55 @@ def test_reject_repairs_nothing(project):
 
 
 @pytest.mark.parametrize(
-    "answers", [{}, {"answers": None}, {"answers": []}, {"answers": ""}, {"answers": {"text": [" "]}}]
+    "answers",
+    [{"is_impossible": True}, {"answers": None}, {"answers": []}, {"answers": ""}, {"answers": {"text": [" "]}}],
 )
-def test_missing_empty_and_blank_answers_are_unanswerable(project, answers):
+def test_null_empty_and_blank_answers_are_unanswerable(project, answers):
     summary = project.run([{"question": "Where?", "context": BOAT, **answers}, row(BOAT, ("Oslo", 15))])
     assert (summary["labelled"], summary["unanswerable"]) == (True, 1)
     assert [window["has_answer"] for window in project.windows()] == [False, True]
 
 
-@pytest.mark.filterwarnings("ignore:some files lack")
+@pytest.mark.filterwarnings("ignore:most rows are bad")
+@pytest.mark.parametrize("name", ["a.jsonl", "b.jsonl"])
+def test_rows_without_the_column_of_answers_are_not_taken_for_unanswerable(project, name):
+    labelled, unlabelled = [row(BOAT, ("Oslo", 15))] * 5, [{"question": "Where?", "context": BOAT}] * 118
+    project.write("data/a.jsonl", labelled)
+    project.write(f"data/{name}", (labelled if name == "a.jsonl" else []) + unlabelled)
+    with pytest.raises(chunker.DataError, match=r"lacks the column of answers.*input\.missing_answers: unanswerable"):
+        project.run(input={"path": "data"})
+    summary = project.run(input={"on_bad_row": "skip"})
+    assert (summary["samples"], summary["rejected"], summary["unanswerable"]) == (5, 118, 0)
+    assert project.run(input={"missing_answers": "unanswerable"})["unanswerable"] == 118
+
+
+@pytest.mark.filterwarnings("ignore:most answers needed repair")
+@pytest.mark.parametrize(
+    ("column", "answered", "unanswerable", "unlabelled"),
+    [
+        ("gold.text", {"gold": {"text": "Oslo"}}, {"gold": None}, {"gold": {"by": "nobody"}}),
+        ("gold.0", {"gold": ["Oslo"]}, {"gold": []}, {}),
+        ("spans", {"spans": [{"start": 15, "end": 19}]}, {"answer": "accept"}, {}),
+        (
+            "annotations.*.result.*.value",
+            {"annotations": [{"result": [{"value": {"start": 15, "end": 19}}]}]},
+            {"annotations": [{"result": []}]},
+            {"annotations": []},
+        ),
+    ],
+)
+def test_saying_none_differs_from_saying_nothing(project, column, answered, unanswerable, unlabelled):
+    rows = [{"question": "Where?", "context": BOAT} | each for each in (answered, unanswerable, unlabelled)]
+    summary = project.run(rows, input={"columns": {"answers": column}, "on_bad_row": "skip"})
+    assert (summary["answers"], summary["unanswerable"]) == (1, 1)
+    assert [each["line"] for each in read_jsonl(project.output / "rejected.jsonl")] == [3]
+
+
 @pytest.mark.parametrize("first", [row(BOAT), {"question": "Where?", "context": BOAT}])
 def test_all_shards_have_one_schema(project, first):
     project.write("data/a.jsonl", [first])
     project.write("data/b.jsonl", [row(BOAT, ("Oslo", 15))])
-    project.run(input={"path": "data"})
+    project.run(input={"path": "data", "missing_answers": "unanswerable"})
     assert len(project.shards()) == 2
     assert chunker.load(project.output)["start_positions"][:] == [0, 9]
 

@@ -49,6 +49,16 @@ def accepted(record: Record, answers: str) -> Record:
     return dict(replaced(record, path, good[0] if isinstance(cell, dict) else good))
 
 
+def is_annotated(record: Record, answers: str) -> bool | None:
+    """Tell whether anyone has worked on a task, if its tool says so."""
+    path = _annotations_path(answers)
+    if path == "spans" and record.get("answer") == "accept":  # Prodigy, which may write no key for no spans
+        return True
+    if "result" in answers.split("."):  # Label Studio
+        return bool(cells.container_in(lookup(record, path)))
+    return None
+
+
 def _annotations_path(answers: str) -> str:
     """Up to the first list, or to the item that stands for an exploded one."""
     path = re.split(r"\.(?:\*|\d+|result)(?:\.|$)", answers)[0]

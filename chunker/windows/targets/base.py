@@ -49,6 +49,7 @@ class Target(ABC):
 
     def __init__(self, config: Config, labelled: bool) -> None:
         self.config = config
+        self.labelled = labelled
         self.columns = self.prompt_columns | ({**self.label_columns, "has_answer": pa.bool_()} if labelled else {})
         self.appends_answer = self.holds_answer and labelled
         # Also without answers, so that a row has the same prompts either way.

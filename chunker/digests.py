@@ -1,16 +1,38 @@
 """The one hash behind checksums, unit keys and fingerprints: XXH3, 128 bits, in hex."""
 
 import json
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 import xxhash
 
+T = TypeVar("T")
+
+_MOST_THREADS = 4
 Hasher = xxhash.xxh3_128
 raw = xxhash.xxh3_128_digest  # the 16 bytes themselves
 
 
 def of_bytes(data: bytes) -> str:
     return xxhash.xxh3_128_hexdigest(data)
+
+
+def of_buffer(buffer: Any) -> str:
+    """Unlike `of_bytes`, this lets other threads run meanwhile."""
+    hasher = Hasher()
+    hasher.update(buffer)
+    return hasher.hexdigest()
+
+
+def of_each(digest: Callable[[T], str], items: Sequence[T]) -> list[str]:
+    """Hash several files or buffers side by side."""
+    if len(items) < 2:
+        return list(map(digest, items))
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        return list(pool.map(digest, items))
 
 
 def of_values(*values: object) -> str:

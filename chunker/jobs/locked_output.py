@@ -16,7 +16,7 @@ from chunker.jobs.status import Standing, current_manifest, reasons
 from chunker.remote.location import Location
 from chunker.reporter import Reporter
 from chunker.store.commit import announce_splits, commit, commit_splits, settle
-from chunker.store.folder import MANIFEST, SPOOL, WORK, check_free
+from chunker.store.folder import MANIFEST, SPOOL, WORK, check_free, is_unit_file
 from chunker.store.lock import OutputLock, hold, is_held
 from chunker.store.manifest import SplitsManifest, read_manifest
 from chunker.store.output import committed_fingerprint
@@ -44,19 +44,20 @@ class LockedOutput(Standing):
                 if saved and plans.still_holds(job, saved):
                     self.plans[job.name] = saved
                     continue
-                if self.resolved.url:  # nobody looks after a cache, and what is in it would be published
-                    job.workspace.discard_corrupt()
                 self.examine(job, scanner, force)
                 if plan := self.plans.get(job.name):
                     self._adopt(job, plan)
 
     def _adopt(self, job: SplitJob, plan: Plan) -> None:
+        corrupt = self.corrupt.pop(job.name)
+        for reason in reasons(job, plan, corrupt):
+            self.reporter.note(job.about(reason))
+        for name in filter(is_unit_file, corrupt):  # a commit writes the others anew in any case
+            job.workspace.locate(name).unlink()
         if self.shared:
             plans.save_plan(job, plan)
         else:
             job.workspace.discard_except({"slurm", *(unit.key for unit in plan.units)})
-        for reason in reasons(job, plan):
-            self.reporter.note(job.about(reason))
 
     def commit(self, upload_all: bool = False) -> None:
         """Commit if every unit of every split is done. Otherwise that falls to a later task."""

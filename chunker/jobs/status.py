@@ -47,7 +47,7 @@ def _is_unchanged(file: InputFile, facts: InputFacts) -> bool:
     return file.format != "python" and file.size == facts.size and digests.of_file(file.path) == facts.checksum
 
 
-def reasons(job: SplitJob, plan: Plan) -> list[str]:
+def reasons(job: SplitJob, plan: Plan, corrupt: list[str]) -> list[str]:
     """Why the output that is there does not do."""
     if not (output := committed(job.folder)):
         return []
@@ -63,6 +63,8 @@ def reasons(job: SplitJob, plan: Plan) -> list[str]:
     found += _input_changes(output.manifest.inputs, plan.inputs)
     if damaged := output.damaged():
         found.append(f"missing or cut: {listing(damaged, 3)}")
+    if corrupt:
+        found.append(f"corrupt: {listing(corrupt, 3)}")
     return found
 
 
@@ -88,6 +90,7 @@ class Standing:
     reporter: Reporter
     plans: dict[str, Plan] = field(default_factory=dict, init=False)
     manifests: dict[str, Manifest] = field(default_factory=dict, init=False)
+    corrupt: dict[str, list[str]] = field(default_factory=dict, init=False)  # each split's files with a wrong checksum
     is_published: bool = field(default=False, init=False)  # whether the output's URL is current
 
     @property
@@ -106,17 +109,29 @@ class Standing:
             self.manifests, self.is_published = found, True
 
     def examine(self, job: SplitJob, scanner: Scanner, force: bool = False) -> None:
-        if not force and (manifest := current_manifest(job)):
+        """Find the split current, or plan it. Every file that would be kept is checked against its checksum."""
+        manifest = None if force else current_manifest(job)
+        corrupt = job.workspace.corrupt(manifest.files) if manifest else []
+        if manifest and not corrupt:
             self.manifests[job.name] = manifest
-        else:
-            self.plans[job.name] = make_plan(job, scanner)
+            return
+        plan = self.plans[job.name] = make_plan(job, scanner)
+        if not (manifest or force):
+            kept = {name: facts for files in finished(job, plan).values() for name, facts in files.items()}
+            corrupt = job.workspace.corrupt(kept)
+        self.corrupt[job.name] = corrupt
+
+    def done(self, job: SplitJob, plan: Plan) -> set[str]:
+        """Give the keys of the units that are finished and sound."""
+        corrupt = set(self.corrupt.get(job.name, ()))
+        return {key for key, files in finished(job, plan).items() if corrupt.isdisjoint(files)}
 
     def pending(self, force: bool = False) -> list[tuple[int, SplitJob, Unit]]:
         """Units to build, each with a number that all tasks agree on."""
         found = []
         for position, job in enumerate(self.jobs):
             if plan := self.plans.get(job.name):
-                done = {} if force else finished(job, plan)
+                done = set() if force else self.done(job, plan)
                 found += [(n, job, unit) for n, unit in enumerate(plan.units, position) if unit.key not in done]
         return found
 
@@ -146,7 +161,7 @@ def _job_status(standing: Standing, job: SplitJob) -> dict[str, Any]:
     plan = standing.plans.get(job.name)
     output = committed(job.folder) if plan else None
     keys = [unit.key for unit in (plan or standing.manifests[job.name]).units]
-    done = len(finished(job, plan) if plan else keys)
+    done = len(standing.done(job, plan) if plan else keys)
     return {
         "output": standing.resolved.place(job.name),
         "current": standing.is_published if standing.resolved.url else not plan,
@@ -154,5 +169,5 @@ def _job_status(standing: Standing, job: SplitJob) -> dict[str, Any]:
         "done": done,
         "pending": len(keys) - done,
         "stale": len({unit.key for unit in output.manifest.units} - set(keys)) if output else 0,
-        "reasons": reasons(job, plan) if plan else [],
+        "reasons": reasons(job, plan, standing.corrupt[job.name]) if plan else [],
     }

@@ -17,7 +17,9 @@ def stored_dataset(output: Output) -> Any:
     """What `load_from_disk` gives. That would take a path with `::` in it for a chain of URLs."""
     from datasets import Dataset, table
 
-    paths = [output.folder.absolute() / shard_name(unit.key, "windows") for unit in output.manifest.units]
+    files = [shard_name(unit.key, "windows") for unit in output.manifest.units]
+    output.contents(files)  # `datasets` maps them again by their names, and checks nothing
+    paths = [output.folder.absolute() / name for name in files]
     shards = table.concat_tables([table.MemoryMappedTable.from_file(str(path)) for path in paths])
     return Dataset(shards, fingerprint=output.manifest.fingerprint)
 

@@ -2,16 +2,18 @@
 
 import json
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
 
+from chunker import digests
 from chunker.config.schema import Config
 from chunker.encoding.backend import Backend
 from chunker.encoding.tokenizer import Tokenizer
+from chunker.errors import OutputError
 from chunker.freshness import bytes_if_there, size_if_there
 from chunker.store import folder as names
 from chunker.store import upgrading
@@ -29,6 +31,7 @@ class Output:
     manifest: Manifest
     fixed_folder: Path  # where its files of fixed name are: set aside while a commit replaces them
     url: str | None = None  # of which the folder is a copy
+    _sound: set[str] = field(default_factory=set, init=False)  # the files whose checksums have been found right
 
     def __str__(self) -> str:
         return self.url or str(self.folder)
@@ -45,13 +48,25 @@ class Output:
         """All files at once, so that a later commit cannot take one away."""
         return {name: map_file(self.path(name)) for name in self.manifest.files}
 
+    def contents(self, files: Sequence[str]) -> list[pa.Buffer]:
+        """Give the bytes of these files. Each is checked the first time, so that damage is never read as data."""
+        unchecked = [name for name in files if name not in self._sound]
+        checksums = digests.of_each(digests.of_buffer, [self.mapped[name] for name in unchecked])
+        for name, checksum in zip(unchecked, checksums, strict=True):
+            if checksum != self.manifest.files[name].checksum:
+                remedy = "Delete it" if self.url else "Copy it again, or run `chunker run` with its config"
+                raise OutputError(f"{self.path(name)} is corrupt: its checksum is wrong. {remedy}, which replaces it.")
+            self._sound.add(name)
+        return [self.mapped[name] for name in files]
+
     @cached_property
     def config(self) -> Config:
         return self.manifest.build_settings.config
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        backend = Backend(self.mapped[names.TOKENIZER].to_pybytes(), self.config.tokenizer.match_special_text)
+        (definition,) = self.contents([names.TOKENIZER])
+        backend = Backend(definition.to_pybytes(), self.config.tokenizer.match_special_text)
         return Tokenizer(backend, self.manifest.tokenizer)
 
     @property
@@ -63,15 +78,19 @@ class Output:
 
     @property
     def length_limit(self) -> int | None:
-        limit: int | None = json.loads(self.mapped[names.TOKENIZER_CONFIG].to_pybytes()).get("model_max_length")
+        (settings,) = self.contents([names.TOKENIZER_CONFIG])
+        limit: int | None = json.loads(settings.to_pybytes()).get("model_max_length")
         return limit
 
     def shard(self, unit: UnitFacts) -> pa.Table:
         """The unit's windows or, in the compact layout, its tokens."""
-        return self._table(names.shard_name(unit.key, self.manifest.layout))
+        return self.shards([unit])[0]
+
+    def shards(self, units: Sequence[UnitFacts]) -> list[pa.Table]:
+        return self._tables([names.shard_name(unit.key, self.manifest.layout) for unit in units])
 
     def samples(self, unit: UnitFacts) -> Samples:
-        (batch,) = self._table(names.samples_name(unit.key)).to_batches()
+        (batch,) = self._tables([names.samples_name(unit.key)])[0].to_batches()
         if self.manifest.format_version == 1:
             batch = upgrading.from_format_1(batch, self.shard(unit), self.config.input.keep)
         if self.manifest.format_version <= 2:
@@ -79,10 +98,11 @@ class Output:
         return Samples(batch, unit.first_sample, unit.input)
 
     def units(self) -> Iterator[Samples]:
+        self.contents([names.samples_name(unit.key) for unit in self.manifest.units])  # faster than one by one
         return map(self.samples, self.manifest.units)
 
-    def _table(self, name: str) -> pa.Table:
-        return read_stream(self.mapped[name], self.folder / name)
+    def _tables(self, files: list[str]) -> list[pa.Table]:
+        return [read_stream(data, self.folder / name) for name, data in zip(files, self.contents(files), strict=True)]
 
 
 def has_size(path: Path, facts: FileFacts) -> bool:

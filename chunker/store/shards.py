@@ -32,7 +32,7 @@ def read_stream(data: pa.Buffer, path: Path) -> pa.Table:
     try:
         return pa.ipc.open_stream(data).read_all()
     except (pa.ArrowInvalid, OSError):
-        raise OutputError(f"{path} is corrupt. Delete it, and the next `chunker run` rebuilds it.") from None
+        raise OutputError(f"{path} is corrupt. The next `chunker run` rebuilds it.") from None
 
 
 def pack_tokens(pool: TokenPool, vocab_size: int, with_offsets: bool) -> pa.RecordBatch:

@@ -1,7 +1,7 @@
 """An output of either layout as a source of windows."""
 
-from collections.abc import Collection, Mapping
-from functools import cache, partial
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from chunker.config.schema import Config
 from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import tokenizer_warnings
 from chunker.errors import ConfigError, warn
-from chunker.store.manifest import READ_TIME_KEYS
+from chunker.store.manifest import READ_TIME_KEYS, UnitFacts
 from chunker.store.output import Output
 from chunker.store.shards import unpack_tokens
 from chunker.text import listing
@@ -23,15 +23,32 @@ from chunker.windows.targets import SHAPING_KEYS, target_of
 
 
 class StoredWindows(WindowSource):
-    """The shards of the windows layout."""
+    """The shards of the windows layout, or those of some `units`. They are read and checked on first use."""
 
-    def __init__(self, output: Output, config: Config) -> None:
-        super().__init__(output.setup._replace(config=config), output.units())
-        self._table = pa.concat_tables(map(output.shard, output.manifest.units))
-        self._chunk_bounds = bounds_of([len(chunk) for chunk in self._table["length"].chunks])
-        # Not methods, whose caches would keep this and its mapped files alive until the next garbage collection.
-        self._column = cache(partial(_numbers, self._table, self.number_columns))
-        self._lists = cache(partial(_lists, self._table))
+    def __init__(self, output: Output, config: Config, units: Sequence[UnitFacts] | None = None) -> None:
+        super().__init__(output.setup._replace(config=config), map(output.samples, units) if units else output.units())
+        self._output = output
+        self._units = units or output.manifest.units
+
+    @cached_property
+    def _table(self) -> pa.Table:
+        return pa.concat_tables(self._output.shards(self._units))
+
+    @cached_property
+    def _chunk_bounds(self) -> Array:
+        return bounds_of([len(chunk) for chunk in self._table["length"].chunks])
+
+    # These two are no cached methods, which would keep the mapped files alive until the next garbage collection.
+    @cached_property
+    def _column(self) -> Callable[[str], Array]:
+        return cache(partial(_numbers, self._table, self.number_columns))
+
+    @cached_property
+    def _lists(self) -> Callable[[str], tuple[list[Array], Array, Array]]:
+        return cache(partial(_lists, self._table))
+
+    def with_sample(self, sample_index: int) -> WindowSource:
+        return StoredWindows(self._output, self.config, [self._units[self.samples.unit_numbers[sample_index]]])
 
     def __len__(self) -> int:
         return len(self._table)
@@ -89,5 +106,5 @@ def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> W
         spec = spec.model_copy(update={"template": fresh.template, "message": fresh.message})
     if any(key.startswith("windows.") for key in changed):
         warn(*tokenizer_warnings(output.length_limit, spec, config))
-    pools = [unpack_tokens(output.shard(unit)) for unit in manifest.units]
+    pools = list(map(unpack_tokens, output.shards(manifest.units)))
     return AssembledWindows(output.setup._replace(config=config, spec=spec), output.units(), pools)

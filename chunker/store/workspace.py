@@ -61,15 +61,17 @@ class Workspace:
     def locate(self, name: str) -> Path:
         return self.waiting(name) if is_there(self.waiting(name)) else self.folder / name
 
-    def discard_corrupt(self) -> None:
-        """Delete the files, committed or waiting, whose checksums are wrong, so that they are built again."""
-        output = committed(self.folder)
-        files = dict(output.manifest.files) if output and output.fixed_folder == self.folder else {}
-        for path in self.path.glob("*.json"):
-            files |= self._accepted(path.stem)
-        for name, facts in files.items():
-            if is_there(path := self.locate(name)) and digests.of_file(path) != facts.checksum:
-                path.unlink()
+    def corrupt(self, files: dict[str, FileFacts]) -> list[str]:
+        """List those of these files, committed or waiting, whose checksums are wrong."""
+
+        def checksum(name: str) -> str:
+            try:
+                return digests.of_file(self.locate(name))
+            except FileNotFoundError:  # a commit has just moved it; one that is missing is not kept anyway
+                return files[name].checksum
+
+        checksums = digests.of_each(checksum, list(files))
+        return [name for name, found in zip(files, checksums, strict=True) if found != files[name].checksum]
 
     def discard_except(self, wanted: set[str]) -> None:
         """Free the disk of temporary files, and of units that no plan wants. Only for a run that is alone."""

@@ -81,5 +81,5 @@ def _file_fault(output: Output, name: str) -> str | None:
         state = "is missing" if size is None else f"has {size:,} bytes, not {facts.size:,}"
         return f"{name} {state}. The next `chunker run` rebuilds it."
     if digests.of_file(path) != facts.checksum:
-        return f"{name} is corrupt: its checksum is wrong. Delete it, and the next `chunker run` rebuilds it."
+        return f"{name} is corrupt: its checksum is wrong. The next `chunker run` rebuilds it."
     return None

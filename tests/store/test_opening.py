@@ -9,7 +9,7 @@ import pytest
 
 import chunker
 from tests.processes import without_privileges
-from tests.support import NUMBERS, Project, decode_labels, row
+from tests.support import NUMBERS, Project, decode_labels, random_rows, row, snapshot
 
 
 def test_another_users_work_folder_does_not_matter(project):
@@ -75,3 +75,44 @@ def test_load_refuses(project, damage, message):
     damage(project)
     with pytest.raises(chunker.OutputError, match=message):
         chunker.load(project.output)
+
+
+def zero_some_bytes(path):
+    """As a failing disk would, so its dates stay."""
+    data, dates = bytearray(path.read_bytes()), path.stat()
+    data[len(data) // 2 : len(data) // 2 + 4096] = bytes(4096)
+    path.write_bytes(data)
+    os.utime(path, ns=(dates.st_atime_ns, dates.st_mtime_ns))
+
+
+@pytest.mark.parametrize("pattern", ["*.arrow", "samples/*.arrow"])
+def test_a_damaged_shard_is_never_read_and_the_next_run_rebuilds_it(either, pattern):
+    either.run(random_rows(20, 400), windows={"max_length": 128})
+    sound, (damaged,) = snapshot(either.output), either.output.glob(pattern)
+    zero_some_bytes(damaged)
+    readers = [chunker.open, chunker.batches, lambda output: chunker.predict(output, lambda batch: None)]
+    for read in readers + [chunker.load] * (pattern == "*.arrow"):
+        with pytest.raises(chunker.OutputError, match=f"{damaged.name} is corrupt.*`chunker run`"):
+            read(either.output)
+    assert "is corrupt" in either.invoke("show", "out", code=1).stderr
+    status = either.invoke_json("status", either.config, code=1)
+    assert (status["pending"], status["reasons"]) == (1, [f"corrupt: {damaged.relative_to(either.output)}"])
+    assert either.run()["built_units"] == 1
+    assert snapshot(either.output) == sound
+
+
+def test_a_damaged_shard_is_not_kept_when_other_input_changes(either):
+    either.write("data/a.jsonl", random_rows(20, 400))
+    either.run(input={"path": "data"}, windows={"max_length": 128})
+    zero_some_bytes(either.shards()[0])
+    either.write("data/b.jsonl", [row()])
+    assert either.run()["built_units"] == 2
+
+
+def test_a_damaged_tokenizer_is_written_anew(project):
+    project.run([row()])
+    zero_some_bytes(project.output / "tokenizer/tokenizer.json")
+    with pytest.raises(chunker.OutputError, match=r"tokenizer\.json is corrupt"):
+        chunker.Chunker.from_output(project.output)
+    project.run()
+    assert project.invoke_json("verify", "out")["ok"]

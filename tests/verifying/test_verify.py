@@ -51,13 +51,14 @@ def test_the_advice_for_a_corrupt_shard_mends_it(project):
     sound, (shard,) = snapshot(project.output), project.shards()
     shard.write_bytes(shard.read_bytes()[::-1])
     assert (
-        f"{shard.name} is corrupt: its checksum is wrong. Delete it"
+        f"{shard.name} is corrupt: its checksum is wrong. The next `chunker run`"
         in project.invoke("verify", "out", "-q", code=1).stdout
     )
+    project.run()
+    assert snapshot(project.output) == sound
     shard.unlink()
     assert "is missing" in faults(project)[0]
     project.run()
-    assert snapshot(project.output) == sound
     os.truncate(shard, 10)
     assert "has 10 bytes" in faults(project)[0]
 

@@ -3,6 +3,7 @@
 import pytest
 
 import chunker
+from chunker.store.manifest import FileFacts
 from tests.support import (
     BERT,
     GPT2,
@@ -137,7 +138,10 @@ def test_an_output_without_offsets_has_the_same_windows(either, target):
 def test_an_output_without_offsets_says_to_run_again_if_its_tokenizer_has_changed(project):
     project.run([row("The boat is at sea")], SMALL_TOKENIZER, output={"layout": "compact", "offsets": False})
     stored = project.output / "tokenizer/tokenizer.json"
-    stored.write_text(stored.read_text().replace('"boat"', '"ship"'))
+    stored.write_text(stored.read_text().replace('"boat"', '"ship"'))  # as if the library had changed
+    manifest = project.read_json("manifest.json")
+    manifest["files"]["tokenizer/tokenizer.json"] = FileFacts.of(stored.read_bytes()).model_dump()
+    project.write("out/manifest.json", [manifest])
     with pytest.raises(chunker.OutputError, match="Run `chunker run` again"):
         chunker.open(project.output, overrides={"windows": SENTENCES})
 

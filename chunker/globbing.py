@@ -34,7 +34,7 @@ class Tree:
     def children(self, folder: Path) -> list[Path]:
         try:
             os.stat(f"{folder}/.")  # a folder may let itself be listed, but not entered
-            return sorted(folder.iterdir())
+            return [folder / name for name in sorted(os.listdir(folder))]
         except PermissionError:
             raise DataError(
                 f"{folder} may hold input, but cannot be read: permission denied. "

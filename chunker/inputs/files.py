@@ -41,8 +41,9 @@ _PARQUET_CODECS = (".snappy", ".lz4", ".br", ".brotli")
 
 def uncompressed_name(path: PurePath) -> PurePath:
     """pandas' own examples call a file `df.parquet.gzip` for the codec inside it."""
-    names_codec = path.stem.lower().endswith(".parquet") and path.suffix.lower() in _PARQUET_CODECS
-    return path.with_suffix("") if names_codec or path.suffix.lower() in COMPRESSIONS else path
+    ending = path.suffix.lower()
+    names_codec = ending in _PARQUET_CODECS and path.stem.lower().endswith(".parquet")
+    return path.with_suffix("") if names_codec or ending in COMPRESSIONS else path
 
 
 @dataclass

@@ -34,7 +34,7 @@ def find_files(settings: Input, output: Path | None = None) -> list[InputFile]:
     """The files of questions, and then those of documents."""
     questions = _Finder("input.path", settings.format, settings.pairing == "all", output)
     files = questions.find(settings.path) if settings.path else []
-    if settings.documents:
+    if settings.documents and settings.documents.path:
         documents = _Finder("input.documents.path", "auto", True, output, holds_documents=True)
         files += _without_questions(documents.find(settings.documents.path), files)
     return files
@@ -64,6 +64,7 @@ class _Finder:
     seen: dict[object, Path] = field(default_factory=dict)  # the first path that led to each file
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by the reason
     outputs: dict[Path, bool] = field(default_factory=dict)  # whether each folder is one
+    real_folders: dict[tuple[str, ...], Path] = field(default_factory=dict)  # by the parts of a path to them
 
     def find(self, patterns: list[str]) -> list[InputFile]:
         for folder in {Path(pattern).parent for pattern in patterns if not urls.is_url(pattern)}:
@@ -79,12 +80,12 @@ class _Finder:
             hint = "" if self.takes_text else ". Text files go under input.documents, or after init's --documents"
             raise ConfigError(f"{self.key}: no data file in {places}. Known endings: {endings}{hint}")
         # Partition folders are data, so they stay in the names.
-        common = Path(os.path.commonpath([each.path.parent for each in found]))
+        common = Path(os.path.commonpath(list({os.path.dirname(each.path) for each in found})))
         parent = Path(*takewhile(lambda part: "=" not in part, common.parts))
         files, met = [], Counter[Path]()
         for path, below, origin in found:
-            id = _storable(uncompressed_name(below).with_suffix(""))
-            name = PurePath(str(met[path] + 1) if met[path] else "", path.relative_to(parent))
+            id = _storable(os.path.splitext(uncompressed_name(below))[0])
+            name = f"{met[path] + 1}/" * bool(met[path]) + "/".join(path.parts[len(parent.parts) :])
             facts = (path, _storable(name), self._format(path, origin), self.holds_documents, id)
             files.append(RemoteFile(*facts, origin=origin, namesakes=met[path]) if origin else InputFile(*facts))
             met[path] += 1
@@ -105,8 +106,10 @@ class _Finder:
             if any(self._is_output(tree, each) for each in on_the_way if each != root):
                 continue
             for path in self._files(tree, match, frozenset(map(tree.real, on_the_way[1:]))):
-                found = _Found(path, path.relative_to(folder), remote.objects[path] if remote else None)
-                if self._takes(found.below, path.relative_to(match).parts, place) and self._is_new(tree, found, place):
+                found = _Found(
+                    path, PurePath(*path.parts[len(folder.parts) :]), remote.objects[path] if remote else None
+                )
+                if self._takes(found.below, path.parts[len(match.parts) :], place) and self._is_new(tree, found, place):
                     yield found
 
     def _takes(self, below: PurePath, unnamed: tuple[str, ...], place: str) -> bool:
@@ -126,20 +129,32 @@ class _Finder:
 
     def _is_new(self, tree: Tree, found: _Found, place: str) -> bool:
         """A table is read once, whatever links lead to it. A document is known by its name."""
-        if not tree.exists(found.path):
-            raise ConfigError(f"{self.key}: {found.path} is a link that leads nowhere. Mend or remove it.")
         if not tree.is_file(found.path):
+            if not tree.exists(found.path):
+                raise ConfigError(f"{self.key}: {found.path} is a link that leads nowhere. Mend or remove it.")
             raise ConfigError(
                 f"{self.key}: {found.path} is not a regular file. Input is read twice, so save it to one."
             )
         name = tree.identity, found.path
-        content = tree.identity, tree.real(found.path), found.below if self._is_document(found.below) else None
+        content = (
+            tree.identity,
+            self._real_file(tree, found.path),
+            found.below if self._is_document(found.below) else None,
+        )
         if first := self.seen.get(name) or self.seen.get(content):
             if first != found.path:
                 self.left_out[f"in {place}, for being read under another name"].append(str(found.below))
             return False
         self.seen[name] = self.seen[content] = found.path
         return True
+
+    def _real_file(self, tree: Tree, path: Path) -> str:
+        """Follow the links to a folder once, since that takes most of the time for thousands of documents."""
+        if tree is not DISK or os.path.islink(path):
+            return str(tree.real(path))
+        if path.parts[:-1] not in self.real_folders:
+            self.real_folders[path.parts[:-1]] = tree.real(path.parent)
+        return os.path.join(self.real_folders[path.parts[:-1]], path.name)
 
     def _is_document(self, path: PurePath) -> bool:
         return self.holds_documents and self._format_by_name(path) == "text"
@@ -194,7 +209,7 @@ class _Finder:
         )
 
 
-def _storable(name: PurePath) -> str:
+def _storable(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 

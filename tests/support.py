@@ -106,8 +106,9 @@ def read_table(output):
 
 
 def snapshot(folder):
-    """Every file's bytes and every folder's name, hidden ones too."""
-    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in sorted(folder.rglob("*"))}
+    """Every file's bytes and every folder's name. Hidden ones too, but for the record of where the input lies."""
+    paths = (path for path in sorted(folder.rglob("*")) if path.name != ".chunker.input")
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in paths}
 
 
 def labels(windows):

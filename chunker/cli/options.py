@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from chunker.config.resolved import ResolvedConfig
     from chunker.jobs.passes import Passes
     from chunker.jobs.runner import Task
+    from chunker.store.output import Output
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or - for standard input.")]
 OutputFolder = Annotated[str, typer.Argument(metavar="OUTPUT", help="The output.path of a run: a folder or a URL.")]
@@ -25,6 +26,7 @@ AnswerFile = Annotated[
     Path, typer.Option(metavar="FILE", help=".csv for a table, .jsonl for whole answers, .json for {id: text}.")
 ]
 NBest = Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")]
+StaleOk = Annotated[bool, typer.Option("--stale-ok", help="Go on even if the input has changed since the run.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing on success.")]
 
@@ -33,6 +35,17 @@ def config_from(config: Path, overrides: list[str] | None, workers: int | None =
     from chunker.config.resolved import resolve_config
 
     return resolve_config(config, parse_overrides(overrides) | ({"run.workers": workers} if workers else {}))
+
+
+def current_output(path: str, split: str | None, stale_ok: bool) -> "Output":
+    """Open an output, and refuse it if its input has changed since."""
+    from chunker.store.input_record import check_input_unchanged
+    from chunker.store.opening import open_output
+
+    output = open_output(path, split)
+    if not stale_ok:
+        check_input_unchanged(output)
+    return output
 
 
 def parse_overrides(overrides: list[str] | None) -> dict[str, Any]:

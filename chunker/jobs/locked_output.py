@@ -17,6 +17,7 @@ from chunker.remote.location import Location
 from chunker.reporter import Reporter
 from chunker.store.commit import announce_splits, commit, commit_splits, settle
 from chunker.store.folder import MANIFEST, SPOOL, WORK, check_free, is_unit_file
+from chunker.store.input_record import record_files, record_search
 from chunker.store.lock import OutputLock, hold, is_held
 from chunker.store.manifest import SplitsManifest, read_manifest
 from chunker.store.output import committed_fingerprint
@@ -32,6 +33,10 @@ class LockedOutput(Standing):
     stamps: dict[str, list[str]] = field(default_factory=dict)  # of each split's input, before it was looked at
 
     def plan(self, force: bool = False) -> None:
+        with self.lock.turn():
+            for job in self.jobs:
+                self.stamps[job.name] = [file.stamp for file in job.files]
+                record_search(self.resolved.place(job.name), job.config.input)
         self.look_at_url()
         if self.is_published and not force:
             return
@@ -39,7 +44,6 @@ class LockedOutput(Standing):
         scanner = Scanner(self.resolved.output / SPOOL, self.workers, self.reporter)
         with self.lock.turn():
             for job in self.jobs:
-                self.stamps[job.name] = [file.stamp for file in job.files]
                 saved = plans.saved_plan(job) if self.shared else None
                 if saved and plans.still_holds(job, saved):
                     self.plans[job.name] = saved
@@ -61,9 +65,10 @@ class LockedOutput(Standing):
 
     def commit(self, upload_all: bool = False) -> None:
         """Commit if every unit of every split is done. Otherwise that falls to a later task."""
-        if self.is_published:
-            return
         with self.lock.turn():
+            if self.is_published:
+                self._record_input()
+                return
             for job in self.jobs:
                 self._check_undisturbed(job)
             if self.pending():
@@ -81,6 +86,12 @@ class LockedOutput(Standing):
             if self.resolved.url:
                 self.reporter.note(f"uploading to {self.resolved.place()}")
                 publish(Location(self.resolved.url), self.resolved.output, self.manifests, upload_all)
+            self._record_input()
+
+    def _record_input(self) -> None:
+        for job in self.jobs:
+            place, inputs = self.resolved.place(job.name), self.manifests[job.name].inputs
+            record_files(place, job.config.input, job.files, self.stamps[job.name], inputs)
 
     def _check_undisturbed(self, job: SplitJob) -> None:
         plans.check_unchanged(job, self.stamps[job.name])

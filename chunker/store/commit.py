@@ -123,7 +123,8 @@ def _delete_output(folder: Path) -> None:
     for name in sorted(names.own_files(folder), key=lambda name: (name != names.STATE, name == names.MANIFEST)):
         (folder / name).unlink()
     shutil.rmtree(folder / names.WORK, ignore_errors=True)
-    (folder / names.LOCK).unlink(missing_ok=True)
+    for name in (names.INPUT_RECORD, names.LOCK):
+        (folder / name).unlink(missing_ok=True)
     for subfolder in (*names.SUBFOLDERS, ""):
         with suppress(OSError):  # someone else's files are in it
             (folder / subfolder).rmdir()

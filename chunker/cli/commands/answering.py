@@ -15,7 +15,9 @@ from chunker.cli.options import (
     Overrides,
     Quiet,
     Split,
+    StaleOk,
     TaskNumber,
+    current_output,
     parse_overrides,
     parse_task,
     passes_for,
@@ -49,13 +51,13 @@ def predict(
     max_answer_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="The longest answer.")] = None,
     null_threshold: Annotated[float | None, typer.Option(metavar="X", help='Allow "no answer"; try 0.')] = None,
     padding_side: Annotated[str, typer.Option(metavar="SIDE", help="right or left.")] = "right",
+    stale_ok: StaleOk = False,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
     """Write a model's answers to a file. Reads only windows that it has not read."""
     with reporting(as_json, quiet) as terminal:
         from chunker.answering.predict_command import ModelOptions, predict_to_file
-        from chunker.store.opening import open_output
 
         if padding_side not in ("right", "left"):
             raise ConfigError(f"--padding-side {padding_side}: write right or left")
@@ -65,7 +67,8 @@ def predict(
         options |= {"max_answer_tokens": max_answer_tokens, "null_threshold": null_threshold}
         changed, own = parse_overrides(overrides), parse_task(task)
         chosen, passes = ModelOptions(model, device, dtype, batch_size), passes_for(terminal, None)
-        result = predict_to_file(open_output(output, split), changed, chosen, to, readings, own, options, passes)
+        opened = current_output(output, split, stale_ok)
+        result = predict_to_file(opened, changed, chosen, to, readings, own, options, passes)
         terminal.result(result, summaries.print_predict)
 
 
@@ -90,20 +93,21 @@ def export(
     split: Split = None,
     overrides: Overrides = None,
     workers: FewWorkers = None,
+    stale_ok: StaleOk = False,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
     """Write windows as text or requests, for a model that runs elsewhere."""
     with reporting(as_json, quiet) as terminal:
         from chunker.external.exporting import ExportOptions, export_to_file
-        from chunker.store.opening import open_output
 
         # An option takes one value, so the rest of a shell's glob arrives as extra arguments.
         if context.args and not missing:
             raise ConfigError(f"export takes one output, but {context.args[0]} follows it. Did you mean --missing?")
         options = ExportOptions(requests, param or [], [*(missing or []), *map(Path, context.args)], cut_off)
         changed, passes = parse_overrides(overrides), passes_for(terminal, workers)
-        result = export_to_file(open_output(output, split), changed, to, options, passes)
+        opened = current_output(output, split, stale_ok)
+        result = export_to_file(opened, changed, to, options, passes)
         terminal.result(result, summaries.print_export)
 
 
@@ -119,16 +123,17 @@ def merge(
     split: Split = None,
     overrides: Overrides = None,
     workers: FewWorkers = None,
+    stale_ok: StaleOk = False,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
     """Make answers of the replies to exported windows."""
     with reporting(as_json, quiet) as terminal:
         from chunker.external.merging import merge_to_file
-        from chunker.store.opening import open_output
 
         changed, passes = parse_overrides(overrides), passes_for(terminal, workers)
-        result = merge_to_file(open_output(output, split), changed, replies, to, partial, n_best, passes)
+        opened = current_output(output, split, stale_ok)
+        result = merge_to_file(opened, changed, replies, to, partial, n_best, passes)
         terminal.quiet = quiet and result["written"]
         terminal.result(result, summaries.print_merge)
     raise typer.Exit(0 if result["written"] else 1)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from chunker.cli import summaries
-from chunker.cli.options import Json, OutputFolder, Overrides, Quiet, Split, parse_overrides
+from chunker.cli.options import Json, OutputFolder, Overrides, Quiet, Split, StaleOk, current_output, parse_overrides
 from chunker.cli.terminal import reporting
 
 LanguageCode = Annotated[str | None, typer.Option(metavar="CODE", help="Count words as in zh, ja, de, ...")]
@@ -25,15 +25,16 @@ def review(
     split: Split = None,
     overrides: Overrides = None,
     language: LanguageCode = None,
+    stale_ok: StaleOk = False,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
     """Write a page that shows each answer in its passage."""
     with reporting(as_json, quiet) as terminal:
         from chunker.reviewing.review_command import review_to_file
-        from chunker.store.opening import open_output
 
-        result = review_to_file(open_output(output, split), parse_overrides(overrides), files, to, samples, language)
+        opened = current_output(output, split, stale_ok)
+        result = review_to_file(opened, parse_overrides(overrides), files, to, samples, language)
         terminal.result(result, summaries.print_review)
 
 

@@ -1,0 +1,133 @@
+"""Where an output's local input lies and how it looked, so that nobody gets answers to text that has since changed.
+
+A manifest is the same on every machine, so this is a hidden file beside it. For an output at a URL it is in the cache.
+"""
+
+import json
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from chunker import digests, globbing
+from chunker.config.schema import Input
+from chunker.errors import ChunkerError, ChunkerWarning, OutputError, warn
+from chunker.freshness import bytes_if_there
+from chunker.inputs.files import InputFile
+from chunker.inputs.finding import find_files
+from chunker.remote import urls
+from chunker.store.folder import INPUT_RECORD, WORK
+from chunker.store.manifest import InputFacts
+from chunker.store.output import Output
+from chunker.store.writing import write_file
+from chunker.text import listing
+
+
+@dataclass(frozen=True)
+class InputRecord:
+    output: str  # the folder or URL, as the run knew it
+    questions: list[str]  # the local patterns of the latest run, even of one that failed
+    documents: list[str]
+    format: str
+    pairing: str | None
+    files: dict[str, tuple[str, str]]  # the stamp and checksum of each that the output was made from, by its path
+
+    @classmethod
+    def of(cls, output: str, settings: Input, files: dict[str, tuple[str, str]]) -> "InputRecord":
+        documents = settings.documents.path if settings.documents else []
+        return cls(output, _local(settings.path), _local(documents), settings.format, settings.pairing, files)
+
+    @classmethod
+    def read(cls, output: str) -> "InputRecord | None":
+        try:
+            record = cls(**json.loads(bytes_if_there(_record_path(output))))
+        except (ValueError, TypeError):
+            return None
+        if urls.is_url(output) or record.output == output:
+            return record
+        moved = record._moved_along(output)
+        return moved if moved.is_here() else record
+
+    def write(self) -> None:
+        path, data = _record_path(self.output), json.dumps(asdict(self)).encode()
+        if bytes_if_there(path) == data:
+            return
+        try:
+            write_file(path, data, path.parent / WORK)
+        except PermissionError:
+            if not urls.is_url(self.output):
+                raise
+            warn(f"{path.parent} is closed to you, so a change of the input will go unnoticed. Set CHUNKER_CACHE")
+
+    def _moved_along(self, output: str) -> "InputRecord":
+        """Give the record as it would be if the input was moved or copied together with the output."""
+
+        def moved(path: str) -> str:
+            return os.path.normpath(os.path.join(output, os.path.relpath(path, self.output)))
+
+        questions, documents = list(map(moved, self.questions)), list(map(moved, self.documents))
+        files = {moved(path): facts for path, facts in self.files.items()}
+        return replace(self, output=output, questions=questions, documents=documents, files=files)
+
+    def is_here(self) -> bool:
+        """Tell whether any of the input is on this machine."""
+        return any(map(os.path.exists, self.files)) or any(map(globbing.matches, self.questions + self.documents))
+
+    def changes(self) -> Iterator[str]:
+        try:
+            found = {str(file.path): file for file in self._find_files()}
+        except ChunkerError as error:
+            yield from (f"{path} is gone" for path in self.files if not os.path.exists(path))
+            yield f"a run would stop at {str(error).rstrip('.')}"
+            return
+        for path, (stamp, checksum) in self.files.items():
+            if path not in found:
+                yield f"{path} is gone"
+            elif found[path].stamp != stamp and digests.of_file(found[path].path) != checksum:
+                yield f"{path} has changed"
+        yield from (f"{path} is new" for path in found if path not in self.files)
+
+    def _find_files(self) -> list[InputFile]:
+        documents = {"path": self.documents, "pairing": self.pairing} if self.pairing else None
+        settings = Input.model_validate({"path": self.questions, "format": self.format, "documents": documents})
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ChunkerWarning)  # the run has said which files it passed over
+            return find_files(settings)
+
+
+def record_search(output: str, settings: Input) -> None:
+    """Note where a run looks for its input. If the run then fails, the earlier output no longer counts as current."""
+    if earlier := InputRecord.read(output):
+        InputRecord.of(output, settings, earlier.files).write()
+
+
+def record_files(
+    output: str, settings: Input, files: Sequence[InputFile], stamps: Sequence[str], inputs: Sequence[InputFacts]
+) -> None:
+    """Note the files that an output was made from. Their `stamps` are from before they were read."""
+    described = zip(files, stamps, inputs, strict=True)
+    local = {str(file.path): (stamp, facts.checksum) for file, stamp, facts in described if type(file) is InputFile}
+    if local or InputRecord.read(output):
+        InputRecord.of(output, settings, local).write()
+
+
+def record_of(output: Output) -> InputRecord | None:
+    return InputRecord.read(output.url or os.path.abspath(output.folder))
+
+
+def check_input_unchanged(output: Output) -> None:
+    record = record_of(output)
+    if record and record.is_here() and (changes := list(record.changes())):
+        raise OutputError(
+            f"{output} is older than its input: {listing(changes, 3)}. Run `chunker run` with its config, or pass "
+            "--stale-ok to go on with the text as it was."
+        )
+
+
+def _local(patterns: list[str]) -> list[str]:
+    return [pattern for pattern in patterns if not urls.is_url(pattern)]
+
+
+def _record_path(output: str) -> Path:
+    return (urls.cache_folder("inputs", output) if urls.is_url(output) else Path(output)) / INPUT_RECORD

@@ -51,7 +51,8 @@ def _without_questions(documents: list[InputFile], questions: list[InputFile]) -
 class _Found(NamedTuple):
     path: Path
     below: PurePath  # the folder that its pattern names
-    origin: RemoteObject | None = None
+    origin: RemoteObject | None
+    format: str | None  # as its name tells it
 
 
 @dataclass
@@ -83,10 +84,10 @@ class _Finder:
         common = Path(os.path.commonpath(list({os.path.dirname(each.path) for each in found})))
         parent = Path(*takewhile(lambda part: "=" not in part, common.parts))
         files, met = [], Counter[Path]()
-        for path, below, origin in found:
+        for path, below, origin, format in found:
             id = _storable(os.path.splitext(uncompressed_name(below))[0])
             name = f"{met[path] + 1}/" * bool(met[path]) + "/".join(path.parts[len(parent.parts) :])
-            facts = (path, _storable(name), self._format(path, origin), self.holds_documents, id)
+            facts = (path, _storable(name), self._format(path, origin, format), self.holds_documents, id)
             files.append(RemoteFile(*facts, origin=origin, namesakes=met[path]) if origin else InputFile(*facts))
             met[path] += 1
         return files
@@ -106,17 +107,16 @@ class _Finder:
             if any(self._is_output(tree, each) for each in on_the_way if each != root):
                 continue
             for path in self._files(tree, match, frozenset(map(tree.real, on_the_way[1:]))):
-                found = _Found(
-                    path, PurePath(*path.parts[len(folder.parts) :]), remote.objects[path] if remote else None
-                )
-                if self._takes(found.below, path.parts[len(match.parts) :], place) and self._is_new(tree, found, place):
+                below = PurePath(*path.parts[len(folder.parts) :])
+                found = _Found(path, below, remote.objects[path] if remote else None, self._format_by_name(path))
+                if self._takes(found, path.parts[len(match.parts) :], place) and self._is_new(tree, found, place):
                     yield found
 
-    def _takes(self, below: PurePath, unnamed: tuple[str, ...], place: str) -> bool:
+    def _takes(self, found: _Found, unnamed: tuple[str, ...], place: str) -> bool:
         """`unnamed` is the part of a file's path that neither the user nor a wildcard named."""
-        is_data = bool(self._format_by_name(below))
+        below, is_data = found.below, bool(found.format)
         # Spark and others keep their own tables under names with _, but to a text document that is a name like any.
-        marks = (".",) if self._is_document(below) else (".", "_")
+        marks = (".",) if self._is_document(found) else (".", "_")
         if mark := next((name[0] for name in unnamed if name.startswith(marks)), None):
             if is_data:
                 self.left_out[f"in {place}, for a name that starts with {mark}"].append(str(below))
@@ -135,11 +135,12 @@ class _Finder:
             raise ConfigError(
                 f"{self.key}: {found.path} is not a regular file. Input is read twice, so save it to one."
             )
-        name = tree.identity, found.path
+        name = tree.identity, str(found.path)
+        document_name = str(found.below) if self._is_document(found) else None
         content = (
             tree.identity,
             self._real_file(tree, found.path),
-            found.below if self._is_document(found.below) else None,
+            document_name,
         )
         if first := self.seen.get(name) or self.seen.get(content):
             if first != found.path:
@@ -156,8 +157,8 @@ class _Finder:
             self.real_folders[path.parts[:-1]] = tree.real(path.parent)
         return os.path.join(self.real_folders[path.parts[:-1]], path.name)
 
-    def _is_document(self, path: PurePath) -> bool:
-        return self.holds_documents and self._format_by_name(path) == "text"
+    def _is_document(self, found: _Found) -> bool:
+        return self.holds_documents and found.format == "text"
 
     def _is_output(self, tree: Tree, path: Path) -> bool:
         if path not in self.outputs and tree.is_folder(path):
@@ -195,8 +196,8 @@ class _Finder:
         known = FORMATS.get(uncompressed_name(path).suffix.lower())
         return known if known != "text" or self.takes_text else None
 
-    def _format(self, path: PurePath, origin: RemoteObject | None) -> str:
-        if known := (self._format_by_name(path) if self.format == "auto" else self.format):
+    def _format(self, path: PurePath, origin: RemoteObject | None, by_name: str | None) -> str:
+        if known := (by_name if self.format == "auto" else self.format):
             return known
         fault = f"the name of {origin or path} does not tell its format."
         fault += " If it is a folder, end its URL in a slash." if origin and origin.location.is_web else ""

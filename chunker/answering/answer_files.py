@@ -4,8 +4,7 @@ import json
 import math
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import chain, filterfalse
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +15,8 @@ from chunker.answering import spreadsheet
 from chunker.answering.answers import UNNUMBERED, Answer, plain_answer, plain_json
 from chunker.errors import ConfigError, DataError, warn
 from chunker.inputs.answers import as_text
-from chunker.inputs.formats.json_files import is_blank
+from chunker.store.destination import Destination, check_destination
 from chunker.store.output import Output
-from chunker.store.replacing import check_replaceable
-from chunker.store.writing import replacing
 from chunker.text import count
 from chunker.windows.source import WindowSource
 
@@ -35,21 +32,18 @@ def _ending(path: Path) -> str:
     return ending
 
 
-def check_target(to: Path, output: Output) -> None:
-    """Raises unless the file can take this output's answers. Only earlier answers are written over."""
+def check_target(to: Path, output: Output, inputs: Iterable[Path]) -> None:
+    """Raise unless the file can take this output's answers. `inputs` are the other files that the command reads."""
     if _ending(to) == ".json" and (repeated := output.manifest.repeated_ids):
         raise ConfigError(f"{to} could not tell apart {count(repeated, 'sample')} whose id repeats. Use .jsonl.")
-    if _ending(to) == ".csv":
-        holds_other = partial(spreadsheet.holds_other_table, next(output.units()).kept_schema.names)
-        check_replaceable(to, output, "this output's table as chunker writes it", holds_other)
-    else:
-        check_replaceable(to, output, "answers", _holds_other_json)
+    check_destination(to, output, inputs)
 
 
-def write_answers(to: Path, answers: Iterable[Answer], source: WindowSource) -> int:
+def write_answers(destination: Destination, answers: Iterable[Answer], source: WindowSource) -> int:
     """Returns how many there were."""
+    to = destination.path
     number, ending = 0, _ending(to)
-    with replacing(to) as file:
+    with destination.open() as file:
         file.write({".json": b"{", ".csv": spreadsheet.header(source.kept_schema.names)}.get(ending, b""))
         for number, answer in enumerate(answers, 1):
             if ending == ".json":
@@ -129,21 +123,6 @@ def _as_answer(fields: Any) -> Answer:
     question, index = fields.get("question"), fields.get("sample_index")
     question, index = question if isinstance(question, str) else "", index if type(index) is int else UNNUMBERED
     return plain_answer(id, fields["text"], question, index)
-
-
-def _holds_other_json(path: Path) -> bool:
-    """Whether a file that is there is JSON, but not answers."""
-    with path.open("rb") as file:
-        data = file.read() if _ending(path) == ".json" else next(filterfalse(is_blank, file), b"")
-    try:
-        value = json.loads(data)
-    except (ValueError, RecursionError):
-        return data.lstrip().startswith(b"{")  # such as JSON lines under the other ending
-    if not isinstance(value, dict):
-        return True
-    if _ending(path) == ".json":
-        return not all(isinstance(text, str) for text in value.values())
-    return not {"example_id", "text"} <= value.keys() <= set(Answer.__dataclass_fields__)
 
 
 def _read_texts(path: Path) -> dict[str, Any]:

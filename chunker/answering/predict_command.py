@@ -25,6 +25,7 @@ from chunker.jobs.passes import Passes
 from chunker.jobs.runner import Task
 from chunker.loading.selection import Selection
 from chunker.reporter import Reporter
+from chunker.store.destination import check_outside_outputs, claim
 from chunker.store.lock import hold
 from chunker.store.output import Output
 from chunker.text import count, listing
@@ -52,7 +53,8 @@ def predict_to_file(
 ) -> dict[str, Any]:
     """`options` are those of `decode`."""
     started, root = time.monotonic(), readings_path or to.with_suffix(".readings")
-    check_target(to, output)
+    check_target(to, output, Path(model.name).glob("*"))
+    check_outside_outputs("--readings", root)
     if root.is_file():
         raise ConfigError(f"{root} is a file, so it cannot hold the readings. Name a folder with --readings.")
     checkpoints.check_installed()
@@ -77,7 +79,8 @@ def predict_to_file(
             if alone:
                 folder.scan()
             if complete := alone and not readings.unread.any():
-                write_answers(to, readings.answers(answerer, flaws, passes), selection.source)
+                with claim(to) as destination:
+                    write_answers(destination, readings.answers(answerer, flaws, passes), selection.source)
     if not (complete or task):
         raise ChunkerError(f"readings were removed from {root} during the run. Run again.")
     if not complete and (others := folder.other_models()):

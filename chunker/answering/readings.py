@@ -25,10 +25,11 @@ _LINE = np.dtype([("file", np.int32), ("size", np.int32), ("offset", np.int64)])
 
 class Readings:
     def __init__(self, ids: WindowIds) -> None:
-        self.ids, self._files = ids, dict[Path, int]()
+        self.ids, self._files = ids, dict[Path | int, int]()
         self._lines = np.zeros(len(ids.rows), _LINE)
 
-    def add(self, number: int, file: Path, offset: int, size: int) -> None:
+    def add(self, number: int, file: Path | int, offset: int, size: int) -> None:
+        """`file` is a path, or the descriptor of a file that stays open."""
         self._lines[number] = self._files.setdefault(file, len(self._files)), size, offset
 
     @property
@@ -47,7 +48,7 @@ class Readings:
         lines, paths, found = self._lines[numbers], list(self._files), [None] * len(numbers)
         for file in np.unique(lines["file"]).tolist():
             (own,) = (lines["file"] == file).nonzero()
-            with paths[file].open("rb", buffering=0) as opened:
+            with open(paths[file], "rb", buffering=0, closefd=isinstance(paths[file], Path)) as opened:
                 for at, (_, size, offset) in zip(own.tolist(), lines[own].tolist(), strict=True):
                     found[at] = from_json(os.pread(opened.fileno(), size, offset))
         return found

@@ -5,7 +5,6 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable
 from io import StringIO
-from pathlib import Path
 from typing import Any
 
 from chunker.answering.answers import Answer, other_spans, plain_json
@@ -42,12 +41,6 @@ def as_row(answer: Answer, context: str) -> bytes:
     about = document_name(answer.document_id, context), answer.question
     kept = plain_json(answer.kept).values()
     return _line([*about, answer.text, probability, line, passage, others, answer.example_id, *kept])
-
-
-def holds_other_table(kept_names: list[str], path: Path) -> bool:
-    """A table that a person has saved again, perhaps with remarks, has lost the quotes or has other columns."""
-    with path.open("rb") as file:
-        return file.readline() != header(kept_names)
 
 
 def _line(values: Iterable[Any]) -> bytes:

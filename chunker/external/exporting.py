@@ -2,26 +2,21 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from chunker.answering.predicting import rows_to_read
 from chunker.answering.window_ids import WindowIds
 from chunker.errors import ConfigError
 from chunker.external import requests
-from chunker.external.passage_files import is_passage, write_passages
+from chunker.external.passage_files import write_passages
 from chunker.external.reply_files import Grade, Replies
-from chunker.inputs.formats.json_files import parse_json
 from chunker.jobs.passes import Passes
 from chunker.loading.selection import Selection
+from chunker.store.destination import Destination, check_destination, claim
 from chunker.store.output import Output
-from chunker.store.replacing import check_replaceable
-from chunker.windows.source import WindowSource
 
 
 class ExportOptions(NamedTuple):
@@ -36,10 +31,13 @@ def export_to_file(
 ) -> dict[str, Any]:
     started = time.monotonic()
     _check(output, to, options)
-    selection = Selection.open(output, overrides)
+    with claim(to) as destination:
+        result = _export(Selection.open(output, overrides), destination, options, passes)
+    return result | {"seconds": round(time.monotonic() - started, 3)}
+
+
+def _export(selection: Selection, destination: Destination, options: ExportOptions, passes: Passes) -> dict[str, Any]:
     source, rows, counts = selection.source, rows_to_read(selection), {}
-    for path in [to, *(requests.numbered_files(to) if options.model else ())]:
-        check_replaceable(path, output, "only what export writes", partial(_holds_no_export, source))
     body = requests.body_of(source.config, options.model, options.params) if options.model else None
     if body or options.replies:
         ids = WindowIds(source, rows, passes)
@@ -53,16 +51,15 @@ def export_to_file(
         source.tokenizer()  # now, so that the workers share it
     if body:
         lines = requests.request_lines(source, requests.by_beginning(source, rows, passes), body, passes)
-        files = requests.write_requests(lines, to)
+        files = requests.write_requests(lines, destination)
     else:
-        write_passages(source, rows, to, passes)
-        files = [to]
+        write_passages(source, rows, destination, passes)
+        files = [destination.path]
     return {
         "files": list(map(str, files)),
         "holds": "requests" if body else "passages",
         "windows": len(rows),
         **counts,
-        "seconds": round(time.monotonic() - started, 3),
     }
 
 
@@ -79,18 +76,5 @@ def _check(output: Output, to: Path, options: ExportOptions) -> None:
             f"--requests needs chat windows, but {output} has {output.config.labels.target} targets. Run again with "
             "labels.target: chat and a chat model's tokenizer, or leave out --requests to get plain passages."
         )
-
-
-def _holds_no_export(source: WindowSource, path: Path) -> bool:
-    """Judged by its first row. Replies may have cost hours."""
-    from pyarrow import parquet
-
-    try:
-        with path.open("rb") as file:
-            if path.suffix.lower() == ".parquet":
-                first = [batch.to_pylist()[0] for batch in islice(parquet.ParquetFile(file).iter_batches(1), 1)]
-            else:
-                first = [parse_json(file.readline())]
-    except (ValueError, pa.ArrowException):
-        return True
-    return not all(isinstance(row, dict) and (is_passage(source, row) or requests.is_request(row)) for row in first)
+    for path in [to, *(requests.numbered_files(to) if options.model else ())]:
+        check_destination(path, output, options.replies)

@@ -20,12 +20,13 @@ from chunker.answering.readings import Readings, answers_of
 from chunker.answering.replies import Reply
 from chunker.answering.window_ids import NOWHERE, WindowIds
 from chunker.arrays import Array, count_distinct
-from chunker.errors import ConfigError, warn
+from chunker.errors import warn
 from chunker.external.reply_files import Replies
 from chunker.jobs.passes import Passes
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, selection_of
 from chunker.reporter import Reporter
+from chunker.store.destination import claim
 from chunker.store.output import Output
 from chunker.store.writing import naming_errors
 from chunker.text import count, quote
@@ -66,29 +67,26 @@ def merge_to_file(
 ) -> dict[str, Any]:
     """Everything is counted, also when the file is not written because replies are lacking."""
     started = time.monotonic()
-    check_target(to, output)
-    if to.resolve() in map(Path.resolve, paths):
-        raise ConfigError(f"--to {to} is one of the files of replies. Name another file.")
+    check_target(to, output, paths)
     answerer = answerer_for_replies(selection := Selection.open(output, overrides), n_best)
     readings = Readings(WindowIds(selection.source, rows_to_read(selection), passes))
     flaws, scored = Counter(dict.fromkeys(answerer.flaws, 0)), set[bool]()
-    # Replies come in any order, so they wait on the disk until their samples' turn.
-    with tempfile.NamedTemporaryFile(prefix="chunker-replies-") as spool:
-        path = Path(spool.name)
+    # Replies come in any order, so they wait for their samples' turn, in a file without a name.
+    with claim(to) as destination, tempfile.TemporaryFile() as spool:
 
         def keep(number: int, reply: Reply) -> None:
             line = to_json(answerer.to_json(reply))
-            readings.add(number, path, spool.tell(), len(line))
+            readings.add(number, spool.fileno(), spool.tell(), len(line))
             spool.write(line)
             scored.add(not math.isnan(reply.score))
 
-        with naming_errors(path):
+        with naming_errors(Path(tempfile.gettempdir())):
             replies = Replies(paths, readings.ids, passes.reporter, keep)
             spool.flush()
         counts, complete = replies.counts, not readings.unread.any()
         are_foreign = counts["unknown"] > 0 and counts["missing"] == readings.ids.distinct
         answers, written = readings.answers(answerer, flaws, passes), complete or (partial and not are_foreign)
-        samples = write_answers(to, answers, selection.source) if written else sum(1 for _ in answers)
+        samples = write_answers(destination, answers, selection.source) if written else sum(1 for _ in answers)
     if are_foreign:
         warn(f"no reply is to a window of {selection}. Give the output, --split and --set that export had.")
     if 2 * flaws["whole_passage"] > readings.ids.distinct:

@@ -2,7 +2,6 @@
 
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +11,7 @@ from chunker.answering.answers import plain_json
 from chunker.arrays import Array
 from chunker.inputs.kept import names_beside
 from chunker.jobs.passes import Passes
-from chunker.store.writing import replacing
+from chunker.store.destination import Destination
 from chunker.windows.passages import Passage, passages_of
 from chunker.windows.source import WindowSource
 
@@ -36,21 +35,11 @@ _COLUMNS = _SCHEMA.names
 _OF_REPLIES = ("score", "error", "cut_off", "custom_id")
 
 
-def is_passage(source: WindowSource, fields: dict[str, Any]) -> bool:
-    """Whether a row is as it was exported: without a reply in place of its text, or in a column of its own."""
-    if not set(_COLUMNS) <= fields.keys() <= {*_COLUMNS, *_kept_names(source)}:
-        return False
-    try:
-        return bool(len(fields["text"]) == fields["end"] - fields["start"])
-    except TypeError:
-        return False
-
-
-def write_passages(source: WindowSource, rows: Array, to: Path, passes: Passes) -> None:
+def write_passages(source: WindowSource, rows: Array, destination: Destination, passes: Passes) -> None:
     from pyarrow import parquet
 
-    with replacing(to) as file:
-        if to.suffix.lower() == ".parquet":
+    with destination.open() as file:
+        if destination.path.suffix.lower() == ".parquet":
             # Passages seldom repeat, so looking for those that do would only take time.
             with parquet.ParquetWriter(file, _table(source, rows[:0]).schema, use_dictionary=False) as writer:
                 for table in passes.over_rows("writing", partial(_table, source), source, rows):

@@ -14,7 +14,8 @@ from chunker.arrays import Array
 from chunker.config.schema import Config
 from chunker.errors import ConfigError, warn
 from chunker.jobs.passes import Passes
-from chunker.store.writing import TempFile
+from chunker.store.destination import Destination
+from chunker.store.writing import HashingFile
 from chunker.text import count, listing
 from chunker.windows.passages import Shown, shown_of, spans_of
 from chunker.windows.source import WindowSource
@@ -50,10 +51,6 @@ def _parse_param(param: str) -> tuple[str, Any]:
         if value.startswith(("[", "{")) or value in ("True", "False", "None"):
             raise ConfigError(f"--param {param}: write the value as JSON, such as true, null or {_NESTED}") from None
         return key, value
-
-
-def is_request(fields: dict[str, Any]) -> bool:
-    return fields.keys() == {"custom_id", "method", "url", "body"}
 
 
 def by_beginning(source: WindowSource, rows: Array, passes: Passes) -> Array:
@@ -100,27 +97,21 @@ def _markers(source: WindowSource) -> list[str]:
     return [each.content for each in source.tokenizer().backend.added_tokens() if each.special and each.id in framing]
 
 
-def write_requests(lines: Iterator[bytes], to: Path) -> list[Path]:
-    """Into `to`, or else into numbered files. Those of an earlier export go, or they would be sent again."""
-    written: list[TempFile] = []
-    try:
-        line = next(lines, b"")
-        while line or not written:
-            written.append(TempFile.beside(to.with_stem(f"{to.stem}-{len(written)}")))
-            with written[-1].open() as file:
-                number = size = 0
-                while line and (not number or (number < MOST_LINES and size + len(line) <= MOST_BYTES)):
-                    number, size, line = number + 1, size + file.write(line), next(lines, b"")
-        total = len(written)
-        names = [to.with_stem(f"{to.stem}-{n + 1:05}-of-{total:05}") for n in range(total)] if total > 1 else [to]
-        for path in {to, *numbered_files(to)} - set(names):
-            path.unlink(missing_ok=True)
-        for each, name in zip(written, names, strict=True):
-            each.publish(name)
-        return names
-    finally:
-        for each in written:
-            each.path.unlink(missing_ok=True)
+def write_requests(lines: Iterator[bytes], destination: Destination) -> list[Path]:
+    """Write one file, or else numbered ones. Those of an earlier export go, or they would be sent again."""
+    to = destination.path
+    drafts: list[HashingFile] = [destination.draft()]
+    number = size = 0
+    for line in lines:
+        if number and (number == MOST_LINES or size + len(line) > MOST_BYTES):
+            drafts.append(destination.draft())
+            number = size = 0
+        number += 1
+        size += drafts[-1].write(line)
+    total = len(drafts)
+    names = [to.with_stem(f"{to.stem}-{n + 1:05}-of-{total:05}") for n in range(total)] if total > 1 else [to]
+    destination.publish(dict(zip(names, drafts, strict=True)), outdated=[to, *numbered_files(to)])
+    return names
 
 
 def numbered_files(to: Path) -> list[Path]:

@@ -46,6 +46,11 @@ def uncompressed_name(path: PurePath) -> PurePath:
     return path.with_suffix("") if names_codec or ending in COMPRESSIONS else path
 
 
+def receipt_of(path: Path) -> Path:
+    """Name the hidden file which says that a command of chunker's wrote this one."""
+    return path.with_name(f".{path.name}.chunker")
+
+
 @dataclass
 class FileNotes:
     """What reading a text file found out that its user should be told."""

@@ -15,7 +15,7 @@ from chunker.config.schema import Input
 from chunker.errors import ConfigError, DataError, warn
 from chunker.freshness import fresh_entries
 from chunker.globbing import DISK, Tree
-from chunker.inputs.files import COMPRESSIONS, FORMATS, InputFile, uncompressed_name
+from chunker.inputs.files import COMPRESSIONS, FORMATS, InputFile, receipt_of, uncompressed_name
 from chunker.inputs.remote_files import RemoteFile
 from chunker.remote import urls
 from chunker.remote.tree import RemoteObject, RemoteTree
@@ -109,7 +109,9 @@ class _Finder:
             for path in self._files(tree, match, frozenset(map(tree.real, on_the_way[1:]))):
                 below = PurePath(*path.parts[len(folder.parts) :])
                 found = _Found(path, below, remote.objects[path] if remote else None, self._format_by_name(path))
-                if self._takes(found, path.parts[len(match.parts) :], place) and self._is_new(tree, found, place):
+                if path != pattern and found.format not in (None, "text") and tree.exists(receipt_of(path)):
+                    self.left_out[f"in {place} that chunker wrote itself"].append(str(below))
+                elif self._takes(found, path.parts[len(match.parts) :], place) and self._is_new(tree, found, place):
                     yield found
 
     def _takes(self, found: _Found, unnamed: tuple[str, ...], place: str) -> bool:

@@ -11,7 +11,6 @@ from markupsafe import Markup
 from chunker.reviewing.cards import Card
 from chunker.text import count, text_or_json
 
-GENERATOR = '<meta name="generator" content="chunker review">'
 _LETTER = re.compile(r"[^\W\d_]")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 # These languages draw the same Chinese characters differently, so a browser must be told which it is.

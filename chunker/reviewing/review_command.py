@@ -10,12 +10,11 @@ from typing import Any
 from chunker.errors import ConfigError
 from chunker.loading.selection import Selection
 from chunker.reviewing.cards import cards_of
-from chunker.reviewing.page import GENERATOR, Page
+from chunker.reviewing.page import Page
 from chunker.reviewing.verdicts import VERDICTS, JudgedFile, comparison, ranked
 from chunker.scoring.score_command import language_option
+from chunker.store.destination import check_destination, claim
 from chunker.store.output import Output
-from chunker.store.replacing import check_replaceable
-from chunker.store.writing import replacing
 from chunker.text import count
 
 # Unless a number of samples is asked for. Mail servers take a file of this size, and a browser opens it at once.
@@ -35,7 +34,7 @@ def review_to_file(
         raise ConfigError(f"review shows one file of answers or compares two, but got {len(paths)}")
     if to.suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"--to {to} must end in .html. For a table, give predict or merge --to answers.csv.")
-    check_replaceable(to, output, "a page that review wrote", _holds_other_page)
+    check_destination(to, output, paths)
     selection = Selection.open(output, overrides)
     files = [JudgedFile(selection, path, rules) for path in paths]
     order, page, cards, size = ranked(files), Page(language), [], 0
@@ -57,7 +56,7 @@ def review_to_file(
         result |= {name: tags[name] for name in ("differ", "a_better", "b_better")}
     facts = {"result": result, "names": _short_names(paths), "meanings": VERDICTS, "limit": _window_limit(selection)}
     data = page.whole(cards, **facts).encode(errors="replace")
-    with replacing(to) as file:
+    with claim(to) as destination, destination.open() as file:
         file.write(data)
     return result | {"bytes": len(data), "seconds": round(time.monotonic() - started, 3)}
 
@@ -79,8 +78,3 @@ def _short_names(paths: Sequence[Path]) -> list[str]:
         return names
     shared = os.path.commonpath([os.path.abspath(path.parent) for path in paths])
     return [os.path.relpath(path, shared) for path in paths]
-
-
-def _holds_other_page(path: Path) -> bool:
-    with path.open("rb") as file:
-        return GENERATOR.encode() not in file.read(1000)

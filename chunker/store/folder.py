@@ -51,6 +51,12 @@ def is_hidden(name: str) -> bool:
     return any(part.startswith(".") for part in name.split("/"))
 
 
+def holds_output(folder: Path) -> bool:
+    """Tell by names alone, since closing a lock's file would release it. A copy of an output may lack that file."""
+    has = {name for name in (LOCK, MANIFEST, STATE, SPLITS) if os.path.exists(folder / name)}
+    return LOCK in has or {MANIFEST, STATE} <= has or {MANIFEST, SPLITS} <= has
+
+
 def refresh(folder: Path) -> set[Path]:
     """Make this node see an output, with its splits and work, as the others have left it. Returns all that is in it."""
     fresh_entries(folder.parent)  # the folder itself may have been replaced

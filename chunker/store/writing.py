@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from glob import escape
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,12 +21,12 @@ class HashingFile:
     closed = False
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._hasher, self._size = file, digests.Hasher(), 0
+        self.file, self._hasher, self._size = file, digests.Hasher(), 0
 
     def write(self, data: bytes) -> int:
         self._hasher.update(data)
         self._size += len(data)
-        return self._file.write(data)
+        return self.file.write(data)
 
     def facts(self) -> FileFacts:
         return FileFacts(size=self._size, checksum=self._hasher.hexdigest())
@@ -44,14 +43,6 @@ class TempFile:
         """Its name is unique among all hosts that share the folder."""
         make_folder(folder)
         return cls(folder / f"{uuid.uuid4().hex}{TEMPORARY}")
-
-    @classmethod
-    def beside(cls, target: Path) -> "TempFile":
-        """For a user's own folder. Its name is hidden, and it replaces any that a killed command has left."""
-        make_folder(target.parent)
-        for stale in target.parent.glob(f".{escape(target.name)}.{'?' * 32}{TEMPORARY}"):
-            stale.unlink(missing_ok=True)
-        return cls(target.with_name(f".{target.name}.{uuid.uuid4().hex}{TEMPORARY}"))
 
     @contextmanager
     def open(self) -> Iterator[HashingFile]:
@@ -81,15 +72,6 @@ def naming_errors(path: Path) -> Iterator[None]:
     except OSError as error:
         error.filename = error.filename or str(path)
         raise
-
-
-@contextmanager
-def replacing(target: Path) -> Iterator[HashingFile]:
-    """A file that takes the place of a user's own once it is whole."""
-    temporary = TempFile.beside(target)
-    with temporary.open() as file:
-        yield file
-    temporary.publish(target)
 
 
 def write_file(target: Path, data: bytes, scratch: Path, dated: int | None = None) -> None:

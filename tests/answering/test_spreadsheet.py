@@ -133,16 +133,6 @@ def test_libreoffice_shows_what_was_written(project, tmp_path, separators):
     assert shown == ["document", *(each["document"].replace("45%", "45.00%") for each in rows)]
 
 
-def test_only_a_table_with_its_own_header_is_written_over(project):
-    merged(project, [row()], lambda _: "7")
-    assert merged(project, None, lambda _: "8")[0]["text"] == "8"
-    written = (project.folder / "answers.csv").read_bytes()
-    for saved in (written.replace(b'"', b""), written.replace(b"\r\n", b',"remark"\r\n'), b"question,context\n"):
-        path = project.write("answers.csv", saved)
-        assert "would replace" in project.invoke("merge", "out", "replies.jsonl", "--to", path, code=2).stderr
-        assert path.read_bytes() == saved
-
-
 def test_a_table_is_not_scored(project):
     merged(project, [row("a b", ("b", 2))], lambda _: "b")
     assert "again with --to answers.jsonl" in project.invoke("score", "out", "answers.csv", code=2).stderr

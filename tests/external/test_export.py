@@ -123,7 +123,9 @@ def test_prompts_that_begin_alike_are_neighbours(either, first):
 
 def test_numbered_files_keep_within_the_limits_and_replace_those_of_an_earlier_export(chat, monkeypatch):
     def files():
-        return {path.name: len(read_jsonl(path)) for path in chat.folder.glob("*r*.jsonl*")}
+        return {
+            path.name: len(read_jsonl(path)) for path in chat.folder.glob("*r*.jsonl*") if path.suffix != ".chunker"
+        }
 
     chat.write("r-2.jsonl", [{"mine": 1}])
     whole = asked(chat)
@@ -136,6 +138,15 @@ def test_numbered_files_keep_within_the_limits_and_replace_those_of_an_earlier_e
     assert files() == {f"r-0000{number}-of-00003.jsonl": 2 for number in (1, 2, 3)} | {"r-2.jsonl": 1}
     monkeypatch.undo()
     assert (asked(chat), files()) == (whole, {"r.jsonl": 6, "r-2.jsonl": 1})
+
+
+def test_an_edited_one_of_the_numbered_files_is_kept(chat, monkeypatch):
+    monkeypatch.setattr(requests, "MOST_LINES", 4)
+    asked(chat)
+    chat.write("r-00002-of-00002.jsonl", [{"mine": 1}])
+    monkeypatch.undo()
+    chat.invoke("export", "out", "--requests=m", "--to=r.jsonl")
+    assert sorted(path.name for path in chat.folder.glob("r*")) == ["r-00002-of-00002.kept-1.jsonl", "r.jsonl"]
 
 
 def test_missing_asks_for_what_merge_lacks(chat):
@@ -171,14 +182,12 @@ def test_a_marker_that_a_server_would_obey_gets_a_warning(project):
         (["--to=r.jsonl", "--requests=m", "--param=stop=[a]"], "as JSON"),
         (["--to=r.jsonl", "--cut-off"], "goes with --missing"),
         (["--to=r.jsonl", "replies.jsonl"], "Did you mean --missing"),
-        *(([f"--to={name}"], "would replace") for name in ("in.jsonl", "replies.jsonl", "own.jsonl", "own.parquet")),
+        (["--to=in.jsonl"], "is an input"),
+        (["--to=replies.jsonl", "--missing=replies.jsonl"], "is an input"),
     ],
 )
 def test_a_wrong_command_changes_nothing(chat, options, message):
     chat.write("replies.jsonl", [result("a", "b")])
-    exported = export(chat, to="own.jsonl")
-    chat.write("own.jsonl", [each | {"text": "a reply"} for each in exported])
-    parquet.write_table(pa.Table.from_pylist([each | {"reply": "a"} for each in exported]), chat.folder / "own.parquet")
     before = snapshot(chat.folder)
     assert message in chat.invoke("export", "out", *options, code=2).stderr
     assert snapshot(chat.folder) == before

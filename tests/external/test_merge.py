@@ -12,7 +12,7 @@ import pytest
 import chunker
 from tests.chat import CHAT
 from tests.external.replies import FAILURES, perfect, plain, result
-from tests.support import FERRY, LAYOUTS, T5, Project, code_blocks, jsonl, random_rows, read_jsonl, row, snapshot
+from tests.support import FERRY, LAYOUTS, T5, Project, code_blocks, jsonl, random_rows, read_jsonl, row
 
 COUNTS = ("missing", "failed", "cut_off", "unplaced", "ambiguous", "repeated", "conflicting", "unknown", "unreadable")
 ROWS = [row(FERRY, ("at night", 54), id="late"), row("To Oslo, to Oslo.", ("Oslo", 3), id="short")]
@@ -28,7 +28,7 @@ def chunked(tmp_path_factory):
 @pytest.fixture
 def ids(chunked):
     """Those of FERRY's two sentences, and of the other row's one."""
-    for path in chunked.folder.glob("answers*"):
+    for path in chunked.folder.glob("*answers*"):
         path.unlink()
     return [each.window_id for each in chunker.open(chunked.output).passages()]
 
@@ -194,16 +194,6 @@ def test_exported_passages_in_place_of_replies_get_a_warning(chunked):
     rows = read_jsonl(chunked.folder / "passages.jsonl")
     assert "most replies are their whole passage" in merge(chunked, rows)[0]["warnings"][0]
     assert not merge(chunked, [each | {"text": "Bergen"} for each in rows])[0]["warnings"]
-
-
-@pytest.mark.parametrize(("to", "message"), [("given.jsonl", "one of the files"), ("other.jsonl", "not hold answers")])
-def test_replies_are_not_written_over(chunked, ids, to, message):
-    lines = jsonl(plain(id, "") for id in ids)
-    chunked.write("given.jsonl", b"cut short\n" + lines)
-    chunked.write("other.jsonl", b"\n" + lines)
-    before = snapshot(chunked.folder)
-    assert message in chunked.invoke("merge", "out", "given.jsonl", "--to", to, code=2).stderr
-    assert snapshot(chunked.folder) == before
 
 
 def test_kept_columns_that_come_back_with_the_replies_are_no_part_of_them(project):

@@ -156,14 +156,6 @@ def test_a_large_output_shows_a_stated_number_of_samples(project, monkeypatch):
     assert len(review(project, "a.jsonl", "--samples", 30)[1]) == 30
 
 
-def test_a_page_inside_the_output_is_written_with_a_warning(project):
-    project.run([row()])
-    project.write("a.jsonl", b"".join(map(as_line, decode_labels(project.output))))
-    assert not project.invoke("review", "out", "a.jsonl", "--to", "page.html").stderr
-    assert "is inside an output" in project.invoke("review", "out", "a.jsonl", "--to", "out/page.html").stderr
-    assert "page.html" in project.invoke("run", project.config, code=2).stderr
-
-
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_released_output(project, version):
     stored = ROOT / f"tests/stored/format-{version}/out"
@@ -178,7 +170,6 @@ def test_a_released_output(project, version):
     ("arguments", "code", "message"),
     [
         (["a.jsonl", "--to", "page.csv"], 2, "must end in .html"),
-        (["a.jsonl", "--to", "mine.html"], 2, "would replace a file"),
         (["a.jsonl", "a.jsonl", "a.jsonl", "--to", "p.html"], 2, "or compares two"),
         (["a.csv", "--to", "p.html"], 2, "again with --to a.jsonl"),
         (["a.jsonl", "--to", "p.html", "--language", "Chinese"], 2, "--language"),
@@ -187,7 +178,6 @@ def test_a_released_output(project, version):
     ],
 )
 def test_mistakes(judged, arguments, code, message):
-    judged.write("mine.html", "<p>Mine")
     judged.write("other.json", json.dumps({"z": ""}))
     assert message in " ".join(judged.invoke("review", "out", *arguments, code=code).stderr.split())
     assert not (judged.folder / "p.html").exists()

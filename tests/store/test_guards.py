@@ -8,7 +8,6 @@ import pytest
 
 import chunker
 from chunker.store.lock import hold
-from chunker.store.writing import replacing
 from tests.support import row, snapshot
 
 
@@ -55,15 +54,3 @@ def test_the_lock_of_a_dead_run_does_not_block(project):
     script = "from chunker.store.lock import *\nwith hold(Path('out'), False): os.kill(os.getpid(), 9)"
     assert subprocess.run([sys.executable, "-c", script], cwd=project.folder).returncode == -9
     assert project.run([row()])["complete"]
-
-
-def test_two_commands_that_write_one_file_never_mix_their_bytes(tmp_path):
-    def overtaken():
-        with replacing(tmp_path / "a[1].jsonl") as first:
-            first.write(b"the first")
-            with replacing(tmp_path / "a[1].jsonl") as second:
-                second.write(b"second")
-
-    with pytest.raises(FileNotFoundError):
-        overtaken()
-    assert snapshot(tmp_path) == {"a[1].jsonl": b"second"}

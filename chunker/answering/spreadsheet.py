@@ -17,12 +17,13 @@ _COLUMNS = ("document", "question", "text", "probability", "line", "passage", "o
 _LONGEST_CELL = 16_000  # Excel takes 32,767 UTF-16 units, and a character has up to two
 _BLANKS = re.compile(r"[\s\x00-\x1f\ufeff]+")
 _PLAIN_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,10})(\.[0-9]{0,3}[1-9])?%?")  # which is shown as it is written
-_DATE_WORD = (
+_DATE_WORD = re.compile(
     "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
-    "|(mon|tues|wednes|thurs|fri|satur|sun)day|[ap]m|t"
+    "|(mon|tues|wednes|thurs|fri|satur|sun)day|[ap]m|t",
+    re.IGNORECASE,
 )
-# Such as 007, 3-5, 1E5, March 2019 and the gene SEPT2, which would become 7, a day in May, 100000 and two more days.
-_OTHER_VALUE = re.compile(rf"(?=.*\d)([\d\W]|{_DATE_WORD})+|[\d.]+e[-+]?\d+|true|false", re.IGNORECASE)
+_WORD = re.compile(r"[^\d\W]+")
+_EXPONENT_OR_TRUTH = re.compile(r"[\d.]+e[-+]?\d+|true|false", re.IGNORECASE)
 # Where the comma is a decimal sign, Excel starts a cell after each semicolon, even between quotes.
 _FORMULA_START = re.compile(r"(?:^|(?<=;))(?=[-=+@－＝＋＠])")
 
@@ -56,5 +57,13 @@ def _cell(value: Any) -> str | float:
     text = "" if value is None else _BLANKS.sub(" ", text_or_json(value)).strip()
     if _PLAIN_NUMBER.fullmatch(text):
         return text
-    text = _FORMULA_START.sub("'", f"'{text}" if _OTHER_VALUE.fullmatch(text) else text)
+    text = _FORMULA_START.sub("'", f"'{text}" if _reads_as_a_value(text) else text)
     return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
+
+
+def _reads_as_a_value(text: str) -> bool:
+    """Tell texts such as 007, 3-5, 1E5 and the gene SEPT2, which would become 7, a date, 100000 and a date."""
+    if _EXPONENT_OR_TRUTH.fullmatch(text):
+        return True
+    has_only_date_words = all(_DATE_WORD.fullmatch(word[0]) for word in _WORD.finditer(text))
+    return has_only_date_words and any(map(str.isdecimal, text))

@@ -227,7 +227,7 @@ class WindowSettings(Section):
     def _template_has_both_texts(cls, template: str | None, info: ValidationInfo) -> str | None:
         if template is None:
             return None
-        if sorted(re.findall(r"\{\s*\w*\s*\}", template)) != ["{context}", "{question}"]:
+        if sorted(re.findall(r"\{\s*(?:\w+\s*)?\}", template)) != ["{context}", "{question}"]:
             raise ValueError(
                 "it must hold {question} and {context} once each, and no other name in braces, "
                 'such as "question: {question} context: {context}"'

@@ -133,6 +133,15 @@ def test_libreoffice_shows_what_was_written(project, tmp_path, separators):
     assert shown == ["document", *(each["document"].replace("45%", "45.00%") for each in rows)]
 
 
+def test_a_list_of_dates_does_not_hang_the_table(project):
+    project.run([row(", ".join(f"Sept {day}" for day in range(1, 31)) + ": closed.")], windows={"max_length": 128})
+    project.write(
+        "replies.jsonl", [plain(each.window_id, "Sept 15") for each in chunker.open(project.output).passages()]
+    )
+    project.cli("merge", "out", "replies.jsonl", "--to", "answers.csv")
+    assert b'"\'Sept 15"' in (project.folder / "answers.csv").read_bytes()
+
+
 def test_a_table_is_not_scored(project):
     merged(project, [row("a b", ("b", 2))], lambda _: "b")
     assert "again with --to answers.jsonl" in project.invoke("score", "out", "answers.csv", code=2).stderr

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from chunker.answering.answerers import NullThreshold
 from chunker.answering.answers import Answer
 from chunker.answering.predicting import decode, predict
 from chunker.arrays import slices, text_array
@@ -163,7 +164,7 @@ class Chunker:
         padding_side: Side = "right",
         n_best: int = 20,
         max_answer_tokens: int | None = None,
-        null_threshold: float | None = None,
+        null_threshold: NullThreshold = "auto",
     ) -> list[Answer]:
         """As `chunker.decode`, for the windows that `chunk` returned."""
         if not isinstance(windows, Windows):

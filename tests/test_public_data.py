@@ -20,6 +20,7 @@ from tests.support import (
     XLMR,
     Project,
     decode_labels,
+    label_model,
     labels,
     needs_public_data,
     read_jsonl,
@@ -132,6 +133,14 @@ def test_cuad_is_small_and_opens_at_any_setting(cuad):
 def test_sentences_lose_less_than_half_as_many_of_cuads_answers(cuad):
     counts = cuad.invoke_json("stats", "out", "--set", "windows.boundaries=sentences")
     assert (counts["windows"], counts["lost_answers"]) == (1_103_129, 163)
+
+
+def test_perfect_logits_answer_cuad_perfectly_by_default(project):
+    summary = project.run(flat_rows("cuad")[: 41 * 3], windows={"max_length": 512, "stride": 300})
+    answers = chunker.predict(project.output, label_model)
+    figures = chunker.score(project.output, answers)
+    assert (summary["lost_samples"], figures["unanswerable_f1"]) == (0, 100)
+    assert figures["f1"] > 99
 
 
 def test_nine_in_ten_of_covid_qas_questions_keep_their_answer_in_five_windows(project):

@@ -61,9 +61,6 @@ def predict_to_file(
     selection = Selection.open(output, overrides)
     answerer = answerer_for(selection, **options)
     rows = rows_to_read(selection, answerer.max_answer_tokens)
-    has_unanswerable = output.manifest.labelled and output.manifest.counts.unanswerable
-    if has_unanswerable and answerer.needs_null_threshold and answerer.null_threshold is None:
-        warn('some rows are unanswerable, but every sample gets a span; --null-threshold 0 allows "no answer"')
     files = ModelFiles(model.name)
     model = model._replace(dtype=checkpoints.dtype_for(files, model.dtype, model.device))
     flaws = Counter(dict.fromkeys(answerer.flaws, 0))
@@ -100,6 +97,7 @@ def predict_to_file(
         "windows": readings.ids.distinct,
         "predicted_windows": len(todo),
         "readings": str(root),
+        **({"null_threshold": answerer.null_threshold} if answerer.needs_null_threshold else {}),
         **(flaws if complete else {}),
         **out_of_reach(selection),
         "seconds": round(time.monotonic() - started, 3),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from chunker.answering import models
-from chunker.answering.answerers import answerer_for
+from chunker.answering.answerers import NullThreshold, answerer_for
 from chunker.answering.answerers.base import Answerer
 from chunker.answering.answerers.span import SpanAnswerer
 from chunker.answering.answers import Answer
@@ -30,7 +30,7 @@ def predict(
     padding_side: Side = "right",
     n_best: int = 20,
     max_answer_tokens: int | None = None,
-    null_threshold: float | None = None,
+    null_threshold: NullThreshold = "auto",
     split: str | None = None,
 ) -> Iterator[Answer]:
     """One answer for each sample, in input order, as they become ready. The options are those of `decode`.
@@ -53,7 +53,7 @@ def decode(
     padding_side: Side = "right",
     n_best: int = 20,
     max_answer_tokens: int | None = None,
-    null_threshold: float | None = None,
+    null_threshold: NullThreshold = "auto",
     *,
     split: str | None = None,
 ) -> list[Answer]:
@@ -61,7 +61,7 @@ def decode(
 
     Logits have one row per window, in stored order unless `rows` gives their row numbers. `start_logits` may also be
     the `PredictionOutput` of `Trainer.predict`. A sample has no answer if its null score exceeds its best span's by
-    more than `null_threshold`.
+    more than `null_threshold`. That is 0, unless every row has a gold answer; with None, every sample gets a span.
     """
     selection = selection_of(output, split)
     answerer = answerer_for(selection, padding_side, n_best, max_answer_tokens, null_threshold)

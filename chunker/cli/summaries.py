@@ -133,6 +133,10 @@ def print_predict(result: dict[str, Any]) -> None:
     if result["complete"]:
         say(f"Wrote {count(result['samples'], 'answer')} to {result['file']}; predicted {done}.")
         say(f"The readings of {count(result['windows'], 'window')} are kept in {result['readings']}.")
+        if result.get("null_threshold") is not None:
+            say(f"With --null-threshold {result['null_threshold']:g}, a question may get no answer.")
+        elif "null_threshold" in result:
+            say("With --null-threshold inf, every question gets a span.")
     else:
         say(f"Predicted {done}. The last task to end writes {result['file']}.")
     _print_doubts(result)

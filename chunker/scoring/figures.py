@@ -107,8 +107,7 @@ def score_pairs(
     """As `score`, for answers that are paired with their `sample_index`."""
     warn_if_windows_are_missing(selection)
     source = selection.source
-    has_no_answer = source.samples.in_order([unit.answer_counts == 0 for unit in source.samples.units])
-    version_2 = bool((source.good & has_no_answer).any())
+    version_2 = source.has_unanswerable
 
     total, groups, listed, limits = _Figures(), defaultdict[Any, _Figures](_Figures), [], set()
     scripts = Counter[bool]()  # of the answerable samples, by whether their answers are written without spaces

@@ -41,6 +41,11 @@ class WindowSource(ABC):
         """By `sample_index`, whether the row was chunked."""
         return self.samples.in_order([unit.readable for unit in self.samples.units])
 
+    @cached_property
+    def has_unanswerable(self) -> bool:
+        has_no_answer = self.samples.in_order([unit.answer_counts == 0 for unit in self.samples.units])
+        return bool((self.good & has_no_answer).any())
+
     def rejection(self, sample_index: int) -> str | None:
         """Why a row was not chunked."""
         return cast(str | None, self.samples.value("rejected", sample_index))

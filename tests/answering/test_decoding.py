@@ -38,7 +38,7 @@ def test_spans_are_merged_across_windows_each_once(numbers):
 def test_tokens_outside_the_context_are_masked_before_the_best_are_taken(numbers):
     start, end = logits((2, 6, 7, 1))
     start[:, :5] = end[:, :5] = start[:, 15] = end[:, 15] = 50
-    assert chunker.decode(numbers, start, end, n_best=1)[0].text == "14 15"
+    assert chunker.decode(numbers, start, end, n_best=1, null_threshold=None)[0].text == "14 15"
 
 
 def test_answers_can_be_limited_in_length(numbers):
@@ -82,7 +82,7 @@ def test_trainers_predictions_are_taken_only_in_stored_order(numbers, side):
         start, end = map(stacked, zip(*map(label_logits, batches), strict=True))
         return SimpleNamespace(predictions=(start, end, "a third array"), label_ids=labels)
 
-    assert [each.text for each in chunker.decode(numbers, predictions(), padding_side=side)] == ["9 10", "a"]
+    assert [each.text for each in chunker.decode(numbers, predictions(), padding_side=side)] == ["9 10", ""]
     with pytest.raises(ValueError, match="Trainer shuffles"):
         chunker.decode(numbers, predictions(shuffle=True), padding_side=side)
 

@@ -339,7 +339,7 @@ def test_a_batch_on_a_cpu_is_smaller_for_a_larger_model_or_longer_windows(monkey
 @pytest.mark.parametrize(("output", "name"), [(["out", "--split=train"], "span.json"), (["chat"], "chat.json")])
 def test_readings_that_an_earlier_version_stored_are_still_used(project, output, name):
     stored = shutil.copytree(ROOT / "tests/stored/readings-1", project.folder / "stored")
-    options = [stored / "model", "--readings", stored / "readings", "--to", name, *output[1:]]
+    options = [stored / "model", "--readings", stored / "readings", "--to", name, "--null-threshold=inf", *output[1:]]
     assert (
         project.invoke_json("predict", ROOT / "tests/stored/format-5" / output[0], *options)["predicted_windows"] == 0
     )

@@ -49,7 +49,12 @@ def predict(
     task: TaskNumber = None,
     n_best: NBest = 20,
     max_answer_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="The longest answer.")] = None,
-    null_threshold: Annotated[float | None, typer.Option(metavar="X", help='Allow "no answer"; try 0.')] = None,
+    null_threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="X", help="Higher gives more spans, and inf always one. Default: 0, if a row may have none."
+        ),
+    ] = None,
     padding_side: Annotated[str, typer.Option(metavar="SIDE", help="right or left.")] = "right",
     stale_ok: StaleOk = False,
     as_json: Json = False,
@@ -63,8 +68,12 @@ def predict(
             raise ConfigError(f"--padding-side {padding_side}: write right or left")
         if dtype not in (None, "float32", "bfloat16", "float16"):
             raise ConfigError(f"--dtype {dtype}: write float32, bfloat16 or float16")
-        options = {"padding_side": padding_side, "n_best": n_best}
-        options |= {"max_answer_tokens": max_answer_tokens, "null_threshold": null_threshold}
+        options = {
+            "padding_side": padding_side,
+            "n_best": n_best,
+            "max_answer_tokens": max_answer_tokens,
+            "null_threshold": "auto" if null_threshold is None else null_threshold,
+        }
         changed, own = parse_overrides(overrides), parse_task(task)
         chosen, passes = ModelOptions(model, device, dtype, batch_size), passes_for(terminal, None)
         opened = current_output(output, split, stale_ok)

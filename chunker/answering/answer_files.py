@@ -3,8 +3,9 @@
 import json
 import math
 from codecs import BOM_UTF8
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from chunker.answering import spreadsheet
 from chunker.answering.answers import UNNUMBERED, Answer, plain_answer, plain_json
 from chunker.errors import ConfigError, DataError, warn
 from chunker.inputs.answers import as_text
-from chunker.store.destination import Destination, check_destination
+from chunker.store.destination import Destination, answer_digests_of, check_destination
 from chunker.store.output import Output
 from chunker.text import count
 from chunker.windows.source import WindowSource
@@ -39,24 +40,35 @@ def check_target(to: Path, output: Output, inputs: Iterable[Path]) -> None:
     check_destination(to, output, inputs)
 
 
-def write_answers(destination: Destination, answers: Iterable[Answer], source: WindowSource) -> int:
-    """Returns how many there were."""
-    to = destination.path
-    number, ending = 0, _ending(to)
-    with destination.open() as file:
-        file.write({".json": b"{", ".csv": spreadsheet.header(source.kept_schema.names)}.get(ending, b""))
-        for number, answer in enumerate(answers, 1):
-            if ending == ".json":
-                entry = json.dumps({answer.example_id: answer.text}, ensure_ascii=False)[1:-1]
-                file.write(f"{',' if number > 1 else ''}\n {entry}".encode())
-            elif ending == ".csv":
-                file.write(spreadsheet.as_row(answer, source.samples.context(answer.sample_index)))
-            else:
-                file.write(as_line(answer))
-        file.write(b"\n}\n" if ending == ".json" else b"")
-    if ending == ".csv" and number > spreadsheet.MOST_ROWS:
-        warn(f"{to} has {number:,} answers, but a spreadsheet opens only the first {spreadsheet.MOST_ROWS:,}")
-    return number
+def write_answers(destination: Destination, answers: Iterable[Answer], source: WindowSource) -> dict[str, int]:
+    """Write them in the format that the file's ending names, and count them."""
+    to, file, statuses = destination.path, destination.draft(), Counter[str]()
+    ending, answer_digests = _ending(to), list[str | None]()
+    file.write({".json": b"{", ".csv": spreadsheet.header(source.kept_schema.names)}.get(ending, b""))
+    for answer in answers:
+        statuses[answer.status] += 1
+        if ending == ".csv":
+            file.write(spreadsheet.as_row(answer, source.samples.context(answer.sample_index)))
+        elif ending == ".jsonl":
+            file.write(as_line(answer))
+        elif answer.status != "unread":  # an empty text would say that there is no answer
+            entry = json.dumps({answer.example_id: answer.text}, ensure_ascii=False)[1:-1]
+            file.write(f"{',' if answer_digests else ''}\n {entry}".encode())
+            answer_digests.append(answer.digest)
+    file.write(b"\n}\n" if ending == ".json" else b"")
+    destination.publish({to: file}, answer_digests=answer_digests)
+    if ending == ".csv" and statuses.total() > spreadsheet.MOST_ROWS:
+        warn(f"{to} has {statuses.total():,} answers, but a spreadsheet opens only the first {spreadsheet.MOST_ROWS:,}")
+    return _counts(statuses, omitted=statuses["unread"] if ending == ".json" else 0)
+
+
+def count_answers(answers: Iterable[Answer]) -> dict[str, int]:
+    """Give the counts of `write_answers`, and write nothing."""
+    return _counts(Counter(answer.status for answer in answers), omitted=0)
+
+
+def _counts(statuses: Counter[str], omitted: int) -> dict[str, int]:
+    return {"samples": statuses.total() - omitted, "unread_samples": statuses["unread"], "omitted_samples": omitted}
 
 
 def as_line(answer: Answer) -> bytes:
@@ -73,7 +85,7 @@ def _with_scores(fields: dict[str, Any]) -> list[dict[str, Any]]:
     return [fields, *(each for each in inner if isinstance(each, dict))]
 
 
-def read_answers(paths: list[Path]) -> Iterable[Answer] | dict[str, Any]:
+def read_answers(paths: list[Path]) -> Iterable[Answer]:
     if tables := [path for path in paths if _ending(path) == ".csv"]:
         raise ConfigError(
             f"{tables[0]} is a table for people, and lacks the answers' places. Run predict or merge again with "
@@ -84,12 +96,14 @@ def read_answers(paths: list[Path]) -> Iterable[Answer] | dict[str, Any]:
         raise ConfigError("give either .jsonl or .json files of answers, not both")
     if endings == {".jsonl"}:
         return chain.from_iterable(map(_read_lines, paths))
-    texts: dict[str, Any] = {}
+    answers: dict[str, Answer] = {}
     for path in paths:
-        for id, text in _read_texts(path).items():
-            if texts.setdefault(id, text) != text:
-                raise DataError(f"{path} has another answer for {id!r} than a file before it. Leave one of them out.")
-    return texts
+        for answer in _read_texts(path):
+            if answers.setdefault(answer.example_id, answer).text != answer.text:
+                raise DataError(
+                    f"{path} has another answer for {answer.example_id!r} than a file before it. Leave one of them out."
+                )
+    return answers.values()
 
 
 def _read_lines(path: Path) -> Iterator[Answer]:
@@ -98,7 +112,7 @@ def _read_lines(path: Path) -> Iterator[Answer]:
             if not (line := line.removeprefix(BOM_UTF8).strip()):
                 continue
             try:
-                yield _as_answer(from_json(line))
+                yield as_answer(from_json(line))
             except ValueError as error:
                 cause = f"{error.errors()[0]['loc'][0]} cannot be read" if isinstance(error, ValidationError) else error
                 raise DataError(
@@ -107,7 +121,7 @@ def _read_lines(path: Path) -> Iterator[Answer]:
                 ) from None
 
 
-def _as_answer(fields: Any) -> Answer:
+def as_answer(fields: Any) -> Answer:
     """A line as `chunker predict` writes it, or one with little more than an id and a text."""
     if not isinstance(fields, dict):
         raise ValueError("it is no object")
@@ -118,18 +132,24 @@ def _as_answer(fields: Any) -> Answer:
     fields |= {"example_id": id, "text": as_text(fields["text"]) or ""}
     if fields.keys() >= {"sample_index", "start", "end", "score", "null_score", "candidates"}:
         for each in _with_scores(fields):
+            if each.get("score", 0) is None:
+                each["probability"] = None  # earlier versions wrote a share of the votes
             each |= {name: -math.inf for name in _SCORES if each.get(name, 0) is None}
         return _ANSWER.validate_python(fields)
     question, index = fields.get("question"), fields.get("sample_index")
     question, index = question if isinstance(question, str) else "", index if type(index) is int else UNNUMBERED
-    return plain_answer(id, fields["text"], question, index)
+    digest = fields.get("digest")
+    return plain_answer(id, fields["text"], question, index, digest if isinstance(digest, str) else None)
 
 
-def _read_texts(path: Path) -> dict[str, Any]:
+def _read_texts(path: Path) -> list[Answer]:
+    """Read `{id: text}`. That has no room for digests, so they come from the file's receipt."""
+    content = path.read_bytes()
     try:
-        texts = json.loads(path.read_bytes())
+        texts = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise DataError(f"{path} is not valid JSON: {error}. If it has one answer a line, end it in .jsonl.") from None
     if not isinstance(texts, dict):
         raise DataError(f"{path} must be one JSON object of {{id: text}}.")
-    return texts
+    entries = zip_longest(texts, answer_digests_of(path, content))
+    return [plain_answer(id, texts[id], digest=digest) for id, digest in entries]

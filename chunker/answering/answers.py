@@ -3,10 +3,13 @@
 import json
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias
 
-from chunker.text import quote
+from chunker import digests
+from chunker.text import count, quote
 
+Status: TypeAlias = Literal["found", "ambiguous", "unplaced", "none", "unread"]
 UNNUMBERED = -1  # the `sample_index` of an answer that is known by its id alone
 
 
@@ -22,7 +25,7 @@ class Candidate:
     start: int | None
     end: int | None
     score: float
-    probability: float = 0.0
+    probability: float | None = None  # None if the model gave none
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,22 +46,59 @@ class Answer:
     question: str = ""
     document_id: str | None = None
     kept: dict[str, Any] = field(default_factory=dict)
-    probability: float = 0.0
+    probability: float | None = None
     spans: list[Candidate] = field(default_factory=list, repr=False)  # all that seem to be answers, best first
     max_answer_tokens: int | None = field(default=None, repr=False)  # as it was decoded with
+    status: Status = "found"
+    windows_read: int | None = None  # how many of the document's windows the model read for this question
+    windows: int | None = None  # how many there are
+    digest: str | None = field(default=None, repr=False)  # of the question and the document
+
+    def __post_init__(self) -> None:
+        """Make the status fit the text and its place, also in a file that lacks it or was edited."""
+        fitting: tuple[Status, ...] = ("found", "ambiguous")
+        if not self.text:
+            fitting = ("none", "unread")
+        elif self.start is None:
+            fitting = ("unplaced",)
+        if self.status not in fitting:
+            object.__setattr__(self, "status", fitting[0])
 
 
-def plain_answer(example_id: str, text: Any, question: str = "", sample_index: int = UNNUMBERED) -> Answer:
+def sample_digest(question: str, context: str) -> str:
+    """Tell a question on a document from any other. The question's white space does not count."""
+    return digests.of_bytes(f"{_context_digest(context)} {' '.join(question.split())}".encode())[:16]
+
+
+@lru_cache(1)  # neighbouring samples often share a long one
+def _context_digest(context: str) -> str:
+    return digests.of_bytes(context.encode())
+
+
+def unread_note(answer: Answer) -> str:
+    """Say how much of its document was read, unless that is all of it, or is not known."""
+    if answer.windows_read is None or answer.windows is None or answer.windows_read >= answer.windows:
+        return ""
+    return f"{answer.windows_read:,} of {count(answer.windows, 'window')} read"
+
+
+def plain_answer(
+    example_id: str, text: Any, question: str = "", sample_index: int = UNNUMBERED, digest: str | None = None
+) -> Answer:
     """One of which little more than the text is known."""
     if not isinstance(text, str):
         raise ValueError(f'the answer for {example_id!r} must be a text, or "" for none, but is {quote(text)}')
-    spans = [Candidate(text, None, None, math.nan, 1.0)] if text else []
-    return Answer(sample_index, example_id, text, None, None, math.nan, math.nan, spans, question, spans=spans)
+    spans = [Candidate(text, None, None, math.nan)] if text else []
+    return Answer(
+        sample_index, example_id, text, None, None, math.nan, math.nan, spans, question, spans=spans, digest=digest
+    )
 
 
 def other_spans(answer: Answer) -> list[Candidate]:
     """Those worth a person's time. Where "no answer" is very unlikely, even a comma beats it and is among `spans`."""
-    return [span for span in answer.spans if span.text != answer.text and span.probability >= answer.probability / 100]
+    least = (answer.probability or 0) / 100
+    others = (span for span in answer.spans if span.text != answer.text)
+    return [span for span in others if span.probability is None or span.probability >= least]
 
 
 def plain_json(kept: dict[str, Any]) -> Any:

@@ -69,6 +69,7 @@ def predict_to_file(
 
     # The lock is the file's, so that commands which write other files can share the readings.
     with hold(root / ".locks" / digests.of_bytes(os.fsencode(to.resolve())), task is not None, to) as lock:
+        written: dict[str, int] = {}
         folder.scan()
         if len(todo := _own_unread(answerer, readings, task)):
             _read(answerer, files, model, readings.ids, todo, folder, passes.reporter)
@@ -77,7 +78,7 @@ def predict_to_file(
                 folder.scan()
             if complete := alone and not readings.unread.any():
                 with claim(to) as destination:
-                    write_answers(destination, readings.answers(answerer, flaws, passes), selection.source)
+                    written = write_answers(destination, readings.answers(answerer, flaws, passes), selection.source)
     if not (complete or task):
         raise ChunkerError(f"readings were removed from {root} during the run. Run again.")
     if not complete and (others := folder.other_models()):
@@ -88,12 +89,14 @@ def predict_to_file(
     if flaws["cut_off"]:
         warn(
             f"the limit of tokens cut off the reply to {count(flaws['cut_off'], 'window')}; one that was cut among its "
-            'thoughts counts as "no answer". --max-answer-tokens raises the limit.'
+            "thoughts counts as not read. --max-answer-tokens raises the limit."
         )
     return {
         "file": str(to),
         "complete": complete,
         "samples": count_distinct(selection.numbers("sample_index")),
+        **written,
+        "rejected": int((~selection.source.good).sum()),
         "windows": readings.ids.distinct,
         "predicted_windows": len(todo),
         "readings": str(root),

@@ -62,17 +62,18 @@ def answers_of(
     flaws: Counter[str],
     passes: Passes,
 ) -> Iterator[Answer]:
-    """One for each sample that has any reading. `fetch` gives readings by number. Equal windows add to `flaws` once."""
+    """One for each sample. `fetch` gives readings by number. Equal windows add to `flaws` once."""
 
     def answer(part: slice) -> tuple[list[Answer], list[str]]:
-        if not len(read := part.start + np.flatnonzero(is_read[ids.first[part]])):
-            return [], []
-        findings = []
+        read = part.start + np.flatnonzero(is_read[ids.first[part]])
+        findings = dict[int, Any]()
         for some in in_parts(read, _WINDOWS_AT_ONCE):  # one sample may be huge
-            findings += answerer.findings(ids.rows[some], fetch(ids.first[some]))
-        counted = compress(findings, ids.is_first[read].tolist())
-        return list(answerer.answers(ids.rows[read], findings)), [flaw for each in counted for flaw in each.flaws]
+            findings.update(zip(some.tolist(), answerer.findings(ids.rows[some], fetch(ids.first[some])), strict=True))
+        counted = compress(findings.values(), ids.is_first[read].tolist())
+        answers = answerer.answers(ids.rows[part], list(map(findings.get, range(part.start, part.stop))))
+        return list(answers), [flaw for each in counted for flaw in each.flaws]
 
+    _ = answerer.selection.source.window_counts  # now, so that the workers share it
     for answers, found in passes.over("answering", answer, answerer.whole_samples(ids.rows, _WINDOWS_AT_ONCE)):
         flaws.update(found)
         yield from answers

@@ -32,15 +32,16 @@ class Finding(NamedTuple):
 
     candidate: Candidate  # its text is empty for "no answer"
     flaws: tuple[str, ...]
+    is_usable: bool = True  # false if the limit of tokens came before any answer
 
 
 def place_reply(reply: Reply, passage: Span, no_answer: str) -> Finding:
     """One that is not found stays as it was written, without a place."""
     text = reply.without_thoughts
-    score, probability = reply.score, 0.0 if math.isnan(reply.score) else math.exp(min(reply.score, 0))
+    score, probability = reply.score, None if math.isnan(reply.score) else math.exp(min(reply.score, 0))
     flaws = ("cut_off",) * reply.cut_off
     if not text or _declines(text, no_answer, passage.text):
-        return Finding(Candidate("", None, None, score, probability), flaws)
+        return Finding(Candidate("", None, None, score, probability), flaws, bool(text) or not reply.cut_off)
     if not (places := first_places(text, passage.text)):
         return Finding(Candidate(text, None, None, score, probability), (*flaws, "unplaced"))
     start, end = places[0]

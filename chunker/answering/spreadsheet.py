@@ -7,13 +7,26 @@ from collections.abc import Iterable
 from io import StringIO
 from typing import Any
 
-from chunker.answering.answers import Answer, other_spans, plain_json
+from chunker.answering.answers import Answer, other_spans, plain_json, unread_note
 from chunker.inputs.kept import names_beside
 from chunker.text import text_or_json
 from chunker.windows.excerpts import document_name, excerpt, line_at
 
 MOST_ROWS = 2**20 - 1  # below the header, in Excel and LibreOffice
-_COLUMNS = ("document", "question", "text", "probability", "line", "passage", "other_answers", "example_id")
+_COLUMNS = (
+    "document",
+    "question",
+    "text",
+    "probability",
+    "status",
+    "coverage",
+    "line",
+    "passage",
+    "other_answers",
+    "windows_read",
+    "windows",
+    "example_id",
+)
 _LONGEST_CELL = 16_000  # Excel takes 32,767 UTF-16 units, and a character has up to two
 _BLANKS = re.compile(r"[\s\x00-\x1f\ufeff]+")
 _PLAIN_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,10})(\.[0-9]{0,3}[1-9])?%?")  # which is shown as it is written
@@ -37,11 +50,21 @@ def as_row(answer: Answer, context: str) -> bytes:
     line = passage = None
     if answer.start is not None and answer.end is not None:
         line, passage = line_at(context, answer.start), context[slice(*excerpt(context, answer.start, answer.end))]
-    probability = round(answer.probability, 4) if answer.text else None
-    others = " | ".join(dict.fromkeys(each.text for each in other_spans(answer)))
-    about = document_name(answer.document_id, context), answer.question
-    kept = plain_json(answer.kept).values()
-    return _line([*about, answer.text, probability, line, passage, others, answer.example_id, *kept])
+    cells = {
+        "document": document_name(answer.document_id, context),
+        "question": answer.question,
+        "text": answer.text,
+        "probability": round(answer.probability, 4) if answer.text and answer.probability is not None else None,
+        "status": answer.status,
+        "coverage": unread_note(answer),
+        "line": line,
+        "passage": passage,
+        "other_answers": " | ".join(dict.fromkeys(each.text for each in other_spans(answer))),
+        "windows_read": answer.windows_read,
+        "windows": answer.windows,
+        "example_id": answer.example_id,
+    }
+    return _line([*(cells[name] for name in _COLUMNS), *plain_json(answer.kept).values()])
 
 
 def _line(values: Iterable[Any]) -> bytes:

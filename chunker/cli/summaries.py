@@ -164,8 +164,6 @@ def print_merge(result: dict[str, Any]) -> None:
             "If --split and --set are those of the export, `chunker export --missing` writes the windows that are left."
         )
         say("With --partial, merge uses the replies that there are.")
-    elif result["omitted_samples"]:
-        say(f"Left out {count(result['omitted_samples'], 'question')} without any reply.")
 
 
 def print_review(result: dict[str, Any]) -> None:
@@ -185,5 +183,10 @@ def _print_doubts(result: dict[str, Any]) -> None:
     for key, noun, meaning in _REPLY_COUNTS:
         if result.get(key):
             say(f"  {key:<15}{count(result[key], noun)} {meaning}")
+    if result.get("unread_samples") and result.get("written", True):
+        fate = "left out of the file" if result["omitted_samples"] else "marked as unread"
+        say(f"  {'unread':<15}{count(result['unread_samples'], 'question')} with no answer and a reply lacking, {fate}")
+    if result.get("rejected"):
+        say(f"  {'rejected':<15}{count(result['rejected'], 'bad row')} of the input, which no model was asked")
     if "lost_answers" in result:
         say(f"At these settings, {loss(result['lost_answers'], result.get('lost_samples', 0))}.")

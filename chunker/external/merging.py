@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from chunker.answering.answer_files import check_target, write_answers
+from chunker.answering.answer_files import check_target, count_answers, write_answers
 from chunker.answering.answerers import answerer_for_replies
 from chunker.answering.answers import Answer
 from chunker.answering.predicting import rows_to_read
@@ -19,7 +19,7 @@ from chunker.answering.reach import out_of_reach
 from chunker.answering.readings import Readings, answers_of
 from chunker.answering.replies import Reply
 from chunker.answering.window_ids import NOWHERE, WindowIds
-from chunker.arrays import Array, count_distinct
+from chunker.arrays import Array
 from chunker.errors import warn
 from chunker.external.reply_files import Replies
 from chunker.jobs.passes import Passes
@@ -35,7 +35,7 @@ from chunker.text import count, quote
 def merge(
     output: OutputOrWindows, replies: Mapping[str, str], *, n_best: int = 20, split: str | None = None
 ) -> Iterator[Answer]:
-    """One answer for each sample that has any reply, in input order. `replies` has a text for each `window_id`."""
+    """One answer for each sample, in input order. `replies` has a text for each `window_id`."""
     if not hasattr(replies, "items"):
         raise ValueError(f"replies must be a dict of window_id and text, not a {type(replies).__name__}")
     for id, text in (replies := dict(replies.items())).items():
@@ -46,7 +46,9 @@ def merge(
     numbers = ids.numbers(list(replies))
     is_read = np.isin(ids.first, numbers)
     if missing := int((ids.is_first & ~is_read).sum()):
-        warn(f"there is no reply to {count(missing, 'window')}. A sample without any reply gets no Answer.")
+        warn(
+            f"there is no reply to {count(missing, 'window')}. A sample that this leaves without an answer is `unread`."
+        )
     if unknown := int((numbers == NOWHERE).sum()):
         warn(f"{selection} has no window for {count(unknown, 'window_id')} of the replies")
 
@@ -86,7 +88,7 @@ def merge_to_file(
         counts, complete = replies.counts, not readings.unread.any()
         are_foreign = counts["unknown"] > 0 and counts["missing"] == readings.ids.distinct
         answers, written = readings.answers(answerer, flaws, passes), complete or (partial and not are_foreign)
-        samples = write_answers(destination, answers, selection.source) if written else sum(1 for _ in answers)
+        samples = write_answers(destination, answers, selection.source) if written else count_answers(answers)
     if are_foreign:
         warn(f"no reply is to a window of {selection}. Give the output, --split and --set that export had.")
     if 2 * flaws["whole_passage"] > readings.ids.distinct:
@@ -102,8 +104,8 @@ def merge_to_file(
         "file": str(to),
         "written": written,
         "complete": complete,
-        "samples": samples,
-        "omitted_samples": count_distinct(selection.numbers("sample_index")) - samples,
+        **samples,
+        "rejected": int((~selection.source.good).sum()),
         "windows": readings.ids.distinct,
         **flaws,
         **counts,

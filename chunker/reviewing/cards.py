@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from chunker import digests
-from chunker.answering.answers import other_spans, plain_json
+from chunker.answering.answers import other_spans, plain_json, unread_note
 from chunker.inputs.placing import PlacedAnswer
 from chunker.loading.selection import Selection
 from chunker.reviewing.marking import Mark, MarkedPassage, marked_passages
@@ -22,6 +22,7 @@ class Row(NamedTuple):
     line: int | None
     verdict: str | None = None
     f1: float | None = None
+    note: str = ""  # of text that was not read
 
 
 class Section(NamedTuple):
@@ -77,7 +78,10 @@ def _predicted_rows(
     for kind, file in zip("ab", files, strict=False):
         answer = file.answers[index]
         quote = predicted_quote(answer, context, gold) if answer else Quote("")
-        answers.append(_row(kind, quote, context)._replace(verdict=file.verdicts[index], f1=file.f1.get(index)))
+        note = unread_note(answer) if answer else ""
+        answers.append(
+            _row(kind, quote, context)._replace(verdict=file.verdicts[index], f1=file.f1.get(index), note=note)
+        )
         spans = other_spans(answer) if answer else []
         others += [_row(kind, predicted_quote(span, context, gold), context) for span in spans]
     return answers, sorted(others, key=lambda row: -row.quote.probability)

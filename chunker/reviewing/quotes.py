@@ -9,6 +9,8 @@ from chunker.answering.replies import first_places
 from chunker.inputs.placing import PlacedAnswer
 from chunker.windows.passages import Span
 
+_SEVERAL = "the first of several places"
+
 
 class Quote(NamedTuple):
     text: str
@@ -28,19 +30,19 @@ def _is_plain(answer: Answer | Candidate) -> bool:
 
 
 def predicted_quote(answer: Answer | Candidate, context: str, gold: Sequence[PlacedAnswer]) -> Quote:
-    """One that comes without a place, or whose document has changed since, is looked for."""
-    # Without a score, the probability is a share of the windows' votes, and says nothing of how sure a model was.
-    text, probability = answer.text, answer.probability if math.isfinite(answer.score) else 0
+    """One that comes without a place, or whose text was edited, is looked for."""
+    text, probability = answer.text, answer.probability or 0
     if not text.strip():
         return Quote("")
     if is_unplaced(answer):
         return Quote(text, probability=probability, remark="no quote from its passage")
     if answer.start is not None and context[answer.start : answer.end] == text:
-        return Quote(text, answer.start, answer.end, probability)
+        is_ambiguous = isinstance(answer, Answer) and answer.status == "ambiguous"
+        return Quote(text, answer.start, answer.end, probability, _SEVERAL if is_ambiguous else "")
     of_gold = [(each.start, each.end) for each in gold if each.start is not None and each.text.strip() == text.strip()]
     if not (places := of_gold[:1] or first_places(text.strip(), context)):
         return Quote(text, probability=probability, remark="not in the document")
-    return Quote(text, *places[0], probability, "the first of several places" if len(places) > 1 else "")
+    return Quote(text, *places[0], probability, _SEVERAL if len(places) > 1 else "")
 
 
 def gold_quotes(gold: Sequence[PlacedAnswer], windows: Sequence[Span]) -> list[Quote]:

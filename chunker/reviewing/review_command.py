@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from chunker.answering.answers import unread_note
 from chunker.errors import ConfigError
 from chunker.loading.selection import Selection
 from chunker.reviewing.cards import cards_of
@@ -19,6 +20,7 @@ from chunker.text import count
 
 # Unless a number of samples is asked for. Mail servers take a file of this size, and a browser opens it at once.
 _USUAL_SAMPLES, _USUAL_BYTES = 1000, 8_000_000
+_PART_READ = "only a part of the document was read"
 
 
 def review_to_file(
@@ -54,20 +56,30 @@ def review_to_file(
     if len(files) == 2:
         tags = Counter(tag for index in order for tag in comparison(files, index))
         result |= {name: tags[name] for name in ("differ", "a_better", "b_better")}
-    facts = {"result": result, "names": _short_names(paths), "meanings": VERDICTS, "limit": _window_limit(selection)}
+    facts = {
+        "result": result,
+        "names": _short_names(paths),
+        "meanings": VERDICTS,
+        "limit": _window_limit(selection, files),
+    }
     data = page.whole(cards, **facts).encode(errors="replace")
     with claim(to) as destination, destination.open() as file:
         file.write(data)
     return result | {"bytes": len(data), "seconds": round(time.monotonic() - started, 3)}
 
 
-def _window_limit(selection: Selection) -> str:
-    """Which windows a question got, if not all. Whoever is sent the page would take "no answer" for the document's."""
+def _window_limit(selection: Selection, files: Sequence[JudgedFile]) -> str:
+    """Say if text was left unread. Whoever is sent the page would take "no answer" for the document's."""
+    answers = [answer for file in files for answer in file.answers.values() if answer]
+    if all(answer.windows is not None for answer in answers):
+        partly_read = len({answer.sample_index for answer in answers if unread_note(answer)})
+        return f"For {count(partly_read, 'question')}, {_PART_READ}." if partly_read else ""
+    # Answers from elsewhere do not tell, so this goes by the settings.
     settings = selection.source.config.windows
     if settings.top_k and selection.counts.outranked_windows:
-        return f"the {count(settings.top_k, 'window')} that matched it best"
+        return f"For each question, {_PART_READ}: the {count(settings.top_k, 'window')} that matched it best."
     if settings.max_windows and any(unit.count_unfinished() for unit in selection.source.unit_windows()):
-        return f"the first {count(settings.max_windows, 'window')}"
+        return f"For each question, {_PART_READ}: the first {count(settings.max_windows, 'window')}."
     return ""
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from chunker.answering.answer_files import read_answers
-from chunker.answering.answers import Answer
+from chunker.answering.answers import Answer, unread_note
 from chunker.loading.selection import Selection
 from chunker.reviewing.quotes import is_unplaced
 from chunker.scoring.figures import score_pairs
@@ -29,6 +29,9 @@ VERDICTS = {
     "answered": "The model gave an answer.",
     "no_quote": "The model wrote words that are not in its passage.",
     "no_answer": "The model found none.",
+    # With or without:
+    "partly_read": "The model found none in the windows that it read, which were not all.",
+    "unread": "There is no answer, and the reply to a window is missing.",
     "not_in_file": "The file has no line for this sample.",
 }
 
@@ -52,6 +55,15 @@ class JudgedFile:
             self.verdicts = {index: _against_gold(each, index in held) for index, each in scores.items()}
         else:
             self.verdicts = {index: _without_gold(answer) for index, answer in self.answers.items()}
+        own_windows = np.bincount(selection.numbers("sample_index"), minlength=len(source.samples))
+        for index, answer in self.answers.items():
+            if answer and answer.status == "unread":
+                self.verdicts[index] = "unread"
+            elif answer and unread_note(answer):
+                # Whether a window held the gold answer is known only if the model read the windows that are open here.
+                is_unknown = self.verdicts[index] == "missed" and (answer.windows_read or 0) < own_windows[index]
+                if is_unknown or self.verdicts[index] == "no_answer":
+                    self.verdicts[index] = "partly_read"
 
     def counts(self) -> dict[str, int]:
         found = Counter(self.verdicts.values())
@@ -104,7 +116,7 @@ def ranked(files: Sequence[JudgedFile]) -> list[int]:
         if not first.f1:
             return is_lacking, difference, index
         answer, verdict = first.answers[index], first.verdicts[index]
-        confidence = answer.probability if answer else 0
+        confidence = (answer.probability or 0) if answer else 0
         return is_lacking, difference, first.f1[index], verdict == "in_no_window", -confidence, index
 
     return sorted(first.answers, key=rank)

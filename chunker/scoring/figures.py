@@ -1,6 +1,7 @@
 """`chunker.score`."""
 
 import math
+import os
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -17,6 +18,7 @@ from chunker.loading.windows import OutputOrWindows, selection_of
 from chunker.scoring import metrics
 from chunker.scoring.languages import Language
 from chunker.scoring.matching import paired
+from chunker.text import count
 
 _MANY_UNSPACED = 0.05  # of the answerable samples
 
@@ -71,7 +73,7 @@ class _Figures:
 
 def score(
     output: OutputOrWindows,
-    answers: Iterable[Answer] | Mapping[str, str],
+    answers: Iterable[Answer | Mapping[str, Any]] | Mapping[str, str] | str | os.PathLike[str],
     *,
     split: str | None = None,
     spans: bool = False,
@@ -82,8 +84,8 @@ def score(
     """`exact_match` and `f1` from 0 to 100, over the `samples` that were chunked. `rejected` counts the other rows.
 
     With unanswerable rows, SQuAD 2.0's rules hold. `spans` adds CUAD's figures, `by` those of each question, document
-    or value of a kept column, and `per_sample` those of each sample. `answers` may also be `{example_id: text}`.
-    With a `language`, such as "zh", words are counted as MLQA's script counts them.
+    or value of a kept column, and `per_sample` those of each sample. `answers` may also be `{example_id: text}`, a file
+    of answers, or its parsed lines. With a `language`, such as "zh", words are counted as MLQA's script counts them.
     """
     selection = selection_of(output, split)
     rules = Language.named(language)
@@ -111,7 +113,11 @@ def score_pairs(
 
     total, groups, listed, limits = _Figures(), defaultdict[Any, _Figures](_Figures), [], set()
     scripts = Counter[bool]()  # of the answerable samples, by whether their answers are written without spaces
+    unread = 0
     for index, answer in pairs:
+        if answer and answer.status == "unread":  # which is no right "no answer"
+            answer = None
+            unread += 1
         samples, row = source.samples.find(index)
         gold = samples.gold_texts(row)
         result = _judge(answer, samples.right_texts(row), version_2, rules)
@@ -128,6 +134,8 @@ def score_pairs(
             own = {"sample_index": index, "example_id": samples.value("example_id", row)}
             scores = {"exact_match": 100.0 * result.exact_match, "f1": 100.0 * result.f1}
             listed.append(own | {"text": answer and answer.text, "gold": gold} | scores)
+    if unread:
+        warn(f"a reply is missing for {count(unread, 'sample')} without an answer; a score counts them as wrong")
     warn_if_answers_are_longer(selection, min(filter(None, limits), default=None))
     if scripts[True] > _MANY_UNSPACED * scripts.total():
         warn(
@@ -178,8 +186,11 @@ def _judge(answer: Answer | None, gold: list[str], version_2: bool, language: La
 def _span_matches(answer: Answer | None, gold: list[str], language: Language) -> list[metrics.Matches]:
     """Those of the spans, all of which count, and those of the candidates, which count by their probability."""
     spans = dict.fromkeys((each.text for each in (answer.spans if answer else ())), 1.0)
-    ranked = sorted(answer.candidates if answer else (), key=lambda each: each.probability)
-    return [metrics.match(texts, gold, language) for texts in (spans, {each.text: each.probability for each in ranked})]
+    candidates: dict[str, float] = {}
+    for each in answer.candidates if answer else ():
+        probability = 1.0 if each.probability is None else each.probability
+        candidates[each.text] = max(probability, candidates.get(each.text, 0))
+    return [metrics.match(texts, gold, language) for texts in (spans, candidates)]
 
 
 def _means(results: Array) -> dict[str, Any]:

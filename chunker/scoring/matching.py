@@ -1,13 +1,17 @@
-"""Which sample each answer belongs to: by its id, and refused if it was given to another question."""
+"""Which sample each answer belongs to: by its id, and refused if it was given to another question or text."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from chunker.answering.answers import UNNUMBERED, Answer, plain_answer
+from chunker.answering.answer_files import as_answer, read_answers
+from chunker.answering.answers import UNNUMBERED, Answer, plain_answer, sample_digest
 from chunker.arrays import Array
 from chunker.errors import warn
 from chunker.loading.selection import Selection
@@ -34,28 +38,32 @@ def paired(selection: Selection, answers: Any, judged: Array) -> Iterator[tuple[
         warn(f"no answer was given for {count(len(missing), 'sample')}{outcome}")
     if matcher.shares_answers:
         warn("some ids repeat, so their samples are judged by one text; Answers tell them apart")
-    if matcher.changed:
-        warn(f"{count(matcher.changed, 'sample')} had another question or context when the answers were made")
     yield from ((index, None) for index in missing)
 
 
-def _as_answers(answers: Iterable[Any] | Mapping[Any, Any]) -> Iterator[Answer]:
+def _as_answers(answers: Any) -> Iterable[Answer]:
+    if isinstance(answers, str | os.PathLike):
+        return read_answers([Path(answers).expanduser()])
     if isinstance(answers, Mapping):
-        yield from (plain_answer(str(id), text) for id, text in answers.items())
-        return
-    for answer in answers:
-        if not isinstance(answer, Answer):
-            raise ValueError(f"answers must be Answers or a dict of example_id and text, but one is {quote(answer)}")
-        yield answer
+        return (plain_answer(str(id), text) for id, text in answers.items())
+    return map(_as_answer, answers)
+
+
+def _as_answer(given: Any) -> Answer:
+    if isinstance(given, Answer):
+        return given
+    if not isinstance(given, Mapping):
+        raise ValueError(
+            f"answers must be a file, Answers, a file's parsed lines, or a dict of example_id and text, but one is "
+            f"{quote(given)}"
+        )
+    return as_answer(deepcopy(dict(given)))  # which changes what it is given
 
 
 class _Matcher:
     def __init__(self, selection: Selection) -> None:
         self._selection, self._samples = selection, selection.source.samples
-        settings = selection.source.config.input
-        self._numbers_questions = settings.pairing == "all" or bool(settings.explode)  # in their ids
         self.shares_answers = False  # whether one answer went to several samples
-        self.changed = 0  # answers that have their sample's id, but not its question or context
 
     def samples_of(self, answer: Answer) -> list[int]:
         own = answer.sample_index
@@ -69,19 +77,18 @@ class _Matcher:
                 raise self._foreign(f"has the id {quote(answer.example_id)} several times, but not at sample {own}")
             self.shares_answers |= len(fitting) > 1
             return fitting
-        samples, row = self._samples.find(named[0])
-        # An id that only counts rows or questions says nothing once those have moved.
-        if len(named) > 1 or self._numbers_questions or not samples.batch["example_id"][row].is_valid:
-            raise self._foreign(f"has at the id {quote(answer.example_id)} {self._difference(answer, named[0])}")
-        self.changed += 1
-        return named
+        raise self._foreign(f"has at the id {quote(answer.example_id)} {self._difference(answer, named[0])}")
 
     def _difference(self, answer: Answer, index: int) -> str | None:
-        """What shows that an answer was not made for this sample. One without its question cannot show it."""
-        if not answer.question:
+        """What shows that an answer was not made for this sample. A bare text cannot show it."""
+        if not (answer.question or answer.digest):
             return None
-        if (question := self._samples.value("question", index) or "").split() != answer.question.split():
+        question = self._samples.value("question", index) or ""
+        if answer.question and question.split() != answer.question.split():
             return f"the question {quote(question)}, not {quote(answer.question)}"
+        if answer.digest:
+            is_same = answer.digest == sample_digest(question, self._samples.context(index))
+            return None if is_same else f"another {'' if answer.question else 'question or '}document than was read"
         for span in (each for each in answer.candidates[:1] if each.start is not None):
             if self._samples.context(index)[span.start : span.end] != span.text:
                 return f"a context without {quote(span.text)} at {span.start}"
@@ -97,6 +104,6 @@ class _Matcher:
 
     def _foreign(self, cause: str) -> ValueError:
         return ValueError(
-            f"{self._selection} {cause}; these answers are another output's, or its rows have moved since. "
-            "Predict again; rows that have ids of their own may move"
+            f"{self._selection} {cause}; these answers are another output's, or its input has changed since. "
+            "Run predict or merge again, which reads only what is new"
         )

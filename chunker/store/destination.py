@@ -75,7 +75,7 @@ class Destination:
         self.publish({self.path: draft})
 
     def publish(
-        self, drafts: dict[Path, HashingFile], outdated: Iterable[Path] = (), answer_digests: Sequence[str] = ()
+        self, drafts: dict[Path, HashingFile], outdated: Iterable[Path] = (), answer_digests: Sequence[object] = ()
     ) -> None:
         """Put the drafts at their paths, and remove the `outdated` files.
 

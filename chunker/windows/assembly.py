@@ -20,7 +20,6 @@ from chunker.windows.setup import Setup
 from chunker.windows.source import WindowSource
 from chunker.windows.targets.base import WindowsToLabel
 from chunker.windows.tokenizing import TokenPool
-from chunker.windows.unit_windows import UnitWindows
 
 
 class AssembledWindows(WindowSource):
@@ -45,9 +44,9 @@ class AssembledWindows(WindowSource):
         room = Room(samples, self.setup)
         return None if room.good[row] else room.problem(row).reason
 
-    def unit_windows(self) -> Iterator[UnitWindows]:
+    def cutters(self) -> Iterator[Cutter]:
         units = zip(self.samples.units, self._pools, strict=True)
-        return (Cutter(samples, pool, self.setup).windows() for samples, pool in units)
+        return (Cutter(samples, pool, self.setup) for samples, pool in units)
 
     def with_sample(self, sample_index: int) -> WindowSource:
         (samples, row), pool = self.samples.find(sample_index), self._pools[self.samples.unit_numbers[sample_index]]

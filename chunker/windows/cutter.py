@@ -39,6 +39,18 @@ class Cutter:
             cuts = cuts._replace(rank=self._ranker.ranks(cuts.sample, cuts.first, cuts.size))
         return UnitWindows(room, cuts, config)
 
+    def window_counts(self) -> Array:
+        """Count each sample's windows, also those that `top_k`, `max_windows` or `labels` leave out."""
+        config, samples = self._setup.config, self._samples
+        if _STORED_CUTS in samples.batch.schema.names and not config.windows.max_windows:
+            cuts = Cuts.of_column(samples.batch[_STORED_CUTS])
+        else:
+            room = Room(samples, self._setup)
+            lengths = samples.array("context_length") * room.good
+            unlimited = config.with_windows(max_windows=None, stride=config.windows.overlap)
+            cuts = cut_contexts(lengths, room.context, unlimited, self._context_at, self._document)
+        return np.bincount(cuts.sample, minlength=len(samples))
+
     def samples_to_store(self) -> Samples:
         """For stored windows. The samples get their cuts, if those could not be made again without the pool."""
         config = self._setup.config
@@ -60,11 +72,10 @@ class Cutter:
         return self._documents[at]
 
     def _offsets(self, tokens: slice, text: str) -> Array:
-        assert self._pool
-        if self._pool.offsets is not None:
+        if self._pool and self._pool.offsets is not None:
             return np.asarray(self._pool.offsets[tokens])
         fresh = self._setup.encode_context(text)
-        if not np.array_equal(fresh.ids, self._pool.ids[tokens]):
+        if self._pool and not np.array_equal(fresh.ids, self._pool.ids[tokens]):
             raise OutputError(
                 "sentences need the offsets of tokens. This output has none, and its tokenizer no longer gives the "
                 "tokens that are stored. Run `chunker run` again with its config."

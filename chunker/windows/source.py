@@ -62,9 +62,25 @@ class WindowSource(ABC):
         """For each window, the characters of its context at which it starts and ends."""
         return edges_of(self.context_offsets(rows))
 
+    def cutters(self) -> Iterator[Cutter]:
+        return (Cutter(samples, None, self.setup) for samples in self.samples.units)
+
     def unit_windows(self) -> Iterator[UnitWindows]:
         """Cut anew, one unit at a time."""
-        return (Cutter(samples, None, self.setup).windows() for samples in self.samples.units)
+        return (cutter.windows() for cutter in self.cutters())
+
+    @cached_property
+    def window_counts(self) -> Array:
+        """By `sample_index`, how many windows it takes to read the whole document."""
+        settings, rows = self.config.windows, self.remaining_rows
+        leaves_some_out = settings.top_k or settings.max_windows or self.config.labels.drops_windows
+        if leaves_some_out and self.setup.format_version > 1:  # the samples of format 1 cannot be cut again
+            return self.samples.in_order([cutter.window_counts() for cutter in self.cutters()])
+        counts = np.zeros(len(self.samples), np.int32)
+        for part in _in_parts(rows):
+            sample, window = self.read(part, ["sample_index", "window_index"]).values()
+            np.maximum.at(counts, sample, window + 1)
+        return counts
 
     def with_sample(self, sample_index: int) -> "WindowSource":
         """The source that gives this sample's windows most cheaply."""

@@ -149,5 +149,5 @@ def test_nan_at_the_cls_token_and_bare_texts_are_refused(project):
     start[0, 0] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         chunker.decode(project.output, start, end)
-    with pytest.raises(ValueError, match="must be Answers"):
+    with pytest.raises(ValueError, match="must be a file, Answers"):
         chunker.score(project.output, ["Bergen"])

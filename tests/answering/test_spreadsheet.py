@@ -66,9 +66,13 @@ def test_a_row_for_each_answer(either, line_end):
         "question": "When?",
         "text": "at noon",
         "probability": "0.6065",
+        "status": "found",
+        "coverage": "",
         "line": "4",
         "passage": "It is old. " * 16 + "It leaves Bergen at noon. It is slow.",
         "other_answers": "",
+        "windows_read": "1",
+        "windows": "1",
         "example_id": "2031/ferry/0",
         "kept_text": "0",
     }
@@ -86,7 +90,7 @@ def test_other_answers_and_a_document_without_an_id(project):
 def test_other_answers_that_are_far_less_probable_are_left_out():
     spans = [chunker.Candidate(text, 0, 1, 0.0, chance) for text, chance in {"a": 0.5, "b": 0.006, ",": 0.004}.items()]
     answer = chunker.Answer(0, "id", "a", 0, 1, 0.0, 0.0, spans, probability=0.5, spans=spans)
-    assert spreadsheet.as_row(answer, "a").endswith(b',"b","id"\r\n')
+    assert spreadsheet.as_row(answer, "a").endswith(b',"b","","","id"\r\n')
 
 
 def test_an_apostrophe_guards_what_a_spreadsheet_would_change(project):

@@ -107,7 +107,7 @@ def test_lacking_replies_leave_the_file_as_it_was_unless_partial(chunked, ids):
     assert [path.read_bytes() for path in chunked.folder.glob("*answers*")] == [before]
     assert "--missing" in chunked.invoke("merge", "out", "replies0.jsonl", "--to", "answers.json", "-q", code=1).stdout
     done, _, answers = merge(chunked, lines, options=["--partial"])
-    assert (done["complete"], done["omitted_samples"], places(answers)) == (False, 1, [("at noon", 22, 29)])
+    assert (done["complete"], done["unread_samples"], places(answers)[0]) == (False, 1, ("at noon", 22, 29))
 
 
 def test_a_cut_line_is_counted_and_its_window_is_missing(chunked, ids):
@@ -155,11 +155,11 @@ def test_without_scores_the_windows_vote(project):
     passages = list(chunker.open(project.output).passages())
     texts = ["Oslo", "BERGEN", "Bergen", "Rome", "Rome", "Rome"]
     _, _, (answer,) = merge(project, [plain(each.window_id, text) for each, text in zip(passages, texts, strict=True)])
-    assert [(each["text"], each["start"], 6 * each["probability"]) for each in answer["candidates"]] == [
-        ("Bergen", 44, 2),
-        ("Bergen", 76, 2),
-        ("Oslo", 0, 1),
-        ("Rome", None, 3),
+    assert [(each["text"], each["start"], each["probability"]) for each in answer["candidates"]] == [
+        ("Bergen", 44, None),
+        ("Bergen", 76, None),
+        ("Oslo", 0, None),
+        ("Rome", None, None),
     ]
     assert [each["score"] for each in answer["spans"]] == [None] * 3
 
@@ -205,7 +205,8 @@ def test_kept_columns_that_come_back_with_the_replies_are_no_part_of_them(projec
 
 def test_python_warns_of_what_is_missing_or_unknown(chunked, ids):
     with pytest.warns(chunker.ChunkerWarning) as caught:
-        (answer,) = chunker.merge(chunked.output, {ids[1]: "AT NIGHT", "gone": "a"})
+        answer, unread = chunker.merge(chunked.output, {ids[1]: "AT NIGHT", "gone": "a"})
+    assert unread.status == "unread"
     assert (answer.example_id, answer.text, answer.start) == ("late", "at night", 54)
     assert "no reply to 2 windows" in str(caught[0].message)
     assert "no window for 1 window_id" in str(caught[1].message)

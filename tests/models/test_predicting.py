@@ -47,6 +47,8 @@ def test_the_readmes_way_from_a_folder_to_a_table_and_a_page(tmp_path):
     assert table["eelgrass/1"] == ("18 months", "11")
     assert table["reading-lamps/4"] == ("", "")
     assert "answers.jsonl; predicted 0 windows" in printed
+    assert "With --null-threshold 0, a question may get no answer" in printed
+    assert all(each["windows_read"] == each["windows"] for each in read_jsonl(tmp_path / "answers.jsonl"))
     assert 'The study lasted <mark class="a">18 months</mark>' in (tmp_path / "page.html").read_text()
 
 

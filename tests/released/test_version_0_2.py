@@ -164,7 +164,8 @@ def test_answering(project, config):
     best = {"text": "9", "start": 16, "end": 17, "score": 20, "probability": pytest.approx(1, abs=0.01)}
     about = {"sample_index": 0, "example_id": "two", "question": "Which one?", "document_id": "long"}
     more = {"kept": {"topic": "n"}, "null_score": 0, "candidates": [best], "spans": [best], "max_answer_tokens": 5}
-    assert asdict(answers[0]) == best | about | more
+    expected = best | about | more
+    assert {name: asdict(answers[0])[name] for name in expected} == expected
 
     figures = chunker.score(windows, answers, spans=True, by="topic", per_sample=True)
     names = ["f1", "best_f1", "span_precision", "span_recall", "samples"]

@@ -11,7 +11,8 @@ from rich.cells import cell_len
 
 import chunker
 from chunker.answering.answer_files import as_line
-from tests.support import FERRY, MULTILINGUAL_BERT, NUMBERS, decode_labels, label_logits, label_model, row
+from tests.external.replies import perfect, plain
+from tests.support import FERRY, MULTILINGUAL_BERT, NUMBERS, decode_labels, label_logits, label_model, read_jsonl, row
 
 ROWS = [
     row(FERRY, ("Bergen at noon", 15), ("at night", 54), id="a", question="When?", part="x"),
@@ -161,7 +162,7 @@ FIRST = row("A boat.", ("boat", 2), question="When?")
     [
         ([FIRST | {"question": "Who?"}, *ASKED], r"the question 'Who\?', not 'When\?'"),
         (ASKED[::-1], r"the question 'What\?', not 'When\?'"),
-        ([FIRST, ASKED[1]], "a context without 'noon' at 25"),
+        ([FIRST, ASKED[1]], "another document than was read"),
     ],
 )
 def test_answers_to_rows_without_ids_are_refused_once_those_have_moved(project, rows, message):
@@ -185,13 +186,33 @@ def test_answers_are_matched_by_id_whatever_moved(either):
     rows = [each | {"id": each["question"]} for each in ASKED]
     either.run(rows)
     answers = decode_labels(either.output)
-    either.run([FIRST | {"id": "new"}, rows[1] | {"question": "What left?"}, rows[0]])
-    with pytest.warns(chunker.ChunkerWarning) as caught:
+    either.run([FIRST | {"id": "new"}, rows[1], rows[0]])
+    with pytest.warns(chunker.ChunkerWarning, match="no answer was given for 1 sample"):
         assert chunker.score(either.output, answers)["exact_match"] == pytest.approx(200 / 3)
-    assert [str(each.message)[:32] for each in caught] == [
-        "no answer was given for 1 sample",
-        "1 sample had another question or",
-    ]
+    either.run([rows[1] | {"question": "What left?"}, rows[0]])
+    with pytest.raises(ValueError, match="the question 'What left\\?', not 'What\\?'"):
+        chunker.score(either.output, answers)
+
+
+def test_an_answer_without_a_digest_is_refused_if_its_text_has_moved(project):
+    project.run([ASKED[0] | {"id": "a"}])
+    answers = [replace(each, digest=None) for each in decode_labels(project.output)]
+    project.run([row("At noon", id="a", question=ASKED[0]["question"])])
+    with pytest.raises(ValueError, match="a context without 'noon' at 25"):
+        chunker.score(project.output, answers)
+
+
+@pytest.mark.parametrize("name", ["answers.jsonl", "answers.json"])
+def test_python_scores_a_file_or_its_parsed_lines(project, name):
+    project.run(ASKED)
+    replies = perfect(chunker.open(project.output).passages())
+    project.invoke("merge", "out", project.write("r.jsonl", [plain(*each) for each in replies.items()]), "--to", name)
+    path = project.folder / name
+    parsed = read_jsonl(path) if name.endswith("l") else json.loads(path.read_bytes())
+    before = json.dumps(parsed)
+    for given in (path, str(path), parsed):
+        assert chunker.score(project.output, given)["f1"] == 100
+    assert json.dumps(parsed) == before
 
 
 def test_a_limit_on_windows_that_hides_answers_is_a_warning(either):

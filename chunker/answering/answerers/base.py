@@ -15,7 +15,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from chunker.answering import models
-from chunker.answering.answers import Answer, Candidate
+from chunker.answering.answers import Answer, Candidate, Status, sample_digest
 from chunker.arrays import Array, run_bounds, slices
 from chunker.errors import ConfigError
 from chunker.loading.collator import Side, check_positive, collator_for, padded_batches
@@ -28,6 +28,10 @@ class Verdict(NamedTuple):
     candidates: list[Candidate]
     spans: list[Candidate]
     null: Candidate
+    is_ambiguous: bool = False  # whether the best candidate's text stands at several places of its window
+
+
+_NOTHING_READ = Verdict([], [], Candidate("", None, None, math.nan))
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class Answerer(ABC):
 
     @abstractmethod
     def findings(self, rows: Array, readings: list[Any]) -> list[Any]:
-        """One for each reading. Each has its own `flaws`."""
+        """One for each reading. Each has its own `flaws`, and says whether it `is_usable`."""
 
     @abstractmethod
     def of_predictions(self, predictions: Any) -> list[Answer]:
@@ -97,15 +101,24 @@ class Answerer(ABC):
         return (slice(int(bounds[part.start]), int(bounds[part.stop])) for part in slices(np.diff(bounds), windows))
 
     def answers(self, rows: Array, findings: list[Any]) -> Iterator[Answer]:
+        """Give one for each sample. A window that was not read has None for its finding."""
         source = self.selection.source
         owners = source.numbers("sample_index", rows)
+        window_numbers = source.numbers("window_index", rows).tolist()
         bounds = run_bounds(owners)
         for (low, high), about in zip(pairwise(bounds), source.about_samples(owners[bounds[:-1]]), strict=True):
             index = int(owners[low])
-            candidates, spans, null = self._judge(findings[low:high], source.samples.context(index))
+            context = source.samples.context(index)
+            read = [at for at in range(low, high) if findings[at] and findings[at].is_usable]
+            windows_read = len({window_numbers[at] for at in read})
+            verdict = self._judge([findings[at] for at in read], context) if read else _NOTHING_READ
+            candidates, spans, null, is_ambiguous = verdict
             best = candidates[0] if candidates else null
             if self.null_threshold is not None and null.score - best.score > self.null_threshold:
                 best = null
+            status: Status = "ambiguous" if is_ambiguous else "found"
+            if not best.text:
+                status = "unread" if windows_read < len(set(window_numbers[low:high])) else "none"
             yield Answer(
                 sample_index=index,
                 **about,
@@ -118,6 +131,10 @@ class Answerer(ABC):
                 probability=best.probability,
                 spans=spans,
                 max_answer_tokens=self.max_answer_tokens,
+                status=status,
+                windows_read=windows_read,
+                windows=int(source.window_counts[index]),
+                digest=sample_digest(about["question"], context),
             )
 
 

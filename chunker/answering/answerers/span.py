@@ -36,6 +36,7 @@ class _Finding(NamedTuple):
     apart: Array
     null: Candidate
     flaws: tuple[()] = ()
+    is_usable: bool = True
 
 
 class SpanAnswerer(Answerer):
@@ -78,9 +79,13 @@ class SpanAnswerer(Answerer):
                 f"these samples have {count(unseen, 'more window')} without logits, which may hold their answers. "
                 "Gather the logits of all batches and ranks, and decode once."
             )
-        for part in self.whole_samples(rows, _WINDOWS_AT_ONCE):
-            readings = [_Logits(start[at], end[at]) for at in given[part].tolist()]
-            answers += self.answers(rows[part], self.findings(rows[part], readings))
+        wanted = np.intersect1d(self.selection.rows, source.remaining_rows[of_samples])
+        for part in self.whole_samples(wanted, _WINDOWS_AT_ONCE):
+            has_logits = rows.take(rows.searchsorted(wanted[part]), mode="clip") == wanted[part]
+            own = wanted[part][has_logits]
+            readings = [_Logits(start[at], end[at]) for at in given[rows.searchsorted(own)].tolist()]
+            found = iter(self.findings(own, readings))
+            answers += self.answers(wanted[part], [next(found) if has else None for has in has_logits])
         return answers
 
     def findings(self, rows: Array, readings: list[_Logits]) -> list[_Finding]:

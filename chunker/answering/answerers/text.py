@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
@@ -98,16 +97,17 @@ class TextAnswerer(Answerer):
         ranked = list(distinct.values())
         spans = without_overlap(each for each in ranked if each.start is not None) if self.expects_quotes else ranked
         # A window that wrote an answer tells nothing of the null's probability but that it is lower.
-        return Verdict(ranked[: self.n_best], spans, Candidate("", None, None, -math.inf))
+        null = Candidate("", None, None, -math.inf)
+        is_ambiguous = any(each.candidate is ranked[0] and "ambiguous" in each.flaws for each in findings)
+        return Verdict(ranked[: self.n_best], spans, null, is_ambiguous)
 
 
 def _best_first(written: list[Candidate]) -> list[Candidate]:
-    """Unless all have a score, each window has one vote, and a text's probability is its share of the votes."""
+    """Unless all have a score, each window has one vote."""
     if not any(math.isnan(each.score) for each in written):
         return sorted(written, key=lambda each: -each.score)
     votes = Counter(each.text for each in written)
-    shares = [replace(each, probability=votes[each.text] / len(written)) for each in written]
-    return sorted(shares, key=lambda each: -each.probability)
+    return sorted(written, key=lambda each: -votes[each.text])
 
 
 def _id_rows(ids: Any) -> list[list[int]] | None:

@@ -43,7 +43,7 @@ def _export(selection: Selection, destination: Destination, options: ExportOptio
         ids = WindowIds(source, rows, passes)
         wanted = ids.is_first if body else np.ones(len(rows), bool)
         if options.replies:
-            replies = Replies(options.replies, ids, passes.reporter)
+            replies = Replies(options.replies, ids, passes.reporter, model=options.model)
             wanted = wanted & (replies.grades < (Grade.WHOLE if options.redo_cut_off else Grade.CUT_OFF))
             counts = replies.counts
         rows = rows[wanted]

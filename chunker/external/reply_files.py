@@ -1,6 +1,7 @@
 """Files of replies: the result lines of OpenAI's and vLLM's batches, or lines with a `window_id` and a `text`."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
@@ -21,6 +22,12 @@ from chunker.text import count, quote
 
 _CAUSES_KEPT = 1000
 _ONLY_THOUGHTS = "it reached the limit of tokens before any answer"
+_STILL_THE_PASSAGE = (
+    "its text is still the passage that export wrote. Put the reply there. If that is the whole passage, drop `start`"
+)
+# Servers add these to the name that they were asked for.
+_DEFAULT_TAG = re.compile(r"(@main|:latest)$")
+_DATE = re.compile(r"[-@](\d{4}-?\d\d-?\d\d|(0[1-9]|1[0-2])[0-3]\d)$")
 _FROM_A_TABLE = 'pandas writes such lines with to_json(orient="records", lines=True).'
 _SHAPES = f"Each line must be a result of a batch, or have a window_id and a text. {_FROM_A_TABLE}"
 
@@ -38,10 +45,14 @@ class Grade(IntEnum):
 class _Line(NamedTuple):
     number: int
     reply: Reply | str  # or why there is none
+    model: str | None
 
 
 class Replies:
-    """What some files hold for some windows. `keep` is given each reply that is its window's best so far."""
+    """What some files hold for some windows. `keep` is given each reply that is its window's best so far.
+
+    All replies must be of one model. That is `model`, if it is named.
+    """
 
     def __init__(
         self,
@@ -49,7 +60,9 @@ class Replies:
         ids: WindowIds,
         reporter: Reporter,
         keep: Callable[[int, Reply], None] | None = None,
+        model: str | None = None,
     ) -> None:
+        self._models = {model: "--requests"} if model else {}  # each with where it was first named
         self._ids, self._keep = ids, keep
         self._grades, self._text_hashes = bytearray(len(ids.rows)), np.zeros(len(ids.rows), np.int64)
         self._causes: dict[int, str] = {}
@@ -95,6 +108,8 @@ class Replies:
             if len(self._causes) < _CAUSES_KEPT:
                 self._causes[window] = f"{path}, line {line.number}: {cause}"
             return
+        if line.model and line.model not in self._models:
+            self._add_model(line.model, f"{path}, line {line.number}")
         grade = Grade.CUT_OFF if reply.cut_off else Grade.WHOLE
         if before >= Grade.CUT_OFF:
             differs = grade == before and self._text_hashes[window] != hash(reply.text)
@@ -104,9 +119,18 @@ class Replies:
             if self._keep:
                 self._keep(window, reply)
 
+    def _add_model(self, model: str, place: str) -> None:
+        for other, other_place in self._models.items():
+            if not _are_one_model(model, other):
+                raise DataError(
+                    f"{place} is a reply of the model {quote(model, 200)}, but {other_place} names "
+                    f"{quote(other, 200)}. Give the replies of one model, by the name that they have."
+                )
+        self._models[model] = place
+
     def _read(self, file: InputFile) -> Iterator[tuple[str, _Line]]:
         """Each line after its window's id."""
-        unreadable, readable, first_cause = 0, 0, ""
+        unreadable, readable, passages, first_cause = 0, 0, 0, ""
         with file.named_errors("Copy or unpack it again."), file.open() as stream:
             for number, line in enumerate(stream, 1):
                 try:
@@ -120,7 +144,12 @@ class Replies:
                 except (ValueError, OverflowError) as error:
                     raise DataError(f"{file}, line {number}: {error}. {_SHAPES}") from None
                 readable += 1
-                yield from ((id, _Line(number, reply)) for reply in replies)
+                passages += replies == [_STILL_THE_PASSAGE]
+                yield from ((id, _Line(number, reply, _model_of(fields))) for reply in replies)
+        if passages and passages == readable:
+            raise DataError(
+                f"{file} is an export, and holds no reply. Put each reply in `text`, in place of its passage."
+            )
         self._line_counts["unreadable"] += unreadable
         if unreadable > 1 and not readable:
             raise DataError(f"{file} is not JSON lines in UTF-8 ({first_cause}). {_SHAPES}")
@@ -138,6 +167,20 @@ def _id_and_replies(fields: Any) -> tuple[str, list[Reply | str]]:
     raise ValueError("this is a request, not its result" if "body" in fields else f"it has {quote(list(fields), 100)}")
 
 
+def _model_of(fields: dict[str, Any]) -> str | None:
+    try:
+        model = fields["response"]["body"]["model"]
+    except (KeyError, TypeError):
+        return None
+    return model if isinstance(model, str) else None
+
+
+def _are_one_model(first: str, second: str) -> bool:
+    """A dated name, such as m-2026-05-01, is the model m. Two different dates are two models."""
+    first, second = _DEFAULT_TAG.sub("", first), _DEFAULT_TAG.sub("", second)
+    return first in (second, _DATE.sub("", second)) or second == _DATE.sub("", first)
+
+
 def _of_plain(fields: dict[str, Any]) -> Reply | str:
     text, score = fields.get("text"), fields.get("score")
     if fields.get("error"):
@@ -146,6 +189,9 @@ def _of_plain(fields: dict[str, Any]) -> Reply | str:
         raise ValueError(f"text must be a text and score a number, but they are {quote(text)} and {quote(score)}")
     if (text := as_text(text)) is None:
         return 'its text is null; for no answer, write ""'
+    start, end = fields.get("start"), fields.get("end")
+    if "window_index" in fields and isinstance(start, int) and isinstance(end, int) and len(text) == end - start:
+        return _STILL_THE_PASSAGE
     return Reply(text, math.nan if score is None else float(score), fields.get("cut_off") is True)
 
 

@@ -1,11 +1,11 @@
 """Replies as services write them."""
 
 
-def result(window_id, text, finish_reason="stop", **choice):
+def result(window_id, text, finish_reason="stop", model="m", **choice):
     """A line of the output file of OpenAI's Batch API, or of `vllm run-batch`."""
     message = {"role": "assistant", "content": text, "refusal": None}
     choices = [{"index": 0, "message": message, "logprobs": None, "finish_reason": finish_reason} | choice]
-    body = {"id": "chatcmpl-1", "object": "chat.completion", "created": 0, "model": "m", "choices": choices}
+    body = {"id": "chatcmpl-1", "object": "chat.completion", "created": 0, "model": model, "choices": choices}
     response = {"status_code": 200, "request_id": "r", "body": body}
     return {"id": "batch_req_1", "custom_id": window_id, "response": response, "error": None}
 

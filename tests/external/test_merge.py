@@ -189,11 +189,40 @@ def test_a_file_that_holds_no_replies_is_refused(chunked, content, message):
     assert message in merge(chunked, content, code=1)[0]["error"]
 
 
-def test_exported_passages_in_place_of_replies_get_a_warning(chunked):
+def test_exported_passages_are_no_replies(chunked):
     chunked.invoke("export", "out", "--to", "passages.jsonl")
     rows = read_jsonl(chunked.folder / "passages.jsonl")
-    assert "most replies are their whole passage" in merge(chunked, rows)[0]["warnings"][0]
-    assert not merge(chunked, [each | {"text": "Bergen"} for each in rows])[0]["warnings"]
+    assert "is an export" in merge(chunked, rows, code=1)[0]["error"]
+    asking = chunked.invoke("export", "out", "--requests=m", "--missing=passages.jsonl", "--to=r.jsonl", code=1)
+    assert "passages.jsonl is an export" in asking.stderr
+    replied = [each | {"text": "Bergen"} for each in rows]
+    done, counts, _ = merge(chunked, [*replied[:2], rows[2]], code=1)
+    assert (counts["failed"], "still the passage" in done["first_failure"]) == (1, True)
+    assert not merge(chunked, replied)[0]["warnings"]
+    bare = [plain(each["window_id"], each["text"]) for each in rows]
+    assert "most replies are their whole passage" in merge(chunked, bare)[0]["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_one"),
+    [
+        ("small", "large", False),
+        ("m-2026-05-01", "m-2026-08-01", False),
+        ("Qwen3-4B", "Qwen3-4B-2507", False),
+        ("m", "m-2026-05-01", True),
+        ("m-20260501", "m", True),
+        ("gpt-4", "gpt-4-0613", True),
+        ("org/m", "org/m@main", True),
+    ],
+)
+def test_the_replies_of_two_models_are_never_mixed(chunked, ids, first, second, is_one):
+    files = [result(id, "", model=first) for id in ids[:2]], [result(ids[2], "", model=second)]
+    merged = merge(chunked, *files, code=0 if is_one else 1)[0]
+    options = f"--requests={second}", "--missing=replies0.jsonl", "--to=r.jsonl"
+    asked = chunked.invoke_json("export", "out", *options, code=0 if is_one else 1)
+    for done in () if is_one else (merged, asked):
+        assert f"'{first}'" in done["error"]
+        assert f"'{second}'" in done["error"]
 
 
 def test_kept_columns_that_come_back_with_the_replies_are_no_part_of_them(project):

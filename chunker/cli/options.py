@@ -28,7 +28,7 @@ AnswerFile = Annotated[
 NBest = Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")]
 StaleOk = Annotated[bool, typer.Option("--stale-ok", help="Go on even if the input has changed since the run.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing on success.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")]
 
 
 def config_from(config: Path, overrides: list[str] | None, workers: int | None = None) -> "ResolvedConfig":

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 
+from chunker.cli.left_out import left_out
 from chunker.errors import ChunkerError, ChunkerWarning
 from chunker.reporter import Reporter
 from chunker.text import count, size
@@ -62,10 +63,13 @@ class Terminal(Reporter):
         if not self.quiet:
             say(message, sys.stderr)
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: str, is_ours: bool = True) -> None:
+        """`--quiet` hides only the warnings of other libraries."""
         if message not in self.warnings:
             self.warnings.append(message)
-            self.note(f"warning: {message}")
+            self.end()
+            if is_ours or not self.quiet:
+                say(f"warning: {message}", sys.stderr)
 
     def begin(self, stage: str, total: int | None = None, noun: str = "byte") -> None:
         self.end()
@@ -95,6 +99,9 @@ class Terminal(Reporter):
             say(json.dumps(result | {"warnings": self.warnings}))
         elif not self.quiet:
             render(result)
+        else:
+            for message in left_out(result):
+                self.warn(message)
 
 
 def progress_line(done: int, total: int, noun: str, seconds: float) -> str:
@@ -137,7 +144,7 @@ def reporting(as_json: bool = False, quiet: bool = False) -> Iterator[Terminal]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", ChunkerWarning)
-            warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
+            warnings.showwarning = lambda message, kind, *_, **__: terminal.warn(str(message), kind is ChunkerWarning)
             yield terminal
     except BrokenPipeError:
         _discard_stdout()

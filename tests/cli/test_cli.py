@@ -53,11 +53,12 @@ def test_the_summary_goes_to_stdout_and_messages_to_stderr(project):
     assert "\x1b" not in done.stdout + done.stderr
 
 
-def test_quiet_prints_only_failures(project):
+def test_quiet_prints_only_warnings_and_failures(project):
     project.configure([row(id="a"), row(id="a")])
     for arguments in (["run", project.config], ["status", project.config], ["verify", "out"]):
         done = project.cli(*arguments, "--quiet")
-        assert done.stdout + done.stderr == ""
+        printed = [line[:21] for line in (done.stdout + done.stderr).splitlines()]
+        assert printed == ["warning: repeated ids"] * (arguments[0] == "run")
     assert "is blank" in project.configure([row(" ")]).cli("run", project.config, "--quiet", code=1).stderr
 
 
@@ -179,3 +180,22 @@ def test_users_text_is_shown_and_not_obeyed(project, arguments, code):
     assert r"\x1b[31my\x1b]0;z\x07 :smile: \u202e" in text
     assert not set(text) & set("\x1b\x07\u202e")
     assert arguments[0] == "check" or "[bold red]" in text
+
+
+def test_quiet_hides_no_data_that_was_left_out(project):
+    project.write("questions.txt", "Who?")
+    project.write("docs/a.txt", "Oslo")
+    documents = {"path": "docs", "pairing": "all"}
+    project.configure(input={"path": "questions.txt", "documents": documents, "on_bad_row": "skip"})
+    assert project.invoke("run", project.config, "--quiet").stderr == ""
+    project.write("docs/b.txt", "")
+    project.write("docs/c.odt", "x")
+    for _ in range(2):  # also when nothing is built
+        done = project.invoke("run", project.config, "--quiet")
+        assert done.stdout == ""
+        assert "warning: left out 1 bad row" in done.stderr
+        assert "warning: passed over 1 file of unknown format" in done.stderr
+    project.write("r.jsonl", "")
+    errors = project.invoke("merge", "out", "r.jsonl", "--partial", "--to", "a.csv", "--quiet").stderr
+    assert "no reply to 1 window" in errors
+    assert "left out 1 bad row" in errors

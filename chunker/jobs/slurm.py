@@ -20,11 +20,12 @@ from chunker.remote.urls import public_url
 _START = "import sys; sys.path[:] = filter(None, sys.path); from chunker.__main__ import main; main()"
 
 
-def _call(*command: str, stdin: str = "", more: dict[str, str] | None = None) -> str:
+def _call(*command: str, stdin: str = "", more: dict[str, str] | None = None, without: Sequence[str] = ()) -> str:
     if not shutil.which(command[0]):
         raise ChunkerError(f"{command[0]} was not found. Submit from a login node, or use `chunker run` here.")
     # These variables would hide jobs from squeue, or keep sbatch from telling a job's id at once.
     env = {n: v for n, v in os.environ.items() if not n.startswith(("SQUEUE_", "SBATCH_WAIT", "SBATCH_ARRAY_INX"))}
+    env = {name: value for name, value in env.items() if name not in without}
     done = subprocess.run(
         command, input=stdin, env=env | (more or {}), capture_output=True, text=True, errors="surrogateescape"
     )
@@ -56,7 +57,11 @@ def array_limit(resolved: ResolvedConfig) -> int | None:
 
 def sbatch(resolved: ResolvedConfig, script: str) -> str:
     """Returns the job's id, followed by `;` and its cluster if that was chosen."""
-    reply = _call("sbatch", "--parsable", stdin=script, more=_secret_urls(resolved))
+    # Variables such as SBATCH_TIMELIMIT beat a script's lines, but not the command line.
+    own = _own_options(resolved)
+    flags = filter(None, (_flag(name, value) for name, value in ({"output": _log_files(resolved)} | own).items()))
+    switched_off = [f"SBATCH_{name.upper()}" for name, value in own.items() if not _flag(name, value)]
+    reply = _call("sbatch", "--parsable", *flags, stdin=script, more=_secret_urls(resolved), without=switched_off)
     if not (jobs := re.findall(r"^\d+(?:;\S+)?$", reply, re.M)):
         raise ChunkerError(f"sbatch told no job's id, but {reply.strip()!r}. Look in squeue, and at the slurm section.")
     return str(jobs[-1])
@@ -84,16 +89,24 @@ def log_folder(resolved: ResolvedConfig) -> Path:
     return resolved.output.with_name(f"{resolved.output.name}.logs")
 
 
+def _log_files(resolved: ResolvedConfig) -> str:
+    return f"{str(log_folder(resolved)).replace('%', '%%')}/task-%A_%a.log"
+
+
+def _own_options(resolved: ResolvedConfig) -> dict[str, object]:
+    return {name.replace("-", "_"): value for name, value in (resolved.slurm.model_extra or {}).items()}
+
+
 def batch_script(resolved: ResolvedConfig, tasks: Sequence[int], total: int) -> str:
     limit = f"%{resolved.slurm.max_parallel}" if resolved.slurm.max_parallel else ""
     options = {
         "job_name": "chunker",
-        "output": f"{str(log_folder(resolved)).replace('%', '%%')}/task-%A_%a.log",
+        "output": _log_files(resolved),
         "open_mode": "append",
         "requeue": True,
         "array": ",".join(_runs(tasks)) + limit,
     }
-    own = {name.replace("-", "_"): value for name, value in (resolved.slurm.model_extra or {}).items()}
+    own = _own_options(resolved)
     if "no_requeue" in own:
         del options["requeue"]
     # The config travels in the script, so that editing the file does not change tasks that are still waiting.
@@ -129,12 +142,18 @@ def _runs(numbers: Sequence[int]) -> Iterator[str]:
     return (str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))
 
 
-def _directive(name: str, value: object) -> str | None:
+def _flag(name: str, value: object) -> str | None:
+    """Write an option as sbatch takes it. None if it is switched off."""
     flag, text = f"--{name.replace('_', '-')}", str(value)
     if value is None or text.lower() in ("true", "false"):
-        return f"#SBATCH {flag}" if text.lower() == "true" else None
+        return flag if text.lower() == "true" else None
     if not text.isprintable() or (name == "output" and "\\" in text):
         raise ConfigError(f"slurm.{name}: Slurm cannot take {text!r}. Set slurm.{name} to a plainer value.")
-    if not re.fullmatch(r"[\w%,./:=@+-]+", text):
+    return f"{flag}={text}"
+
+
+def _directive(name: str, value: object) -> str | None:
+    flag, equals, text = (_flag(name, value) or "").partition("=")
+    if equals and not re.fullmatch(r"[\w%,./:=@+-]+", text):
         text = '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
-    return f"#SBATCH {flag}={text}"
+    return f"#SBATCH {flag}{equals}{text}" if flag else None

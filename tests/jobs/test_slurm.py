@@ -69,6 +69,17 @@ def test_an_array_completes_the_output_and_keeps_a_log_per_task(tmp_path):
 
 
 @needs_slurm
+def test_the_config_beats_the_environment(project):
+    with_units(project, 1, time="7", job_name="mine", exclusive=False, hold=True)
+    env = {"SBATCH_TIMELIMIT": "3", "SBATCH_JOB_NAME": "other", "SBATCH_OUTPUT": "other.log", "SBATCH_EXCLUSIVE": ""}
+    job = json.loads(project.cli("submit", project.config, "--json", env=env).stdout)["job_id"]
+    described = slurm("scontrol", "show", "job", job)
+    slurm("scancel", job)
+    for fact in ("TimeLimit=00:07:00", "JobName=mine", "out.logs/task-", "OverSubscribe=OK"):
+        assert fact in described
+
+
+@needs_slurm
 def test_a_cancelled_task_alone_is_submitted_again(either, tmp_path):
     project = with_units(either, 6, tasks=3)
     job = project.ask("submit", project.config, "--set", "slurm.hold=true")["job_id"]

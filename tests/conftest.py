@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=12, help="how many runs to kill at seeded moments")
-    parser.addoption("--rounds", type=int, default=6, help="how many times to run four tasks on two nodes")
+    parser.addoption("--rounds", type=int, default=6, help="how many times to repeat a race of tasks or of publishers")
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ class LockedOutput(Standing):
         if self.shared:
             plans.save_plan(job, plan)
         else:
-            job.workspace.discard_except({"slurm", *(unit.key for unit in plan.units)})
+            job.workspace.discard_except({"slurm", "lease", *(unit.key for unit in plan.units)})
 
     def commit(self, upload_all: bool = False) -> None:
         """Commit if every unit of every split is done. Otherwise that falls to a later task."""
@@ -85,7 +85,7 @@ class LockedOutput(Standing):
                 settle(job.folder, self.manifests[job.name])
             if self.resolved.url:
                 self.reporter.note(f"uploading to {self.resolved.place()}")
-                publish(Location(self.resolved.url), self.resolved.output, self.manifests, upload_all)
+                publish(Location(self.resolved.url), self.resolved.output, self.manifests, upload_all, self.reporter)
             self._record_input()
 
     def _record_input(self) -> None:

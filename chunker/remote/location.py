@@ -136,6 +136,33 @@ class Location:
         with self._errors("write", name):
             self._ask("pipe_file", self._path(name), data)
 
+    def swap(self, name: str, old: bytes | None, new: bytes) -> bool:
+        """Write an object only if it still holds `old`, or for None, if it is not there. Returns whether it did."""
+        with self._errors("write", name):
+            try:
+                condition = self._condition(name, old)
+                if self.read(name) != old:
+                    return False
+                self._write_if(name, new, condition)
+            except Exception:
+                if self.read(name) == old:  # otherwise another writer came first, which each client says differently
+                    raise
+        return self.read(name) == new
+
+    def _condition(self, name: str, old: bytes | None) -> dict[str, str]:
+        """Give the options with which the store itself refuses a write, if another came since."""
+        if self._is_s3:
+            return {"IfNoneMatch": "*"} if old is None else {"IfMatch": self._ask("info", self._path(name))["ETag"]}
+        return {"mode": "create"} if old is None and self.scheme in ("gs", "gcs") else {}
+
+    def _write_if(self, name: str, data: bytes, condition: dict[str, str]) -> None:
+        try:
+            self._ask("pipe_file", self._path(name), data, **condition)
+        except OSError as error:
+            if error.errno != errno.ENOSYS:  # some copies of S3 know no conditions
+                raise
+            self._ask("pipe_file", self._path(name), data)
+
     def upload(self, name: str, source: Path) -> None:
         with self._errors("write", name):
             pieces = {"chunksize": _PIECE_BYTES} if self._is_s3 else {}

@@ -22,6 +22,7 @@ LOCK = ".chunker.lock"
 INPUT_RECORD = ".chunker.input"
 WORK = ".chunker.work"
 SPOOL = f"{WORK}/spool"
+LEASE = f"{WORK}/lease"  # at a URL, held by whoever publishes; in the local folder, the name that it goes by
 PREVIOUS = f"{WORK}/previous"
 REPLACING = f"{WORK}/replacing.json"  # while several splits are committed: the fingerprints that they had
 

@@ -1,14 +1,16 @@
 """Uploading a finished output, so that readers get the old one until one last write."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from chunker import digests
 from chunker.config.resolved import UNSPLIT
-from chunker.errors import BusyError, ConfigError, OutputError
+from chunker.errors import ConfigError, OutputError
 from chunker.remote.location import Location, StoredObject
 from chunker.remote.patience import transfer_all
+from chunker.reporter import Reporter
 from chunker.store import folder as names
+from chunker.store.lease import Lease, leasing
 from chunker.store.manifest import Manifest, SplitsManifest, parse_manifest
 from chunker.store.published import key_of, read_pointer, read_split
 from chunker.text import listing
@@ -29,6 +31,7 @@ def own_objects(location: Location, splits: Sequence[str]) -> dict[str, StoredOb
         own += [key_of(split, name) for name in names.own_among(inside, any(tops))]
     if UNSPLIT not in splits and (own or any(tops)):
         own += [names.MANIFEST, names.SPLITS, _OLD_TOP]
+    own.append(names.LEASE)
     if foreign := [key or "an object of that very name" for key in objects.keys() - own if not names.is_hidden(key)]:
         raise ConfigError(
             f"output.path: {location} holds objects that are not part of this output: {listing(sorted(foreign))}. "
@@ -46,43 +49,50 @@ def published_manifests(location: Location, splits: Sequence[str]) -> dict[str, 
     return manifests if is_whole and not _leftovers(manifests, objects) else None
 
 
-def publish(location: Location, folder: Path, manifests: dict[str, Manifest], force: bool) -> None:
+def publish(location: Location, folder: Path, manifests: dict[str, Manifest], force: bool, reporter: Reporter) -> None:
     """With `force`, objects that seem whole are uploaded too."""
-    objects, pointer = own_objects(location, list(manifests)), read_pointer(location)
-    missing = _missing(manifests, {} if force else objects)
+    with leasing(location, folder, reporter) as lease:
+        objects = own_objects(location, list(manifests))
+        _upload_unit_files(lease, folder, manifests, {} if force else objects)
+        _replace_fixed_files(lease, folder, manifests)
+        leftovers = _leftovers(manifests, own_objects(location, list(manifests))) - {names.LEASE}
+        # A split's old manifest goes first, so that none names deleted files; the top one last, as it marks our splits.
+        transfer_all(lease.delete, [key for key in leftovers if key.endswith(_OLD_TOP) and key != _OLD_TOP])
+        transfer_all(lease.delete, [key for key in leftovers if not key.endswith(_OLD_TOP)])
+        transfer_all(lease.delete, [key for key in leftovers if key == _OLD_TOP])
+
+
+def _upload_unit_files(
+    lease: Lease, folder: Path, manifests: dict[str, Manifest], present: dict[str, StoredObject]
+) -> None:
     checksums = {key_of(s, name): facts.checksum for s, each in manifests.items() for name, facts in each.files.items()}
 
-    def upload_unit_file(key: str) -> None:
+    def upload(key: str) -> None:
         if digests.of_file(folder / key) != checksums[key]:
             (folder / key).unlink()
             raise OutputError(f"{folder / key} was damaged after it was built. The same command builds it again.")
-        location.upload(key, folder / key)
+        lease.upload(key, folder / key)
 
-    transfer_all(upload_unit_file, filter(_is_unit_key, missing))
+    transfer_all(upload, filter(_is_unit_key, _missing(manifests, present)))
 
-    fingerprints = {name: manifest.fingerprint for name, manifest in manifests.items()}
+
+def _replace_fixed_files(lease: Lease, folder: Path, manifests: dict[str, Manifest]) -> None:
+    """The last write here switches readers to the new output."""
+    location = lease.location
+    pointer = read_pointer(location)
     for split, manifest in manifests.items():
         old = read_split(location, split, pointer.get(split))
         if old and not old.is_set_aside and pointer[split] != manifest.fingerprint:
             for name in _fixed_names(old.manifest):
-                location.write(key_of(split, f"{names.PREVIOUS}/{name}"), old.read_fixed(name) or b"")
-            location.write(key_of(split, f"{names.PREVIOUS}/{names.MANIFEST}"), old.manifest_bytes)
+                lease.write(key_of(split, f"{names.PREVIOUS}/{name}"), old.read_fixed(name) or b"")
+            lease.write(key_of(split, f"{names.PREVIOUS}/{names.MANIFEST}"), old.manifest_bytes)
         for name in [*(each for each in _fixed_names(manifest) if each != names.STATE), names.MANIFEST, names.STATE]:
-            location.upload(key_of(split, name), folder / split / name)
+            lease.upload(key_of(split, name), folder / split / name)
     if UNSPLIT not in manifests:
         if pointer.keys() - manifests.keys():
-            location.write(_OLD_TOP, location.read(names.MANIFEST) or b"")
+            lease.write(_OLD_TOP, location.read(names.MANIFEST) or b"")
         for name in (names.SPLITS, names.MANIFEST):
-            location.upload(name, folder / name)
-
-    objects = own_objects(location, list(manifests))
-    if read_pointer(location) != fingerprints or _missing(manifests, objects):
-        raise BusyError(f"another machine published to {location} at the same time. Run again once it has ended.")
-    # A split's old manifest goes first, so that none names deleted files; the top one last, as it marks splits as ours.
-    leftovers = _leftovers(manifests, objects)
-    transfer_all(location.delete, [key for key in leftovers if key.endswith(_OLD_TOP) and key != _OLD_TOP])
-    transfer_all(location.delete, [key for key in leftovers if not key.endswith(_OLD_TOP)])
-    transfer_all(location.delete, [key for key in leftovers if key == _OLD_TOP])
+            lease.upload(name, folder / name)
 
 
 def _is_unit_key(key: str) -> bool:
@@ -98,6 +108,6 @@ def _missing(manifests: dict[str, Manifest], objects: dict[str, StoredObject]) -
     return [key for key, size in sizes.items() if key not in objects or objects[key].size != size]
 
 
-def _leftovers(manifests: dict[str, Manifest], objects: Collection[str]) -> Iterable[str]:
+def _leftovers(manifests: dict[str, Manifest], objects: Collection[str]) -> set[str]:
     wanted = {key_of(split, name) for split, each in manifests.items() for name in (*each.files, names.MANIFEST)}
     return set(objects) - wanted - {names.MANIFEST, names.SPLITS}

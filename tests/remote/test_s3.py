@@ -23,6 +23,7 @@ import pytest
 import chunker
 from tests.cluster import needs_slurm
 from tests.support import (
+    COMMAND,
     FERRY,
     NUMBERS,
     SMALL_TOKENIZER,
@@ -296,21 +297,73 @@ def test_the_server_goes_away_and_comes_back(project, s3):
     assert (project.run()["built_units"], lengths(url)) == (0, {8})
 
 
-def test_two_machines_at_once_never_leave_a_silent_mixture(project, s3, tmp_path):
-    settings = {"output": {"path": f"{s3.url}/out"}, "splits": SPLITS}
-    other = Project(tmp_path / "other").configure([row()], windows=NEW, run={"work_dir": "work"}, **settings)
+@pytest.fixture
+def machines(s3, tmp_path):
+    """Two that publish different outputs to one URL."""
+    settings = {"output": {"path": f"{s3.url}/out"}, "run": {"work_dir": "work"}, "splits": SPLITS}
+    return [
+        Project(tmp_path / name).configure([row()], SMALL_TOKENIZER, windows=windows, **settings)
+        for name, windows in (("first", OLD), ("second", NEW))
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:.*unknown token")
+def test_a_second_machine_exits_3_while_the_first_is_publishing(machines, s3):
+    first, second = machines
+    errors = []
 
     def overtake(method, path):
         if method == "PUT" and path.endswith("y/manifest.json"):
             s3.meddle = lambda *_: None
-            other.cli("run", other.config)
+            errors.append(subprocess.run([*COMMAND, "run", second.config], capture_output=True, text=True))
 
     s3.meddle = overtake
-    with pytest.raises(chunker.BusyError, match="another machine"):
-        project.run([row()], **settings)
-    with pytest.raises(chunker.OutputError, match="Publish the output again"):
-        chunker.load(f"{s3.url}/out")
-    assert lengths(project.run()["output"]) == {10}
+    first.run()
+    assert (errors[0].returncode, "another machine is publishing" in errors[0].stderr) == (3, True)
+    assert s3.objects("out") == local_run(first)
+
+
+@pytest.mark.filterwarnings("ignore:.*unknown token")
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_a_machine_that_gives_no_sign_is_taken_over_from_and_then_writes_no_more(machines, s3, stop):
+    first, second = machines
+    process, stopped = first.start("run", first.config, env=os.environ | {"CHUNKER_PATIENCE": "4"}), threading.Event()
+
+    def meddle(method, path):
+        if method == "PUT" and path.endswith("x/manifest.json") and not stopped.is_set():
+            process.send_signal(stop)
+            stopped.set()
+
+    s3.meddle = meddle
+    try:
+        assert stopped.wait(60)
+        second.run()
+    finally:
+        process.send_signal(signal.SIGCONT)
+        process.communicate()
+    assert process.returncode != 0
+    assert s3.objects("out") == local_run(second)
+
+
+@pytest.mark.filterwarnings("ignore:.*unknown token")
+def test_two_publishers_at_once_always_leave_one_whole_output(machines, s3, request):
+    """Both are let go at the same moment, just before their first write."""
+    for number in range(request.config.getoption("--rounds")):
+        together = threading.Barrier(2)
+        arrivals = itertools.count()
+
+        def meddle(method, _, together=together, arrivals=arrivals):
+            if method == "PUT" and next(arrivals) < 2:
+                together.wait(60)
+
+        s3.meddle = meddle
+        for at, each in enumerate(machines):
+            each.configure([row(f"{NUMBERS} {number} {at}")])
+        processes = [each.start("run", each.config) for each in machines]
+        printed = [process.communicate() for process in processes]
+        codes = [process.returncode for process in processes]
+        assert sorted(codes) in ([0, 0], [0, 3]), printed
+        assert s3.objects("out") in [local_run(each) for each, code in zip(machines, codes, strict=True) if not code]
 
 
 def test_others_objects_are_refused_and_a_dropped_split_is_deleted(project, s3):

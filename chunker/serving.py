@@ -8,17 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from chunker.answering.answerers import NullThreshold
 from chunker.answering.answers import Answer
 from chunker.answering.predicting import decode, predict
 from chunker.arrays import slices, text_array
 from chunker.config.resolved import override
-from chunker.config.schema import Config, Labels, TargetName, TokenizerSettings, WindowSettings
+from chunker.config.schema import Config, TokenizerSettings
 from chunker.encoding.backend import Backend
 from chunker.encoding.files import find_tokenizer
-from chunker.encoding.spec import TokenizerSpec
 from chunker.encoding.tokenizer import Tokenizer, tokenizer_warnings
 from chunker.errors import ConfigError, DataError, OutputError, warn
 from chunker.inputs.rows import Roles
@@ -27,6 +26,7 @@ from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, Windows, setups_of
 from chunker.store.manifest import as_json, parse_versioned
 from chunker.store.opening import OutputPath
+from chunker.store.saved import SAVED_VERSION, SETTINGS_FILE, TOKENIZER_FILE, SavedSettings
 from chunker.store.writing import write_file
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.samples import Samples
@@ -34,41 +34,8 @@ from chunker.windows.setup import Setup
 from chunker.windows.targets import load_tokenizer
 from chunker.windows.tokenizing import Rows, tokenize
 
-SAVED_VERSION = 5
-# Names of their own, so that a checkpoint's config and tokenizer stay as they are.
-_SETTINGS_FILE = "chunker.json"
-_TOKENIZER_FILE = "chunker-tokenizer.json"
 _PREDICTED_CHARACTERS = 16 << 20  # at a time
 _HALF_PAIR = re.compile("[\ud800-\udfff]")
-
-
-class _Settings(BaseModel, frozen=True, extra="forbid"):
-    """What is saved. Any change here, or to the types in it, needs a new version."""
-
-    format_version: int = SAVED_VERSION
-    windows: WindowSettings
-    match_special_text: bool
-    tokenizer: TokenizerSpec
-    writes_answers: bool = False  # as a chat model does too, whose tokenizer has `end_ids`
-    max_target_tokens: int | None = None
-    output_version: int = 5  # the format whose rules cut its windows; 5 for those that were saved without this key
-
-    @classmethod
-    def of(cls, setup: Setup) -> "_Settings":
-        config, spec = setup.config, setup.spec
-        return cls(
-            windows=config.explicit().windows,
-            match_special_text=config.tokenizer.match_special_text,
-            tokenizer=TokenizerSpec(**{name: getattr(spec, name) for name in TokenizerSpec.model_fields}),
-            writes_answers=config.labels.target != "span",
-            max_target_tokens=config.max_target_tokens,
-            output_version=setup.format_version,
-        )
-
-    @property
-    def config(self) -> Config:
-        target: TargetName = "chat" if self.tokenizer.end_ids else "text" if self.writes_answers else "span"
-        return Config(windows=self.windows, labels=Labels(target=target, max_target_tokens=self.max_target_tokens))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,15 +45,15 @@ class Chunker:
     `from_output`, `from_tokenizer` and `load` make one.
     """
 
-    _settings: _Settings
+    _settings: SavedSettings
     _tokenizer: Tokenizer
 
     @classmethod
     def from_output(cls, output: OutputOrWindows, *, split: str | None = None) -> "Chunker":
         """Chunks as that output was chunked. Splits need naming only if their windows or tokenizers differ."""
         first, *others = setups_of(output, split)
-        settings = _Settings.of(first)
-        if any((_Settings.of(each), each.spec) != (settings, first.spec) for each in others):
+        settings = SavedSettings.of(first)
+        if any((SavedSettings.of(each), each.spec) != (settings, first.spec) for each in others):
             raise OutputError(f"the splits of {output} were chunked differently; name one with split=")
         return cls(settings, first.tokenizer())
 
@@ -99,26 +66,26 @@ class Chunker:
         files = find_tokenizer(config.tokenizer)
         tokenizer = load_tokenizer(files, config)
         warn(*tokenizer_warnings(files.length_limit, tokenizer.spec, config))
-        return cls(_Settings.of(Setup(config, tokenizer.spec, lambda: tokenizer, labelled=False)), tokenizer)
+        return cls(SavedSettings.of(Setup(config, tokenizer.spec, lambda: tokenizer, labelled=False)), tokenizer)
 
     @classmethod
     def load(cls, folder: OutputPath) -> "Chunker":
         """The one that `save` put there."""
         path = Path(folder).expanduser()
-        if not (path / _SETTINGS_FILE).exists() or not (path / _TOKENIZER_FILE).exists():
+        if not (path / SETTINGS_FILE).exists() or not (path / TOKENIZER_FILE).exists():
             raise OutputError(f"{path} has no saved Chunker. Make one with Chunker.from_output(...).save(folder).")
-        plain = parse_versioned((path / _SETTINGS_FILE).read_bytes(), SAVED_VERSION, path)
+        plain = parse_versioned((path / SETTINGS_FILE).read_bytes(), SAVED_VERSION, path)
         try:
-            settings = _Settings.model_validate(plain | {"format_version": SAVED_VERSION})
-            return _build(settings, (path / _TOKENIZER_FILE).read_bytes())
+            settings = SavedSettings.model_validate(plain | {"format_version": SAVED_VERSION})
+            return _build(settings, (path / TOKENIZER_FILE).read_bytes())
         except (ValidationError, ConfigError):
             raise OutputError(f"the Chunker in {path} is damaged or too new. Save it again, or upgrade.") from None
 
     def save(self, folder: OutputPath) -> None:
         """Writes two files, which may lie beside a checkpoint. They hold no data."""
         path = Path(folder).expanduser()
-        write_file(path / _TOKENIZER_FILE, self._tokenizer.backend.definition(), path)
-        write_file(path / _SETTINGS_FILE, as_json(self._settings), path)
+        write_file(path / TOKENIZER_FILE, self._tokenizer.backend.definition(), path)
+        write_file(path / SETTINGS_FILE, as_json(self._settings), path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _build, (self._settings, self._tokenizer.backend.definition())
@@ -188,7 +155,7 @@ class Chunker:
         return answers
 
 
-def _build(settings: _Settings, definition: bytes) -> Chunker:
+def _build(settings: SavedSettings, definition: bytes) -> Chunker:
     return Chunker(settings, Tokenizer(Backend(definition, settings.match_special_text), settings.tokenizer))
 
 

@@ -1,0 +1,41 @@
+"""The two files of a saved `Chunker`, which may lie beside a checkpoint."""
+
+from pydantic import BaseModel
+
+from chunker.config.schema import Config, Labels, TargetName, WindowSettings
+from chunker.encoding.spec import TokenizerSpec
+from chunker.windows.setup import Setup
+
+SAVED_VERSION = 5
+# Names of their own, so that a checkpoint's config and tokenizer stay as they are.
+SETTINGS_FILE = "chunker.json"
+TOKENIZER_FILE = "chunker-tokenizer.json"
+
+
+class SavedSettings(BaseModel, frozen=True, extra="forbid"):
+    """What is saved. Any change here, or to the types in it, needs a new version."""
+
+    format_version: int = SAVED_VERSION
+    windows: WindowSettings
+    match_special_text: bool
+    tokenizer: TokenizerSpec
+    writes_answers: bool = False  # as a chat model does too, whose tokenizer has `end_ids`
+    max_target_tokens: int | None = None
+    output_version: int = 5  # the format whose rules cut its windows; 5 for those that were saved without this key
+
+    @classmethod
+    def of(cls, setup: Setup) -> "SavedSettings":
+        config, spec = setup.config, setup.spec
+        return cls(
+            windows=config.explicit().windows,
+            match_special_text=config.tokenizer.match_special_text,
+            tokenizer=TokenizerSpec(**{name: getattr(spec, name) for name in TokenizerSpec.model_fields}),
+            writes_answers=config.labels.target != "span",
+            max_target_tokens=config.max_target_tokens,
+            output_version=setup.format_version,
+        )
+
+    @property
+    def config(self) -> Config:
+        target: TargetName = "chat" if self.tokenizer.end_ids else "text" if self.writes_answers else "span"
+        return Config(windows=self.windows, labels=Labels(target=target, max_target_tokens=self.max_target_tokens))

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from chunker.answering.answerers import NullThreshold
 from chunker.answering.answers import Answer
@@ -24,9 +23,9 @@ from chunker.inputs.rows import Roles
 from chunker.loading.collator import Collator, PaddingMode, Side, TensorKind, collator_for
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, Windows, setups_of
-from chunker.store.manifest import as_json, parse_versioned
+from chunker.store.manifest import as_json
 from chunker.store.opening import OutputPath
-from chunker.store.saved import SAVED_VERSION, SETTINGS_FILE, TOKENIZER_FILE, SavedSettings
+from chunker.store.saved import SETTINGS_FILE, TOKENIZER_FILE, SavedSettings, damaged_chunker
 from chunker.store.writing import write_file
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.samples import Samples
@@ -74,12 +73,11 @@ class Chunker:
         path = Path(folder).expanduser()
         if not (path / SETTINGS_FILE).exists() or not (path / TOKENIZER_FILE).exists():
             raise OutputError(f"{path} has no saved Chunker. Make one with Chunker.from_output(...).save(folder).")
-        plain = parse_versioned((path / SETTINGS_FILE).read_bytes(), SAVED_VERSION, path)
+        settings = SavedSettings.read(path / SETTINGS_FILE)
         try:
-            settings = SavedSettings.model_validate(plain | {"format_version": SAVED_VERSION})
             return _build(settings, (path / TOKENIZER_FILE).read_bytes())
-        except (ValidationError, ConfigError):
-            raise OutputError(f"the Chunker in {path} is damaged or too new. Save it again, or upgrade.") from None
+        except ConfigError:
+            raise damaged_chunker(path) from None
 
     def save(self, folder: OutputPath) -> None:
         """Writes two files, which may lie beside a checkpoint. They hold no data."""

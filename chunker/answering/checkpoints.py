@@ -6,10 +6,12 @@ from typing import Any
 
 from chunker.answering.answerers.base import Answerer
 from chunker.answering.model_files import ModelFiles
+from chunker.config.resolved import differences
 from chunker.config.schema import TokenizerSettings
 from chunker.encoding.files import find_tokenizer
-from chunker.errors import ChunkerError, ConfigError, OutputError
+from chunker.errors import ChunkerError, ConfigError, OutputError, warn
 from chunker.loading.selection import Selection
+from chunker.store.saved import window_shape
 from chunker.text import listing
 
 # Embedding tables are padded to round sizes.
@@ -20,10 +22,21 @@ _WORK_PER_THREAD = 10**12  # parameters times tokens: up to half a minute
 
 def check_installed() -> None:
     if not (find_spec("torch") and find_spec("transformers")):
-        raise ChunkerError(
-            "predict needs PyTorch and transformers. Install the extra for that, qa-chunker[predict]: "
-            "in chunker's folder, run pip install '.[predict]'"
-        )
+        raise _not_installed("predict needs PyTorch and transformers")
+
+
+def _not_installed(need: str) -> ChunkerError:
+    return ChunkerError(
+        f"{need}. Install the extra for that, qa-chunker[predict]: in chunker's folder, run pip install '.[predict]'"
+    )
+
+
+def warn_if_chunked_otherwise(files: ModelFiles, selection: Selection) -> None:
+    if saved := files.saved_chunker():
+        changed = differences(window_shape(saved.config), window_shape(selection.source.config))
+        settings = [f"windows.{key} {theirs!r}, not {ours!r}" for key, (theirs, ours) in changed.items()]
+        if settings:
+            warn(f"{files.name} was saved with other windows than {selection} has: {'; '.join(settings)}")
 
 
 def dtype_for(files: ModelFiles, asked: str | None, device: str | None) -> str:
@@ -40,15 +53,20 @@ def load_model(files: ModelFiles, answerer: Answerer, device: str | None, dtype:
 
     transformers.logging.disable_progress_bar()
     name, kind = files.name, getattr(transformers, answerer.model_class)
+    if files.adapter and not find_spec("peft"):
+        raise _not_installed(f"{name} is an adapter, which needs peft")
     try:
         model, loading = kind.from_pretrained(
             files.location, dtype=dtype, output_loading_info=True, trust_remote_code=False
         )
+        missing = sorted(loading["missing_keys"])
+        if files.adapter and files.adapter != files.location:  # in the same folder, it is loaded with its base
+            missing = _add_adapter(model, files.adapter, missing)
     except Exception as error:  # the library raises many kinds
         cause = str(error).partition("\n")[0]
         raise ConfigError(f"{name} cannot be loaded with {kind.__name__}: {cause}") from None
     files.check_unchanged()
-    if missing := sorted(loading["missing_keys"]):
+    if missing:
         raise ConfigError(
             f"{name} was not trained to answer questions: it lacks {listing(missing, 3)}. Fine-tune it first."
         )
@@ -58,6 +76,16 @@ def load_model(files: ModelFiles, answerer: Answerer, device: str | None, dtype:
         return model.to(device or _best_device())
     except (RuntimeError, AssertionError) as error:
         raise ConfigError(f"--device {device}: {error}") from None
+
+
+def _add_adapter(model: Any, folder: str, missing: list[str]) -> list[str]:
+    """Return the weights that neither the base nor the adapter has. Loading both at once tells only the adapter's."""
+    import peft
+
+    loading = model.load_adapter(folder)
+    saved = peft.load_peft_weights(folder, device="cpu")
+    untrained = [name for name in missing if not any(key.endswith(f".{name}") for key in saved)]
+    return [*untrained, *sorted(getattr(loading, "missing_keys", ()))]
 
 
 def batch_size_for(model: Any, length: int) -> int:

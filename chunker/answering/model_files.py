@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from chunker import digests
-from chunker.encoding.hub import HubModel
+from chunker.encoding.hub import file_finder
 from chunker.errors import ChunkerError, ConfigError
+from chunker.store.saved import SETTINGS_FILE, SavedSettings
 
 _CONFIG, _ADAPTER_CONFIG = "config.json", "adapter_config.json"
 # Of each kind, `transformers` takes the first that is there.
@@ -19,15 +20,25 @@ class ModelFiles:
     """All that `from_pretrained` reads."""
 
     def __init__(self, name: str) -> None:
-        self.name, self._paths = name, _find_files(name)
+        self.name = name
+        self._find = file_finder(name, "MODEL")
+        self._paths = _find_files(name, self._find)
         self._stamps = self._stamps_now()
         self.digest = digests.of_values([(path.name, digests.of_file(path)) for path in self._paths])
 
     @property
     def location(self) -> str:
-        """For a Hub id, the folder of the very revision that the digest is of. An adapter finds its base by name."""
-        is_adapter = any(path.name == _ADAPTER_CONFIG for path in self._paths)
-        return self.name if is_adapter else str(self._paths[0].parent)
+        """The folder of the whole model, which for an adapter is its base. On the Hub, it is the digest's revision."""
+        return str([path for path in self._paths if path.name == _CONFIG][-1].parent)
+
+    @property
+    def adapter(self) -> str | None:
+        """The folder of the PEFT adapter, if the model is one."""
+        return next((str(path.parent) for path in self._paths if path.name == _ADAPTER_CONFIG), None)
+
+    def saved_chunker(self) -> SavedSettings | None:
+        path = self._find(SETTINGS_FILE)
+        return SavedSettings.read(path) if path else None
 
     @property
     def saved_dtype(self) -> str:
@@ -42,28 +53,21 @@ class ModelFiles:
         return [path.stat().st_ctime_ns for path in self._paths]
 
 
-def _find_files(name: str) -> list[Path]:
+def _find_files(name: str, find: Callable[[str], Path | None]) -> list[Path]:
     """A PEFT adapter's are followed by those of its base model."""
-    find = _finder(name)
     config, adapter = find(_CONFIG), find(_ADAPTER_CONFIG)
     paths = [config, adapter, find("generation_config.json")]
     if adapter:
         paths += _weights(name, find, _ADAPTER_WEIGHTS)
     if adapter and not (config and Path(name).exists()):
-        paths += _find_files(str(_read_json(adapter).get("base_model_name_or_path")))
+        base = str(_read_json(adapter).get("base_model_name_or_path"))
+        paths += _find_files(base, file_finder(base, "MODEL"))
     elif config:
         own_name = _read_json(config).get("transformers_weights")
         paths += _weights(name, find, (own_name,) if own_name else _WEIGHTS)
     else:
         raise ConfigError(f"MODEL: {name} has no {_CONFIG}. Give a Hub id, or a folder that save_pretrained wrote.")
     return list(filter(None, paths))
-
-
-def _finder(name: str) -> Callable[[str], Path | None]:
-    folder = Path(name)
-    if not folder.exists():
-        return HubModel(name, None, "MODEL", [_CONFIG]).find
-    return lambda file: folder / file if (folder / file).is_file() else None
 
 
 def _weights(name: str, find: Callable[[str], Path | None], choices: tuple[str, ...]) -> list[Path | None]:

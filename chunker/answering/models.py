@@ -54,6 +54,16 @@ def check_embeddings(model: Any, selection: Selection) -> None:
         )
 
 
+def most_positions(model: Any) -> int | None:
+    """Give the most tokens that a decoder takes. Its config may stretch the rotary positions by a factor."""
+    config = _unwrapped(model).config.get_text_config() if is_from_transformers(model) else None
+    if not (stated := getattr(config, "max_position_embeddings", None)):
+        return None
+    scaling = getattr(config, "rope_scaling", None) or {}
+    stretched = scaling.get("original_max_position_embeddings", stated) * (scaling.get("factor") or 1)
+    return int(max(stated, stretched))
+
+
 def batch_kinds(model: Any, lengths: Array) -> Array:
     """Only windows of one kind may share a batch. What BigBird attends to depends on how many blocks the batch has."""
     config = getattr(_unwrapped(model), "config", None)
@@ -134,6 +144,7 @@ def generate(model: Any, batch: dict[str, Any], most_tokens: int, end_ids: Seque
         result = model.generate(
             **_inputs(model, batch),
             max_new_tokens=most_tokens,
+            use_cache=True,  # training often saves it switched off, and then each step reads the prompt again
             **_GREEDY,
             **{name: None for name in _STEERING if getattr(settings, name, None) is not None},
             **({"eos_token_id": stops, "pad_token_id": stops[0]} if stops else {}),

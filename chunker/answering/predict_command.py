@@ -62,6 +62,7 @@ def predict_to_file(
     answerer = answerer_for(selection, **options)
     rows = rows_to_read(selection, answerer.max_answer_tokens)
     files = ModelFiles(model.name)
+    checkpoints.warn_if_chunked_otherwise(files, selection)
     model = model._replace(dtype=checkpoints.dtype_for(files, model.dtype, model.device))
     flaws = Counter(dict.fromkeys(answerer.flaws, 0))
     readings = Readings(WindowIds(selection.source, rows, passes))

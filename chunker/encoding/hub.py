@@ -1,6 +1,6 @@
 """Files of a model on the Hugging Face Hub, or in its cache when the Hub is out of reach."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -75,3 +75,11 @@ class HubModel:
                 f"Run once on a machine with a network and the same HF_HOME, or set {self._setting} to a folder."
             )
         return None
+
+
+def file_finder(name: str, setting: str) -> Callable[[str], Path | None]:
+    """Give a function that finds a model's files by their names, in its folder or else on the Hub."""
+    folder = Path(name)
+    if not folder.exists():
+        return HubModel(name, None, setting, ["config.json"]).find
+    return lambda file: folder / file if (folder / file).is_file() else None

@@ -1,9 +1,14 @@
 """The two files of a saved `Chunker`, which may lie beside a checkpoint."""
 
-from pydantic import BaseModel
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
 
 from chunker.config.schema import Config, Labels, TargetName, WindowSettings
 from chunker.encoding.spec import TokenizerSpec
+from chunker.errors import OutputError
+from chunker.store.manifest import parse_versioned
 from chunker.windows.setup import Setup
 
 SAVED_VERSION = 5
@@ -35,7 +40,25 @@ class SavedSettings(BaseModel, frozen=True, extra="forbid"):
             output_version=setup.format_version,
         )
 
+    @classmethod
+    def read(cls, path: Path) -> "SavedSettings":
+        plain = parse_versioned(path.read_bytes(), SAVED_VERSION, path.parent)
+        try:
+            return cls.model_validate(plain | {"format_version": SAVED_VERSION})
+        except ValidationError:
+            raise damaged_chunker(path.parent) from None
+
     @property
     def config(self) -> Config:
         target: TargetName = "chat" if self.tokenizer.end_ids else "text" if self.writes_answers else "span"
         return Config(windows=self.windows, labels=Labels(target=target, max_target_tokens=self.max_target_tokens))
+
+
+def damaged_chunker(folder: Path) -> OutputError:
+    return OutputError(f"the Chunker in {folder} is damaged or too new. Save it again, or upgrade.")
+
+
+def window_shape(config: Config) -> dict[str, Any]:
+    """Give the window settings that a model gets used to. Those that only choose among the windows are left out."""
+    settings = config.explicit().windows
+    return settings.model_dump(exclude={"top_k", "max_windows"}) | {"stride": settings.overlap}

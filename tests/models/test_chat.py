@@ -52,6 +52,22 @@ def test_a_model_learns_to_answer_and_to_stop_and_its_quotes_get_their_place(tra
     assert project.invoke_json("score", "out", "answers.jsonl")["exact_match"] == 100
 
 
+def test_a_prompt_is_read_once_although_the_checkpoint_has_no_cache(trained):
+    model, widths = tiny_llama(), []
+    model.config.use_cache = model.generation_config.use_cache = False
+    model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: widths.append(inputs[0].shape[1]))
+    list(chunker.predict(trained[0].output, model, max_answer_tokens=3))
+    assert widths[1:] == [1, 1]
+
+
+def test_a_prompt_and_reply_beyond_the_models_positions_are_refused(trained):
+    model, windows = tiny_llama(), chunker.open(trained[0].output)
+    model.config.max_position_embeddings = int(windows.column("prompt_length").max()) + 3
+    assert len(list(chunker.predict(windows, model, max_answer_tokens=3))) == len(ROWS)
+    with pytest.raises(chunker.OutputError, match=r"its reply may have 4 more\. Lower windows\.max_length"):
+        chunker.predict(windows, model, max_answer_tokens=4)
+
+
 def test_a_chunker_gives_the_same_answers(trained):
     project, model = trained
     (answer,) = chunker.Chunker.from_output(project.output).predict(model, "Which one?", ROWS[1]["context"])

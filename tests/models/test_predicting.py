@@ -5,6 +5,7 @@ import csv
 import json
 import re
 import shutil
+import sys
 
 import peft
 import pytest
@@ -37,6 +38,50 @@ def test_a_model_that_does_not_fit_is_refused(project, fault):
         shutil.copy(tokenizer_folder(ROBERTA) / "tokenizer.json", project.folder / "model")
     done = project.cli("predict", "out", "model", "--to", "a.json", code=1 + (fault == "head"))
     assert ("was not trained to answer" if fault == "head" else "is not the one that") in done.stderr
+
+
+def with_adapter(project, base_kind, **lora):
+    transformers.set_seed(0)
+    base_kind.from_config(transformers.BertConfig(**SMALL)).save_pretrained(project.folder / "base")
+    base = transformers.AutoModelForQuestionAnswering.from_pretrained(project.folder / "base")
+    model = peft.get_peft_model(base, peft.LoraConfig(target_modules=["query"], init_lora_weights=False, **lora))
+    model.save_pretrained(project.folder / "adapter")
+    project.run(ROWS[:5])
+    return model
+
+
+def test_an_adapter_whose_head_is_saved_nowhere_is_refused(project):
+    with_adapter(project, transformers.AutoModel)
+    error = project.invoke("predict", "out", "adapter", "--to", "a.jsonl", code=2).stderr
+    assert "was not trained to answer questions: it lacks qa_outputs" in error
+
+
+@pytest.mark.parametrize(
+    ("base_kind", "lora"),
+    [(transformers.AutoModel, {"task_type": "QUESTION_ANS"}), (transformers.AutoModelForQuestionAnswering, {})],
+    ids=["in the adapter", "in the base"],
+)
+def test_an_adapter_with_a_head_gives_its_own_answers(project, base_kind, lora):
+    model = with_adapter(project, base_kind, **lora)
+    expected = [each.score for each in chunker.predict(project.output, model)]
+    project.invoke("predict", "out", "adapter", "--to", "a.jsonl")
+    assert [each["score"] for each in read_jsonl(project.folder / "a.jsonl")] == pytest.approx(expected, abs=1e-6)
+
+
+def test_without_peft_an_adapter_names_it(project, monkeypatch):
+    with_adapter(project, transformers.AutoModelForQuestionAnswering)
+    monkeypatch.setitem(sys.modules, "peft", None)
+    assert "needs peft" in project.invoke("predict", "out", "adapter", "--to", "a.jsonl", code=1).stderr
+
+
+def test_a_difference_from_the_saved_chunker_is_named(project):
+    project.run(ROWS[:5])
+    tiny("bert").save_pretrained(project.folder / "model")
+    chunker.Chunker.from_output(project.output).save(project.folder / "model")
+    assert project.invoke_json("predict", "out", "model", "--to", "a.jsonl")["warnings"] == []
+    project.run(windows={"stride": 2})
+    (warning,) = project.invoke_json("predict", "out", "model", "--to", "a.jsonl")["warnings"]
+    assert warning.endswith("windows.stride 4, not 2")
 
 
 def test_the_readmes_way_from_a_folder_to_a_table_and_a_page(tmp_path):

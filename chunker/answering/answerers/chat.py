@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 from chunker.answering import models
 from chunker.answering.answerers.text import TextAnswerer
 from chunker.arrays import Array
+from chunker.errors import OutputError
 from chunker.loading.collator import collator_for
 
 
@@ -16,6 +17,12 @@ class ChatAnswerer(TextAnswerer):
         if not hasattr(model, "generate") or models.is_encoder_decoder(model):
             raise ValueError(f"{self.selection} has chat windows, so it needs a decoder-only model, such as Llama")
         super().check_model(model)
+        prompt, most = int(self.selection.numbers("prompt_length").max(initial=0)), models.most_positions(model)
+        if most and prompt + self._limit > most:
+            raise OutputError(
+                f"the model takes {most:,} tokens, but {self.selection} has a prompt of {prompt:,}, and its reply may "
+                f"have {self._limit:,} more. Lower windows.max_length to {most:,}, or the limit of the reply's tokens."
+            )
 
     def batch(self, rows: Array, model: Any) -> dict[str, Any]:
         """The prompts alone, padded on the left, since a model writes on from the right edge."""

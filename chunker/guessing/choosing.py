@@ -10,6 +10,9 @@ from chunker.text import listing
 def choose_answers(ranked: list[Trial], guess: Guess) -> dict[str, str]:
     """`ranked` has the likeliest first. Returns the columns of the answers that it takes or proposes."""
     credible = [each for each in ranked if each.is_credible]
+    main = [each for each in credible if each.evidence and not each.is_secondary]
+    if any(each.fits or each.is_called_answer for each in main):
+        credible = [each for each in credible if not each.is_secondary]
     if not any(trial.fits for trial in credible) and (doubtful := _doubt_answers(ranked, guess)):
         # A run takes the usual column anyway.
         if doubtful[0].is_read_by_default or (guess.takes_free_answers and doubtful[0].is_credible):
@@ -18,6 +21,7 @@ def choose_answers(ranked: list[Trial], guess: Guess) -> dict[str, str]:
             guess.seconds["answers"] = list(map(_answer_roles, doubtful))
         return _answer_roles(doubtful[0])
     if not credible:
+        _name_free_texts(ranked, guess)
         return {}
     best = credible[0]
     for other in credible[1:]:  # of an answer and the sentence that holds it, the shorter is meant
@@ -32,7 +36,7 @@ def choose_answers(ranked: list[Trial], guess: Guess) -> dict[str, str]:
 def _doubt_answers(ranked: list[Trial], guess: Guess) -> list[Trial]:
     """Where no column is both credible and fitting, those that are either are proposed."""
     if named := [each for each in ranked if each.is_credible and each.evidence]:
-        named.sort(key=lambda each: not each.has_usual_name)
+        named.sort(key=lambda each: (each.is_secondary, not each.has_usual_name))
         if guess.takes_free_answers:
             guess.doubt("answers", named[0].column, list(map(_answer_roles, named[1:])))
             return named[:1]
@@ -50,6 +54,15 @@ def _doubt_answers(ranked: list[Trial], guess: Guess) -> list[Trial]:
             "If it holds the right answers, and not a model's, name it in input.columns.answers"
         )
     return fitting
+
+
+def _name_free_texts(ranked: list[Trial], guess: Guess) -> None:
+    """For a model that writes its answers, any other column of phrases may hold them."""
+    phrases = [each.column for each in ranked if any(" " in answer.text for _, answer in each.answers.values())]
+    if phrases and guess.takes_free_answers:
+        guess.seconds["answers"] = [{"answers": column} for column in phrases[:NAMED_SECONDS]]
+        names = " or ".join(phrases[:NAMED_SECONDS])
+        guess.warnings.append(f"no answers are taken. If {names} holds them, name it in input.columns.answers")
 
 
 def _rivals(best: Trial, ranked: list[Trial]) -> list[Trial]:

@@ -1,5 +1,6 @@
 """`chunker init`: a first config, fitted to the data."""
 
+import itertools
 import json
 import os
 import shlex
@@ -17,7 +18,8 @@ from chunker.freshness import bytes_if_there
 from chunker.guessing import roles
 from chunker.guessing.guess import Guess
 from chunker.guessing.peeking import JOINED_TEXT, join_documents, peek
-from chunker.guessing.targets import STARTS, try_tokenizer
+from chunker.guessing.splits import named_splits, saved_splits
+from chunker.guessing.targets import STARTS, choose_model, try_tokenizer
 from chunker.guessing.text_columns import TextColumn, columns_of, lists_beside, rows_of
 from chunker.inputs.fields import Record, has_column
 from chunker.inputs.files import InputFile
@@ -26,6 +28,7 @@ from chunker.inputs.names import guess_column
 from chunker.inputs.remote_files import RemoteFile, downloaded
 from chunker.remote import urls
 from chunker.store.folder import MANIFEST
+from chunker.store.input_record import InputRecord
 from chunker.store.output import split_names
 from chunker.text import listing
 
@@ -47,79 +50,114 @@ _LAYOUTS = {
 }
 
 
-def write_config(data: str, documents: str | None, tokenizer: str | None, config: Path, target: str = "span") -> str:
+def write_config(
+    data: str, documents: str | None, tokenizer: str | None, config: Path, target: str | None = None
+) -> str:
     """Returns what to tell the user."""
-    if target not in STARTS:
+    if target is not None and target not in STARTS:
         raise ConfigError(f"--target {target}: choose one of {listing(list(STARTS))}")
     if os.path.lexists(config):
         raise ConfigError(f"{config} exists, and is never overwritten. Remove it, or name another file with --config.")
     pattern, documents_pattern = _pattern(data), documents and _pattern(documents)
-    splits = split_names(Path(pattern)) or []
-    for place in [os.path.join(pattern, split) for split in splits] or [pattern]:
-        format, guess, of_documents = _guess(place, documents_pattern, target != "span")
+    model = choose_model(tokenizer, target)
+    splits = saved_splits(pattern) or named_splits(_question_files([pattern], documents_pattern))
+    for patterns in splits.values() or [[pattern]]:
+        format, guess, of_documents = _guess(patterns, documents_pattern, model.target != "span")
         if guess.answers or "answers" in guess.seconds:  # a split without answers shows only half
             break
     warn(*guess.warnings)
-    tokenizer = tokenizer or STARTS[target].tokenizer
-    is_local = os.path.exists(os.path.expanduser(tokenizer))
-    name = paths.absolute(tokenizer, Path.cwd()) if is_local else tokenizer
-    of_tokenizer = try_tokenizer(name, target, guess.contexts)
 
-    def written(path: str, *below: str) -> str:
-        path = os.path.join(os.path.expanduser(path), *below)
-        if os.path.isabs(path) or urls.is_url(path):
-            return _scalar(path)
-        return _scalar(os.path.relpath(os.path.realpath(path), config.absolute().parent.resolve()))
-
-    lines = [] if splits else [f"path: {written(data)}  # a file, folder or glob, or a list of them"]
+    lines = [] if splits else [f"path: {_written(data, config)}  # a file, folder or glob, or a list of them"]
     lines.append("columns:  # a.b reaches a nested field, and a.*.b one in each item of a list")
     for role, column in guess.columns.items():
         lines.append(f"  {role}: {_scalar(column) if column else f'{role}  # not found: name the right column'}")
     lines += [f"  {line}" for key in ("question", "context", "answers") for line in _seconds(guess, key)]
     if documents:
-        lines += ["documents:", f"  path: {written(documents)}"]
+        lines += ["documents:", f"  path: {_written(documents, config)}"]
         lines += [f"  {key}: {_scalar(value)}" for key, value in of_documents.items()]
     lines += [f"{key}: {_scalar(value)}" for key, value in guess.options.items()]
     lines += _seconds(guess, "offset_unit")
-    output = f"out/{_name(documents_pattern or pattern)}"
-    if bytes_if_there(config.parent / output / MANIFEST):
-        warn(f"{config.parent / output} holds an output, which a run replaces. To keep it, change output.path")
+    output = _free_output(config, _name(documents_pattern or pattern), pattern)
     text = _TEMPLATE.format(
         input="\n".join(f"  {line}" for line in lines),
-        tokenizer=written(tokenizer) if is_local else _scalar(tokenizer),
-        of_tokenizer=of_tokenizer,
-        sections=STARTS[target].sections,
+        tokenizer=_written(model.tokenizer, config) if model.is_local else _scalar(model.tokenizer),
+        of_tokenizer=try_tokenizer(model, guess.contexts),
+        sections=model.sections,
         output=_scalar(output),
         layout=_LAYOUTS[bool(documents)],
     )
     text += "splits:\n" if splits else ""
-    for split in splits:
-        settings = Input(path=[os.path.join(pattern, split)])
-        records = peek(find_files(settings), settings).records
-        rows = rows_of(records, guess.options.get("explode", []))
-        lacks_answers = guess.answers and not any(has_column(row, guess.answers) for row in rows)
-        if lacks_answers and (other := guess_column("answers", columns_of(rows))):
-            warn(f"{split} has no {guess.answers}, so it gets no labels. If {other} holds its answers, name it")
-        own = ", columns: {answers: null}" if lacks_answers else ""
-        text += f"  {split}: {{input: {{path: {written(data, split)}{own}}}}}\n"
+    is_relative = not (os.path.isabs(os.path.expanduser(data)) or urls.is_url(pattern))
+    for split, patterns in splits.items():
+        places = [_written(os.path.relpath(each) if is_relative else each, config) for each in patterns]
+        path = places[0] if len(places) == 1 else f"[{', '.join(places)}]"
+        own = ", columns: {answers: null}" if _lacks_answers(split, patterns, guess) else ""
+        text += f"  {split}: {{input: {{path: {path}{own}}}}}\n"
     with config.open("x", encoding="utf-8") as file:
         file.write(text)
+
+    said = [f"Wrote {config} for {format} input with {_described(format, guess, bool(documents))}."]
+    if splits:
+        said.append(f"Its splits are {listing(list(splits))}.")
+    if guess.skipped_lines:
+        said.append(f"Left out, as headings or comments: {listing(guess.skipped_lines)}.")
+    file_name, folder = shlex.quote(str(config)), shlex.quote(str(config.parent / output))
+    first = "" if all(guess.columns.values()) else "name the missing columns in it, then "
+    said.append(f"Next: {first}chunker check {file_name}, then chunker run {file_name}, which writes {folder}")
+    return "\n".join(said)
+
+
+def _written(path: str, config: Path) -> str:
+    """Write a path for the config. A relative one starts at the config's folder there."""
+    path = os.path.expanduser(path)
+    if os.path.isabs(path) or urls.is_url(path):
+        return _scalar(path)
+    return _scalar(os.path.relpath(os.path.realpath(path), config.absolute().parent.resolve()))
+
+
+def _free_output(config: Path, name: str, pattern: str) -> str:
+    """Name a folder in which a run replaces no output of other data."""
+    for number in itertools.count(1):
+        output = f"out/{name}" if number == 1 else f"out/{name}-{number}"
+        folder = config.parent / output
+        if not bytes_if_there(folder / MANIFEST):
+            break
+        record = InputRecord.read(os.path.abspath(folder / (split_names(folder) or [""])[0]))
+        if record and any(Path(each).is_relative_to(pattern) for each in record.questions):
+            warn(f"{folder} holds an output of the same data, which a run replaces. To keep it, change output.path")
+            break
+    return output
+
+
+def _lacks_answers(split: str, patterns: list[str], guess: Guess) -> bool:
+    if not guess.answers:
+        return False
+    settings = Input(path=patterns)
+    with TemporaryDirectory(prefix="chunker-") as downloads:
+        records = peek(downloaded(find_files(settings)[:1], Path(downloads)), settings).records
+    rows = rows_of(records, guess.options.get("explode", []))
+    if any(has_column(row, guess.answers) for row in rows):
+        return False
+    if other := guess_column("answers", columns_of(rows)):
+        warn(f"{split} has no {guess.answers}, so it gets no labels. If {other} holds its answers, name it")
+    return True
+
+
+def _described(format: str, guess: Guess, has_documents: bool) -> str:
     found = [f"{role}s in {column}" for role in ("question", "context") if (column := guess.columns.get(role))]
     found = ["a question on each line"] if format == "text" else found
-    labels = ", ".join([*found, f"answers in {guess.answers}" if guess.answers else "no answers"])
+    sentences = [", ".join([*found, f"answers in {guess.answers}" if guess.answers else "no answers"])]
     if exploded := guess.options.get("explode"):
-        labels += f". Each item of {' and '.join(exploded)} is a row"
-    if documents:
-        link = guess.columns.get("document_id")
-        pairing = f"Questions name their document in {link}" if link else "Every question is asked of every document"
-        labels += f". {pairing}"
-    if guess.skipped_lines:
-        labels += f".\nLeft out, as headings or comments: {listing(guess.skipped_lines)}"
-    file_name, folder = shlex.quote(str(config)), shlex.quote(str(config.parent / output))
-    steps = f"chunker check {file_name}, then chunker run {file_name}, which writes {folder}"
-    if not all(guess.columns.values()):
-        steps = f"name the missing columns in it, then {steps}"
-    return f"Wrote {config} for {format} input with {labels}.\nNext: {steps}"
+        sentences.append(f"Each item of {' and '.join(exploded)} is a row")
+    if link := has_documents and guess.columns.get("document_id"):
+        sentences.append(f"Questions name their document in {link}")
+    elif has_documents:
+        sentences.append("Every question is asked of every document")
+    return ". ".join(sentences)
+
+
+def _question_files(patterns: list[str], documents: str | None) -> list[InputFile]:
+    return find_files(Input(path=patterns, documents=Documents(pairing="all") if documents else None))
 
 
 def _seconds(guess: Guess, key: str) -> list[str]:
@@ -141,9 +179,9 @@ def _name(pattern: str) -> str:
     return (found[0] if len(found) == 1 else globbing.fixed_part(pattern)).name.partition(".")[0] or "windows"
 
 
-def _guess(pattern: str, documents: str | None, takes_free_answers: bool) -> tuple[str, Guess, dict[str, Any]]:
+def _guess(patterns: list[str], documents: str | None, takes_free_answers: bool) -> tuple[str, Guess, dict[str, Any]]:
     """The format, the guess, and the `documents` section."""
-    settings = Input(path=[pattern], documents=Documents(path=[documents], pairing="all") if documents else None)
+    settings = Input(path=patterns, documents=Documents(path=[documents], pairing="all") if documents else None)
     with TemporaryDirectory(prefix="chunker-") as downloads:
         files = find_files(settings)
         # Of the questions, the first file tells enough, but any document may be asked for.

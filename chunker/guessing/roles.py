@@ -37,6 +37,11 @@ class _Attempt(NamedTuple):
     rows: list[Record]
     trials: list[Trial]
 
+    def is_shared(self, trial: Trial) -> bool:
+        """Tell whether several questions of a record would all get the same answers from this column."""
+        has_several = any(getattr(row, "number", 0) for row in self.rows)
+        return has_several and not any(overlap(trial.column, each) for each in (*self.lists, *self.beside))
+
     def merit(self, trial: Trial) -> tuple[bool, float]:
         return trial.fits, round(trial.weight + _CONTEXT_WEIGHT * self.weight, 2)
 
@@ -56,6 +61,8 @@ def find_question(records: list[Record], guess: Guess) -> TextColumn | None:
 
 def find_context_and_answers(records: list[Record], question: TextColumn | None, guess: Guess) -> None:
     attempts = [_attempt(records, question, column, weight) for column, weight in context_columns(records, question)]
+    if question and attempts and not attempts[0].rows:  # lists of unequal length
+        _check_pairing(question, attempts[0], has_answers=False)
     attempts = [each for each in attempts if each.rows]
     fitting = [(each, trial) for each in attempts for trial in each.trials if trial.is_credible and trial.fits]
     if fitting:
@@ -67,16 +74,26 @@ def find_context_and_answers(records: list[Record], question: TextColumn | None,
         guess.columns["context"] = None
         _conclude(_Attempt("", None, 0, question.lists if question else [], [], records, []), guess)
         return
+    if question:
+        _check_pairing(question, best, has_answers=bool(fitting))
     guess.columns["context"] = best.context
     _conclude(best, guess)
     named = {each.get("answers") for each in guess.seconds.get("answers", ())}
     others = [each.context for each in seconds if _contexts(each) != guess.contexts and each.context not in named]
     guess.doubt("context", best.context, [{"context": each} for each in dict.fromkeys(others)])
-    if question and not question.lists and best.lists:
-        guess.warnings.append(
-            f"{best.lists[-1]} is a list, so each of its items is the context of a row of its own. If they are parts "
-            "of one document, join them first"
-        )
+
+
+def _check_pairing(question: TextColumn, attempt: _Attempt, has_answers: bool) -> None:
+    """Stop if the contexts are a list apart from the questions, unless the answers show that they go side by side."""
+    own = [each for each in attempt.lists if each not in question.lists]
+    if not own or (question.lists and has_answers):
+        return
+    purpose = "pair them by their order" if question.lists else "ask the question of each"
+    raise DataError(
+        f"{own[0]} is a list of contexts, and it is unclear which of them {question} is about. If they are parts of "
+        f"one document, join them first. To {purpose}, write a config with explode: [{', '.join(attempt.lists)}] and "
+        f"columns: {{question: {question}, context: {attempt.context}}} under input."
+    )
 
 
 def find_answers(rows: list[Record], question: TextColumn, context: str, beside: list[str], guess: Guess) -> None:
@@ -139,7 +156,16 @@ def _contexts(attempt: _Attempt) -> list[str]:
 def _conclude(attempt: _Attempt, guess: Guess) -> None:
     """Settles the answers, and with them the lists to explode and the id."""
     guess.contexts = guess.contexts or _contexts(attempt)
-    answers = choose_answers(sorted(attempt.trials, key=attempt.merit, reverse=True), guess)
+    trials = sorted(attempt.trials, key=attempt.merit, reverse=True)
+    shared = [each for each in trials if attempt.is_shared(each)]
+    answers = choose_answers([each for each in trials if not attempt.is_shared(each)], guess)
+    likely = [each.column for each in shared if each.is_credible and each.evidence]
+    if likely and not guess.answers:
+        raise DataError(
+            f"{likely[0]} looks like answers, but has no item for each of {attempt.lists[-1]}. Give each question its "
+            f"own answers. Or write a config with explode: [{', '.join(attempt.lists)}] under input, and in its "
+            f"columns answers: {likely[0]} to give all questions the same, or answers: null for none."
+        )
     id = id_column(attempt.rows, attempt.lists + attempt.beside)
     used = [*answers.values(), id or "", guess.columns.get("document_id") or "", IMPOSSIBLE, ALIASES]
     lists = [*attempt.lists, *(each for each in attempt.beside if any(overlap(each, column) for column in used))]
@@ -148,12 +174,10 @@ def _conclude(attempt: _Attempt, guess: Guess) -> None:
     if id:
         guess.columns = {"id": id} | guess.columns
     if link := _link_out_of_step(attempt.rows, attempt.lists, lists[len(attempt.lists) :]):
-        guess.warnings.append(
+        raise DataError(
             f"{link[0]} seems to name each item's question, but is not always its {link[1]}. Lists go side by side by "
-            "their order, so sort them alike first"
+            "their order, so sort them alike first."
         )
-    if attempt.lists and guess.answers and not any(overlap(guess.answers, each) for each in lists):
-        guess.warnings.append(f"{guess.answers} has no item for each of {lists[-1]}, so each of those gets all of it")
 
 
 def _link_out_of_step(rows: list[Record], lists: list[str], beside: list[str]) -> tuple[str, str] | None:

@@ -21,7 +21,8 @@ _NOT_ANSWERS = re.compile(r"tokens|candidates|plausible|aliases|title|wrong|inco
 _OF_A_MODEL = re.compile(
     r"(pred|predict(ion|ed)|suggest(ion|ed)|draft|model|baseline|system|machine|generated|llm|ai|bert|(chat)?gpt.*)s?"
 )
-_NAMES_ANSWERS = re.compile("answer|annotation|span|label|gold|target|output|response|entities")
+_NAMES_ANSWERS = re.compile("answer|annotation|span|label|gold|target|output|response|completion|entities")
+_SECONDARY = re.compile("additional|alternat(e|ive)s?|others?|extra|further|secondary")
 _NAMES_A_SPAN = re.compile("|".join([*OFFSET_KEYS, ".*(ans|span|char|word|token|byte).*"]))
 # What an answer is worth as evidence: its text is at its offset, its bare span is whole words, its text is somewhere,
 # or its bare span is whole words with white space round them.
@@ -76,6 +77,11 @@ class Trial:
         return _has_word(self.column, _OF_A_MODEL)
 
     @property
+    def is_secondary(self) -> bool:
+        """Whether its name says that the main answers are elsewhere."""
+        return _has_word(self.column, _SECONDARY)
+
+    @property
     def is_credible(self) -> bool:
         """Without a name that says so it takes offsets, since a heading lies in its context too."""
         is_placed = self.has_offsets and self.fits and self.score > _SOMEWHERE
@@ -120,6 +126,7 @@ def answer_trials(rows: list[Record], question: str, context: str, exploded: lis
         own = [each for each in offsets if is_of_a_model or not _has_word(each["answer_start"], _OF_A_MODEL)]
         best = _best_trial(rows, {"question": question, "context": context, "answers": answers}, [{}, *own], exploded)
         is_named = (answers in likely and _NAMES_ANSWERS.search(answers.lower())) or "answer" in answers.lower()
+        is_named = is_named or (last_name(question), last_name(answers)) == ("q", "a")
         yield replace(best, is_named=bool(is_named) and not _is_offset(answers))
     # Offsets without a text prove little, so their names must say what they are: `start_page` does not.
     for each in offsets:

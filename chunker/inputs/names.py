@@ -35,6 +35,9 @@ USUAL_NAMES = {
         "target",
         "output",
         "outputs",
+        "response_text",
+        "response",
+        "completion",
     ),
 }
 

@@ -100,10 +100,11 @@ def test_answers_that_are_no_spans_are_proposed_with_their_list(project):
     assert (chunker.run(project.config, overrides=overrides)["free_answers"], len(settings["explode"])) == (2, 2)
 
 
-def test_a_list_of_contexts_is_read_whole_with_a_warning(project):
-    settings, (said,) = init(project, [{"question": "Where to?", "passages": [{"text": SAILING}, {"text": "By bus."}]}])
-    assert (settings["explode"], chunker.run(project.config)["samples"]) == (["passages"], 2)
-    assert "join them first" in said
+def test_one_question_on_a_list_of_contexts_stops_init(project):
+    with pytest.raises(
+        chunker.DataError, match=r"join them first\. To ask the question of each.*explode: \[passages\]"
+    ):
+        init(project, [{"question": "Where to?", "passages": [{"text": SAILING}, {"text": "By bus."}]}])
 
 
 @pytest.mark.parametrize("context", ["scene", "context"])
@@ -246,10 +247,11 @@ def test_marks_and_ids_that_run_beside_the_questions_are_exploded_too(project):
     assert [each["f1"] for each in figures["per_sample"]] == [0, 100, 100]
 
 
-def test_answers_that_name_their_questions_in_another_order_are_a_warning(project):
+def test_answers_that_name_their_questions_in_another_order_stop_init(project):
     answers = [MONDAY | {"question_id": 2}, BERGEN | {"question_id": 1}]
     row = {"context": SAILING, "questions": side_by_side(id=[1, 2], text=QUESTIONS), "answers": answers}
-    assert "sort them alike first" in init(project, [row])[1][0]
+    with pytest.raises(chunker.DataError, match="sort them alike first"):
+        init(project, [row])
     assert init(project, [row | {"answers": answers[::-1]}])[1] == []
 
 
@@ -273,3 +275,40 @@ def test_answers_that_a_run_reads_by_default_are_not_called_absent(project, more
 def test_the_id_of_another_object_is_not_the_rows(project):
     rows = [{"question": {"text": each}, "document": {"id": "a", "text": SAILING}} for each in QUESTIONS]
     assert init(project, rows)[0]["columns"] == {"question": "question.text", "context": "document.text"}
+
+
+@pytest.mark.parametrize("paragraphs", [2, 3])
+def test_no_question_is_asked_of_every_paragraph_unasked(project, paragraphs):
+    texts = [{"text": text} for text in ("It left at noon.", "It went to Bergen.", "It sank there.")[:paragraphs]]
+    record = {"paragraphs": texts, "questions": [{"question": "When?"}, {"question": "Where to?"}]}
+    with pytest.raises(
+        chunker.DataError, match=r"paragraphs is a list of contexts.*explode: \[questions, paragraphs\]"
+    ):
+        init(project, [record])
+    columns = {"question": "questions.question", "context": "paragraphs.text"}
+    record["paragraphs"] = texts[:2]
+    assert project.run([record], input={"explode": ["questions", "paragraphs"], "columns": columns})["rows"] == 2
+
+
+def test_each_question_gets_answers_of_its_own(project):
+    record = {"input": "It left at noon, and none came back.", "output": "none"}
+    pairs = [{"Q": "When?", "A": "at noon"}, {"Q": "What left?", "A": "It"}]
+    settings, said = init(project, [record | {"qa_pairs": pairs}])
+    assert (settings["columns"]["answers"], said) == ("qa_pairs.A", [])
+    with pytest.raises(chunker.DataError, match="output looks like answers, but has no item for each of qa_pairs"):
+        init(project, [record | {"qa_pairs": [{"Q": each["Q"]} for each in pairs]}])
+
+
+@pytest.mark.parametrize(("key", "is_taken"), [("response_text", True), ("written", False)])
+def test_free_answers_for_a_chat_model_are_taken_or_named(project, key, is_taken):
+    asked = [{"question_text": each, "responses": [{key: "Around midday, I think."}]} for each in QUESTIONS]
+    project.write("a.jsonl", [{"document": SAILING, "questions": asked}])
+    project.config.unlink()
+    done = project.invoke("init", "a.jsonl", "--target", "chat")
+    assert f"questions.responses.*.{key}" in (done.stdout if is_taken else done.stderr)
+
+
+@pytest.mark.parametrize("answers", [["to Bergen"], [SENTENCE]])
+def test_additional_answers_never_beat_the_main_ones(project, answers):
+    settings, _ = init(project, [PAIR | {"answers": answers, "additional_answers": {"1": [BERGEN]}}])
+    assert settings["columns"]["answers"] == "answers"

@@ -1,12 +1,13 @@
 """The command `chunker init`, and the file that it writes."""
 
 import json
+import shutil
 
 import datasets
 import pytest
 
 import chunker
-from tests.support import FLAN, SAMPLE_DATA, SMOLLM, row, snapshot
+from tests.support import FLAN, NUMBERS, SAMPLE_DATA, SMOLLM, row, snapshot
 
 
 def init(project, data, *options, code=0):
@@ -49,6 +50,72 @@ def test_a_second_config_for_the_same_data_warns_of_the_first_output(project):
     assert "holds an output" not in init(project, "in.jsonl").stderr
     project.invoke("run", project.config)
     assert "out/in holds an output" in init(project, "in.jsonl", "--config", "second.yaml").stderr
+
+
+def test_a_config_for_other_data_never_names_an_earlier_output(project):
+    for folder, output in (("2030", "in"), ("2031", "in-2")):
+        init(project, project.write(f"{folder}/in.jsonl", [row(folder)]))
+        assert chunker.run(project.config)["output"] == str(project.output / output)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train": ["train.jsonl"], "validation": ["validation.jsonl"], "test": ["test.jsonl"]},
+        {"train": ["Train-v2.0.jsonl"], "dev": ["squad_dev.jsonl"]},
+        {"train": ["train-00000-of-00002.jsonl", "train-00001-of-00002.jsonl"], "test": ["test-00000-of-00001.jsonl"]},
+        {"train": ["de/train.jsonl", "en/train.jsonl"], "test": ["de/test.jsonl", "en/test.jsonl"]},
+        {"train": ["train/a.jsonl", "train/b.jsonl"], "val": ["split=val/a.jsonl"]},
+    ],
+)
+def test_a_folder_of_splits_gives_splits(project, files):
+    for name in (name for names in files.values() for name in names):
+        project.write(f"data/{name}", [row(name, id=name)])
+    assert f"Its splits are {', '.join(files)}" in init(project, "data").stdout
+    loaded = chunker.load(chunker.run(project.config)["output"])
+    assert {split: list(windows["example_id"]) for split, windows in loaded.items()} == files
+
+
+def test_a_test_file_among_unnamed_ones_stops_init(project):
+    for name in ("all", "contest"):
+        project.write(f"data/{name}.jsonl", [row()])
+    assert "splits" not in init(project, "data").stdout
+    project.write("data/test.jsonl", [row()])
+    assert "the split of all.jsonl, contest.jsonl is unclear" in init(project, "data", code=1).stderr
+
+
+@pytest.mark.filterwarnings("ignore:passed over")
+def test_the_questions_among_the_documents_are_no_document(project):
+    project.write("questions.txt", "Who?")
+    project.write("lease.txt", "Acme")
+    init(project, "questions.txt", "--documents", ".")
+    assert list(chunker.open(chunker.run(project.config)["output"]).column("document_id")) == ["lease"]
+
+
+@pytest.mark.parametrize("has_own_tokenizer", [True, False])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"windows": {"max_length": 512, "stride": 64, "boundaries": "sentences"}},
+        {
+            "name": FLAN,
+            "windows": {"template": "{question}: {context}"},
+            "labels": {"target": "text", "no_answer_text": "none"},
+        },
+    ],
+)
+def test_a_checkpoints_saved_chunker_gives_the_settings(project, settings, has_own_tokenizer):
+    project.run([row(NUMBERS * 9)], **settings)
+    if has_own_tokenizer:
+        shutil.copytree(project.output / "tokenizer", project.folder / "model")
+    chunker.Chunker.from_output(project.output).save(project.folder / "model")
+    project.invoke("init", "in.jsonl", "--tokenizer", "model", "--config", "second.yaml", "--target", "chat")
+    assert "max_length: 1024" in (project.folder / "second.yaml").read_text()
+    expected = list(chunker.open(project.output))
+    shutil.rmtree(project.output)
+    project.config.unlink()
+    project.invoke("init", "in.jsonl", "--tokenizer", "model")
+    assert list(chunker.open(chunker.run(project.config)["output"])) == expected
 
 
 def test_init_never_overwrites(project):

@@ -21,8 +21,11 @@ def init(
     ] = None,
     config: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = Path("chunker.yaml"),
     target: Annotated[
-        str, typer.Option(metavar="KIND", help="span (for BERT and its like), text (for T5) or chat (for Llama).")
-    ] = "span",
+        str | None,
+        typer.Option(
+            metavar="KIND", help="span (for BERT and its like), text (for T5) or chat (for Llama).", show_default="span"
+        ),
+    ] = None,
 ) -> None:
     """Write a config that fits the data."""
     with reporting():

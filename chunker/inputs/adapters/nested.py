@@ -1,5 +1,6 @@
 """The SQuAD and MRQA layouts, as one flat record per question."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ ALIASES = "answer_aliases"  # the field in which a question keeps the texts that
 ONLY_ALIASES = "only_answer_aliases"  # true if no others do: MRQA scores against its answers, not against their spans
 
 _LEVELS = ("data", "paragraphs", "qas")
+_NAMES_QUESTIONS = re.compile(r"question|quer(y|ies)|(^|_)qas?($|_)", re.IGNORECASE)
 _BULK = ("context_tokens", "question_tokens")
 
 
@@ -31,9 +33,20 @@ def _level(record: Record, settings: Input) -> str | None:
     for name in _LEVELS if lookup(record, settings.columns.context) is None else ["qas"]:
         if name in settings.explode and name in record:
             return None
-        if isinstance(items := record.get(name), list) and (not items or any(isinstance(i, dict) for i in items)):
+        items = record.get(name)
+        holds_records = isinstance(items, list) and (not items or any(isinstance(item, dict) for item in items))
+        if holds_records and (name == "qas" or not _lies_beside_questions(record, name, settings)):
             return name
     return None
+
+
+def _lies_beside_questions(record: Record, level: str, settings: Input) -> bool:
+    """Tell paragraphs that have no questions of their own, and so would each inherit a list of all of them."""
+    lists = (key for key, value in record.items() if key != level and isinstance(value, list))
+    if not any(key in settings.explode or _NAMES_QUESTIONS.search(str(key)) for key in lists):
+        return False
+    keys = {key for item in record[level] if isinstance(item, dict) for key in item}
+    return not any(key in (*_LEVELS, settings.columns.question) or _NAMES_QUESTIONS.search(str(key)) for key in keys)
 
 
 def flatten(item: Any, settings: Input, inherited: Record | None = None) -> Iterator[Record | str]:

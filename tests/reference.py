@@ -273,11 +273,23 @@ def best_windows(windows, question, top_k):
     return sorted(sorted(range(len(windows)), key=lambda number: -scores[number])[:top_k])
 
 
+def is_deleted(character):
+    """Whether SentencePiece takes this control character out."""
+    return ord(character) in (*range(0x01, 0x09), 0x0B, *range(0x0E, 0x20), 0x7F, 0x8F, 0x9F)
+
+
+@cache
+def is_sentencepiece(name):
+    return '"Precompiled"' in plain_tokenizer(name).to_str()
+
+
 def reference_windows(name, row, sample_index, windows, labels):
     """One row's windows. A bad row has none."""
     question, context = row["question"].lstrip(), row["context"]
     if not question.strip() or not context.strip():
         return
+    if is_deleted(context[0]) and is_sentencepiece(name):
+        return  # the library's offsets would be wrong
     if labels.target != "span":
         question, context = question.rstrip(string.whitespace), context.rstrip(string.whitespace)
     is_chat = labels.target == "chat"

@@ -22,7 +22,11 @@ class Problem(NamedTuple):
     reason: str
 
 
-NO_CONTEXT, NO_TOKENS, TOO_LONG = CONTEXT_PROBLEMS = ("no context", "context without tokens", "too long to tokenize")
+NO_CONTEXT = "no context"
+NO_TOKENS = "context without tokens"
+TOO_LONG = "too long to tokenize"
+DRIFTS = "control character shifts the offsets"
+CONTEXT_PROBLEMS = (NO_CONTEXT, NO_TOKENS, TOO_LONG, DRIFTS)
 
 
 class Row(NamedTuple):

@@ -122,8 +122,3 @@ def count_warnings(config: Config, counts: Counts, repeated_ids: int) -> Iterato
             f"in {count(counts.special_text_rows, 'row')}, text such as </s> became a special token, because the "
             "vocabulary itself has it; remove it from the data if that is not meant"
         )
-    if counts.offset_drift_rows:
-        yield (
-            f"in {count(counts.offset_drift_rows, 'row')}, a control character at the start of the context or after "
-            "an added token makes this tokenizer's offsets drift; remove it from the data"
-        )

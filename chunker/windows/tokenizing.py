@@ -14,12 +14,17 @@ from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.answers import UnreadableError, alias_texts, parse_answers
 from chunker.inputs.blocks import KEPT
 from chunker.inputs.placing import AnswerFields, Context, PlacedAnswer, place_plain
-from chunker.inputs.rows import NO_TOKENS, TOO_LONG, Problem, Row
+from chunker.inputs.rows import DRIFTS, NO_TOKENS, TOO_LONG, Problem, Row
 from chunker.windows.answer_table import AnswerTable
 from chunker.windows.samples import dictionary_array
 from chunker.windows.targets.base import Target
 
 _NO_TOKEN = Problem(NO_TOKENS, "its context gives no token")
+_DRIFTS = Problem(
+    DRIFTS,
+    "its context has a control character at its start or after an added token, which makes this tokenizer give wrong "
+    "offsets for all that follows; remove that character",
+)
 _UNLABELLED = Problem(
     "not labelled",
     "it lacks the column of answers, or nobody has annotated it, although other rows have answers. If such rows really "
@@ -69,6 +74,9 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, target: Target) -> tuple[pa.Recor
     too_long = tokens.too_long[context] | tokens.too_long[asked]
     for at in np.flatnonzero(too_long | (lengths[context] == 0)).tolist():
         problems[at] = problems[at] or (_TOO_LONG if too_long[at] else _NO_TOKEN)
+    drifts = np.array(list(map(tokenizer.drifts, texts)), bool)[context]
+    for at in np.flatnonzero(drifts).tolist():
+        problems[at] = problems[at] or _DRIFTS
     for at, problem in answers.problems():
         problems[at] = problems[at] or problem
 
@@ -84,7 +92,7 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, target: Target) -> tuple[pa.Recor
         "question_length": lengths[asked].astype(np.int32),
         "unknown_tokens": unknown[context].astype(np.int32),
         "special_text": special[context] | special[asked],
-        "offset_drift": np.array(list(map(tokenizer.drifts, texts)), bool)[context],
+        "offset_drift": drifts,
     }
     aliases = [alias_texts(row.aliases) if row.aliases else () for row in rows.rows]
     columns = {

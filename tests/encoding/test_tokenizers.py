@@ -46,9 +46,9 @@ def test_special_tokens_that_a_vocabulary_yields_are_counted(project):
         project.run([row("the end</s>"), row()], T5)
 
 
-def test_drifting_offsets_are_counted(project):
-    with pytest.warns(chunker.ChunkerWarning, match="in 1 row, a control character"):
-        project.run([row("\x01one two"), row("one \x01two")], T5)
+def test_a_row_whose_offsets_would_drift_is_bad(project):
+    with pytest.raises(chunker.DataError, match=r"line 2: its context has a control character at its start"):
+        project.run([row("one \x01two"), row("\x01one two")], T5)
 
 
 @pytest.mark.parametrize(("name", "size", "known"), [(BERT, 30522, "[MASK]"), (ROBERTA, 50265, "<mask>")])

@@ -13,7 +13,7 @@ from chunker.config.schema import Config
 from tests.processes import shell
 from tests.support import BERT, ROOT, code_blocks, jsonl, labels, like_a_clone, row
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_readme(tmp_path):

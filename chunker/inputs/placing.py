@@ -18,6 +18,14 @@ _ONLY_OCCURRENCE = "only occurrence"
 # From each of these code points on, a character counts one more.
 _WIDER_FROM = {"utf16": [0x10000], "utf16_crlf": [0x10000], "bytes": [0x80, 0x800, 0x10000], "crlf": []}
 _INSIDE_NUMBER = re.compile(r"(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)")
+_INSIDE_FIGURE = re.compile(
+    r"""(?x)
+      (?<=\d) (?=[:/]\d) | (?<=\d[:/]) (?=\d)  # 10:30 and 1/2
+    | (?<=\d) (?<!\d{4}) (?=[ '’\xa0\u202f]\d{3}\b) | (?<=\d[ '’\xa0\u202f]) (?<!\d{4}.) (?=\d{3}\b)  # 1 500 000
+    | (?<=\s[-−.]) (?=\d)  # -5 and .5
+    """
+)
+_AT_A_JOINT = re.compile(r"(?<=\w)(?=[-‐‑'’]\w)|(?<=\w[-‐‑'’])(?=\w)")
 _INSIDE_LETTERS = re.compile(r"(?<=[A-Za-z])[A-Za-z]")
 _INSIDE_DIGITS = re.compile(r"(?<=\d)\d")
 _DIGITS_AND_MARKS = re.compile(r"\d+(?:[.,]\d+)*")
@@ -171,6 +179,7 @@ def _repairs(
     if start is not None:
         meant = start + lead
         near = list(_occurrences(context.text, text, max(meant - NEAR, 0), meant + NEAR + len(text)))
+        near = [at for at in near if not _is_joined(context.text, at, at + len(text))] or near
         gap = min((abs(at - meant) for at in near), default=0)
         yield "nearest occurrence", [at for at in near if abs(at - meant) == gap]
     yield _ONLY_OCCURRENCE, list(islice(_occurrences(context.text, text, 0, len(context.text)), 2))
@@ -183,9 +192,15 @@ def _occurrences(context: str, text: str, low: int, high: int) -> Iterator[int]:
     while at >= 0:
         end = at + len(text)
         cuts_word = is_inside_word(context, at) or is_inside_word(context, end)
-        if not cuts_word or (is_phrase and not _cuts_number(context, at, end)):
+        cuts_figure = _INSIDE_FIGURE.match(context, at) or _INSIDE_FIGURE.match(context, end)
+        if not (cuts_word or cuts_figure) or (is_phrase and not _cuts_number(context, at, end)):
             yield at
         at = context.find(text, at + 1, high)
+
+
+def _is_joined(context: str, start: int, end: int) -> bool:
+    """Tell whether a text is one part of something like "non-refundable" or "can't"."""
+    return bool(_AT_A_JOINT.match(context, start) or _AT_A_JOINT.match(context, end))
 
 
 def _cuts_number(context: str, start: int, end: int) -> bool:

@@ -113,6 +113,24 @@ def test_no_repair_ends_up_inside_a_word_or_a_number(project, target, context, a
     assert project.invoke_json("show", "out", "--index=0")["answers"][0]["start"] == start
 
 
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
+@pytest.mark.parametrize(
+    ("context", "answer", "start"),
+    [
+        ("At 10:30 sharp, for 30 days.", ("30", 7), 20),
+        ("On 2020-05-30 for 30 days", ("30", 12), 18),
+        ("It can't, but he can.", ("can", 2), 17),
+        ("An Oslo-based firm.", ("Oslo", 2), 3),
+        ("In 2019 500 came.", ("500", 7), 8),
+        *((f"It was {figure} then.", ("5", 6), None) for figure in (".5", "-5", "1/5")),
+        *((f"Pay {figure} kr.", ("500", 3), None) for figure in ("1 500 000", "1'500", "500\xa0000")),
+    ],
+)
+def test_a_repair_prefers_a_place_that_stands_free(project, context, answer, start):
+    project.run([row(context, answer), row(BOAT, ("Oslo", 15))], input={"on_bad_row": "skip"})
+    assert project.invoke_json("show", "out", "--index=0")["answers"][0]["start"] == start
+
+
 def test_reject_repairs_nothing(project):
     with pytest.raises(chunker.DataError, match="not at its offset"):
         project.run([row(BOAT, ("Oslo", 16))], labels={"misaligned": "reject"})

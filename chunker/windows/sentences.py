@@ -21,6 +21,8 @@ _SURE_ENDS = "。｡．！？\u061f\u06d4।॥\u0589\u037e።፧။។៕།"
 # What stays with its sentence: brackets, quotes, Markdown's emphasis, and the marks of writing direction.
 _CLOSERS = "\\)\\]\\}）］｝」』】》〉〕\"'”’»›＂*_\u200e\u200f"
 _CITATIONS = r"(?:\[[0-9]+\])*"
+# These often stand before a capital or a bracket, where no other rule doubts their full stop.
+_LONGER_ABBREVIATIONS = ("approx", "art", "assoc", "excl", "fig", "incl", "messrs", "para", "sched", "sec", "vol")
 # A token such as 。“ joins two sentences. If the two are too long together, this level cuts after that token.
 _JOINED_SENTENCES = 1
 
@@ -49,9 +51,10 @@ def _sure_full_stop(after_mark: str) -> str:
     small = "".join(filter(str.islower, letters))
     capital = "".join(filter(str.isupper, letters))
     short_words = [r"\w", r"\w\w", rf"[{capital}]\w\w", rf"[{capital}]\w\w\w"]  # as v., al., Mrs. and Prof.
-    after_long_word = "".join(rf"(?<!\b{word}\.)" for word in short_words)
+    doubtful = [*short_words, *(f"(?i:{word})" for word in _LONGER_ABBREVIATIONS)]
+    after_other_word = "".join(rf"(?<!\b{word}\.)" for word in doubtful)
     rest_of_clause_number = rf"[\d.]*\.\d*\s+[{capital}]"  # as in "4.2 Notice", which does begin a sentence
-    return rf"(?<=\.) {after_long_word} {after_mark} (?! [\s{small}] | [(\[]?\d(?!{rest_of_clause_number}) )"
+    return rf"(?<=\.) {after_other_word} {after_mark} (?! [\s{small}] | [(\[]?\d(?!{rest_of_clause_number}) )"
 
 
 def between_sentences(text: str, low: int, high: int, doubts_full_stops: bool) -> Iterator[tuple[int, int]]:

@@ -18,6 +18,7 @@ def by_characters(text):
         "It left. |Did it? |Yes! |Well… |Maybe...  |Not?! |No",
         'He said "Leave." |(She went.) |*Indeed.* |Then 3.14 and a.b.org stayed.',
         "Prof. Watson saw No. 3 in Alder v. Birch. |Holm et al. [2011] paid approx. 30 euros etc. and left. |Yes",
+        "Messrs. Holm pay approx. USD 30 incl. VAT under art. IV, para. (b) of Sched. A to start. |Yes",
         "It is agreed. |4.2 Notice is given. |5. Rent is due. (3) days. |Привет. ещё\n\n|So.\n\n|2 more",
         "It left.[1] |It sank.[2][13] |See 船开了。[5]|对",
         "A line\nand the next\r\nand a third",

@@ -93,6 +93,7 @@ def write_config(
         path = places[0] if len(places) == 1 else f"[{', '.join(places)}]"
         own = ", columns: {answers: null}" if _lacks_answers(split, patterns, guess) else ""
         text += f"  {split}: {{input: {{path: {path}{own}}}}}\n"
+    config.parent.mkdir(parents=True, exist_ok=True)
     with config.open("x", encoding="utf-8") as file:
         file.write(text)
 

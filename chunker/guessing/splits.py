@@ -25,7 +25,8 @@ def named_splits(files: list[InputFile]) -> dict[str, list[str]]:
     """Give the paths of each split that the files' names tell. Empty if they are all of one."""
     groups: dict[str | None, list[InputFile]] = defaultdict(list)
     for file in files:
-        words = set(re.findall("[a-z]+", snake_case(file.name))) & {*_TRAINING, *_HELD_OUT}
+        stems = re.findall("([a-z]+?)(?:dataset|set|data)?(?![a-z])", snake_case(file.name))
+        words = set(stems) & {*_TRAINING, *_HELD_OUT}
         groups[words.pop() if len(words) == 1 else None].append(file)
     held_out = [name for name in _HELD_OUT if name in groups]
     if len(groups) == 1 or not held_out:

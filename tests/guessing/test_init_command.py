@@ -62,6 +62,7 @@ def test_a_config_for_other_data_never_names_an_earlier_output(project):
     "files",
     [
         {"train": ["train.jsonl"], "validation": ["validation.jsonl"], "test": ["test.jsonl"]},
+        {"train": ["trainset.jsonl"], "dev": ["devset.jsonl"], "test": ["testdata.jsonl"]},
         {"train": ["Train-v2.0.jsonl"], "dev": ["squad_dev.jsonl"]},
         {"train": ["train-00000-of-00002.jsonl", "train-00001-of-00002.jsonl"], "test": ["test-00000-of-00001.jsonl"]},
         {"train": ["de/train.jsonl", "en/train.jsonl"], "test": ["de/test.jsonl", "en/test.jsonl"]},
@@ -74,6 +75,11 @@ def test_a_folder_of_splits_gives_splits(project, files):
     assert f"Its splits are {', '.join(files)}" in init(project, "data").stdout
     loaded = chunker.load(chunker.run(project.config)["output"])
     assert {split: list(windows["example_id"]) for split, windows in loaded.items()} == files
+
+
+def test_the_configs_folder_is_made(project):
+    project.invoke("init", project.write("in.jsonl", [row()]), "--config", "new/c.yaml")
+    assert chunker.run(project.folder / "new/c.yaml")["samples"] == 1
 
 
 def test_a_test_file_among_unnamed_ones_stops_init(project):

@@ -61,7 +61,7 @@ def load_model(files: ModelFiles, answerer: Answerer, device: str | None, dtype:
         )
         missing = sorted(loading["missing_keys"])
         if files.adapter and files.adapter != files.location:  # in the same folder, it is loaded with its base
-            missing = _add_adapter(model, files.adapter, missing)
+            model, missing = _with_adapter(model, files.adapter, missing)
     except Exception as error:  # the library raises many kinds
         cause = str(error).partition("\n")[0]
         raise ConfigError(f"{name} cannot be loaded with {kind.__name__}: {cause}") from None
@@ -78,14 +78,21 @@ def load_model(files: ModelFiles, answerer: Answerer, device: str | None, dtype:
         raise ConfigError(f"--device {device}: {error}") from None
 
 
-def _add_adapter(model: Any, folder: str, missing: list[str]) -> list[str]:
-    """Return the weights that neither the base nor the adapter has. Loading both at once tells only the adapter's."""
+def _with_adapter(base: Any, folder: str, missing: list[str]) -> tuple[Any, list[str]]:
+    """Also return the weights that neither the base nor the adapter has.
+
+    The model gets the wrapper that it was trained in, since PEFT's for questions withholds `token_type_ids`.
+    """
     import peft
 
-    loading = model.load_adapter(folder)
+    config = peft.PeftConfig.from_pretrained(folder)
+    if config.is_prompt_learning:
+        raise ValueError("its adapter puts virtual tokens before the text. Use one that changes weights, such as LoRA")
+    model = peft.get_peft_model(base, config)
+    loading = model.load_adapter(folder, "default", torch_device="cpu")
     saved = peft.load_peft_weights(folder, device="cpu")
     untrained = [name for name in missing if not any(key.endswith(f".{name}") for key in saved)]
-    return [*untrained, *sorted(getattr(loading, "missing_keys", ()))]
+    return model, [*untrained, *sorted(loading.missing_keys)]
 
 
 def batch_size_for(model: Any, length: int) -> int:

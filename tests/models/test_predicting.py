@@ -116,7 +116,7 @@ def test_the_manuals_makefile_redoes_only_what_changed(tmp_path):
     assert make() == 2
     questions.write_text("Where?\n" + questions.read_text())
     assert make() == 4
-    makefile.write_text(makefile.read_text().replace("--null-threshold 0", "--null-threshold -100"))
+    makefile.write_text(makefile.read_text().replace("--to $@", "--to $@ --null-threshold -100"))
     assert make() == 0
     assert [each["text"] for each in read_jsonl(tmp_path / "answers.jsonl")] == [""] * 12
 

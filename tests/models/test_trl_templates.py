@@ -50,19 +50,27 @@ def test_a_window_is_what_transformers_renders_and_ends_its_turn(project, path, 
     after = render(answered).partition("At dawn")[2] + render([*answered, *passage.messages]).partition("At dawn")[2]
     first_marker = MARKER.search(after)
     reply = decode(ids[length:], skip_special_tokens=False)
-    assert reply.startswith(f"At dawn{first_marker[0] if first_marker else smollm().eos_token}")
+    space = re.search(r"(\s*)At dawn", render(answered))[1]
+    assert space.endswith(reply.partition("At dawn")[0])  # the prompt may have the rest of it
+    assert reply.lstrip().startswith(f"At dawn{first_marker[0] if first_marker else smollm().eos_token}")
 
 
 @pytest.mark.parametrize(
-    ("name", "end"),
-    [("llama3_1", "<|eot_id|>"), ("gemma3", "<end_of_turn>"), ("phi3", "<|end|>"), ("glm4moe", "<|user|>")],
+    ("name", "reply"),
+    [
+        ("llama3_1", "At dawn<|eot_id|>"),
+        ("gemma3", "At dawn<end_of_turn>"),
+        ("phi3", "At dawn<|end|>"),
+        ("glm4moe", "\nAt dawn<|user|>"),
+        ("mistral", " At dawn<|im_end|>"),
+    ],
 )
-def test_the_ids_of_well_known_templates(project, name, end):
+def test_the_ids_of_well_known_templates(project, name, reply):
     (window,) = chunk_with(project, TEMPLATES[0].with_stem(name))
     (passage,) = chunker.open(project.output).passages()
     saved = AutoTokenizer.from_pretrained(project.output / "tokenizer")
     prompt = saved.apply_chat_template(passage.messages, add_generation_prompt=True, enable_thinking=False)
-    assert window["input_ids"] == prompt["input_ids"] + saved.encode(f"At dawn{end}", add_special_tokens=False)
+    assert window["input_ids"] == prompt["input_ids"] + saved.encode(reply, add_special_tokens=False)
 
 
 @pytest.mark.parametrize("path", FOR_IMAGES, ids=lambda path: path.stem)

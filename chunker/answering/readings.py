@@ -73,7 +73,7 @@ def answers_of(
         answers = answerer.answers(ids.rows[part], list(map(findings.get, range(part.start, part.stop))))
         return list(answers), [flaw for each in counted for flaw in each.flaws]
 
-    _ = answerer.selection.source.window_counts  # now, so that the workers share it
+    _ = answerer.window_counts  # now, so that the workers share it
     for answers, found in passes.over("answering", answer, answerer.whole_samples(ids.rows, _WINDOWS_AT_ONCE)):
         flaws.update(found)
         yield from answers

@@ -39,14 +39,14 @@ class Cutter:
             cuts = cuts._replace(rank=self._ranker.ranks(cuts.sample, cuts.first, cuts.size))
         return UnitWindows(room, cuts, config)
 
-    def window_counts(self) -> Array:
-        """Count each sample's windows, also those that `top_k`, `max_windows` or `labels` leave out."""
+    def window_counts(self, is_wanted: Array) -> Array:
+        """Count the windows of these rows, also those that `top_k`, `max_windows` or `labels` leave out."""
         config, samples = self._setup.config, self._samples
         if _STORED_CUTS in samples.batch.schema.names and not config.windows.max_windows:
             cuts = Cuts.of_column(samples.batch[_STORED_CUTS])
         else:
             room = Room(samples, self._setup)
-            lengths = samples.array("context_length") * room.good
+            lengths = samples.array("context_length") * room.good * is_wanted
             unlimited = config.with_windows(max_windows=None, stride=config.windows.overlap)
             cuts = cut_contexts(lengths, room.context, unlimited, self._context_at, self._document)
         return np.bincount(cuts.sample, minlength=len(samples))

@@ -69,15 +69,21 @@ class WindowSource(ABC):
         """Cut anew, one unit at a time."""
         return (cutter.windows() for cutter in self.cutters())
 
-    @cached_property
-    def window_counts(self) -> Array:
-        """By `sample_index`, how many windows it takes to read the whole document."""
-        settings, rows = self.config.windows, self.remaining_rows
+    def window_counts(self, indices: Array) -> Array:
+        """By `sample_index`, how many windows it takes to read the whole document. It is right for these samples."""
+        settings = self.config.windows
         leaves_some_out = settings.top_k or settings.max_windows or self.config.labels.drops_windows
-        if leaves_some_out and self.setup.format_version > 1:  # the samples of format 1 cannot be cut again
-            return self.samples.in_order([cutter.window_counts() for cutter in self.cutters()])
+        if not leaves_some_out or self.setup.format_version == 1:  # the samples of format 1 cannot be cut again
+            return self._remaining_counts
+        is_wanted = np.zeros(len(self.samples), bool)
+        is_wanted[indices] = True
+        units = zip(self.cutters(), self.samples.units, strict=True)
+        return self.samples.in_order([cutter.window_counts(is_wanted[unit.sample_index]) for cutter, unit in units])
+
+    @cached_property
+    def _remaining_counts(self) -> Array:
         counts = np.zeros(len(self.samples), np.int32)
-        for part in _in_parts(rows):
+        for part in _in_parts(self.remaining_rows):
             sample, window = self.read(part, ["sample_index", "window_index"]).values()
             np.maximum.at(counts, sample, window + 1)
         return counts

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
@@ -95,6 +96,10 @@ class Answerer(ABC):
     @abstractmethod
     def _judge(self, findings: list[Any], context: str) -> Verdict: ...
 
+    @cached_property
+    def window_counts(self) -> Array:
+        return self.selection.source.window_counts(self.selection.numbers("sample_index"))
+
     def whole_samples(self, rows: Array, windows: int) -> Iterator[slice]:
         """Stretches of the rows that have about this many windows, and end between samples."""
         bounds = run_bounds(self.selection.source.numbers("sample_index", rows))
@@ -133,7 +138,7 @@ class Answerer(ABC):
                 max_answer_tokens=self.max_answer_tokens,
                 status=status,
                 windows_read=windows_read,
-                windows=int(source.window_counts[index]),
+                windows=int(self.window_counts[index]),
                 digest=sample_digest(about["question"], context),
             )
 

@@ -32,11 +32,12 @@ class InputRecord:
     format: str
     pairing: str | None
     files: dict[str, tuple[str, str]]  # the stamp and checksum of each that the output was made from, by its path
+    content: str  # a digest of all input, which shows if the output has been replaced since
 
     @classmethod
-    def of(cls, output: str, settings: Input, files: dict[str, tuple[str, str]]) -> "InputRecord":
-        documents = settings.documents.path if settings.documents else []
-        return cls(output, _local(settings.path), _local(documents), settings.format, settings.pairing, files)
+    def of(cls, output: str, settings: Input, files: dict[str, tuple[str, str]], content: str) -> "InputRecord":
+        questions, documents = settings.path, settings.documents.path if settings.documents else []
+        return cls(output, _local(questions), _local(documents), settings.format, settings.pairing, files, content)
 
     @classmethod
     def read(cls, output: str) -> "InputRecord | None":
@@ -99,7 +100,7 @@ class InputRecord:
 def record_search(output: str, settings: Input) -> None:
     """Note where a run looks for its input. If the run then fails, the earlier output no longer counts as current."""
     if earlier := InputRecord.read(output):
-        InputRecord.of(output, settings, earlier.files).write()
+        InputRecord.of(output, settings, earlier.files, earlier.content).write()
 
 
 def record_files(
@@ -109,7 +110,7 @@ def record_files(
     described = zip(files, stamps, inputs, strict=True)
     local = {str(file.path): (stamp, facts.checksum) for file, stamp, facts in described if type(file) is InputFile}
     if local or InputRecord.read(output):
-        InputRecord.of(output, settings, local).write()
+        InputRecord.of(output, settings, local, _content(inputs)).write()
 
 
 def record_of(output: Output) -> InputRecord | None:
@@ -118,11 +119,20 @@ def record_of(output: Output) -> InputRecord | None:
 
 def check_input_unchanged(output: Output) -> None:
     record = record_of(output)
-    if record and record.is_here() and (changes := list(record.changes())):
+    if not (record and record.is_here()):
+        return
+    changes = list(record.changes())
+    if not changes and record.content != _content(output.manifest.inputs):
+        changes = ["it was made from other versions of these files, on another machine or by a run that was stopped"]
+    if changes:
         raise OutputError(
-            f"{output} is older than its input: {listing(changes, 3)}. Run `chunker run` with its config, or pass "
+            f"{output} does not match its input: {listing(changes, 3)}. Run `chunker run` with its config, or pass "
             "--stale-ok to go on with the text as it was."
         )
+
+
+def _content(inputs: Sequence[InputFacts]) -> str:
+    return digests.of_values([facts.checksum for facts in inputs])
 
 
 def _local(patterns: list[str]) -> list[str]:

@@ -47,7 +47,21 @@ def fail_on_other_questions(project):
     project.configure(input={"path": "other.jsonl"}).invoke("run", project.config, code=1)
 
 
+def stop_a_run_before_its_record_and_undo_the_edit(project):
+    record = project.output / ".chunker.input"
+    before = record.read_bytes()
+    edit(project)
+    project.run()
+    record.write_bytes(before)
+    project.write("docs/lease.txt", "The fee is 500.")
+    project.write("replies.jsonl", [plain(each.window_id, "") for each in chunker.open(project.output).passages()])
+    project.write(
+        "answers.jsonl", [{"example_id": id, "text": ""} for id in chunker.load(project.output)["example_id"]]
+    )
+
+
 CHANGES = {
+    "made from other versions": stop_a_run_before_its_record_and_undo_the_edit,
     "lease.txt has changed": edit,
     "sale.txt is gone": lambda project: (project.folder / "docs/2030/sale.txt").unlink(),
     "lease.txt is gone": lambda project: shutil.rmtree(project.folder / "docs"),

@@ -21,7 +21,7 @@ def left_out(result: dict[str, Any]) -> Iterator[str]:
         if result.get(key):
             yield f"left out {count(result[key], noun)}{more}"
     if result.get("skipped_lines"):
-        yield f"left out, as headings or comments: {listing(result['skipped_lines'])}"
+        yield f"left out, as headings or comments: {listing(result['skipped_lines'], 50)}"
     if result.get("lost_answers"):
         yield loss(result["lost_answers"], result.get("lost_samples", 0))
     if result.get("written") and not result["complete"]:

@@ -47,7 +47,7 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
         names = [name for name, own in facts["encodings"].items() if own == encoding]
         yield "encoding", f"{encoding} in {listing(names)}"
     if skipped := facts["skipped_lines"]:
-        yield "left out", f"as headings or comments: {listing(skipped)}"
+        yield "left out", f"as headings or comments: {listing(skipped, 50)}"
     if facts["cut_questions"]:
         yield "questions", f"{facts['cut_questions']:,} cut to max_question_tokens"
     dropped = f"; {facts['dropped_windows']:,} more dropped" if facts["dropped_windows"] else ""

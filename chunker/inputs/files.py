@@ -134,8 +134,8 @@ class InputFile:
             if self.format not in ("text", "csv", "tsv"):
                 raise DataError(f"{self} is not UTF-8 ({error}). Save it again as UTF-8.") from None
             raise DataError(
-                f"{self} is damaged, or its encoding is unclear ({error}). Save it again as UTF-8, or name its "
-                "encoding in input.encoding."
+                f"{self} is damaged, or its encoding is unclear ({error}). Save it again as UTF-8. If all text "
+                "files have one encoding, you can name that in input.encoding instead."
             ) from None
         except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
             if isinstance(error, MemoryError) or getattr(error, "filename", None):

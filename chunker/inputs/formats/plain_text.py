@@ -11,9 +11,11 @@ from chunker.text import quote
 
 # Such as 1. or 1) or (a) or Q1: or a bullet. U+F0B7 is the bullet of Word's symbol font.
 _LIST_MARK = re.compile(
-    r"(\(?(\d{1,3}(\.\d{1,3})*|[a-z]|[ivx]{1,5})[.)]|[A-Z]\)|Q\d{0,3}[.:)]|[-–—*+]( \[[ x]\])?)\s+"
+    r"(\(?(\d{1,3}(\.\d{1,3})*|[a-z]|[ivx]{1,5})[.)]|[A-Z]\)|[-–—*+]( \[[ x]\])?)\s+"
+    r"|(Q\d{0,3}[.:)]|Question \d{1,3}[.:)]|\d{1,3} [-–](?!\s*\d))\s+"
     r"|\d{1,3}[.)](?=[^\W\d])|\d{1,3}[、．）](?!\d)\s*|[•◦▪‣·●○■\uf0b7]\s*"
 )
+_BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _COLONS = (":", "：")
 
 
@@ -31,18 +33,19 @@ def document(file: InputFile, settings: Input, notes: FileNotes) -> Iterator[Num
 def questions(file: InputFile, settings: Input, notes: FileNotes) -> Iterator[Numbered]:
     """Give the questions without their numbers or bullets. Headings and comments go into the notes."""
     with file.open_text(settings.encoding, notes) as stream:
-        lines = {number: line.strip() for number, line in enumerate(stream, 1) if line.strip()}
+        lines = {number: _BOLD.sub(r"\1", line).strip() for number, line in enumerate(stream, 1) if line.strip()}
     asked = [line for line in lines.values() if not _is_comment(line)]
     has_headings = not all(line.endswith(_COLONS) for line in asked)  # or else they are fields, such as "Tenant:"
     for number, line in lines.items():
         mark = _LIST_MARK.match(line)
         is_heading = has_headings and not mark and line.endswith(_COLONS)
-        if is_heading or _is_comment(line):
+        is_title = lines.get(number + 1, "").startswith("===") and not line.endswith("?")
+        if is_heading or is_title or _is_comment(line):
             notes.skipped_lines.append(f"line {number}: {quote(line)}")
         else:
             yield number, {settings.columns.question: line[mark.end() :] if mark else line}
 
 
 def _is_comment(line: str) -> bool:
-    """A line of dashes counts too."""
-    return line.startswith("#") or not any(map(str.isalnum, line))
+    """A line of dashes counts too, and so does a list's number with nothing after it."""
+    return line.startswith(("#", "//")) or not any(map(str.isalnum, line)) or bool(_LIST_MARK.fullmatch(f"{line} "))

@@ -5,24 +5,27 @@ import math
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, zip_longest
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
+from chunker import digests
 from chunker.answering import spreadsheet
 from chunker.answering.answers import UNNUMBERED, Answer, plain_answer, plain_json
 from chunker.errors import ConfigError, DataError, warn
 from chunker.inputs.answers import as_text
-from chunker.store.destination import Destination, answer_digests_of, check_destination
+from chunker.store.destination import Destination, check_destination, notes_on
 from chunker.store.output import Output
 from chunker.text import count
 from chunker.windows.source import WindowSource
 
 _ANSWER = TypeAdapter(Answer)
 _SCORES = ("score", "null_score")
+_NOTED = ("digest", "windows_read", "windows")  # a .json file has no room for these, so its receipt holds them
 
 
 def _ending(path: Path) -> str:
@@ -43,7 +46,7 @@ def check_target(to: Path, output: Output, inputs: Iterable[Path]) -> None:
 def write_answers(destination: Destination, answers: Iterable[Answer], source: WindowSource) -> dict[str, int]:
     """Write them in the format that the file's ending names, and count them."""
     to, file, statuses = destination.path, destination.draft(), Counter[str]()
-    ending, answer_digests = _ending(to), list[str | None]()
+    ending, notes = _ending(to), dict[str, object]()
     file.write({".json": b"{", ".csv": spreadsheet.header(source.kept_schema.names)}.get(ending, b""))
     for answer in answers:
         statuses[answer.status] += 1
@@ -53,10 +56,10 @@ def write_answers(destination: Destination, answers: Iterable[Answer], source: W
             file.write(as_line(answer))
         elif answer.status != "unread":  # an empty text would say that there is no answer
             entry = json.dumps({answer.example_id: answer.text}, ensure_ascii=False)[1:-1]
-            file.write(f"{',' if answer_digests else ''}\n {entry}".encode())
-            answer_digests.append(answer.digest)
+            file.write(f"{',' if notes else ''}\n {entry}".encode())
+            notes[_key(answer.example_id)] = [getattr(answer, name) for name in _NOTED]
     file.write(b"\n}\n" if ending == ".json" else b"")
-    destination.publish({to: file}, answer_digests=answer_digests)
+    destination.publish({to: file}, notes=notes)
     if ending == ".csv" and statuses.total() > spreadsheet.MOST_ROWS:
         warn(f"{to} has {statuses.total():,} answers, but a spreadsheet opens only the first {spreadsheet.MOST_ROWS:,}")
     return _counts(statuses, omitted=statuses["unread"] if ending == ".json" else 0)
@@ -143,7 +146,7 @@ def as_answer(fields: Any) -> Answer:
 
 
 def _read_texts(path: Path) -> list[Answer]:
-    """Read `{id: text}`. That has no room for digests, so they come from the file's receipt."""
+    """Read `{id: text}`."""
     content = path.read_bytes()
     try:
         texts = json.loads(content)
@@ -151,5 +154,13 @@ def _read_texts(path: Path) -> list[Answer]:
         raise DataError(f"{path} is not valid JSON: {error}. If it has one answer a line, end it in .jsonl.") from None
     if not isinstance(texts, dict):
         raise DataError(f"{path} must be one JSON object of {{id: text}}.")
-    entries = zip_longest(texts, answer_digests_of(path, content))
-    return [plain_answer(id, texts[id], digest=digest) for id, digest in entries]
+    notes, answers = notes_on(path, content) or {}, []
+    for id, text in texts.items():
+        noted: dict[str, Any] = dict(zip(_NOTED, notes.get(_key(id), ()), strict=False))
+        answers.append(replace(plain_answer(id, text), **noted))
+    return answers
+
+
+def _key(example_id: str) -> str:
+    """An id may name a document, and others may be able to read the receipt."""
+    return digests.of_values([example_id])

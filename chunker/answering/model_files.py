@@ -10,6 +10,8 @@ from chunker.encoding.hub import file_finder
 from chunker.errors import ChunkerError, ConfigError
 from chunker.store.saved import SETTINGS_FILE, SavedSettings
 
+# The files of a checkpoint that end as a file of answers may.
+OWN_JSON_FILES = ("*config.json", "*.index.json", "*token*.json", "vocab.json", SETTINGS_FILE)
 _CONFIG, _ADAPTER_CONFIG = "config.json", "adapter_config.json"
 # Of each kind, `transformers` takes the first that is there.
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")

@@ -13,7 +13,7 @@ from chunker.answering import checkpoints
 from chunker.answering.answer_files import check_target, write_answers
 from chunker.answering.answerers import answerer_for
 from chunker.answering.answerers.base import Answerer
-from chunker.answering.model_files import ModelFiles
+from chunker.answering.model_files import OWN_JSON_FILES, ModelFiles
 from chunker.answering.predicting import in_batches, longest_first, rows_to_read
 from chunker.answering.reach import out_of_reach
 from chunker.answering.reading_folder import ReadingFolder
@@ -53,7 +53,7 @@ def predict_to_file(
 ) -> dict[str, Any]:
     """`options` are those of `decode`."""
     started, root = time.monotonic(), readings_path or to.with_suffix(".readings")
-    check_target(to, output, Path(model.name).glob("*"))
+    check_target(to, output, (path for pattern in OWN_JSON_FILES for path in Path(model.name).glob(pattern)))
     check_outside_outputs("--readings", root)
     if root.is_file():
         raise ConfigError(f"{root} is a file, so it cannot hold the readings. Name a folder with --readings.")

@@ -27,6 +27,7 @@ _MARKS_OF_OUTPUT = [
     {"manifest.json", "samples", "tokenizer"},
     {"manifest.json", "dataset_dict.json"},
 ]
+_NUMBERED_OR_KEPT = re.compile(r"(?<=.)(-\d{5}-of-\d{5})?(\.kept-\d+)?(?=\.\w+$)")
 _SHARD = re.compile(r"/(data-|tokens-|samples/)[0-9a-f]{32}\.arrow$")
 
 
@@ -36,16 +37,27 @@ def find_files(settings: Input, output: Path | None = None) -> list[InputFile]:
     files = questions.find(settings.path) if settings.path else []
     if settings.documents and settings.documents.path:
         documents = _Finder("input.documents.path", "auto", True, output, holds_documents=True)
-        files += _without_questions(documents.find(settings.documents.path), files)
+        found = documents.find(settings.documents.path)
+        files += _without_questions(found, files, settings.documents.path)
     return files
 
 
-def _without_questions(documents: list[InputFile], questions: list[InputFile]) -> list[InputFile]:
-    """Leave out the files of questions that lie among the documents. One table may hold both, though."""
+def _without_questions(documents: list[InputFile], questions: list[InputFile], named: list[str]) -> list[InputFile]:
+    """Leave out the files of questions that lie among the documents. A table that is named, or alone, holds both."""
     names = {file.path.name for file in questions}
     places = {file.path.resolve() for file in questions}
-    others = [file for file in documents if file.path.name not in names or file.path.resolve() not in places]
-    return others or [file for file in documents if file.format != "text"]
+    asking = [file for file in documents if file.path.name in names and file.path.resolve() in places]
+    tables = [file for file in asking if file.format != "text"]
+    if len(asking) == len(documents):
+        return tables
+    unnamed = [file for file in tables if type(file) is InputFile and file.path not in map(Path, named)]
+    if unnamed:
+        warn(
+            f"passed over {listing([file.name for file in unnamed])} among the documents, for holding the questions. "
+            "If it holds documents too, name it in input.documents.path"
+        )
+    left_out = {id(file) for file in asking if file.format == "text" or file in unnamed}
+    return [file for file in documents if id(file) not in left_out]
 
 
 class _Found(NamedTuple):
@@ -109,7 +121,7 @@ class _Finder:
             for path in self._files(tree, match, frozenset(map(tree.real, on_the_way[1:]))):
                 below = PurePath(*path.parts[len(folder.parts) :])
                 found = _Found(path, below, remote.objects[path] if remote else None, self._format_by_name(path))
-                if path != pattern and found.format not in (None, "text") and tree.exists(receipt_of(path)):
+                if path != pattern and found.format not in (None, "text") and _is_chunkers(tree, path):
                     self.left_out[f"in {place} that chunker wrote itself"].append(str(below))
                 elif self._takes(found, path.parts[len(match.parts) :], place) and self._is_new(tree, found, place):
                     yield found
@@ -210,6 +222,11 @@ class _Finder:
             f"export it first unless it is plain or ends in {' '.join(COMPRESSIONS)}. A .txt file of questions needs "
             "input.documents, with pairing: all"
         )
+
+
+def _is_chunkers(tree: Tree, path: Path) -> bool:
+    """Tell whether a `--to` made this file, also as one of its numbered or kept files."""
+    return tree.exists(receipt_of(path.with_name(_NUMBERED_OR_KEPT.sub("", path.name))))
 
 
 def _storable(name: str) -> str:

@@ -11,14 +11,15 @@ import itertools
 import json
 import os
 import shutil
+import stat
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from glob import escape
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from chunker import digests
 from chunker.errors import BusyError, ConfigError, warn
@@ -34,6 +35,8 @@ from chunker.store.writing import TEMPORARY, HashingFile, TempFile, naming_error
 def check_destination(to: Path, output: Output, inputs: Iterable[Path] = ()) -> None:
     """Refuse what is no file, lies in an output, or is an input of the command or of its output."""
     check_outside_outputs("--to", to)
+    if blocking := next(filter(os.path.isfile, to.parents), None):
+        raise ConfigError(f"--to {to} cannot be written, since {blocking} is a file and no folder. Name another place.")
     if not os.path.exists(to):
         return
     if not to.is_file():
@@ -74,12 +77,10 @@ class Destination:
         yield draft
         self.publish({self.path: draft})
 
-    def publish(
-        self, drafts: dict[Path, HashingFile], outdated: Iterable[Path] = (), answer_digests: Sequence[object] = ()
-    ) -> None:
+    def publish(self, drafts: dict[Path, HashingFile], outdated: Iterable[Path] = (), notes: object = None) -> None:
         """Put the drafts at their paths, and remove the `outdated` files.
 
-        `answer_digests` are for a file that has no room for them itself.
+        `notes` go into the receipt, for a file that has no room for them itself.
         """
         drafts = {path.resolve(): draft for path, draft in drafts.items()}
         paths = {*drafts, *map(Path.resolve, outdated)}
@@ -87,14 +88,14 @@ class Destination:
         copies = {path: self._named_copy(draft, path.parent, replaced) for path, draft in drafts.items()}
         written = [draft.facts().checksum for draft in drafts.values()]
         self._receipt.seek(0)
-        earlier = value_in(self._receipt.read(), "checksums") or []
+        earlier = value_in(self._receipt.read(), "files") or {}
         present = {path: digests.of_file(path) for path in sorted(paths) if size_if_there(path)}
         for path, checksum in present.items():
             if checksum not in (*earlier, *written):
                 _move_aside(path)
         # The files that are about to be replaced stay listed, in case a kill comes first.
-        checksums = written + [checksum for checksum in present.values() if checksum in earlier]
-        self._write_receipt({"checksums": checksums, "answer_digests": {written[0]: answer_digests}})
+        staying = {checksum: earlier[checksum] for checksum in present.values() if checksum in earlier}
+        self._write_receipt({"files": staying | dict.fromkeys(written, notes), "latest": written[0]})
         for path in paths - drafts.keys():
             path.unlink(missing_ok=True)
         for path, copy in copies.items():
@@ -128,25 +129,39 @@ def claim(to: Path) -> Iterator[Destination]:
     with naming_errors(to), ExitStack() as stack:
         receipt = stack.enter_context(receipt_of(place).open("a+b"))
         _lock(receipt, to)
+        _share(receipt, place.parent)
         stack.callback(_remove_if_empty, receipt_of(place))
         for left_by_a_kill in place.parent.glob(f".{escape(to.name)}.{'?' * 32}{TEMPORARY}"):
             left_by_a_kill.unlink()
         yield Destination(to, receipt, stack)
 
 
-def answer_digests_of(path: Path, content: bytes) -> list[str]:
-    """Give those that were published with a file, if it still has this content."""
-    by_checksum = value_in(bytes_if_there(receipt_of(path.resolve())), "answer_digests") or {}
-    return list(by_checksum.get(digests.of_bytes(content), ()))
+def notes_on(path: Path, content: bytes) -> Any:
+    """Give those that were published with a file. One that was edited since has the latest."""
+    receipt = bytes_if_there(receipt_of(path.resolve()))
+    notes = value_in(receipt, "files") or {}
+    return notes.get(digests.of_bytes(content)) or notes.get(value_in(receipt, "latest"))
 
 
 def _lock(receipt: BinaryIO, to: Path) -> None:
+    busy = BusyError(f"another command is writing {to}. Wait for it to end, or name another file.")
     try:
         fcntl.lockf(receipt, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
         if error.errno in (errno.EAGAIN, errno.EACCES):
-            raise BusyError(f"another command is writing {to}. Wait for it to end, or name another file.") from None
+            raise busy from None
         # On a file system without locks, each command still publishes a whole file, and the later one stays.
+    if not os.fstat(receipt.fileno()).st_nlink:  # another command held it until just now, and removed it
+        raise busy
+
+
+def _share(receipt: BinaryIO, folder: Path) -> None:
+    """Let whoever may replace the files in a folder write the receipt too."""
+    facts = folder.stat()
+    if facts.st_mode & stat.S_IWGRP and not facts.st_mode & stat.S_ISVTX:
+        with suppress(PermissionError):  # it is a colleague's, who has done this
+            os.fchmod(receipt.fileno(), facts.st_mode & 0o666)
+            os.fchown(receipt.fileno(), -1, facts.st_gid)
 
 
 def _remove_if_empty(receipt: Path) -> None:

@@ -53,9 +53,10 @@ def is_hidden(name: str) -> bool:
 
 
 def holds_output(folder: Path) -> bool:
-    """Tell by names alone, since closing a lock's file would release it. A copy of an output may lack that file."""
-    has = {name for name in (LOCK, MANIFEST, STATE, SPLITS) if os.path.exists(folder / name)}
-    return LOCK in has or {MANIFEST, STATE} <= has or {MANIFEST, SPLITS} <= has
+    """The lock's file is not opened, since closing it would release the lock. A copy of an output may lack it."""
+    has = {name for name in (LOCK, MANIFEST, STATE, SPLITS) if os.path.isfile(folder / name)}
+    looks_like_one = {MANIFEST, STATE} <= has or {MANIFEST, SPLITS} <= has
+    return LOCK in has or (looks_like_one and read_manifest(folder / MANIFEST) is not None)
 
 
 def refresh(folder: Path) -> set[Path]:

@@ -73,7 +73,7 @@ def test_logits_for_some_windows_leave_a_sample_unread(numbers):
 def test_the_table_and_the_page_say_how_many_windows_were_read(either, limit, boundaries):
     total = either.run(UNASKED, windows={"boundaries": boundaries})["windows"]
     either.run(windows=limit)
-    for to in ("a.jsonl", "a.csv"):
+    for to in ("a.jsonl", "a.csv", "a.json"):
         merge(either, lambda _: "", to)
     (cells,) = table(either)
     assert [cells[name] for name in ("status", "windows_read", "windows")] == ["none", "2", str(total)]
@@ -81,6 +81,8 @@ def test_the_table_and_the_page_say_how_many_windows_were_read(either, limit, bo
     either.run(windows=dict.fromkeys(limit))  # the page goes by the answer itself
     assert f"2 of {total} windows read" in page(either)
     assert 'data-tags="partly_read"' in page(either)
+    either.invoke("review", "out", "a.json", "--to", "texts.html")
+    assert f"2 of {total} windows read" in (either.folder / "texts.html").read_text()
 
 
 def test_a_window_that_is_there_for_each_of_its_answers_counts_once(project):

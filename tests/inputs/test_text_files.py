@@ -78,7 +78,10 @@ def questions_in(project, text):
     return [question for question, _ in texts(project)]
 
 
-@pytest.mark.parametrize("mark", ["1. ", "12)\t", "(a) ", "b. ", "iv. ", "2.1. ", "Q3: ", "• ", "•", "- ", "* ", "3."])
+@pytest.mark.parametrize(
+    "mark",
+    ["1. ", "12)\t", "(a) ", "b. ", "iv. ", "2.1. ", "Q3: ", "Question 6: ", "8 - ", "• ", "•", "- ", "* ", "3."],
+)
 def test_a_questions_number_or_bullet_is_not_asked(project, mark):
     assert questions_in(project, f"{mark}Who?\n{mark}Tenant:") == ["Who?", "Tenant:"]
 
@@ -87,6 +90,10 @@ def test_questions_that_only_look_like_that_stay_whole(project):
     asked = ["1.5 million of what?", "-5 degrees where?", "A. Lincoln said what?", "2019. What came next?"]
     assert questions_in(project, "\n".join(asked)) == asked
     assert questions_in(project, "# fields\nTenant:\nLandlord:") == ["Tenant:", "Landlord:"]
+
+
+def test_a_list_in_markdown(project):
+    assert questions_in(project, "Lease\n=====\n**Fees:**\n1. **Who?**\n2.\n// note\nWhen?") == ["Who?", "When?"]
 
 
 def test_headings_and_comments_are_left_out_and_named(project):
@@ -98,6 +105,18 @@ def test_headings_and_comments_are_left_out_and_named(project):
         assert "line 5: '# note'" in printed
 
 
+def test_a_table_of_questions_holds_documents_too_only_if_it_is_named(project):
+    project.write("both/qa.jsonl", [{"id": "a", "question": "Who?", "text": "Oslo"}])
+    project.write("both/more.jsonl", [{"id": "b", "text": "Bergen"}])
+    documents = {"path": ["both/qa.jsonl", "both/more.jsonl"], "pairing": "all"}
+    project.run(input={"path": "both/qa.jsonl", "documents": documents})
+    assert texts(project) == [("Who?", "Oslo"), ("Who?", "Bergen")]
+    with pytest.warns(chunker.ChunkerWarning, match=r"passed over qa\.jsonl among the documents"):
+        project.run(input={"documents": documents | {"path": "both"}})
+    assert texts(project) == [("Who?", "Bergen")]
+
+
+@pytest.mark.filterwarnings("ignore:passed over questions.csv")
 @pytest.mark.parametrize(("name", "text"), [("questions.txt", "Who?"), ("questions.csv", "question\nWho?")])
 def test_the_questions_are_no_document(project, name, text):
     project.write(f"both/{name}", text)

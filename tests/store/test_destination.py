@@ -6,6 +6,7 @@ import stat
 import pytest
 
 import chunker
+from chunker.answering import checkpoints
 from tests.external.replies import plain
 from tests.support import FERRY, SMALL_TOKENIZER, jsonl, random_rows, row
 
@@ -112,6 +113,58 @@ def test_what_chunker_wrote_into_a_folder_of_input_is_no_input(ready):
         write(ready, "export.jsonl", "docs/export.jsonl")
     with pytest.warns(chunker.ChunkerWarning, match=r"that chunker wrote itself: export\.jsonl"):
         assert ready.run()["built_units"] == 0
+
+
+def test_kept_and_numbered_files_are_no_input_either(ready):
+    ready.write("docs/a.txt", FERRY)
+    ready.write("questions.txt", "When?")
+    ready.run(input={"path": "questions.txt", "documents": {"path": "docs", "pairing": "all"}})
+    write(ready, "export.jsonl", "docs/export.jsonl")
+    ready.write("docs/export.jsonl", [{"corrected": True}])
+    assert "export.kept-1.jsonl" in write(ready, "export.jsonl", "docs/export.jsonl")
+    ready.write("docs/export-00001-of-00002.jsonl", [{"custom_id": "a"}])
+    with pytest.warns(chunker.ChunkerWarning, match="3 files"):
+        assert ready.run()["built_units"] == 0
+
+
+def test_answers_may_lie_in_the_models_folder_but_not_replace_its_files(ready, monkeypatch):
+    ready.write("model/config.json", "{}")
+    write(ready, "a.json", "model/predictions.json")
+    assert "is an input" in ready.invoke("predict", "out", "model", "--to", "model/config.json", code=2).stderr
+    monkeypatch.setattr(checkpoints, "check_installed", lambda: None)
+    assert "has no weights" in ready.invoke("predict", "out", "model", "--to", "model/predictions.json", code=2).stderr
+
+
+def test_another_programs_manifest_makes_no_output(ready):
+    for name in ("manifest.json", "state.json"):
+        ready.write(f"site/{name}", "{}")
+    write(ready, "page.html", "site/pages/page.html")
+    assert "in.jsonl is a file and no folder" in write(ready, "a.csv", "in.jsonl/a.csv", code=2)
+
+
+@pytest.mark.parametrize(("folder_mode", "is_shared"), [(0o775, True), (0o755, False), (0o1777, False)])
+def test_a_colleague_may_write_the_receipt_in_a_shared_folder(ready, folder_mode, is_shared):
+    (ready.folder / "team").mkdir()
+    (ready.folder / "team").chmod(folder_mode)
+    umask = os.umask(0o022)
+    try:
+        write(ready, "a.csv", "team/a.csv")
+    finally:
+        os.umask(umask)
+    assert bool((ready.folder / "team/.a.csv.chunker").stat().st_mode & stat.S_IWGRP) == is_shared
+
+
+def test_a_json_file_stays_tied_to_its_documents_after_an_edit_or_a_kill(ready):
+    path = ready.folder / "a.json"
+    write(ready, "a.json")
+    before = path.read_bytes()
+    change_the_result(ready)
+    path.write_bytes(before.replace(b"noon", b"At noon"))
+    assert "another question or document" in ready.invoke("review", "out", path, "--to", "p.html", code=1).stderr
+    path.write_bytes(before)
+    write(ready, "a.json")
+    path.write_bytes(before)  # as if the command had been killed between the receipt and the file
+    assert "another question or document" in ready.invoke("review", "out", path, "--to", "p.html", code=1).stderr
 
 
 def test_a_second_merge_exits_3_and_a_killed_one_leaves_nothing(project, tmp_path):

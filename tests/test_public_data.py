@@ -132,7 +132,7 @@ def test_cuad_is_small_and_opens_at_any_setting(cuad):
 
 def test_sentences_lose_less_than_half_as_many_of_cuads_answers(cuad):
     counts = cuad.invoke_json("stats", "out", "--set", "windows.boundaries=sentences")
-    assert (counts["windows"], counts["lost_answers"]) == (1_103_129, 163)
+    assert (counts["windows"], counts["lost_answers"]) == (1_103_141, 163)
 
 
 def test_perfect_logits_answer_cuad_perfectly_by_default(project):

@@ -48,8 +48,10 @@ def test_csv_in_any_encoding(project, text, encoding):
 
 
 def test_a_table_whose_first_accent_comes_late(project):
-    project.write("in.csv", f"question,context\n{' ' * 5_000_000}\nWann?,{GERMAN}\n".encode("cp1252"))
+    french = "Le ferry a quitté Bergen à midi et il est revenu très tard après la fête."
+    project.write("in.csv", f"question,context\n{' ' * 5_000_000}\nQuand?,{french}\n".encode("cp1252"))
     assert project.run(input={"path": "in.csv"})["encodings"] == {"in.csv": "cp1252"}
+    assert texts(project) == [("Quand?", french)]
 
 
 def test_the_summary_names_the_encoding_and_the_config_overrules_it(project):

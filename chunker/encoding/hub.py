@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from chunker.errors import ChunkerError, ConfigError
-from chunker.remote.patience import status_of, with_retries
+from chunker.remote.transfers import status_of, with_retries
 
-_PATIENCE_SECONDS = 5
+_PROBE_TIMEOUT_SECONDS = 5
 # Without these a tokenizer would still load, but as another one.
 _TELLING_FILES = ("config.json", "tokenizer_config.json")
 
@@ -50,7 +50,7 @@ class HubModel:
 
         try:
             url = hf_hub_url(self.name, "config.json", revision=self.revision)
-            with_retries(lambda: get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS))
+            with_retries(lambda: get_hf_file_metadata(url, timeout=_PROBE_TIMEOUT_SECONDS))
         except errors.EntryNotFoundError:
             pass
         except errors.HFValidationError:

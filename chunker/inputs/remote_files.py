@@ -6,7 +6,7 @@ from pathlib import Path
 
 from chunker.errors import DataError
 from chunker.inputs.files import InputFile
-from chunker.remote.patience import transfer_all
+from chunker.remote.transfers import transfer_all
 from chunker.remote.tree import RemoteObject
 from chunker.remote.urls import hidden_identity
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin
 
 from chunker.errors import ChunkerError, ConfigError
-from chunker.remote.patience import status_of, unless_silent, with_retries
+from chunker.remote.transfers import status_of, with_retries, with_timeout
 from chunker.remote.urls import public_url
 
 _CLIENTS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
@@ -65,11 +65,11 @@ class Location:
         if not (self._is_s3 or self.is_web):
             return request()
 
-        def watched(hear: Callable[[], None]) -> Any:
-            progress = Callback(hooks={"hear": lambda *_, **__: hear()})
+        def watched(on_progress: Callable[[], None]) -> Any:
+            progress = Callback(hooks={"on_progress": lambda *_, **__: on_progress()})
             return with_retries(partial(request, callback=progress) if method in ("get_file", "put_file") else request)
 
-        return unless_silent(watched)
+        return with_timeout(watched)
 
     def _path(self, name: str = "") -> str:
         root = self.url if self.is_web else str(self._store._strip_protocol(self.url))

@@ -6,7 +6,7 @@ from chunker import digests
 from chunker.config.resolved import UNSPLIT
 from chunker.errors import OutputError
 from chunker.remote.location import Location
-from chunker.remote.patience import transfer_all
+from chunker.remote.transfers import transfer_all
 from chunker.store import folder as names
 from chunker.store.commit import commit_splits, install, settle
 from chunker.store.lock import wait_for

@@ -16,7 +16,7 @@ from pathlib import Path
 from chunker.errors import BusyError, ChunkerError
 from chunker.freshness import bytes_if_there
 from chunker.remote.location import Location
-from chunker.remote.patience import patience_seconds
+from chunker.remote.transfers import timeout_seconds
 from chunker.reporter import Reporter
 from chunker.store.folder import LEASE
 from chunker.store.manifest import value_in
@@ -32,7 +32,7 @@ class Lease:
     def __init__(self, location: Location, owner: str) -> None:
         self.location = location
         self._owner = owner
-        self._seconds = patience_seconds()
+        self._seconds = timeout_seconds()
         self._safe_until = 0.0
         self._guard = threading.Lock()
 

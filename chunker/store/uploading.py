@@ -7,7 +7,7 @@ from chunker import digests
 from chunker.config.resolved import UNSPLIT
 from chunker.errors import ConfigError, OutputError
 from chunker.remote.location import Location, StoredObject
-from chunker.remote.patience import transfer_all
+from chunker.remote.transfers import transfer_all
 from chunker.reporter import Reporter
 from chunker.store import folder as names
 from chunker.store.lease import Lease, leasing

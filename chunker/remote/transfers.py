@@ -1,4 +1,4 @@
-"""Waiting for a server: trying again while it is busy, giving up once it is silent, and never holding up a signal."""
+"""Requests to a server: retries, a timeout, and several transfers at a time. None of them holds up a signal."""
 
 import os
 import threading
@@ -13,8 +13,8 @@ from chunker.errors import ConfigError
 T = TypeVar("T")
 
 _RETRY_SECONDS = (0.5, 1, 2, 4)
-_BUSY = (429, 500, 502, 503, 504)
-_TRANSFERS = 8  # at a time
+_BUSY_STATUSES = (429, 500, 502, 503, 504)
+_TRANSFERS_AT_ONCE = 8
 
 
 def status_of(error: BaseException) -> int | None:
@@ -30,31 +30,31 @@ def with_retries(request: Callable[[], T]) -> T:
         try:
             return request()
         except Exception as error:
-            if status_of(error) not in _BUSY:
+            if status_of(error) not in _BUSY_STATUSES:
                 raise
         time.sleep(pause)
     return request()
 
 
-def patience_seconds() -> int:
+def timeout_seconds() -> int:
     if not (text := os.environ.get("CHUNKER_PATIENCE") or "90").isdecimal() or not int(text):
         raise ConfigError(f"CHUNKER_PATIENCE is {text!r}. Set it to a whole number of seconds, such as 300.")
     return int(text)
 
 
-def unless_silent(request: Callable[[Callable[[], None]], T]) -> T:
-    """The request is given a function to call whenever it gets on.
+def with_timeout(request: Callable[[Callable[[], None]], T]) -> T:
+    """Give up on a request that makes no progress. It reports progress by calling the function that it is given.
 
     A client's own limits do not do: they multiply with its retries, and none covers sending.
     """
-    seconds, heard = patience_seconds(), [time.monotonic()]
+    seconds, last_progress = timeout_seconds(), [time.monotonic()]
 
-    def hear() -> None:
-        heard[0] = time.monotonic()
+    def on_progress() -> None:
+        last_progress[0] = time.monotonic()
 
-    future = _start(partial(request, hear))
-    while not wait([future], heard[0] + seconds - time.monotonic()).done:
-        if time.monotonic() >= heard[0] + seconds:
+    future = _in_daemon_thread(partial(request, on_progress))
+    while not wait([future], last_progress[0] + seconds - time.monotonic()).done:
+        if time.monotonic() >= last_progress[0] + seconds:
             raise TimeoutError(f"no answer for {seconds} s; on a slow line, raise CHUNKER_PATIENCE")
     return future.result()
 
@@ -64,16 +64,16 @@ def transfer_all(transfer: Callable[[T], object], items: Iterable[T]) -> None:
     running: set[Future[object]] = set()
     failed: set[Future[object]] = set()
     for item in items:
-        if len(running) == _TRANSFERS:
+        if len(running) == _TRANSFERS_AT_ONCE:
             done, running = wait(running, return_when=FIRST_COMPLETED)
             if failed := {future for future in done if future.exception()}:
                 break
-        running.add(_start(partial(transfer, item)))
+        running.add(_in_daemon_thread(partial(transfer, item)))
     for future in (*failed, *wait(running).done):
         future.result()
 
 
-def _start(work: Callable[[], T]) -> "Future[T]":
+def _in_daemon_thread(work: Callable[[], T]) -> "Future[T]":
     """In a thread that does not keep the process alive, as those of an executor would."""
     future: Future[T] = Future()
 

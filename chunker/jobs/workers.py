@@ -1,6 +1,7 @@
 """Worker processes that neither hang when one of them is killed nor outlive their parent.
 
 They are forked, so they inherit the loaded tokenizer and need no `__main__` guard in the caller's script.
+Each has a pipe of its own. `ProcessPoolExecutor` shares one, and hangs if a worker is killed while it sends a result.
 """
 
 import multiprocessing

@@ -82,17 +82,14 @@ class Output:
         limit: int | None = json.loads(settings.to_pybytes()).get("model_max_length")
         return limit
 
-    def shard(self, unit: UnitFacts) -> pa.Table:
-        """The unit's windows or, in the compact layout, its tokens."""
-        return self.shards([unit])[0]
-
     def shards(self, units: Sequence[UnitFacts]) -> list[pa.Table]:
+        """Give each unit's windows or, in the compact layout, its tokens."""
         return self._tables([names.shard_name(unit.key, self.manifest.layout) for unit in units])
 
     def samples(self, unit: UnitFacts) -> Samples:
         (batch,) = self._tables([names.samples_name(unit.key)])[0].to_batches()
         if self.manifest.format_version == 1:
-            batch = upgrading.from_format_1(batch, self.shard(unit), self.config.input.keep)
+            batch = upgrading.from_format_1(batch, self.shards([unit])[0], self.config.input.keep)
         if self.manifest.format_version <= 2:
             batch = upgrading.from_format_2(batch)
         return Samples(batch, unit.first_sample, unit.input)

@@ -1,1 +1,1 @@
-"""`chunker verify`: an output held against its checksums, and against a second statement of the rules."""
+"""`chunker verify`: an output held against its checksums, and against its own texts."""

@@ -76,21 +76,23 @@ def _print_grid(screen: Screen, split: dict[str, Any]) -> None:
     if any(row["rejected"] for row in grid):
         columns["rejected"] = "bad rows"
         columns = {key: title.replace(" ", "\n") for key, title in columns.items()}  # to fit 80 columns
-    screen.table(columns.values(), [""], (line for row in grid for line in _grid_lines(row, list(columns))))
+    yours = next(row["boundaries"] for row in grid if row["configured"])
+    screen.table(columns.values(), [""], (_grid_line(row, list(columns), yours) for row in grid))
     best = next(row for row in grid if row["best"])
     loss = "loses the fewest answers" if best["lost_answers"] else "loses no answer"
     reason = f" setting that {loss}" if split["labelled"] else "; without answers, loss is unknown"
     screen.indented(Text(f"best: the cheapest{reason}"))
     if top_k := next(row["top_k"] for row in split["top_k"] if row["configured"]):
         screen.indented(Text(f"All lines are with your windows.top_k of {top_k:,}."))
-    other = next(row["other_boundaries"]["boundaries"] for row in grid if row["configured"])
+    other = next(row["boundaries"] for row in grid if row["boundaries"] != yours)
     screen.indented(Text(f"{other}: the line above it, with windows.boundaries: {other}"))
 
 
-def _grid_lines(row: dict[str, Any], keys: list[str]) -> Iterator[tuple[list[str], str]]:
-    yield _marked([f"{row[key]:,}" for key in keys], row)
-    if other := row["other_boundaries"]:
-        yield _marked([other["boundaries"], "", *(f"{other[key]:,}" for key in keys[2:])], other)
+def _grid_line(row: dict[str, Any], keys: list[str], your_boundaries: str) -> tuple[list[str], str]:
+    cells = [f"{row[key]:,}" for key in keys]
+    if row["boundaries"] != your_boundaries:  # its size is that of the line above
+        cells[:2] = row["boundaries"], ""
+    return _marked(cells, row)
 
 
 def _marked(cells: list[str], row: dict[str, Any]) -> tuple[list[str], str]:

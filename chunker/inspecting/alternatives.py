@@ -47,7 +47,7 @@ class Alternatives:
         return {"grid": self._grid(counts), "top_k": self._top_k_table(counts)}
 
     def _grid(self, counts: Mapping[WindowSettings, Counts]) -> list[dict[str, Any]]:
-        """A row for each size. It has one with the other boundaries inside it, if those were tried."""
+        """Give a row for each size, followed by one with the other boundaries if those were tried."""
 
         def cost(settings: WindowSettings) -> tuple[int, ...]:
             own, is_too_long = counts[settings], bool(self._limit and settings.max_length > self._limit)
@@ -55,18 +55,23 @@ class Alternatives:
             return is_too_long, own.lost_answers - own.answers, own.rejected, own.tokens, settings != self._yours
 
         best = min(self._sizes, key=cost)
-        better = min([best, *self._others.values()], key=cost)
+        best_of_all = min([best, *self._others.values()], key=cost)
 
-        def figures(settings: WindowSettings) -> dict[str, Any]:
-            own = counts[settings].model_dump(include={"windows", "tokens", "lost_answers", "rejected"})
-            return settings.model_dump(include={"max_length", "stride", "boundaries"}) | own
+        def row(settings: WindowSettings) -> dict[str, Any]:
+            return {
+                **settings.model_dump(include={"max_length", "stride", "boundaries"}),
+                **counts[settings].model_dump(include={"windows", "tokens", "lost_answers", "rejected"}),
+                "configured": settings == self._yours,
+                "best": settings == best,
+                "better": settings == best_of_all and settings != best,
+            }
 
-        others = {size: figures(other) | {"better": other == better} for size, other in self._others.items()}
-        return [
-            figures(size)
-            | {"configured": size == self._yours, "best": size == best, "other_boundaries": others.get(size)}
-            for size in self._sizes
-        ]
+        rows = []
+        for size in self._sizes:
+            rows.append(row(size))
+            if size in self._others:
+                rows.append(row(self._others[size]))
+        return rows
 
     def _top_k_table(self, counts: Mapping[WindowSettings, Counts]) -> list[dict[str, Any]]:
         """Without the values that would leave out no window, unless one is yours."""

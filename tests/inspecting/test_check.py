@@ -21,7 +21,8 @@ def test_the_grid_equals_real_runs_and_marks_the_cheapest_that_loses_least(proje
         windows={"max_length": 36, "stride": 12},
         labels={"negatives": 0.5},
     )
-    grid, reached = project.invoke_json("check", project.config)["grid"], []
+    grid = [cell for cell in project.invoke_json("check", project.config)["grid"] if cell["boundaries"] == "tokens"]
+    reached = []
     for cell in grid:
         real = project.run(windows={name: cell[name] for name in ("max_length", "stride")})
         figures = ("windows", "tokens", "lost_answers", "rejected")
@@ -38,8 +39,8 @@ def test_the_other_boundaries_and_the_table_of_top_k_equal_real_runs(project, wi
     windows = {"max_length": 48, "stride": 4, "boundaries": "tokens", "top_k": None} | windows
     project.configure(sample_rows(), windows=windows, output={"layout": "compact"}, input={"on_bad_row": "skip"})
     result = project.invoke_json("check", project.config)
-    assert {cell["boundaries"] for cell in result["grid"]} == {windows["boundaries"]}
-    others = [cell["other_boundaries"] for cell in result["grid"] if cell["other_boundaries"]]
+    others = [cell for cell in result["grid"] if cell["boundaries"] != windows["boundaries"]]
+    assert not any(cell["configured"] or cell["best"] for cell in others)
     assert {cell["boundaries"] for cell in others} == {"tokens", "sentences"} - {windows["boundaries"]}
     assert [cell["top_k"] for cell in result["top_k"] if cell["configured"]] == [windows["top_k"]]
     assert len(result["top_k"]) > 4

@@ -4,7 +4,6 @@ import operator
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Literal
 
 from chunker.arrays import Array
@@ -21,23 +20,26 @@ class _Batches:
     def __init__(
         self, of: Selection, collator: Collator, order: Order, epoch: int | None, start_step: int, with_rows: bool
     ) -> None:
-        self._epoch, self._negatives = SharedEpoch(epoch), SharedEpoch(epoch, follows=of.epoch)
-        self._selection, self._collator, self._order = replace(of, epoch=self._negatives), collator, order
-        self._skipped = {epoch or 0: start_step}
-        self._with_rows, self._epoch_of_rows = with_rows, of.epoch if with_rows else None
-        self._latest: tuple[object, list[Array]] | None = None  # the epochs, and their steps
+        self._selection = of
+        self._collator = collator
+        self._order = order
+        self._with_rows = with_rows
+        self._epoch = of.epoch or SharedEpoch(0)  # that of resampled windows, so that row numbers are theirs
+        if epoch is not None:
+            self._epoch.set(epoch)
+        self._skipped = {self._epoch.get(): start_step}
+        self._latest: tuple[int, list[Array]] | None = None  # an epoch, and its steps
 
     def set_epoch(self, epoch: int) -> None:
         """Go on to this epoch's order and, for resampled windows, its negatives."""
         self._epoch.set(epoch)
-        self._negatives.set(epoch)
 
     def _steps(self) -> list[Array]:
         """The rows of each of this rank's batches."""
-        epochs = epoch, _ = self._epoch.get(), self._negatives.get()
-        if not self._latest or self._latest[0] != epochs:
+        epoch = self._epoch.get()
+        if not self._latest or self._latest[0] != epoch:
             steps = self._order.steps(len(self._selection.rows), lambda: self._selection.numbers("length"), epoch)
-            self._latest = epochs, steps[self._skipped.get(epoch, 0) :]
+            self._latest = epoch, steps[self._skipped.get(epoch, 0) :]
         return self._latest[1]
 
     def __len__(self) -> int:
@@ -52,11 +54,9 @@ class _Batches:
             yield from self._batches(steps[at : at + at_once])
 
     def _batches(self, steps: list[Array]) -> Iterator[Any]:
-        among, epoch = self._selection.rows, self._negatives.get()
+        among = self._selection.rows
         padded = padded_batches(self._collator, self._selection.source, [among[rows] for rows in steps])
         for batch, rows in zip(padded, steps, strict=True):
-            if self._epoch_of_rows:  # row numbers are those of the Windows, so these must have the same negatives
-                self._epoch_of_rows.set_without_followers(epoch)
             yield (batch, rows.copy()) if self._with_rows else batch
 
     def __getstate__(self) -> dict[str, Any]:

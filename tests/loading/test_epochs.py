@@ -56,31 +56,25 @@ def test_the_rank_comes_from_the_launcher(windows, monkeypatch):
     assert ids(found) == ids(told)
 
 
-def test_a_loaders_epoch_is_its_own(windows):
+def test_resampled_windows_and_their_loader_have_one_epoch(windows):
+    options = {"shuffle": True, "return_tensors": "np"}
+    expected = [ids(chunker.batches(windows.resample(), 4, epoch=n, **options)) for n in range(3)]
     drawn = windows.resample()
-    first = chunker.batches(drawn, 4, return_tensors="np")
-    before, own = ids(first), places(drawn)
-    second = chunker.batches(drawn, 4, epoch=1, return_tensors="np")
-    assert ids(second) != before
-    second.set_epoch(2)
-    assert ids(first) == before
-    assert places(drawn) == own
-
-
-def test_a_loader_without_an_epoch_follows_its_windows(windows):
-    drawn = windows.resample()
-    following, later = (chunker.batches(drawn, 4, epoch=n, return_tensors="np") for n in (None, 1))
-    assert ids(following) != ids(later)
     drawn.set_epoch(1)
-    assert ids(following) == ids(later)
+    loader = chunker.batches(drawn, 4, start_step=3, **options)
+    assert ids(loader) == expected[1][3:]
+    drawn.set_epoch(2)
+    assert ids(loader) == expected[2] != expected[0]
+    copy = pickle.loads(pickle.dumps(loader))
+    copy.set_epoch(0)
+    assert (ids(copy), ids(loader)) == (expected[0], expected[2])
 
 
-def test_the_windows_epoch_changes_neither_a_loaders_order_nor_its_start(windows):
-    drawn = windows.resample()
-    loader = chunker.batches(drawn, 4, shuffle=True, start_step=3, with_rows=True, return_tensors="np")
-    before = [rows.tolist() for _, rows in loader]
-    drawn.set_epoch(1)
-    assert [rows.tolist() for _, rows in loader] == before
+def test_loaders_of_windows_that_are_not_resampled_have_their_own_epochs(windows):
+    first, second = (chunker.batches(windows, 4, shuffle=True, return_tensors="np") for _ in range(2))
+    before = ids(first)
+    second.set_epoch(1)
+    assert ids(first) == before != ids(second)
 
 
 def test_a_selection_of_resampled_windows_has_an_epoch_of_its_own(windows):
@@ -99,14 +93,13 @@ def test_a_selection_of_resampled_windows_has_an_epoch_of_its_own(windows):
     assert places(chosen) == before
 
 
-def test_row_numbers_name_the_batchs_windows_whichever_epoch_each_loader_has(windows):
+def test_row_numbers_name_the_batchs_windows_in_each_epoch(windows):
     drawn = windows.resample()
-    loaders = [chunker.batches(drawn, 4, epoch=n, with_rows=True, return_tensors="np") for n in (None, 1, 2)]
-    before = [ids(batch for batch, _ in loader) for loader in loaders]
-    assert before[0] != before[1] != before[2]
-    for loader, expected in zip(loaders, before, strict=True):
-        collator = chunker.Collator.from_output(drawn, return_tensors="np")
-        assert ids(collator([drawn[at] for at in rows]) for _, rows in loader) == expected
+    loader = chunker.batches(drawn, 4, epoch=1, with_rows=True, return_tensors="np")
+    collator = chunker.Collator.from_output(drawn, return_tensors="np")
+    for next_epoch in (2, 3):
+        assert ids(collator([drawn[at] for at in rows]) for _, rows in loader) == ids(batch for batch, _ in loader)
+        loader.set_epoch(next_epoch)
 
 
 @pytest.mark.parametrize("target", ["span", "text"])

@@ -21,6 +21,7 @@ from chunker.text import listing
 
 OutputPath: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
+_UNRELEASED_FORMATS = (3, 4)
 
 
 def local_folder(path: OutputPath, split: str | None = None) -> Path:
@@ -99,6 +100,11 @@ def _check_not_mixed(folder: Path) -> None:
 def _open(folder: Path, whole: bool) -> Output:
     if not (output := committed(folder)):
         raise OutputError(_why_not(folder))
+    if output.manifest.format_version in _UNRELEASED_FORMATS:
+        raise OutputError(
+            f"{folder} has format version {output.manifest.format_version}, which no release wrote. "
+            "Run `chunker run` again with its config."
+        )
     if whole and (damaged := output.damaged()):
         raise OutputError(
             f"{folder} is incomplete: missing or cut: {listing(damaged)}. "

@@ -19,11 +19,12 @@ IDS = [
     [2, 4, 5, 3, 7, 15, 3],
 ]
 BEST_SENTENCES = {"boundaries": "sentences", "top_k": 1}
+FORMATS = [1, 2, *range(5, OUTPUT_VERSION + 1)]
 FORMAT_5 = ROOT / "tests/stored/format-5"
 CUT_BY_FORMAT_5 = read_jsonl(FORMAT_5 / "sentences-windows.jsonl")
 
 
-@pytest.fixture(params=range(1, OUTPUT_VERSION + 1))
+@pytest.fixture(params=FORMATS)
 def stored(request):
     return ROOT / "tests" / "stored" / f"format-{request.param}"
 
@@ -50,7 +51,7 @@ def test_its_windows_load(stored):
         }
 
 
-@pytest.mark.parametrize("stored", range(2, OUTPUT_VERSION + 1), indirect=True)
+@pytest.mark.parametrize("stored", FORMATS[1:], indirect=True)
 def test_its_compact_output_opens_at_any_setting(stored, project):
     windows = chunker.load(stored / "compact")["train"]
     assert windows.to_dataset().to_list() == chunker.load(stored / "out/train").to_list()
@@ -61,7 +62,7 @@ def test_its_compact_output_opens_at_any_setting(stored, project):
     assert [window["input_ids"] for window in best] == [IDS[0], IDS[3]]
 
 
-@pytest.mark.parametrize("stored", range(4, OUTPUT_VERSION + 1), indirect=True)
+@pytest.mark.parametrize("stored", FORMATS[2:], indirect=True)
 def test_its_windows_with_stored_cuts_load_and_are_counted_again(stored, project):
     assert chunker.load(stored / "best/train")[:]["input_ids"] == [IDS[0], IDS[3]]
     assert project.invoke_json("verify", stored / "best")["ok"]
@@ -69,7 +70,7 @@ def test_its_windows_with_stored_cuts_load_and_are_counted_again(stored, project
     assert (counts["outranked_windows"], counts["dropped_windows"], counts["lost_samples"]) == (2, 1, 0)
 
 
-@pytest.mark.parametrize("stored", range(5, OUTPUT_VERSION + 1), indirect=True)
+@pytest.mark.parametrize("stored", FORMATS[2:], indirect=True)
 def test_its_chat_windows_load_and_serve(stored, project):
     prompt = [2, 13, 14, 3, 2, 6, 7, 8, 9, 10, 11, 4, 5, 3, 2]
     for output in (stored / "chat", stored / "chat-compact"):
@@ -126,6 +127,18 @@ def test_a_run_replaces_it(stored, tmp_path):
     shutil.copytree(stored / "out", tmp_path / "out")
     chunker.run(stored.parent / "source/chunker.yaml", overrides={"output.path": str(tmp_path / "out")})
     assert chunker.load(tmp_path / "out/train")[:]["input_ids"] == IDS
+
+
+@pytest.mark.filterwarnings("ignore:.*most answers needed repair")
+@pytest.mark.parametrize("version", [3, 4])
+def test_an_unreleased_format_is_refused_until_a_run_replaces_it(tmp_path, version):
+    output = shutil.copytree(FORMAT_5 / "out", tmp_path / "out")
+    for path in output.rglob("manifest.json"):
+        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"format_version": version}))
+    with pytest.raises(chunker.OutputError, match=f"format version {version}, .* Run `chunker run` again"):
+        chunker.load(output)
+    chunker.run(ROOT / "tests/stored/source/chunker.yaml", overrides={"output.path": str(output)})
+    assert chunker.load(output / "train")[:]["input_ids"] == IDS
 
 
 @pytest.mark.parametrize("cut", CUT_BY_FORMAT_5, ids=lambda cut: f"{cut['output']} {cut['overrides']}")

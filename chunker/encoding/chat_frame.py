@@ -42,7 +42,7 @@ def with_chat_frame(spec: TokenizerSpec, backend: Backend, config: Config) -> To
         raise unfit("does not show a user's message once and unchanged")
     end_ids = _learn_turns(template, spec, backend, config)
     prefix, prefix_tokens = _answer_prefix(template, backend)
-    frame = {"template": tuple(_slots(prompt, backend)), "message": message, "end_ids": end_ids}
+    frame = {"slots": tuple(_slots(prompt, backend)), "message": message, "end_ids": end_ids}
     spec = spec.model_copy(update=frame | {"answer_prefix": prefix, "answer_prefix_tokens": prefix_tokens})
     if config.windows.template:
         _warn_if_parts_join_otherwise(template, spec, backend, config)

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from chunker.arrays import Array
 from chunker.config.schema import PLACEHOLDER, Config, SpecialTokens, WindowSettings
@@ -33,16 +33,14 @@ class Slot(BaseModel, frozen=True):
 
 class Padding(BaseModel, frozen=True):
     input_ids: int
-    attention_mask: int = 0
     token_type_ids: int = 0
-    global_attention_mask: int = -1  # 0 would mean local attention
 
 
 class TokenizerSpec(BaseModel, frozen=True):
     """The tokens round a window's two texts, and those that pad it."""
 
     vocab_size: int
-    template: tuple[Slot, ...]  # the stored name of `slots`
+    slots: tuple[Slot, ...] = Field(validation_alias=AliasChoices("slots", "template"))  # its name up to format 5
     token_type_ids: bool
     padding: Padding
     roles: dict[str, str]  # pad_token and the like
@@ -53,10 +51,6 @@ class TokenizerSpec(BaseModel, frozen=True):
     end_ids: tuple[int, ...] = ()  # what ends the assistant's turn
     answer_prefix: str = ""  # tokenized in front of an answer, so that it starts as it does in a whole conversation
     answer_prefix_tokens: int = 0  # how many of the first tokens of that are no part of the answer
-
-    @property
-    def slots(self) -> tuple[Slot, ...]:
-        return self.template
 
     def slot(self, holds: str) -> int | None:
         return next((at for at, slot in enumerate(self.slots) if slot.holds == holds), None)
@@ -95,7 +89,7 @@ def make_spec(backend: Backend, hints: dict[str, Any], config: Config) -> Tokeni
     padding = Padding(input_ids=pad_id, token_type_ids=backend.saved_padding.get("pad_type_id", 0))
     return TokenizerSpec(
         vocab_size=size,
-        template=(),
+        slots=(),
         token_type_ids=types,
         padding=padding,
         roles=roles,

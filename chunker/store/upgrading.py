@@ -1,6 +1,6 @@
 """How the samples of earlier formats read as those of the current one.
 
-Manifests and saved Chunkers need no such step: each format only added fields to them, and those have defaults.
+Manifests and saved Chunkers need no such step: their later fields have defaults, or know their earlier name.
 """
 
 import numpy as np
@@ -27,7 +27,7 @@ def from_format_1(old: pa.RecordBatch, windows: pa.Table, kept: list[str]) -> pa
 
 
 def from_format_2(old: pa.RecordBatch) -> pa.RecordBatch:
-    """Gives format 3, whose new flags are all false."""
+    """Add the flags of later formats, which are all false."""
     columns, answers = dict(zip(old.schema.names, old.columns, strict=True)), old["answers"].values
     fields = {field.name: answers.field(field.name) for field in answers.type}
     fields |= dict.fromkeys(("again", "cuts_word", "target_unknown"), to_arrow(np.zeros(len(answers), bool)))

@@ -15,7 +15,7 @@ MODEL = "deepset/tinyroberta-squad2"
 TIMED = """
 import atexit, time
 from chunker.__main__ import main
-from chunker.answering import checkpoints, models
+from chunker.readers import checkpoint as checkpoints, local_model as models
 
 def timed(module, name):
     function, spent = getattr(module, name), []

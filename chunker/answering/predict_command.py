@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chunker import digests
-from chunker.answering import checkpoints
 from chunker.answering.answer_files import check_target, write_answers
 from chunker.answering.answerers import answerer_for
-from chunker.answering.answerers.base import Answerer
-from chunker.answering.model_files import OWN_JSON_FILES, ModelFiles
+from chunker.answering.decoder import Answerer
 from chunker.answering.predicting import in_batches, longest_first, rows_to_read
 from chunker.answering.reach import out_of_reach
-from chunker.answering.reading_folder import ReadingFolder
 from chunker.answering.readings import Readings
-from chunker.answering.window_ids import WindowIds
 from chunker.arrays import Array, count_distinct
 from chunker.errors import ChunkerError, ConfigError, warn
 from chunker.jobs.passes import Passes
 from chunker.jobs.runner import Task
 from chunker.loading.selection import Selection
+from chunker.readers import checkpoint as checkpoints
+from chunker.readers.model_files import OWN_JSON_FILES, ModelFiles
+from chunker.readers.stored import ReadingFolder
+from chunker.readers.window_ids import WindowIds
 from chunker.reporter import Reporter
 from chunker.store.destination import check_outside_outputs, claim
 from chunker.store.lock import hold

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from chunker.answering import models
 from chunker.answering.answerers import NullThreshold, answerer_for
-from chunker.answering.answerers.base import Answerer
-from chunker.answering.answerers.span import SpanAnswerer
 from chunker.answering.answers import Answer
+from chunker.answering.decoder import Answerer
 from chunker.answering.reach import warn_if_answers_are_longer, warn_if_windows_are_missing
+from chunker.answering.span_decoder import SpanAnswerer
 from chunker.arrays import Array, in_parts, run_bounds, run_starts
 from chunker.errors import OutputError
 from chunker.loading.collator import Side, check_positive
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, selection_of
+from chunker.readers import local_model as models
 from chunker.windows.source import WindowSource
 
 # Windows are sorted by length within this many batches, and then all their samples are answered.

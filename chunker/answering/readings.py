@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json
 
-from chunker.answering.answerers.base import Answerer
 from chunker.answering.answers import Answer
-from chunker.answering.window_ids import WindowIds
+from chunker.answering.decoder import Answerer
 from chunker.arrays import Array, in_parts
 from chunker.jobs.passes import Passes
+from chunker.readers.window_ids import WindowIds
 
 _WINDOWS_AT_ONCE = 1024
 _LINE = np.dtype([("file", np.int32), ("size", np.int32), ("offset", np.int64)])

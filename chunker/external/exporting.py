@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chunker.answering.predicting import rows_to_read
-from chunker.answering.window_ids import WindowIds
 from chunker.errors import ConfigError
 from chunker.external import requests
 from chunker.external.passage_files import write_passages
-from chunker.external.reply_files import Grade, Replies
 from chunker.jobs.passes import Passes
 from chunker.loading.selection import Selection
+from chunker.readers.reply_files import Grade, Replies
+from chunker.readers.window_ids import WindowIds
 from chunker.store.destination import Destination, check_destination, claim
 from chunker.store.output import Output
 

@@ -18,13 +18,13 @@ from chunker.answering.predicting import rows_to_read
 from chunker.answering.reach import out_of_reach
 from chunker.answering.readings import Readings, answers_of
 from chunker.answering.replies import Reply
-from chunker.answering.window_ids import NOWHERE, WindowIds
 from chunker.arrays import Array
 from chunker.errors import warn
-from chunker.external.reply_files import Replies
 from chunker.jobs.passes import Passes
 from chunker.loading.selection import Selection
 from chunker.loading.windows import OutputOrWindows, selection_of
+from chunker.readers.reply_files import Replies
+from chunker.readers.window_ids import NOWHERE, WindowIds
 from chunker.reporter import Reporter
 from chunker.store.destination import claim
 from chunker.store.output import Output

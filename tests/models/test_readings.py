@@ -14,7 +14,7 @@ import torch
 import transformers
 
 import chunker
-from chunker.answering.checkpoints import batch_size_for
+from chunker.readers.checkpoint import batch_size_for
 from chunker.store.lock import hold
 from tests.chat import CHAT
 from tests.cluster import Nodes, needs_nodes, result_of

@@ -6,7 +6,7 @@ import stat
 import pytest
 
 import chunker
-from chunker.answering import checkpoints
+from chunker.readers import checkpoint as checkpoints
 from tests.external.replies import plain
 from tests.support import FERRY, SMALL_TOKENIZER, jsonl, random_rows, row
 

@@ -3,10 +3,10 @@
 import math
 from typing import Literal, TypeAlias
 
-from chunker.answering.answerers.base import Answerer
 from chunker.answering.answerers.chat import ChatAnswerer
-from chunker.answering.answerers.span import SpanAnswerer
-from chunker.answering.answerers.text import TextAnswerer
+from chunker.answering.decoder import Answerer
+from chunker.answering.span_decoder import SpanAnswerer
+from chunker.answering.text_decoder import TextAnswerer
 from chunker.loading.collator import Side
 from chunker.loading.selection import Selection
 

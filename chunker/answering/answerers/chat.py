@@ -2,11 +2,11 @@
 
 from typing import Any, NoReturn
 
-from chunker.answering import models
-from chunker.answering.answerers.text import TextAnswerer
+from chunker.answering.text_decoder import TextAnswerer
 from chunker.arrays import Array
 from chunker.errors import OutputError
 from chunker.loading.collator import collator_for
+from chunker.readers import local_model as models
 
 
 class ChatAnswerer(TextAnswerer):

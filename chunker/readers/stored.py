@@ -16,8 +16,8 @@ from pydantic_core import to_json
 
 from chunker import digests
 from chunker.answering.readings import Readings
-from chunker.answering.window_ids import NOWHERE
 from chunker.freshness import bytes_if_there, fresh_entries
+from chunker.readers.window_ids import NOWHERE
 from chunker.store.writing import naming_errors, write_file
 
 _VERSION = 1  # raise it when a model's reading of the same window would change

@@ -15,12 +15,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from chunker.answering import models
 from chunker.answering.answers import Answer, Candidate, Status, sample_digest
 from chunker.arrays import Array, run_bounds, slices
 from chunker.errors import ConfigError
 from chunker.loading.collator import Side, check_positive, collator_for, padded_batches
 from chunker.loading.selection import Selection
+from chunker.readers import local_model as models
 
 
 class Verdict(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from chunker.answering import models
-from chunker.answering.answerers.base import Answerer, Verdict, without_overlap
 from chunker.answering.answers import Answer, Candidate
+from chunker.answering.decoder import Answerer, Verdict, without_overlap
 from chunker.answering.replies import Finding, Reply, place_reply
 from chunker.arrays import Array
 from chunker.config.schema import NO_ANSWER
 from chunker.errors import warn
+from chunker.readers import local_model as models
 from chunker.text import count
 from chunker.windows.passages import spans_of
 from chunker.windows.targets.base import IGNORED_LABEL

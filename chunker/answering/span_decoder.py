@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chunker.answering import models
-from chunker.answering.answerers.base import Answerer, Verdict, without_overlap
 from chunker.answering.answers import Answer, Candidate
-from chunker.answering.logits import line_up
+from chunker.answering.decoder import Answerer, Verdict, without_overlap
 from chunker.answering.span_search import best_spans, separate_spans
 from chunker.arrays import Array, slices
 from chunker.errors import OutputError, warn
+from chunker.readers import local_model as models
+from chunker.readers.predictions import line_up
 from chunker.text import count
 
 _WINDOWS_AT_ONCE, _CELLS_AT_ONCE = 4096, 1 << 19

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chunker.answering.replies import Reply
-from chunker.answering.window_ids import NOWHERE, WindowIds
 from chunker.arrays import Array
 from chunker.errors import DataError, warn
 from chunker.inputs.answers import as_text
 from chunker.inputs.files import InputFile
 from chunker.inputs.formats.json_files import is_blank, parse_json
+from chunker.readers.window_ids import NOWHERE, WindowIds
 from chunker.reporter import Reporter
 from chunker.text import count, quote
 

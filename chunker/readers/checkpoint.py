@@ -4,13 +4,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from chunker.answering.answerers.base import Answerer
-from chunker.answering.model_files import ModelFiles
+from chunker.answering.decoder import Answerer
 from chunker.config.resolved import differences
 from chunker.config.schema import TokenizerSettings
 from chunker.encoding.files import find_tokenizer
 from chunker.errors import ChunkerError, ConfigError, OutputError, warn
 from chunker.loading.selection import Selection
+from chunker.readers.model_files import ModelFiles
 from chunker.store.saved import window_shape
 from chunker.text import listing
 

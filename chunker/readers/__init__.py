@@ -1,0 +1,1 @@
+"""What a model says about each window, wherever the model runs."""

@@ -15,7 +15,7 @@ MODEL = "deepset/tinyroberta-squad2"
 TIMED = """
 import atexit, time
 from chunker.__main__ import main
-from chunker.readers import checkpoint as checkpoints, local_model as models
+from chunker.readers import checkpoint, local_model
 
 def timed(module, name):
     function, spent = getattr(module, name), []
@@ -27,8 +27,8 @@ def timed(module, name):
     setattr(module, name, wrapper)
     atexit.register(lambda: print(sum(spent)))
 
-timed(models, "span_logits")
-timed(checkpoints, "load_model")
+timed(local_model, "span_logits")
+timed(checkpoint, "load_model")
 main()
 """
 # A model that costs next to nothing, so that many windows are quick and its own memory hides nothing.

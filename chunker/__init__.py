@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from chunker.answering.answers import Answer as Answer
     from chunker.answering.answers import Candidate as Candidate
     from chunker.answering.predicting import decode as decode
+    from chunker.answering.predicting import merge as merge
     from chunker.answering.predicting import predict as predict
     from chunker.config.schema import Config as Config
-    from chunker.external.merging import merge as merge
     from chunker.jobs.runner import run as run
     from chunker.loading.batching import batches as batches
     from chunker.loading.collator import Collator as Collator
@@ -39,7 +39,7 @@ _HOMES = {
     "compute_metrics": "scoring.during_training",
     "decode": "answering.predicting",
     "load": "loading.windows",
-    "merge": "external.merging",
+    "merge": "answering.predicting",
     "open": "loading.windows",
     "predict": "answering.predicting",
     "run": "jobs.runner",

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from chunker.answering.answerers import NullThreshold
 from chunker.answering.answers import Answer
+from chunker.answering.decoder import NullThreshold
 from chunker.answering.predicting import decode, predict
 from chunker.arrays import slices, text_array
 from chunker.config.resolved import override

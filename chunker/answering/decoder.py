@@ -1,155 +1,156 @@
-"""From a model to a reading of each window, from that to a finding, and from findings to one answer for each sample.
-
-A reading is what the model said, and depends on no option of decoding. A finding is what that means in the context, and
-holds only what is best in its window.
-"""
+"""The one loop that makes answers: a reader's readings are decoded window by window, and combined for each sample."""
 
 import math
 from abc import ABC, abstractmethod
-from bisect import bisect_left
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple
+from itertools import compress, pairwise
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from chunker.answering.answers import Answer, Candidate, Status, sample_digest
 from chunker.arrays import Array, run_bounds, slices
 from chunker.errors import ConfigError
-from chunker.loading.collator import Side, check_positive, collator_for, padded_batches
+from chunker.jobs.passes import Passes
+from chunker.loading.collator import check_positive
 from chunker.loading.selection import Selection
-from chunker.readers import local_model as models
+from chunker.readers.reader import Reader
+from chunker.reporter import Reporter
 
+NullThreshold: TypeAlias = float | Literal["auto"] | None
 
-class Verdict(NamedTuple):
-    """What one sample's windows say together."""
-
-    candidates: list[Candidate]
-    spans: list[Candidate]
-    null: Candidate
-    is_ambiguous: bool = False  # whether the best candidate's text stands at several places of its window
-
-
-_NOTHING_READ = Verdict([], [], Candidate("", None, None, math.nan))
+_IN_THIS_PROCESS = Passes(Reporter())
 
 
 @dataclass(frozen=True)
-class Answerer(ABC):
-    """`rows` are always the source's, and sorted if they are to become answers."""
-
-    model_class: ClassVar[str]  # in `transformers`
-    needs_null_threshold: ClassVar[bool]  # to ever say "no answer"
-    flaws: ClassVar[tuple[str, ...]] = ()  # that a finding can have
-
-    selection: Selection
-    padding_side: Side = "right"
+class DecodingOptions:
     n_best: int = 20
     max_answer_tokens: int | None = None
-    null_threshold: float | None = None
+    null_threshold: NullThreshold = "auto"
 
     def __post_init__(self) -> None:
         check_positive(n_best=self.n_best, max_answer_tokens=self.max_answer_tokens)
-        if math.isnan(self.null_threshold or 0):
+        if self.null_threshold != "auto" and math.isnan(self.null_threshold or 0):
             raise ConfigError("the null threshold must be a number, not NaN")
 
-    def check_model(self, model: Any) -> None:
-        if not callable(model):
-            raise ValueError(
-                f"model must be a transformers model or a function of a batch, not a {type(model).__name__}"
-            )
-        models.check_embeddings(model, self.selection)
 
-    def check_trainer(self) -> None:
-        """Raises if what a Trainer predicts for these windows is of no use."""
-        return
+class DecodedSample(NamedTuple):
+    """What the windows of one sample say together."""
 
-    def batch(self, rows: Array, model: Any) -> dict[str, Any]:
-        source = self.selection.source
-        collator = collator_for(source.setup, "longest", None, None, self.padding_side, models.tensors_for(model))
-        return next(padded_batches(collator, source, [rows]))
+    best: Candidate
+    null: Candidate  # which stands for "no answer"
+    candidates: list[Candidate]
+    spans: list[Candidate]
+    is_ambiguous: bool = False  # whether the best candidate's text stands at several places of its window
 
-    @abstractmethod
-    def read(self, model: Any, rows: Array) -> list[Any]:
-        """One reading for each window, from one batch."""
 
-    @property
-    @abstractmethod
-    def reading_settings(self) -> dict[str, Any]:
-        """What a reading depends on, besides the window and the model."""
+_NO_CANDIDATE = Candidate("", None, None, math.nan)
 
-    @abstractmethod
-    def to_json(self, reading: Any) -> dict[str, Any]: ...
+
+class Decoder(ABC):
+    """Makes answers of one kind of reading."""
+
+    flaw_names: ClassVar[tuple[str, ...]] = ()  # what can be doubtful about a reading
+
+    def __init__(self, selection: Selection, options: DecodingOptions) -> None:
+        self.selection = selection
+        self.source = selection.source
+        self.options = options
+        self.flaws = Counter(dict.fromkeys(self.flaw_names, 0))  # of the windows that have been decoded
 
     @abstractmethod
-    def from_json(self, fields: dict[str, Any]) -> Any: ...
+    def decode_windows(self, rows: Array, readings: list[Any]) -> list[Any]:
+        """Find what each reading means in its context. Each result has `flaws`, and says whether it `is_usable`."""
 
     @abstractmethod
-    def findings(self, rows: Array, readings: list[Any]) -> list[Any]:
-        """One for each reading. Each has its own `flaws`, and says whether it `is_usable`."""
+    def combine(self, windows: list[Any], context: str) -> DecodedSample:
+        """Rank what the decoded windows of one sample say."""
 
-    @abstractmethod
-    def of_predictions(self, predictions: Any) -> list[Answer]:
-        """The answers in what a Trainer predicted for the whole selection."""
+    def answers(
+        self, reader: Reader, rows: Array, passes: Passes = _IN_THIS_PROCESS, is_counted: Array | None = None
+    ) -> Iterator[Answer]:
+        """Yield an answer for each sample of the sorted rows. `is_counted` tells which rows add to `flaws`."""
+        samples = self.source.numbers("sample_index", rows)
+        window_counts = self.source.window_counts(samples)
+        bounds = run_bounds(samples)
+        parts = slices(np.diff(bounds), reader.windows_at_once)
+        blocks = [slice(int(bounds[part.start]), int(bounds[part.stop])) for part in parts]
+        del samples, bounds  # which would stay in memory while answers are yielded
 
-    @abstractmethod
-    def _judge(self, findings: list[Any], context: str) -> Verdict: ...
+        def answer_block(block: slice) -> tuple[list[Answer], list[str]]:
+            decoded = self._read_and_decode(reader, rows[block])
+            counted = [] if is_counted is None else compress(decoded, is_counted[block].tolist())
+            flaws = [flaw for window in counted if window for flaw in window.flaws]
+            return list(self._answer_samples(rows[block], decoded, window_counts)), flaws
 
-    @cached_property
-    def window_counts(self) -> Array:
-        return self.selection.source.window_counts(self.selection.numbers("sample_index"))
+        for answers, flaws in passes.over("answering", answer_block, blocks):
+            self.flaws.update(flaws)
+            yield from answers
 
-    def whole_samples(self, rows: Array, windows: int) -> Iterator[slice]:
-        """Stretches of the rows that have about this many windows, and end between samples."""
-        bounds = run_bounds(self.selection.source.numbers("sample_index", rows))
-        return (slice(int(bounds[part.start]), int(bounds[part.stop])) for part in slices(np.diff(bounds), windows))
+    def _read_and_decode(self, reader: Reader, rows: Array) -> list[Any]:
+        """Return each row's decoded window, or None if it has no reading."""
+        by_row: dict[int, Any] = {}
+        for readings in reader.read(Selection(self.source, chosen=rows)):
+            if readings:
+                decoded = self.decode_windows(np.array(list(readings)), list(readings.values()))
+                by_row.update(zip(readings, decoded, strict=True))
+        return list(map(by_row.get, rows.tolist()))
 
-    def answers(self, rows: Array, findings: list[Any]) -> Iterator[Answer]:
-        """Give one for each sample. A window that was not read has None for its finding."""
-        source = self.selection.source
-        owners = source.numbers("sample_index", rows)
-        window_numbers = source.numbers("window_index", rows).tolist()
-        bounds = run_bounds(owners)
-        for (low, high), about in zip(pairwise(bounds), source.about_samples(owners[bounds[:-1]]), strict=True):
-            index = int(owners[low])
+    def _answer_samples(self, rows: Array, decoded: list[Any], window_counts: Array) -> Iterator[Answer]:
+        source = self.source
+        samples = source.numbers("sample_index", rows)
+        window_indices = source.numbers("window_index", rows).tolist()
+        bounds = run_bounds(samples)
+        descriptions = source.about_samples(samples[bounds[:-1]])
+        for (first, stop), description in zip(pairwise(bounds), descriptions, strict=True):
+            index = int(samples[first])
             context = source.samples.context(index)
-            read = [at for at in range(low, high) if findings[at] and findings[at].is_usable]
-            windows_read = len({window_numbers[at] for at in read})
-            verdict = self._judge([findings[at] for at in read], context) if read else _NOTHING_READ
-            candidates, spans, null, is_ambiguous = verdict
-            best = candidates[0] if candidates else null
-            if self.null_threshold is not None and null.score - best.score > self.null_threshold:
-                best = null
-            status: Status = "ambiguous" if is_ambiguous else "found"
-            if not best.text:
-                status = "unread" if windows_read < len(set(window_numbers[low:high])) else "none"
+            usable = [at for at in range(first, stop) if decoded[at] and decoded[at].is_usable]
+            if usable:
+                sample = self.combine([decoded[at] for at in usable], context)
+            else:
+                sample = DecodedSample(_NO_CANDIDATE, _NO_CANDIDATE, [], [])
+            # With `labels.answers: each`, several rows can be one window.
+            windows_read = len({window_indices[at] for at in usable})
+            lacks_readings = windows_read < len(set(window_indices[first:stop]))
             yield Answer(
                 sample_index=index,
-                **about,
-                text=best.text,
-                start=best.start,
-                end=best.end,
-                score=best.score,
-                null_score=null.score,
-                candidates=candidates,
-                probability=best.probability,
-                spans=spans,
-                max_answer_tokens=self.max_answer_tokens,
-                status=status,
+                **description,
+                text=sample.best.text,
+                start=sample.best.start,
+                end=sample.best.end,
+                score=sample.best.score,
+                null_score=sample.null.score,
+                candidates=sample.candidates,
+                probability=sample.best.probability,
+                spans=sample.spans,
+                max_answer_tokens=self.options.max_answer_tokens,
+                status=_status(sample, lacks_readings),
                 windows_read=windows_read,
-                windows=int(self.window_counts[index]),
-                digest=sample_digest(about["question"], context),
+                windows=int(window_counts[index]),
+                digest=sample_digest(description["question"], context),
             )
+
+
+def _status(sample: DecodedSample, lacks_readings: bool) -> Status:
+    if sample.best.text:
+        return "ambiguous" if sample.is_ambiguous else "found"
+    return "unread" if lacks_readings else "none"
 
 
 def without_overlap(ranked: Iterable[Candidate]) -> list[Candidate]:
-    chosen: list[Candidate] = []
-    edges: list[int] = []  # the starts and ends of those chosen, in order
+    """Keep each candidate that overlaps no better one that was kept."""
+    kept: list[Candidate] = []
+    edges: list[int] = []  # the starts and ends of those kept, in order
     for candidate in ranked:
-        start, end = candidate.start or 0, candidate.end or 0
-        at = bisect_left(edges, start + 0.5)
-        if at % 2 == 0 and (at == len(edges) or end <= edges[at]):
-            edges[at:at] = start, end
-            chosen.append(candidate)
-    return chosen
+        start = candidate.start or 0
+        end = candidate.end or 0
+        at = bisect_right(edges, start)
+        starts_in_a_gap = at % 2 == 0
+        if starts_in_a_gap and (at == len(edges) or end <= edges[at]):
+            edges[at:at] = [start, end]
+            kept.append(candidate)
+    return kept

@@ -1,27 +1,29 @@
-"""`chunker predict`: find the windows that have no reading, have the model read them, and make answers of all."""
+"""`chunker predict` and `chunker merge`: get a reading for each window, and write a file of answers."""
 
 import os
 import time
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from chunker import digests
-from chunker.answering.answer_files import check_target, write_answers
-from chunker.answering.answerers import answerer_for
-from chunker.answering.decoder import Answerer
-from chunker.answering.predicting import in_batches, longest_first, rows_to_read
-from chunker.answering.reach import out_of_reach
-from chunker.answering.readings import Readings
+from chunker.answering.answer_files import check_target, count_answers, write_answers
+from chunker.answering.decoder import DecodingOptions
+from chunker.answering.predicting import decoder_for
+from chunker.answering.reach import out_of_reach, rows_to_read
+from chunker.answering.span_decoder import SpanDecoder
 from chunker.arrays import Array, count_distinct
 from chunker.errors import ChunkerError, ConfigError, warn
 from chunker.jobs.passes import Passes
 from chunker.jobs.runner import Task
 from chunker.loading.selection import Selection
-from chunker.readers import checkpoint as checkpoints
-from chunker.readers.model_files import OWN_JSON_FILES, ModelFiles
+from chunker.readers import open_reader
+from chunker.readers.local_model import longest_first
+from chunker.readers.model_files import own_json_files
+from chunker.readers.reader import ModelOptions, Reader
+from chunker.readers.reply_files import ReplyFiles, open_reply_files
 from chunker.readers.stored import ReadingFolder
 from chunker.readers.window_ids import WindowIds
 from chunker.reporter import Reporter
@@ -29,123 +31,157 @@ from chunker.store.destination import check_outside_outputs, claim
 from chunker.store.lock import hold
 from chunker.store.output import Output
 from chunker.text import count, listing
+from chunker.windows.source import WindowSource
 
 # Tasks take turns of this many windows. The usual batch sizes divide it, so tasks have the batches of a single run.
-_TURN = 64
-
-
-class ModelOptions(NamedTuple):
-    name: str
-    device: str | None
-    dtype: str | None
-    batch_size: int | None
+_WINDOWS_PER_TURN = 64
 
 
 def predict_to_file(
     output: Output,
-    overrides: dict[str, Any],
+    overrides: Mapping[str, Any],
     model: ModelOptions,
     to: Path,
     readings_path: Path | None,
     task: Task | None,
-    options: dict[str, Any],
+    options: DecodingOptions,
     passes: Passes,
 ) -> dict[str, Any]:
-    """`options` are those of `decode`."""
-    started, root = time.monotonic(), readings_path or to.with_suffix(".readings")
-    check_target(to, output, (path for pattern in OWN_JSON_FILES for path in Path(model.name).glob(pattern)))
+    """Have the model read the windows that have no stored reading, and write the answers once all have one."""
+    started = time.monotonic()
+    root = readings_path or to.with_suffix(".readings")
+    check_target(to, output, own_json_files(model.name))
     check_outside_outputs("--readings", root)
     if root.is_file():
         raise ConfigError(f"{root} is a file, so it cannot hold the readings. Name a folder with --readings.")
-    checkpoints.check_installed()
     selection = Selection.open(output, overrides)
-    answerer = answerer_for(selection, **options)
-    rows = rows_to_read(selection, answerer.max_answer_tokens)
-    files = ModelFiles(model.name)
-    checkpoints.warn_if_chunked_otherwise(files, selection)
-    model = model._replace(dtype=checkpoints.dtype_for(files, model.dtype, model.device))
-    flaws = Counter(dict.fromkeys(answerer.flaws, 0))
-    readings = Readings(WindowIds(selection.source, rows, passes))
-    folder = ReadingFolder(root, files.digest, {"dtype": model.dtype, **answerer.reading_settings}, readings)
+    source = selection.source
+    reader = open_reader(model, selection)
+    decoder = decoder_for(selection, reader.reading_type, options)
+    ids = WindowIds(source, rows_to_read(selection, options.max_answer_tokens), passes)
+    folder = ReadingFolder(root, reader.key, reader.reading_type, ids)
 
     # The lock is the file's, so that commands which write other files can share the readings.
-    with hold(root / ".locks" / digests.of_bytes(os.fsencode(to.resolve())), task is not None, to) as lock:
-        written: dict[str, int] = {}
+    lock_folder = root / ".locks" / digests.of_bytes(os.fsencode(to.resolve()))
+    with hold(lock_folder, shared=task is not None, guarded=to) as lock:
         folder.scan()
-        if len(todo := _own_unread(answerer, readings, task)):
-            _read(answerer, files, model, readings.ids, todo, folder, passes.reporter)
-        with lock.leaving() as alone:
-            if alone:
+        unread = _unread_rows(source, folder, task)
+        if len(unread):
+            _read_into(folder, reader, model.name, Selection(source, chosen=unread), passes.reporter)
+        with lock.leaving() as is_last:
+            if is_last:
                 folder.scan()
-            if complete := alone and not readings.unread.any():
+            complete = is_last and not folder.unread.any()
+            counts = {"samples": count_distinct(selection.numbers("sample_index"))}
+            if complete:
                 with claim(to) as destination:
-                    written = write_answers(destination, readings.answers(answerer, flaws, passes), selection.source)
-    if not (complete or task):
-        raise ChunkerError(f"readings were removed from {root} during the run. Run again.")
-    if not complete and (others := folder.other_models()):
+                    answers = decoder.answers(folder, ids.rows, passes, ids.is_first)
+                    counts = write_answers(destination, answers, source) | decoder.flaws
+
+    if not complete:
+        _explain_unread(folder, to, task)
+    if decoder.flaws["cut_off"]:
         warn(
-            f"{root} also holds the readings of another model or other settings: {listing(others)}. If they are "
+            f"the limit of tokens cut off the reply to {count(decoder.flaws['cut_off'], 'window')}; one that was cut "
+            "among its thoughts counts as not read. --max-answer-tokens raises the limit."
+        )
+    result = {"file": str(to), "complete": complete, **counts, "predicted_windows": len(unread), "readings": str(root)}
+    if isinstance(decoder, SpanDecoder):
+        result["null_threshold"] = decoder.null_threshold
+    return result | _common_facts(selection, ids, started)
+
+
+def _unread_rows(source: WindowSource, folder: ReadingFolder, task: Task | None) -> Array:
+    """Return this task's unread windows, longest first."""
+    ids = folder.ids
+    numbers = longest_first(source, ids.rows)
+    numbers = numbers[ids.is_first[numbers]]
+    if task:  # the windows are shared out whether they are read or not, so that all tasks agree
+        turns = np.arange(len(numbers)) // _WINDOWS_PER_TURN
+        numbers = numbers[turns % task.total == task.number]
+    rows: Array = ids.rows[numbers[folder.unread[numbers]]]
+    return rows
+
+
+def _read_into(folder: ReadingFolder, reader: Reader, model_name: str, windows: Selection, reporter: Reporter) -> None:
+    how = reader.prepare()
+    unread = len(windows.rows)
+    if folder.damaged_lines:
+        reporter.note(f"Passing over {count(folder.damaged_lines, 'damaged line')} in {folder.path}.")
+    if models := folder.other_models():
+        reporter.note(f"Not using the readings of another model or other settings: {listing(models)}.")
+    if unread == folder.ids.distinct and (roots := folder.other_roots()):
+        reporter.note(f"This model also has readings in {listing(roots)}. To reuse some, name them with --readings.")
+    reporter.note(f"Reading {unread:,} of {count(folder.ids.distinct, 'window')} {how}".rstrip() + ".")
+    reporter.begin("predicting", unread, "window")
+    for stored in folder.store(model_name, reader.read(windows)):
+        reporter.advance(stored)
+
+
+def _explain_unread(folder: ReadingFolder, to: Path, task: Task | None) -> None:
+    root = folder.path.parent
+    if not task:
+        raise ChunkerError(
+            f"{root} has no reading of {count(int(folder.unread.sum()), 'window')}: the model gave none, or readings "
+            "were removed during the run. Run again."
+        )
+    if models := folder.other_models():
+        warn(
+            f"{root} also holds the readings of another model or other settings: {listing(models)}. If they are "
             f"another task's, {to} is not written until all tasks have the same"
         )
-    if flaws["cut_off"]:
+
+
+def merge_to_file(
+    output: Output,
+    overrides: Mapping[str, Any],
+    paths: Sequence[Path],
+    to: Path,
+    partial: bool,
+    n_best: int,
+    passes: Passes,
+) -> dict[str, Any]:
+    """Write the answers in files of replies. They are counted even if too few replies keep them from being written."""
+    started = time.monotonic()
+    check_target(to, output, paths)
+    selection = Selection.open(output, overrides)
+    decoder = decoder_for(selection, ReplyFiles.reading_type, DecodingOptions(n_best))
+    ids = WindowIds(selection.source, rows_to_read(selection), passes)
+    with claim(to) as destination, open_reply_files(paths, ids, passes.reporter) as replies:
+        complete = not replies.unread.any()
+        reply_counts = replies.counts
+        are_for_other_windows = reply_counts["unknown"] > 0 and reply_counts["missing"] == ids.distinct
+        written = complete or (partial and not are_for_other_windows)
+        answers = decoder.answers(replies, ids.rows, passes, ids.is_first)
+        counts = write_answers(destination, answers, selection.source) if written else count_answers(answers)
+
+    if are_for_other_windows:
+        warn(f"no reply is to a window of {selection}. Give the output, --split and --set that export had.")
+    if 2 * decoder.flaws["whole_passage"] > ids.distinct:
+        warn("most replies are their whole passage, which is what export puts in `text`. Put the reply there instead.")
+    if reply_counts["cut_off"]:
         warn(
-            f"the limit of tokens cut off the reply to {count(flaws['cut_off'], 'window')}; one that was cut among its "
-            "thoughts counts as not read. --max-answer-tokens raises the limit."
+            f"the limit of tokens cut off the reply to {count(reply_counts['cut_off'], 'window')}. To ask again, give "
+            "export --missing, --cut-off and a higher --param max_completion_tokens=N."
         )
+    if replies.only_some_have_scores:
+        warn("only some replies have a score. Where one lacks it, a sample's answers are ranked by votes.")
     return {
         "file": str(to),
+        "written": written,
         "complete": complete,
-        "samples": count_distinct(selection.numbers("sample_index")),
-        **written,
-        "rejected": int((~selection.source.good).sum()),
-        "windows": readings.ids.distinct,
-        "predicted_windows": len(todo),
-        "readings": str(root),
-        **({"null_threshold": answerer.null_threshold} if answerer.needs_null_threshold else {}),
-        **(flaws if complete else {}),
-        **out_of_reach(selection),
-        "seconds": round(time.monotonic() - started, 3),
+        **counts,
+        **decoder.flaws,
+        **reply_counts,
+        "first_failure": replies.first_failure,
+        **_common_facts(selection, ids, started),
     }
 
 
-def _own_unread(answerer: Answerer, readings: Readings, task: Task | None) -> Array:
-    """Their numbers, in the order to read them. Which task a window belongs to does not depend on what is read."""
-    order = longest_first(answerer.selection.source, readings.ids.rows)
-    order = order[readings.ids.is_first[order]]
-    if task:
-        order = order[np.arange(len(order)) // _TURN % task.total == task.number]
-    return np.extract(readings.unread[order], order)
-
-
-def _read(
-    answerer: Answerer,
-    files: ModelFiles,
-    options: ModelOptions,
-    ids: WindowIds,
-    todo: Array,
-    folder: ReadingFolder,
-    reporter: Reporter,
-) -> None:
-    source = answerer.selection.source
-    model = checkpoints.load_model(files, answerer, options.device, str(options.dtype))
-    size = options.batch_size or checkpoints.batch_size_for(model, source.config.windows.max_length)
-    if folder.damaged:
-        reporter.note(f"Passing over {count(folder.damaged, 'damaged line')} in {folder.path}.")
-    if others := folder.other_models():
-        reporter.note(f"Not using the readings of another model or other settings: {listing(others)}.")
-    if len(todo) == ids.distinct and (earlier := folder.namesakes()):
-        reporter.note(f"This model also has readings in {listing(earlier)}. To reuse some, name them with --readings.")
-    where = f"on {model.device} in {options.dtype}, {size} at a time"
-    reporter.note(f"Reading {len(todo):,} of {count(ids.distinct, 'window')} {where}.")
-    reporter.begin("predicting", len(todo), "window")
-    with folder.appending(files.name) as append:
-        for batch in in_batches(source, ids.rows, todo, model, size):
-            try:
-                read = list(map(answerer.to_json, answerer.read(model, ids.rows[batch])))
-            except (RuntimeError, IndexError, ValueError) as error:
-                raise ChunkerError(
-                    f"{files.name} failed on these windows: {error}. If memory ran out, lower --batch-size; "
-                    "if they are too long for it, lower windows.max_length."
-                ) from None
-            append([{"window_id": ids[number], **each} for number, each in zip(batch, read, strict=True)])
-            reporter.advance(len(batch))
+def _common_facts(selection: Selection, ids: WindowIds, started: float) -> dict[str, Any]:
+    return {
+        "rejected": int((~selection.source.good).sum()),
+        "windows": ids.distinct,
+        **out_of_reach(selection),
+        "seconds": round(time.monotonic() - started, 3),
+    }

@@ -2,12 +2,26 @@
 
 import numpy as np
 
+from chunker.arrays import Array, run_starts
 from chunker.errors import warn
 from chunker.loading.selection import Selection
 from chunker.text import count, loss
 from chunker.windows.counts import Counts
 
 _MANY_ANSWERS = 0.05
+
+
+def rows_to_read(selection: Selection, max_answer_tokens: int | None = None) -> Array:
+    """Return the rows that a model must read, in order, and warn of the answers that it cannot find in them."""
+    source = selection.source
+    warn_if_windows_are_missing(selection)
+    warn_if_answers_are_longer(selection, max_answer_tokens)
+    rows = selection.rows if selection.is_whole else np.unique(selection.rows)
+    if source.config.labels.answers == "each":  # a window has a row for each of its answers
+        starts_sample = run_starts(source.numbers("sample_index", rows))
+        starts_window = run_starts(source.numbers("window_index", rows))
+        rows = rows[starts_sample | starts_window]
+    return rows
 
 
 def out_of_reach(selection: Selection) -> dict[str, int]:

@@ -8,26 +8,15 @@ from typing import NamedTuple
 
 from chunker.answering.answers import Candidate
 from chunker.inputs.placing import is_inside_word
+from chunker.readers.reader import Reply
 from chunker.windows.passages import Span
 
 _QUOTATION_MARKS = "\"'`“”„‟‘’‚«»‹›「」『』"
 _SHORTEST_PART = 5  # characters that may be found inside a word; "No" is no quote from "November"
-# A prompt may have opened the block, and the limit of tokens may have cut it.
-_THOUGHTS = re.compile(r"<think>.*?(</think>|\Z)|\A((?!<think>).)*?</think>", re.DOTALL)
 _GAP = re.compile(r"\s+")
 
 
-class Reply(NamedTuple):
-    text: str
-    score: float = math.nan  # if its reader gave none
-    cut_off: bool = False  # by the limit of tokens
-
-    @property
-    def without_thoughts(self) -> str:
-        return (_THOUGHTS.sub("", self.text) if "think>" in self.text else self.text).strip()
-
-
-class Finding(NamedTuple):
+class PlacedReply(NamedTuple):
     """A reply in its place."""
 
     candidate: Candidate  # its text is empty for "no answer"
@@ -35,20 +24,20 @@ class Finding(NamedTuple):
     is_usable: bool = True  # false if the limit of tokens came before any answer
 
 
-def place_reply(reply: Reply, passage: Span, no_answer: str) -> Finding:
+def place_reply(reply: Reply, passage: Span, no_answer: str) -> PlacedReply:
     """One that is not found stays as it was written, without a place."""
     text = reply.without_thoughts
     score, probability = reply.score, None if math.isnan(reply.score) else math.exp(min(reply.score, 0))
     flaws = ("cut_off",) * reply.cut_off
     if not text or _declines(text, no_answer, passage.text):
-        return Finding(Candidate("", None, None, score, probability), flaws, bool(text) or not reply.cut_off)
+        return PlacedReply(Candidate("", None, None, score, probability), flaws, bool(text) or not reply.cut_off)
     if not (places := first_places(text, passage.text)):
-        return Finding(Candidate(text, None, None, score, probability), (*flaws, "unplaced"))
+        return PlacedReply(Candidate(text, None, None, score, probability), (*flaws, "unplaced"))
     start, end = places[0]
     placed = Candidate(passage.text[start:end], passage.start + start, passage.start + end, score, probability)
     if end - start == len(passage.text):
-        return Finding(placed, (*flaws, "whole_passage"))
-    return Finding(placed, (*flaws, "ambiguous") if len(places) > 1 else flaws)
+        return PlacedReply(placed, (*flaws, "whole_passage"))
+    return PlacedReply(placed, (*flaws, "ambiguous") if len(places) > 1 else flaws)
 
 
 def _bare(text: str) -> str:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chunker.answering.predicting import rows_to_read
+from chunker.answering.reach import rows_to_read
 from chunker.errors import ConfigError
 from chunker.external import requests
 from chunker.external.passage_files import write_passages
 from chunker.jobs.passes import Passes
 from chunker.loading.selection import Selection
-from chunker.readers.reply_files import Grade, Replies
+from chunker.readers.reply_files import Grade, open_reply_files
 from chunker.readers.window_ids import WindowIds
 from chunker.store.destination import Destination, check_destination, claim
 from chunker.store.output import Output
@@ -43,9 +43,9 @@ def _export(selection: Selection, destination: Destination, options: ExportOptio
         ids = WindowIds(source, rows, passes)
         wanted = ids.is_first if body else np.ones(len(rows), bool)
         if options.replies:
-            replies = Replies(options.replies, ids, passes.reporter, model=options.model)
-            wanted = wanted & (replies.grades < (Grade.WHOLE if options.redo_cut_off else Grade.CUT_OFF))
-            counts = replies.counts
+            with open_reply_files(options.replies, ids, passes.reporter, options.model) as replies:
+                wanted = wanted & (replies.grades < (Grade.WHOLE if options.redo_cut_off else Grade.CUT_OFF))
+                counts = replies.counts
         rows = rows[wanted]
     if source.config.is_chat:
         source.tokenizer()  # now, so that the workers share it

@@ -1,23 +1,77 @@
-"""Loading a model, and choosing how to run it, for `chunker predict`."""
+"""The reader for a `transformers` model or a PEFT adapter that is named by its folder or Hub id."""
 
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from chunker.answering.decoder import Answerer
 from chunker.config.resolved import differences
 from chunker.config.schema import TokenizerSettings
 from chunker.encoding.files import find_tokenizer
 from chunker.errors import ChunkerError, ConfigError, OutputError, warn
 from chunker.loading.selection import Selection
+from chunker.readers.local_model import LocalModel, most_reply_tokens, reading_type_of
 from chunker.readers.model_files import ModelFiles
+from chunker.readers.reader import Key, ModelOptions, Reader, Reading, Reply
 from chunker.store.saved import window_shape
 from chunker.text import listing
 
-# Embedding tables are padded to round sizes.
-_SPARE_EMBEDDINGS = 1024
+_AUTO_CLASSES = {
+    "span": "AutoModelForQuestionAnswering",
+    "text": "AutoModelForSeq2SeqLM",
+    "chat": "AutoModelForCausalLM",
+}
+_SPARE_EMBEDDINGS = 1024  # embedding tables are padded to round sizes
 _USUAL_BATCH = 32
 _WORK_PER_THREAD = 10**12  # parameters times tokens: up to half a minute
+
+
+def open_reader(options: ModelOptions, selection: Selection) -> Reader:
+    check_installed()
+    return Checkpoint(options, selection)
+
+
+class Checkpoint(Reader):
+    """Its key comes from the model's files, so PyTorch is imported only when there is something to read."""
+
+    def __init__(self, options: ModelOptions, selection: Selection) -> None:
+        source = selection.source
+        self._options = options
+        self._selection = selection
+        self._files = ModelFiles(options.name)
+        _warn_if_saved_with_other_windows(self._files, selection)
+        self._dtype = options.dtype or _default_dtype(self._files, options.device)
+        self.reading_type = reading_type_of(source)
+        settings: dict[str, Any] = {"dtype": self._dtype}
+        if self.reading_type is Reply:
+            settings["max_answer_tokens"] = most_reply_tokens(source, options.max_answer_tokens)
+            settings["end_ids"] = source.spec.end_ids[-1:]
+        settings["padding_side"] = "left" if source.config.is_chat else options.padding_side
+        self.key = Key(self._files.digest, settings)
+
+    def prepare(self) -> str:
+        options = self._options
+        config = self._selection.source.config
+        model = load_model(self._files, _AUTO_CLASSES[config.labels.target], self._dtype)
+        try:
+            model = model.to(options.device or _best_device())
+        except (RuntimeError, AssertionError) as error:
+            raise ConfigError(f"--device {options.device}: {error}") from None
+        size = options.batch_size or batch_size_for(model, config.windows.max_length)
+        self._model = LocalModel(model, self._selection, size, options.padding_side, options.max_answer_tokens)
+        _check_vocabulary(options.name, model, self._selection)
+        return f"on {model.device} in {self._dtype}, {size} at a time"
+
+    def read(self, windows: Selection) -> Iterator[dict[int, Reading]]:
+        try:
+            yield from self._model.read(windows)
+        except ChunkerError:
+            raise
+        except (RuntimeError, IndexError, ValueError) as error:
+            raise ChunkerError(
+                f"{self._options.name} failed on these windows: {error}. If memory ran out, lower --batch-size; "
+                "if they are too long for it, lower windows.max_length."
+            ) from None
 
 
 def check_installed() -> None:
@@ -31,32 +85,41 @@ def _not_installed(need: str) -> ChunkerError:
     )
 
 
-def warn_if_chunked_otherwise(files: ModelFiles, selection: Selection) -> None:
-    if saved := files.saved_chunker():
-        changed = differences(window_shape(saved.config), window_shape(selection.source.config))
-        settings = [f"windows.{key} {theirs!r}, not {ours!r}" for key, (theirs, ours) in changed.items()]
-        if settings:
-            warn(f"{files.name} was saved with other windows than {selection} has: {'; '.join(settings)}")
+def _warn_if_saved_with_other_windows(files: ModelFiles, selection: Selection) -> None:
+    saved = files.saved_chunker()
+    if not saved:
+        return
+    changed = differences(window_shape(saved.config), window_shape(selection.source.config))
+    settings = [f"windows.{key} {theirs!r}, not {ours!r}" for key, (theirs, ours) in changed.items()]
+    if settings:
+        warn(f"{files.name} was saved with other windows than {selection} has: {'; '.join(settings)}")
 
 
-def dtype_for(files: ModelFiles, asked: str | None, device: str | None) -> str:
-    """On a CPU, half precision is several times as slow, and its answers depend on the batch."""
-    if asked:
-        return asked
+def _default_dtype(files: ModelFiles, device: str | None) -> str:
     if files.saved_dtype == "float32":  # which spares importing PyTorch to look for a GPU
         return "float32"
-    return "float32" if (device or _best_device()).startswith("cpu") else files.saved_dtype
+    # On a CPU, half precision is several times as slow, and its answers depend on the batch.
+    is_on_cpu = (device or _best_device()).startswith("cpu")
+    return "float32" if is_on_cpu else files.saved_dtype
 
 
-def load_model(files: ModelFiles, answerer: Answerer, device: str | None, dtype: str) -> Any:
+def _best_device() -> str:
+    import torch
+
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def load_model(files: ModelFiles, auto_class: str, dtype: str) -> Any:
+    """Load a model on the CPU, and refuse it if any of its weights were never trained."""
     import transformers
 
     transformers.logging.disable_progress_bar()
-    name, kind = files.name, getattr(transformers, answerer.model_class)
     if files.adapter and not find_spec("peft"):
-        raise _not_installed(f"{name} is an adapter, which needs peft")
+        raise _not_installed(f"{files.name} is an adapter, which needs peft")
     try:
-        model, loading = kind.from_pretrained(
+        model, loading = getattr(transformers, auto_class).from_pretrained(
             files.location, dtype=dtype, output_loading_info=True, trust_remote_code=False
         )
         missing = sorted(loading["missing_keys"])
@@ -64,30 +127,23 @@ def load_model(files: ModelFiles, answerer: Answerer, device: str | None, dtype:
             model, missing = _with_adapter(model, files.adapter, missing)
     except Exception as error:  # the library raises many kinds
         cause = str(error).partition("\n")[0]
-        raise ConfigError(f"{name} cannot be loaded with {kind.__name__}: {cause}") from None
+        raise ConfigError(f"{files.name} cannot be loaded with {auto_class}: {cause}") from None
     files.check_unchanged()
     if missing:
         raise ConfigError(
-            f"{name} was not trained to answer questions: it lacks {listing(missing, 3)}. Fine-tune it first."
+            f"{files.name} was not trained to answer questions: it lacks {listing(missing, 3)}. Fine-tune it first."
         )
-    answerer.check_model(model)
-    _check_vocabulary(name, model, answerer.selection)
-    try:
-        return model.to(device or _best_device())
-    except (RuntimeError, AssertionError) as error:
-        raise ConfigError(f"--device {device}: {error}") from None
+    return model
 
 
 def _with_adapter(base: Any, folder: str, missing: list[str]) -> tuple[Any, list[str]]:
-    """Also return the weights that neither the base nor the adapter has.
-
-    The model gets the wrapper that it was trained in, since PEFT's for questions withholds `token_type_ids`.
-    """
+    """Return the adapted model, and the weights that neither the base nor the adapter has."""
     import peft
 
     config = peft.PeftConfig.from_pretrained(folder)
     if config.is_prompt_learning:
         raise ValueError("its adapter puts virtual tokens before the text. Use one that changes weights, such as LoRA")
+    # The model gets the wrapper that it was trained in, since PEFT's for questions withholds `token_type_ids`.
     model = peft.get_peft_model(base, config)
     loading = model.load_adapter(folder, "default", torch_device="cpu")
     saved = peft.load_peft_weights(folder, device="cpu")
@@ -96,28 +152,28 @@ def _with_adapter(base: Any, folder: str, missing: list[str]) -> tuple[Any, list
 
 
 def batch_size_for(model: Any, length: int) -> int:
-    """A kill loses the batch under way. This goes by sizes, not by the clock, so that each run has the same batches."""
+    """Choose a batch that is quick to read, since a kill loses it.
+
+    This goes by sizes, not by the clock, so that each run has the same batches.
+    """
     import torch
 
-    size, affordable = _USUAL_BATCH, _WORK_PER_THREAD * torch.get_num_threads()
-    while model.device.type == "cpu" and size > 1 and size * length * model.num_parameters() > affordable:
-        size //= 2
+    size = _USUAL_BATCH
+    if model.device.type == "cpu":
+        affordable = _WORK_PER_THREAD * torch.get_num_threads()
+        while size > 1 and size * length * model.num_parameters() > affordable:
+            size //= 2
     return size
 
 
-def _best_device() -> str:
-    import torch
-
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-
-
 def _check_vocabulary(name: str, model: Any, selection: Selection) -> None:
-    """By the model's own tokenizer or, for a checkpoint without one, by size alone."""
+    """Compare the windows' vocabulary with the model's or, if the model has no tokenizer, their sizes."""
     ours = selection.source.tokenizer().backend.vocabulary()
+    location = str(Path(name).absolute()) if Path(name).exists() else name
     try:
-        files = find_tokenizer(TokenizerSettings(name=str(Path(name).absolute()) if Path(name).exists() else name))
-        theirs = files.backend(False).vocabulary()
-        fits = all(ours.get(token, id) == id and (token in ours or id >= len(ours)) for token, id in theirs.items())
+        theirs = find_tokenizer(TokenizerSettings(name=location)).backend(False).vocabulary()
+        # A token that only the model has must lie beyond our ids.
+        fits = all(ours[token] == id if token in ours else id >= len(ours) for token, id in theirs.items())
     except ConfigError:
         fits = model.get_input_embeddings().weight.shape[0] <= selection.source.spec.vocab_size + _SPARE_EMBEDDINGS
     if not fits:

@@ -11,7 +11,7 @@ from chunker.errors import ChunkerError, ConfigError
 from chunker.store.saved import SETTINGS_FILE, SavedSettings
 
 # The files of a checkpoint that end as a file of answers may.
-OWN_JSON_FILES = ("*config.json", "*.index.json", "*token*.json", "vocab.json", SETTINGS_FILE)
+_OWN_JSON_FILES = ("*config.json", "*.index.json", "*token*.json", "vocab.json", SETTINGS_FILE)
 _CONFIG, _ADAPTER_CONFIG = "config.json", "adapter_config.json"
 # Of each kind, `transformers` takes the first that is there.
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
@@ -53,6 +53,11 @@ class ModelFiles:
 
     def _stamps_now(self) -> list[int]:
         return [path.stat().st_ctime_ns for path in self._paths]
+
+
+def own_json_files(name: str) -> list[Path]:
+    """List the files in a model's folder that a file of answers must not replace."""
+    return [path for pattern in _OWN_JSON_FILES for path in Path(name).glob(pattern)]
 
 
 def _find_files(name: str, find: Callable[[str], Path | None]) -> list[Path]:

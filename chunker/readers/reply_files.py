@@ -2,22 +2,27 @@
 
 import math
 import re
+import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from pydantic_core import to_json
 
-from chunker.answering.replies import Reply
 from chunker.arrays import Array
 from chunker.errors import DataError, warn
 from chunker.inputs.answers import as_text
 from chunker.inputs.files import InputFile
 from chunker.inputs.formats.json_files import is_blank, parse_json
+from chunker.readers.reader import Reply
+from chunker.readers.stored import StoredReadings
 from chunker.readers.window_ids import NOWHERE, WindowIds
 from chunker.reporter import Reporter
+from chunker.store.writing import naming_errors
 from chunker.text import count, quote
 
 _CAUSES_KEPT = 1000
@@ -48,28 +53,36 @@ class _Line(NamedTuple):
     model: str | None
 
 
-class Replies:
-    """What some files hold for some windows. `keep` is given each reply that is its window's best so far.
+@contextmanager
+def open_reply_files(
+    paths: Sequence[Path], ids: WindowIds, reporter: Reporter, model: str | None = None
+) -> Iterator["ReplyFiles"]:
+    """Read the files through. All replies must be of one model, which is `model` if that is named."""
+    with tempfile.TemporaryFile() as spool:
+        replies = ReplyFiles(ids, spool, model)
+        with naming_errors(Path(tempfile.gettempdir())):
+            replies.add_files(paths, reporter)
+            spool.flush()
+        yield replies
 
-    All replies must be of one model. That is `model`, if it is named.
-    """
 
-    def __init__(
-        self,
-        paths: Sequence[Path],
-        ids: WindowIds,
-        reporter: Reporter,
-        keep: Callable[[int, Reply], None] | None = None,
-        model: str | None = None,
-    ) -> None:
+class ReplyFiles(StoredReadings):
+    """The reader for files of replies. These come in any order, so each window's best waits in the `spool` file."""
+
+    def __init__(self, ids: WindowIds, spool: BinaryIO, model: str | None) -> None:
+        super().__init__(ids)
+        self._spool = spool
         self._models = {model: "--requests"} if model else {}  # each with where it was first named
-        self._ids, self._keep = ids, keep
-        self._grades, self._text_hashes = bytearray(len(ids.rows)), np.zeros(len(ids.rows), np.int64)
+        self._grades = bytearray(len(ids.rows))
+        self._text_hashes = np.zeros(len(ids.rows), np.int64)
         self._causes: dict[int, str] = {}
         self._line_counts = Counter(repeated=0, conflicting=0, unknown=0, unreadable=0)
+        self._has_score: set[bool] = set()
+
+    def add_files(self, paths: Sequence[Path], reporter: Reporter) -> None:
         reporter.begin("reading replies", None, "line")
         for path in paths:
-            for window, line in ids.numbered(self._read(InputFile(path, path.name, "jsonl"))):
+            for window, line in self.ids.numbered(self._read(InputFile(path, path.name, "jsonl"))):
                 self._add(window, line, path)
                 reporter.advance(1)
         if conflicting := self._line_counts["conflicting"]:
@@ -78,12 +91,12 @@ class Replies:
     @property
     def grades(self) -> Array:
         """Each window's."""
-        return np.frombuffer(self._grades, np.uint8)[self._ids.first]
+        return np.frombuffer(self._grades, np.uint8)[self.ids.first]
 
     @property
     def counts(self) -> dict[str, int]:
         """Of distinct windows, and then of lines."""
-        windows = np.bincount(self.grades[self._ids.is_first], minlength=len(Grade)).tolist()
+        windows = np.bincount(self.grades[self.ids.is_first], minlength=len(Grade)).tolist()
         missing, failed, only_thoughts, cut_off, _ = windows
         return {
             "missing": missing,
@@ -91,6 +104,10 @@ class Replies:
             "cut_off": cut_off + only_thoughts,
             **self._line_counts,
         }
+
+    @property
+    def only_some_have_scores(self) -> bool:
+        return len(self._has_score) > 1
 
     @property
     def first_failure(self) -> str | None:
@@ -116,8 +133,10 @@ class Replies:
             self._line_counts["conflicting" if differs else "repeated"] += 1
         if grade >= before:
             self._grades[window], self._text_hashes[window] = grade, hash(reply.text)
-            if self._keep:
-                self._keep(window, reply)
+            stored = to_json(reply.as_json())
+            self.add(window, self._spool.fileno(), self._spool.tell(), len(stored))
+            self._spool.write(stored)
+            self._has_score.add(not math.isnan(reply.score))
 
     def _add_model(self, model: str, place: str) -> None:
         for other, other_place in self._models.items():

@@ -1,84 +1,135 @@
-"""The folder in which `chunker predict` keeps its readings.
-
-It has a subfolder for each model and its settings. There each process appends to a file of its own, so processes need
-no lock among them. Each line ends in a checksum, so a kill or a damaged byte spoils only the lines that it touches.
-"""
+"""Readings that are stored as lines of JSON, and the folder in which `chunker predict` keeps them."""
 
 import json
 import os
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-from pydantic_core import to_json
+import numpy as np
+from pydantic_core import from_json, to_json
 
 from chunker import digests
-from chunker.answering.readings import Readings
+from chunker.arrays import Array, in_parts
 from chunker.freshness import bytes_if_there, fresh_entries
-from chunker.readers.window_ids import NOWHERE
+from chunker.loading.selection import Selection
+from chunker.readers.reader import Key, Reader, Reading
+from chunker.readers.window_ids import NOWHERE, WindowIds
 from chunker.store.writing import naming_errors, write_file
 
 _VERSION = 1  # raise it when a model's reading of the same window would change
 # No input format has these names, so a run never takes readings for its data.
-_ABOUT, _ENDING = "model", ".lines"
-_ID = slice(len('{"window_id":"'), len('{"window_id":"') + 32)
+_MODEL_FILE = "model"
+_ENDING = ".lines"
+_ID_IN_LINE = slice(len('{"window_id":"'), len('{"window_id":"') + 32)
+_PLACE = np.dtype([("file", np.int32), ("size", np.int32), ("offset", np.int64)])
 
 
-class ReadingFolder:
-    def __init__(self, root: Path, model_digest: str, settings: dict[str, Any], readings: Readings) -> None:
-        """`settings` are all else that the readings depend on."""
-        self.path, self._settings = root / digests.of_values(_VERSION, model_digest, settings), settings
-        self._readings, self._scanned = readings, dict[Path, int]()  # bytes
+class StoredReadings(Reader):
+    """Holds only where each window's line lies, and reads the line when it is asked for."""
+
+    def __init__(self, ids: WindowIds) -> None:
+        self.ids = ids
+        self._file_numbers: dict[Path | int, int] = {}
+        self._places = np.zeros(len(ids.rows), _PLACE)
+
+    def add(self, number: int, file: Path | int, offset: int, size: int) -> None:
+        """Note where a window's line lies. `file` is a path, or the descriptor of a file that stays open."""
+        file_number = self._file_numbers.setdefault(file, len(self._file_numbers))
+        self._places[number] = (file_number, size, offset)
+
+    @property
+    def unread(self) -> Array:
+        """Tell for each window whether it lacks a reading. Of equal windows, only the first needs one."""
+        lacking: Array = self.ids.is_first & (self._places["size"] == 0)
+        return lacking
+
+    def read(self, windows: Selection) -> Iterator[dict[int, Reading]]:
+        numbers = self.ids.first[self.ids.rows.searchsorted(windows.rows)]
+        places = self._places[numbers]
+        with_reading = np.flatnonzero(places["size"])
+        for part in in_parts(with_reading, self.windows_at_once):  # one sample may have very many windows
+            yield dict(zip(windows.rows[part].tolist(), self._read_lines(places[part]), strict=True))
+
+    def _read_lines(self, places: Array) -> list[Reading]:
+        lines = [b""] * len(places)
+        files = list(self._file_numbers)
+        for file_number in np.unique(places["file"]).tolist():
+            file = files[file_number]
+            in_file = np.flatnonzero(places["file"] == file_number)
+            with open(file, "rb", buffering=0, closefd=isinstance(file, Path)) as opened:
+                for at, (_, size, offset) in zip(in_file.tolist(), places[in_file].tolist(), strict=True):
+                    lines[at] = os.pread(opened.fileno(), size, offset)
+        return [self.reading_type.from_json(from_json(line)) for line in lines]
+
+
+class ReadingFolder(StoredReadings):
+    """The readings under one key, in a subfolder of `root`.
+
+    Each process appends to a file of its own, so processes need no lock among them. Each line ends in a checksum, so a
+    kill or a damaged byte spoils only the lines that it touches.
+    """
+
+    def __init__(self, root: Path, key: Key, reading_type: type[Reading], ids: WindowIds) -> None:
+        super().__init__(ids)
+        self.key = key
+        self.reading_type = reading_type
+        self.path = root / digests.of_values(_VERSION, key.model, key.settings)
+        self.damaged_lines = 0
+        self._scanned_bytes: dict[Path, int] = {}
         self._checksum_size = len(self._checksum(b""))
-        self.damaged = 0  # lines
 
     def scan(self) -> None:
-        """Adds what has been written since the last time, by any process."""
+        """Add the lines that any process has written since the last scan."""
         for path in sorted(map(Path, fresh_entries(self.path))):
-            if path.suffix == _ENDING:
-                for number, (offset, size) in self._readings.ids.numbered(self._sound_lines(path)):
-                    if number != NOWHERE:
-                        self._readings.add(number, path, offset, size)
+            if path.suffix != _ENDING:
+                continue
+            for number, (offset, size) in self.ids.numbered(self._sound_lines(path)):
+                if number != NOWHERE:
+                    self.add(number, path, offset, size)
 
     def _sound_lines(self, path: Path) -> Iterator[tuple[str, tuple[int, int]]]:
-        """The id, offset and size of each. The next scan begins at the first other, which may be under way."""
+        """Yield the id, offset and size of each line whose checksum is right."""
+        offset = self._scanned_bytes.setdefault(path, 0)
         with path.open("rb", buffering=1 << 20) as file:
-            offset = file.seek(self._scanned.setdefault(path, 0))
+            file.seek(offset)
             for line in file:
                 if line.endswith(self._checksum(line[: -self._checksum_size])):
-                    yield line[_ID].decode(), (offset, len(line))
-                    if offset == self._scanned[path]:
-                        self._scanned[path] += len(line)
-                else:
-                    self.damaged += line.endswith(b"\n")
+                    yield line[_ID_IN_LINE].decode(), (offset, len(line))
+                    # The next scan begins at the first unsound line, since its writing may be under way.
+                    if offset == self._scanned_bytes[path]:
+                        self._scanned_bytes[path] += len(line)
+                elif line.endswith(b"\n"):
+                    self.damaged_lines += 1
                 offset += len(line)
 
     def _checksum(self, beginning: bytes) -> bytes:
-        """A line's last field. It covers the subfolder's name, so that a file in the wrong one is not used."""
+        """Return a line's last field. It covers the subfolder's name, so that a file in the wrong one is not used."""
         return b',"checksum":"%s"}\n' % digests.of_bytes(self.path.name.encode() + beginning).encode()
 
-    @contextmanager
-    def appending(self, model_name: str) -> Iterator[Callable[[list[dict[str, Any]]], None]]:
-        """Gives a function that stores readings at once. Each must begin with its `window_id`."""
-        write_file(self.path / _ABOUT, os.fsencode(f"{model_name} {json.dumps(self._settings)}\n"), self.path)
+    def store(self, model_name: str, batches: Iterable[dict[int, Reading]]) -> Iterator[int]:
+        """Write each batch of readings as it comes, and then yield its size."""
+        description = f"{model_name} {json.dumps(self.key.settings)}\n"
+        write_file(self.path / _MODEL_FILE, os.fsencode(description), self.path)
         path = self.path / f"{uuid.uuid4().hex}{_ENDING}"
-
-        def append(readings: list[dict[str, Any]]) -> None:
-            beginnings = [to_json(each).removesuffix(b"}") for each in readings]
-            file.write(b"".join(each + self._checksum(each) for each in beginnings))
-            file.flush()
-
         with naming_errors(path), path.open("xb") as file:
-            yield append
+            for readings in batches:
+                numbers = self.ids.rows.searchsorted(np.array(list(readings), self.ids.rows.dtype))
+                file.write(b"".join(map(self._line, numbers.tolist(), readings.values())))
+                file.flush()
+                yield len(readings)
 
-    def namesakes(self) -> list[str]:
-        """The folders beside the root that hold readings of the same model and settings."""
+    def _line(self, number: int, reading: Reading) -> bytes:
+        beginning = to_json({"window_id": self.ids[number], **reading.as_json()}).removesuffix(b"}")
+        return beginning + self._checksum(beginning)
+
+    def other_roots(self) -> list[str]:
+        """List the folders beside the root that hold readings under the same key."""
         found = self.path.parent.parent.glob(f"*.readings/{self.path.name}")
         return sorted(str(each.parent) for each in found if each != self.path)
 
     def other_models(self) -> list[str]:
-        """Those whose readings lie beside these."""
-        others = [path for path in map(Path, fresh_entries(self.path.parent)) if path != self.path]
-        return sorted(filter(None, (os.fsdecode(bytes_if_there(path / _ABOUT)).strip() for path in others)))
+        """Describe the other keys that have readings in the root."""
+        folders = [path for path in map(Path, fresh_entries(self.path.parent)) if path != self.path]
+        descriptions = [os.fsdecode(bytes_if_there(folder / _MODEL_FILE)).strip() for folder in folders]
+        return sorted(filter(None, descriptions))

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from chunker.answering.answerers import NullThreshold, answerer_for
+from chunker.answering.decoder import DecodingOptions, NullThreshold
+from chunker.answering.predicting import decode_predictions, decoder_for
 from chunker.loading.collator import Side
 from chunker.loading.windows import OutputOrWindows, open, selection_of
+from chunker.readers.local_model import reading_type_of
 from chunker.scoring.figures import check_scorable, score
 from chunker.scoring.languages import Language
 
@@ -21,11 +23,21 @@ def compute_metrics(
     language: str | None = None,
     split: str | None = None,
 ) -> Callable[[Any], dict[str, Any]]:
-    """Trainer's `compute_metrics`, for an `eval_dataset` of these same windows. It gives the figures of `score`."""
+    """Make Trainer's `compute_metrics`, for an `eval_dataset` of these same windows. It gives `score`'s figures."""
     windows = open(output, split=split)
     selection = selection_of(windows)
     Language.named(language)  # a wrong one should not wait for the first evaluation
     check_scorable(selection)
-    answerer = answerer_for(selection, padding_side, n_best, max_answer_tokens, null_threshold)
-    answerer.check_trainer()
-    return lambda predictions: score(windows, answerer.of_predictions(predictions), spans=spans, language=language)
+    if selection.source.config.is_chat:
+        raise ValueError(
+            f"{selection} has chat windows, whose answers Trainer shows to the model, so it can give only their "
+            "loss. For scores, call chunker.score(windows, chunker.predict(windows, model))."
+        )
+    options = DecodingOptions(n_best, max_answer_tokens, null_threshold)
+    decoder = decoder_for(selection, reading_type_of(selection.source), options)
+
+    def metrics(predictions: Any) -> dict[str, Any]:
+        answers = decode_predictions(decoder, predictions, padding_side)
+        return score(windows, answers, spans=spans, language=language)
+
+    return metrics

@@ -1,15 +1,13 @@
 """Written answers get their place."""
 
-import numpy as np
 import pytest
 
 import chunker
-from chunker.answering.answerers import answerer_for
-from chunker.answering.replies import Reply, place_reply
-from chunker.loading.windows import selection_of
+from chunker.answering.replies import place_reply
+from chunker.readers.reader import Reply
 from chunker.windows.passages import Span
 from tests.chat import CHAT
-from tests.support import FERRY, row
+from tests.support import FERRY, read_jsonl, row
 
 TEXT = 'The "Havørn" left\r\n  Bergen (at noon). Die Straße: no answer came to the ferry.'
 PASSAGE = Span(TEXT, 100, 100 + len(TEXT))
@@ -53,7 +51,7 @@ def test_a_quote_that_is_there_twice_is_the_first():
         (Reply("<think>It left B", cut_off=True), ("cut_off",)),
     ],
 )
-def test_a_finding_tells_what_is_doubtful_about_it(reply, flaws):
+def test_a_placed_reply_tells_what_is_doubtful_about_it(reply, flaws):
     assert place_reply(reply, PASSAGE, "NO ANSWER").flaws == flaws
 
 
@@ -84,13 +82,14 @@ def test_whole_words_come_first_and_a_short_reply_must_be_one(reply, start):
 
 
 def test_in_a_chat_a_quote_ranks_before_a_likelier_text_that_is_not_in_its_window(project):
-    project.run([row(FERRY), row(FERRY)], **CHAT)
+    project.run([row(FERRY), row(FERRY, question="Which two?")], **CHAT)
     passages, scores = list(chunker.open(project.output).passages()), [-1.0, -5.0, -2.0, -3.0]
     replies = zip(["At dawn", "at night", "Bergen", "Bergen"], scores, passages, strict=True)
-    readings = [place_reply(Reply(reply, score), each, "NO ANSWER") for reply, score, each in replies]
-    first, second = answerer_for(selection_of(project.output, None), "left", 20, None, None).answers(
-        np.arange(4), readings
+    project.write(
+        "replies.jsonl", [{"window_id": each.window_id, "text": text, "score": score} for text, score, each in replies]
     )
-    assert [(each.text, each.start) for each in first.candidates] == [("at night", 54), ("At dawn", None)]
-    assert (first.text, first.spans) == ("at night", first.candidates[:1])
-    assert [each.start for each in second.spans] == [15, 47]
+    project.invoke("merge", "out", "replies.jsonl", "--to", "a.jsonl")
+    first, second = read_jsonl(project.folder / "a.jsonl")
+    assert [(each["text"], each["start"]) for each in first["candidates"]] == [("at night", 54), ("At dawn", None)]
+    assert (first["text"], first["spans"]) == ("at night", first["candidates"][:1])
+    assert [each["start"] for each in second["spans"]] == [15, 47]

@@ -6,7 +6,7 @@ import stat
 import pytest
 
 import chunker
-from chunker.readers import checkpoint as checkpoints
+from chunker.readers import checkpoint
 from tests.external.replies import plain
 from tests.support import FERRY, SMALL_TOKENIZER, jsonl, random_rows, row
 
@@ -131,7 +131,7 @@ def test_answers_may_lie_in_the_models_folder_but_not_replace_its_files(ready, m
     ready.write("model/config.json", "{}")
     write(ready, "a.json", "model/predictions.json")
     assert "is an input" in ready.invoke("predict", "out", "model", "--to", "model/config.json", code=2).stderr
-    monkeypatch.setattr(checkpoints, "check_installed", lambda: None)
+    monkeypatch.setattr(checkpoint, "check_installed", lambda: None)
     assert "has no weights" in ready.invoke("predict", "out", "model", "--to", "model/predictions.json", code=2).stderr
 
 

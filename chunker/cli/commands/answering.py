@@ -62,20 +62,19 @@ def predict(
 ) -> None:
     """Write a model's answers to a file. Reads only windows that it has not read."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.answering.predict_command import ModelOptions, predict_to_file
+        from chunker.answering.decoder import DecodingOptions
+        from chunker.answering.predict_command import predict_to_file
+        from chunker.loading.collator import Side
+        from chunker.readers.reader import ModelOptions
 
         if padding_side not in ("right", "left"):
             raise ConfigError(f"--padding-side {padding_side}: write right or left")
         if dtype not in (None, "float32", "bfloat16", "float16"):
             raise ConfigError(f"--dtype {dtype}: write float32, bfloat16 or float16")
-        options = {
-            "padding_side": padding_side,
-            "n_best": n_best,
-            "max_answer_tokens": max_answer_tokens,
-            "null_threshold": "auto" if null_threshold is None else null_threshold,
-        }
-        changed, own = parse_overrides(overrides), parse_task(task)
-        chosen, passes = ModelOptions(model, device, dtype, batch_size), passes_for(terminal, None)
+        options = DecodingOptions(n_best, max_answer_tokens, "auto" if null_threshold is None else null_threshold)
+        side: Side = "left" if padding_side == "left" else "right"
+        chosen = ModelOptions(model, device, dtype, batch_size, side, max_answer_tokens)
+        changed, own, passes = parse_overrides(overrides), parse_task(task), passes_for(terminal, None)
         opened = current_output(output, split, stale_ok)
         result = predict_to_file(opened, changed, chosen, to, readings, own, options, passes)
         terminal.result(result, summaries.print_predict)
@@ -138,7 +137,7 @@ def merge(
 ) -> None:
     """Make answers of the replies to exported windows."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.external.merging import merge_to_file
+        from chunker.answering.predict_command import merge_to_file
 
         changed, passes = parse_overrides(overrides), passes_for(terminal, workers)
         opened = current_output(output, split, stale_ok)

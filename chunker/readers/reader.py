@@ -1,0 +1,110 @@
+"""The interface of every reader, and the two kinds of reading that one can give."""
+
+import math
+import re
+from abc import ABC, abstractmethod
+from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from chunker.arrays import Array
+from chunker.errors import DataError
+from chunker.loading.collator import Side
+from chunker.loading.selection import Selection
+
+# A prompt may have opened the block, and the limit of tokens may have cut it.
+_THOUGHTS = re.compile(r"<think>.*?(</think>|\Z)|\A((?!<think>).)*?</think>", re.DOTALL)
+
+
+class Logits(NamedTuple):
+    """A start logit and an end logit for each token of a window."""
+
+    start: Array
+    end: Array
+
+    def as_json(self) -> dict[str, Any]:
+        refuse_nan(self.start, self.end)
+        return {"logits": b64encode(np.array(self, "<f4").tobytes())}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Logits":
+        start, end = np.frombuffer(b64decode(fields["logits"]), "<f4").reshape(2, -1)
+        return cls(start, end)
+
+
+class Reply(NamedTuple):
+    """The text that a model wrote about a window."""
+
+    text: str
+    score: float = math.nan  # the logarithm of its probability, if the model gave one
+    cut_off: bool = False  # by the limit of tokens
+
+    @property
+    def without_thoughts(self) -> str:
+        if "think>" not in self.text:
+            return self.text.strip()
+        return _THOUGHTS.sub("", self.text).strip()
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict()
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Reply":
+        return cls(fields["text"], fields["score"], fields["cut_off"])
+
+
+Reading: TypeAlias = Logits | Reply
+
+
+class Key(NamedTuple):
+    """All that a reading depends on besides its window. Stored readings are reused only under the same key."""
+
+    model: str
+    settings: dict[str, Any]
+
+
+class ModelOptions(NamedTuple):
+    """The model that `chunker predict` names, and how it is to run. None leaves a choice to the reader."""
+
+    name: str
+    device: str | None = None
+    dtype: str | None = None
+    batch_size: int | None = None
+    padding_side: Side = "right"
+    max_answer_tokens: int | None = None
+
+
+class Reader(ABC):
+    """Gives a reading for each window. It knows nothing of how readings become answers."""
+
+    key: Key  # only a reader whose readings `chunker predict` stores needs one
+    reading_type: type[Reading] = Reply
+    windows_at_once = 1024  # about how many it is asked for at a time, while answers are made
+
+    def prepare(self) -> str:
+        """Do what takes long, such as loading weights, and return a few words on how the model will run.
+
+        `chunker predict` calls this only if there is something to read.
+        """
+        return ""
+
+    @abstractmethod
+    def read(self, windows: Selection) -> Iterator[dict[int, Reading]]:
+        """Yield readings by their windows' rows, some at a time and in any order. A window may get none."""
+
+
+class GivenReadings(Reader):
+    """Readings that a program already has in memory."""
+
+    def __init__(self, by_row: dict[int, Any]) -> None:
+        self._by_row = by_row
+
+    def read(self, windows: Selection) -> Iterator[dict[int, Reading]]:
+        yield {row: self._by_row[row] for row in windows.rows.tolist() if row in self._by_row}
+
+
+def refuse_nan(*logits: Array | float) -> None:
+    if any(np.isnan(each).any() for each in logits):
+        raise DataError("the logits hold NaN, so the model has diverged, or overflowed in half precision")

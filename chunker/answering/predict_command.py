@@ -17,7 +17,7 @@ from chunker.answering.span_decoder import SpanDecoder
 from chunker.arrays import Array, count_distinct
 from chunker.errors import ChunkerError, ConfigError, warn
 from chunker.jobs.passes import Passes
-from chunker.jobs.runner import Task
+from chunker.jobs.workers import Task
 from chunker.loading.selection import Selection
 from chunker.readers import open_reader
 from chunker.readers.local_model import longest_first

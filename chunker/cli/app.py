@@ -5,15 +5,18 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from chunker.cli.commands import answering, checking, chunking, looking
+from chunker.cli.commands.answering import answering
+from chunker.cli.commands.checking import checking
+from chunker.cli.commands.chunking import chunking
+from chunker.cli.commands.looking import looking
 from chunker.cli.terminal import say
 from chunker.version import __version__
 
 _STEPS = {
-    "Cut documents into windows": chunking.commands,
-    "Look at the windows": looking.commands,
-    "Get answers from a model": answering.commands,
-    "Check the answers": checking.commands,
+    "Cut documents into windows": chunking,
+    "Look at the windows": looking,
+    "Get answers from a model": answering,
+    "Check the answers": checking,
 }
 
 

@@ -12,7 +12,7 @@ from chunker.errors import ConfigError
 if TYPE_CHECKING:
     from chunker.config.resolved import ResolvedConfig
     from chunker.jobs.passes import Passes
-    from chunker.jobs.runner import Task
+    from chunker.jobs.workers import Task
     from chunker.store.output import Output
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or - for standard input.")]
@@ -55,7 +55,7 @@ def parse_overrides(overrides: list[str] | None) -> dict[str, Any]:
 
 
 def parse_task(text: str | None) -> "Task | None":
-    from chunker.jobs.runner import Task
+    from chunker.jobs.workers import Task
 
     if text is None:
         return None

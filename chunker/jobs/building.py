@@ -17,9 +17,8 @@ from chunker.jobs.split_job import SplitJob
 from chunker.jobs.tally import stop_at_bad_row
 from chunker.jobs.units import Unit
 from chunker.store.folder import samples_name, shard_name
-from chunker.store.manifest import FileFacts
 from chunker.store.shards import pack_tokens, write_stream
-from chunker.store.writing import TempFile
+from chunker.store.writing import FileFacts, TempFile
 from chunker.text import quote, size
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.cutter import Cutter

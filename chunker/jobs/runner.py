@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any
 
 from chunker.config.resolved import ConfigSource, ResolvedConfig, resolve_config
 from chunker.errors import warn
@@ -15,7 +15,7 @@ from chunker.jobs.split_job import SplitJob, open_jobs
 from chunker.jobs.summary import result_warnings, summarize
 from chunker.jobs.tally import identities, overlap_warnings
 from chunker.jobs.units import Unit
-from chunker.jobs.workers import map_all
+from chunker.jobs.workers import Task, map_all
 from chunker.reporter import Reporter
 from chunker.store.opening import open_splits
 from chunker.text import count
@@ -23,13 +23,6 @@ from chunker.text import count
 _SYNCING_THREADS = 4
 # After this much work, a run stops if, at this share of its rate so far, the rest would not fit on the disk.
 _TELLING_BYTES, _CAUTION = 4 << 20, 0.75
-
-
-class Task(NamedTuple):
-    """One of several processes that share a run. It takes every `total`th unit."""
-
-    number: int
-    total: int
 
 
 def run(

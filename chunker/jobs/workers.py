@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain, cycle, islice
 from multiprocessing.connection import Connection, wait
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from chunker.errors import ChunkerError
 
@@ -24,6 +24,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
+
+class Task(NamedTuple):
+    """One of several processes that share a run. It takes every `total`th unit."""
+
+    number: int
+    total: int
 
 
 def map_all(

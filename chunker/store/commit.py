@@ -9,10 +9,10 @@ from pathlib import Path
 from chunker import digests
 from chunker.freshness import is_there, make_folder
 from chunker.store import folder as names
-from chunker.store.manifest import FileFacts, Manifest, SplitsManifest, as_json, read_manifest
+from chunker.store.manifest import Manifest, SplitsManifest, as_json, read_manifest
 from chunker.store.output import committed, committed_fingerprint
 from chunker.store.workspace import Workspace
-from chunker.store.writing import sync, write_file
+from chunker.store.writing import FileFacts, sync, write_file
 from chunker.windows.setup import OUTPUT_VERSION
 
 

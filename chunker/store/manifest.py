@@ -4,15 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
-from chunker import digests
 from chunker.config.resolved import dotted
 from chunker.config.schema import Config
 from chunker.encoding.spec import TokenizerSpec
 from chunker.errors import OutputError
 from chunker.freshness import bytes_if_there
 from chunker.inputs.encodings import UTF_8
+from chunker.store.writing import FileFacts
 from chunker.windows.counts import Counts
 from chunker.windows.setup import OUTPUT_VERSION
 
@@ -20,21 +20,12 @@ from chunker.windows.setup import OUTPUT_VERSION
 READ_TIME_KEYS = ("windows.", "labels.negatives", "labels.partial", "labels.seed", "labels.answers", "input.on_bad_row")
 
 
-class FileFacts(BaseModel, frozen=True):
-    size: int
-    checksum: str
-
-    @classmethod
-    def of(cls, data: bytes) -> "FileFacts":
-        return cls(size=len(data), checksum=digests.of_bytes(data))
-
-
 class InputFacts(FileFacts, frozen=True):
     name: str
     role: str = "questions"
     version: str | None = None  # the store's own, for a URL
     encoding: str = UTF_8
-    skipped_lines: list[str] = []  # the headings and comments in a list of questions
+    skipped_lines: list[str] = Field(default_factory=list)  # the headings and comments in a list of questions
 
 
 class TokenizerFacts(TokenizerSpec, frozen=True):

@@ -17,8 +17,9 @@ from chunker.errors import OutputError
 from chunker.freshness import bytes_if_there, size_if_there
 from chunker.store import folder as names
 from chunker.store import upgrading
-from chunker.store.manifest import FileFacts, Manifest, UnitFacts, read_manifest, value_in
+from chunker.store.manifest import Manifest, UnitFacts, read_manifest, value_in
 from chunker.store.shards import map_file, read_stream
+from chunker.store.writing import FileFacts
 from chunker.windows.samples import Samples
 from chunker.windows.setup import Setup
 

@@ -10,9 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 from chunker import digests
 from chunker.freshness import bytes_if_there, fresh_entries, is_there
 from chunker.store import folder as names
-from chunker.store.manifest import FileFacts, Manifest, read_manifest
+from chunker.store.manifest import Manifest, read_manifest
 from chunker.store.output import committed, has_size
-from chunker.store.writing import TempFile, write_file
+from chunker.store.writing import FileFacts, TempFile, write_file
 
 # The files of a finished unit, by their names in the output.
 UnitFiles: TypeAlias = dict[str, FileFacts]

@@ -8,11 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from pydantic import BaseModel
+
 from chunker import digests
 from chunker.freshness import make_folder
-from chunker.store.manifest import FileFacts
 
 TEMPORARY = ".tmp"
+
+
+class FileFacts(BaseModel, frozen=True):
+    size: int
+    checksum: str
+
+    @classmethod
+    def of(cls, data: bytes) -> "FileFacts":
+        return cls(size=len(data), checksum=digests.of_bytes(data))
 
 
 class HashingFile:

@@ -9,7 +9,8 @@ import pytest
 import chunker
 from chunker.config.resolved import resolve_config
 from chunker.jobs import drafting
-from chunker.jobs.runner import Task, run_config
+from chunker.jobs.runner import run_config
+from chunker.jobs.workers import Task
 from chunker.reporter import Reporter
 from tests.support import USUAL_WINDOWS, jsonl, random_rows, row, snapshot
 

@@ -11,7 +11,7 @@ import chunker
 from chunker.encoding.backend import Backend
 from chunker.encoding.cuts import CutRule
 from chunker.reporter import Reporter
-from chunker.store.manifest import FileFacts
+from chunker.store.writing import FileFacts
 from chunker.verifying import verify
 from chunker.verifying.verify import verify_output
 from tests.chat import CHAT

@@ -3,7 +3,7 @@
 import pytest
 
 import chunker
-from chunker.store.manifest import FileFacts
+from chunker.store.writing import FileFacts
 from tests.support import (
     BERT,
     GPT2,

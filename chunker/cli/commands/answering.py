@@ -25,10 +25,10 @@ from chunker.cli.options import (
 from chunker.cli.terminal import reporting
 from chunker.errors import ConfigError
 
-commands = typer.Typer()
+answering = typer.Typer()
 
 
-@commands.command(epilog="Example: chunker predict out/test deepset/tinyroberta-squad2 --to answers.jsonl")
+@answering.command(epilog="Example: chunker predict out/test deepset/tinyroberta-squad2 --to answers.jsonl")
 def predict(
     output: OutputFolder,
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A Hub id or a checkpoint's folder.")],
@@ -80,7 +80,7 @@ def predict(
         terminal.result(result, summaries.print_predict)
 
 
-@commands.command(
+@answering.command(
     epilog="Example: chunker export out/papers --requests Qwen/Qwen3-8B --to requests.jsonl",
     context_settings={"allow_extra_args": True},
 )
@@ -119,7 +119,7 @@ def export(
         terminal.result(result, summaries.print_export)
 
 
-@commands.command(epilog="Example: chunker merge out/papers replies-*.jsonl --to answers.jsonl")
+@answering.command(epilog="Example: chunker merge out/papers replies-*.jsonl --to answers.jsonl")
 def merge(
     output: OutputFolder,
     replies: Annotated[

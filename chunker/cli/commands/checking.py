@@ -11,10 +11,10 @@ from chunker.cli.terminal import reporting
 
 LanguageCode = Annotated[str | None, typer.Option(metavar="CODE", help="Count words as in zh, ja, de, ...")]
 
-commands = typer.Typer()
+checking = typer.Typer()
 
 
-@commands.command(epilog="Example: chunker review out/papers answers.jsonl --to page.html")
+@checking.command(epilog="Example: chunker review out/papers answers.jsonl --to page.html")
 def review(
     output: OutputFolder,
     files: Annotated[list[Path], typer.Argument(metavar="FILE [FILE]", help="Answers, or two files to compare.")],
@@ -38,7 +38,7 @@ def review(
         terminal.result(result, summaries.print_review)
 
 
-@commands.command(epilog="Example: chunker score out/test answers.jsonl --spans --by question")
+@checking.command(epilog="Example: chunker score out/test answers.jsonl --spans --by question")
 def score(
     output: OutputFolder,
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Lines with example_id and text.")],

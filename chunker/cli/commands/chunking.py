@@ -9,10 +9,10 @@ from chunker.cli import summaries
 from chunker.cli.options import ConfigFile, Json, Overrides, Quiet, TaskNumber, Workers, config_from, parse_task
 from chunker.cli.terminal import reporting, say
 
-commands = typer.Typer()
+chunking = typer.Typer()
 
 
-@commands.command(epilog="Example: chunker init train.jsonl --tokenizer FacebookAI/roberta-base")
+@chunking.command(epilog="Example: chunker init train.jsonl --tokenizer FacebookAI/roberta-base")
 def init(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file, folder or glob of questions.")],
     documents: Annotated[str | None, typer.Option(metavar="PATH", help="Their documents, if those are apart.")] = None,
@@ -34,7 +34,7 @@ def init(
         say(write_config(data, documents, tokenizer, config, target))
 
 
-@commands.command(epilog="Example: chunker check chunker.yaml --sample 10000")
+@chunking.command(epilog="Example: chunker check chunker.yaml --sample 10000")
 def check(
     config: ConfigFile,
     sample: Annotated[int | None, typer.Option(min=1, metavar="N", help="Examine N evenly spread rows.")] = None,
@@ -52,7 +52,7 @@ def check(
     raise typer.Exit(0 if result["ok"] else 1)
 
 
-@commands.command(epilog="Example: chunker run chunker.yaml --set windows.stride=64")
+@chunking.command(epilog="Example: chunker run chunker.yaml --set windows.stride=64")
 def run(
     config: ConfigFile,
     overrides: Overrides = None,
@@ -70,7 +70,7 @@ def run(
         terminal.result(run_config(config_from(config, overrides, workers), terminal, force, own), summaries.print_run)
 
 
-@commands.command(epilog="Example: chunker submit chunker.yaml --set slurm.tasks=20 --wait")
+@chunking.command(epilog="Example: chunker submit chunker.yaml --set slurm.tasks=20 --wait")
 def submit(
     config: ConfigFile,
     overrides: Overrides = None,
@@ -92,7 +92,7 @@ def submit(
         terminal.result({"script": script}, lambda _: print(script or "", end=""))
 
 
-@commands.command(epilog="Example: chunker status chunker.yaml || chunker run chunker.yaml")
+@chunking.command(epilog="Example: chunker status chunker.yaml || chunker run chunker.yaml")
 def status(config: ConfigFile, overrides: Overrides = None, as_json: Json = False, quiet: Quiet = False) -> None:
     """Tell what is done, pending and stale. Exits 0 only if all is current."""
     with reporting(as_json, quiet) as terminal:

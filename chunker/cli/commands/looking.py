@@ -9,10 +9,10 @@ from chunker.cli import summaries
 from chunker.cli.options import Json, OutputFolder, Overrides, Quiet, Workers, parse_overrides
 from chunker.cli.terminal import reporting
 
-commands = typer.Typer()
+looking = typer.Typer()
 
 
-@commands.command(epilog="Example: chunker stats out/train --batch-size 16")
+@looking.command(epilog="Example: chunker stats out/train --batch-size 16")
 def stats(
     output: OutputFolder,
     batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="For the padding figures.")] = 32,
@@ -28,7 +28,7 @@ def stats(
         terminal.result(output_stats(output, split, batch_size, parse_overrides(overrides)), print_stats)
 
 
-@commands.command(epilog="Example: chunker show out/train q17 --window 2 --tokens")
+@looking.command(epilog="Example: chunker show out/train q17 --window 2 --tokens")
 def show(
     output: OutputFolder,
     id: Annotated[str | None, typer.Argument(metavar="ID", help="An example_id. Default: the first sample.")] = None,
@@ -50,7 +50,7 @@ def show(
         terminal.result(result, lambda sample: print_sample(sample, window or [], everything))
 
 
-@commands.command(epilog="Example: chunker verify out/train")
+@looking.command(epilog="Example: chunker verify out/train")
 def verify(output: OutputFolder, workers: Workers = None, as_json: Json = False, quiet: Quiet = False) -> None:
     """Check an output's checksums, windows and labels."""
     with reporting(as_json, quiet) as terminal:

@@ -42,7 +42,7 @@ def with_chat_frame(spec: TokenizerSpec, backend: Backend, config: Config) -> To
         raise unfit("does not show a user's message once and unchanged")
     end_ids = _learn_turns(template, spec, backend, config)
     prefix, prefix_tokens = _answer_prefix(template, backend)
-    frame = {"slots": tuple(_slots(prompt, backend)), "message": message, "end_ids": end_ids}
+    frame = {"template": tuple(_slots(prompt, backend)), "message": message, "end_ids": end_ids}
     spec = spec.model_copy(update=frame | {"answer_prefix": prefix, "answer_prefix_tokens": prefix_tokens})
     if config.windows.template:
         _warn_if_parts_join_otherwise(template, spec, backend, config)
@@ -157,7 +157,7 @@ def _warn_if_parts_join_otherwise(
 ) -> None:
     question, passage = "Why?", "It is so."
     ids = {"question": backend.encode(question)[0], "context": backend.encode(passage)[0]}
-    ours = [id for slot in spec.slots for id in ids.get(slot.holds, [slot.token_id])]
+    ours = [id for slot in spec.template for id in ids.get(slot.holds, [slot.token_id])]
     messages = Prompter(spec, backend, config.windows).messages(question, passage, ids["context"][0])
     if ours != backend.encode_with_specials(template.render(messages)):
         warn(

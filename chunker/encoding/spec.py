@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import BaseModel
 
 from chunker.arrays import Array
 from chunker.config.schema import PLACEHOLDER, Config, SpecialTokens, WindowSettings
@@ -33,14 +33,16 @@ class Slot(BaseModel, frozen=True):
 
 class Padding(BaseModel, frozen=True):
     input_ids: int
+    attention_mask: int = 0
     token_type_ids: int = 0
+    global_attention_mask: int = -1  # 0 would mean local attention
 
 
 class TokenizerSpec(BaseModel, frozen=True):
     """The tokens round a window's two texts, and those that pad it."""
 
     vocab_size: int
-    slots: tuple[Slot, ...] = Field(validation_alias=AliasChoices("slots", "template"))  # its name up to format 5
+    template: tuple[Slot, ...]  # what stands where in a window
     token_type_ids: bool
     padding: Padding
     roles: dict[str, str]  # pad_token and the like
@@ -53,21 +55,21 @@ class TokenizerSpec(BaseModel, frozen=True):
     answer_prefix_tokens: int = 0  # how many of the first tokens of that are no part of the answer
 
     def slot(self, holds: str) -> int | None:
-        return next((at for at, slot in enumerate(self.slots) if slot.holds == holds), None)
+        return next((at for at, slot in enumerate(self.template) if slot.holds == holds), None)
 
     @property
     def fixed_tokens(self) -> int:
-        return len(self.slots) - 2
+        return len(self.template) - 2
 
     @property
     def separates(self) -> bool:
-        first, second = (at for at, slot in enumerate(self.slots) if slot.token_id is None)
+        first, second = (at for at, slot in enumerate(self.template) if slot.token_id is None)
         return second > first + 1
 
     @property
     def is_decoder_only(self) -> bool:
         """The tokenizers of other models end each input with a special token."""
-        return self.slots[-1].holds not in ("special", "cls")
+        return self.template[-1].holds not in ("special", "cls")
 
     def cls_positions(self, context_start: Array, context_end: Array, length: Array) -> Array:
         """Where each window's CLS token is, or 0 if it has none."""
@@ -75,7 +77,7 @@ class TokenizerSpec(BaseModel, frozen=True):
         if cls is None or cls < min(question, context):
             return np.full(len(length), cls or 0, np.int32)
         if cls > max(question, context):
-            return length - (len(self.slots) - cls)
+            return length - (len(self.template) - cls)
         return context_start - (context - cls) if cls < context else context_end + (cls - context - 1)
 
 
@@ -89,7 +91,7 @@ def make_spec(backend: Backend, hints: dict[str, Any], config: Config) -> Tokeni
     padding = Padding(input_ids=pad_id, token_type_ids=backend.saved_padding.get("pad_type_id", 0))
     return TokenizerSpec(
         vocab_size=size,
-        slots=(),
+        template=(),
         token_type_ids=types,
         padding=padding,
         roles=roles,

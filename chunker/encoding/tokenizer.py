@@ -34,7 +34,7 @@ class Tokenizer(Encoder):
 
     def needed_embeddings(self) -> int:
         """One more than the highest id that a batch can hold."""
-        framing = (slot.token_id or 0 for slot in self.spec.slots)
+        framing = (slot.token_id or 0 for slot in self.spec.template)
         plain = int(np.flatnonzero(~self._is_stray).max(initial=0))
         return 1 + max(plain, self.spec.padding.input_ids, *framing, *self.spec.no_answer_ids)
 

@@ -93,7 +93,7 @@ def request_lines(source: WindowSource, rows: Array, body: dict[str, Any], passe
 
 
 def _markers(source: WindowSource) -> list[str]:
-    framing = {*(slot.token_id for slot in source.spec.slots), *source.spec.end_ids}
+    framing = {*(slot.token_id for slot in source.spec.template), *source.spec.end_ids}
     return [each.content for each in source.tokenizer().backend.added_tokens() if each.special and each.id in framing]
 
 

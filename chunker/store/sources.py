@@ -103,7 +103,7 @@ def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> W
     if config.model_dump(include=SHAPING_KEYS) != output.config.model_dump(include=SHAPING_KEYS):
         # Only the prompt changes. The answers' tokens are stored, and "no answer" must stay like them.
         fresh = target_of(config).complete(spec, output.tokenizer.backend)
-        spec = spec.model_copy(update={"slots": fresh.slots, "message": fresh.message})
+        spec = spec.model_copy(update={"template": fresh.template, "message": fresh.message})
     if any(key.startswith("windows.") for key in changed):
         warn(*tokenizer_warnings(output.length_limit, spec, config))
     pools = list(map(unpack_tokens, output.shards(manifest.units)))

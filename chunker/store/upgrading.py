@@ -1,6 +1,6 @@
 """How the samples of earlier formats read as those of the current one.
 
-Manifests and saved Chunkers need no such step: their later fields have defaults, or know their earlier name.
+Manifests and saved Chunkers need no such step: each format only added fields to them, and those have defaults.
 """
 
 import numpy as np

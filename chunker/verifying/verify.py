@@ -179,7 +179,7 @@ class _Sample:
         self._before: list[int] = []
         self._after: list[int] = []
         side = self._before
-        for slot in source.spec.slots:
+        for slot in source.spec.template:
             if slot.holds == "context":
                 side = self._after
             else:

@@ -78,7 +78,7 @@ class AssembledWindows(WindowSource):
         if "attention_mask" in names:
             columns["attention_mask"] = Ragged(np.ones(length.sum(), np.int8), length)
         if "token_type_ids" in names:
-            types = [slot.type_id for slot in self.spec.slots]
+            types = [slot.type_id for slot in self.spec.template]
             columns["token_type_ids"] = Ragged(self._by_slot(entries, types, length), length)
         if "global_attention_mask" in names:
             columns["global_attention_mask"] = Ragged(self._global_mask(entries, length), length)
@@ -125,7 +125,7 @@ class AssembledWindows(WindowSource):
     @cached_property
     def _pieces(self) -> list[Any]:
         """Of any window: runs of fixed tokens as bytes, and the names of the texts between them."""
-        runs = groupby(self.spec.slots, lambda slot: slot.holds if slot.token_id is None else None)
+        runs = groupby(self.spec.template, lambda slot: slot.holds if slot.token_id is None else None)
         prompt = [text or np.array([slot.token_id for slot in slots], self._id_type).tobytes() for text, slots in runs]
         return prompt + ["answer"] * self.target.appends_answer
 
@@ -145,7 +145,7 @@ class AssembledWindows(WindowSource):
         return np.frombuffer(bytes([*values, 0]) * len(sizes), np.int8).repeat(sizes.ravel())
 
     def _global_mask(self, entries: Entries, length: Array) -> Array:
-        slots = range(len(self.spec.slots))
+        slots = range(len(self.spec.template))
         if self.config.windows.global_attention == "question":
             return self._by_slot(
                 entries, [at <= self._question_slot and at != self._context_slot for at in slots], length

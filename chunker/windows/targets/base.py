@@ -57,7 +57,7 @@ class Target(ABC):
 
     def complete(self, spec: TokenizerSpec, backend: Backend) -> TokenizerSpec:
         """The spec, with the slots of a window and whatever else this target adds to it."""
-        return spec.model_copy(update={"slots": make_slots(backend, spec.roles, self.config.windows)})
+        return spec.model_copy(update={"template": make_slots(backend, spec.roles, self.config.windows)})
 
     def room(self, spec: TokenizerSpec) -> int:
         """How many tokens of its question and context a window can hold."""

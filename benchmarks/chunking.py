@@ -29,7 +29,7 @@ RECIPE_PARTS = {"cuad.parquet": "cuad-tenth.jsonl"}
 DOWNLOAD = """
 import sys
 from chunker.config.schema import TokenizerSettings
-from chunker.encoding.files import find_tokenizer
+from chunker.tokens.files import find_tokenizer
 from huggingface_hub import hf_hub_download
 find_tokenizer(TokenizerSettings(name=sys.argv[1]))
 print(hf_hub_download(sys.argv[1], "tokenizer.json"))

@@ -10,40 +10,40 @@ from chunker.errors import BusyError, ChunkerError, ChunkerWarning, ConfigError,
 from chunker.version import __version__
 
 if TYPE_CHECKING:
-    from chunker.answering.answers import Answer as Answer
-    from chunker.answering.answers import Candidate as Candidate
-    from chunker.answering.predicting import decode as decode
-    from chunker.answering.predicting import merge as merge
-    from chunker.answering.predicting import predict as predict
+    from chunker.answers.answer import Answer as Answer
+    from chunker.answers.answer import Candidate as Candidate
+    from chunker.answers.predict import decode as decode
+    from chunker.answers.predict import merge as merge
+    from chunker.answers.predict import predict as predict
+    from chunker.answers.serving import Chunker as Chunker
+    from chunker.build.run import run as run
     from chunker.config.schema import Config as Config
-    from chunker.jobs.runner import run as run
-    from chunker.loading.batching import batches as batches
-    from chunker.loading.collator import Collator as Collator
-    from chunker.loading.windows import Windows as Windows
-    from chunker.loading.windows import load as load
-    from chunker.loading.windows import open as open
-    from chunker.scoring.during_training import compute_metrics as compute_metrics
-    from chunker.scoring.figures import score as score
-    from chunker.serving import Chunker as Chunker
+    from chunker.reports.score import score as score
+    from chunker.reports.score_during_training import compute_metrics as compute_metrics
+    from chunker.training.batching import batches as batches
+    from chunker.training.collator import Collator as Collator
+    from chunker.training.windows import Windows as Windows
+    from chunker.training.windows import load as load
+    from chunker.training.windows import open as open
     from chunker.windows.passages import Passage as Passage
 
 _HOMES = {
-    "Answer": "answering.answers",
-    "Candidate": "answering.answers",
-    "Chunker": "serving",
-    "Collator": "loading.collator",
+    "Answer": "answers.answer",
+    "Candidate": "answers.answer",
+    "Chunker": "answers.serving",
+    "Collator": "training.collator",
     "Config": "config.schema",
     "Passage": "windows.passages",
-    "Windows": "loading.windows",
-    "batches": "loading.batching",
-    "compute_metrics": "scoring.during_training",
-    "decode": "answering.predicting",
-    "load": "loading.windows",
-    "merge": "answering.predicting",
-    "open": "loading.windows",
-    "predict": "answering.predicting",
-    "run": "jobs.runner",
-    "score": "scoring.figures",
+    "Windows": "training.windows",
+    "batches": "training.batching",
+    "compute_metrics": "reports.score_during_training",
+    "decode": "answers.predict",
+    "load": "training.windows",
+    "merge": "answers.predict",
+    "open": "training.windows",
+    "predict": "answers.predict",
+    "run": "build.run",
+    "score": "reports.score",
 }
 __all__ = ["BusyError", "ChunkerError", "ChunkerWarning", "ConfigError", "DataError", "OutputError", "__version__"]
 __all__ += list(_HOMES)

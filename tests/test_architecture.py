@@ -1,4 +1,4 @@
-"""Imports point one way."""
+"""Imports point one way, and the two halves stay apart."""
 
 import ast
 from importlib.util import resolve_name
@@ -7,23 +7,25 @@ import pytest
 
 from tests.support import ROOT
 
+# Each part may import those on the lines above it.
 LAYERS = [
-    {"errors", "text", "digests", "arrays", "freshness", "version"},
-    {"globbing", "reporter"},
-    {"remote"},
+    {"errors", "text", "digests", "arrays", "version"},
+    {"reporter", "workers"},
+    {"files"},
     {"config"},
-    {"inputs", "encoding"},
+    {"inputs", "tokens"},
     {"windows"},
     {"store"},
-    {"jobs", "loading"},
-    {"answering", "guessing", "verifying"},
-    {"external", "scoring", "serving"},
-    {"reviewing"},
-    {"inspecting"},
+    {"build", "training"},
+    {"readers"},
+    {"answers"},
+    {"reports"},
     {"cli"},
     {"__init__", "__main__"},
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
+FIRST_HALF = {"inputs", "tokens", "windows", "store", "build", "training"}
+SECOND_HALF = {"readers", "answers", "reports"}
 
 
 def imported_parts(code, package):
@@ -38,11 +40,28 @@ def imported_parts(code, package):
     return {part if part in LEVELS else "__init__" for part in parts}
 
 
-def test_a_part_imports_only_the_parts_below_it():
+@pytest.fixture(scope="module")
+def imports():
+    """Each import from one part of chunker to another, with the file that has it."""
+    found = []
     for path in (ROOT / "chunker").rglob("*.py"):
         part = path.relative_to(ROOT / "chunker").parts[0].removesuffix(".py")
-        for imported in imported_parts(path.read_text(encoding="utf-8"), ".".join(path.relative_to(ROOT).parent.parts)):
-            assert imported == part or LEVELS[imported] < LEVELS[part], f"{path} imports {imported}"
+        package = ".".join(path.relative_to(ROOT).parent.parts)
+        found += [(part, other, path) for other in imported_parts(path.read_text(encoding="utf-8"), package) - {part}]
+    assert {part for part, _, _ in found} >= FIRST_HALF | SECOND_HALF
+    return found
+
+
+def test_a_part_imports_only_the_layers_before_it(imports):
+    assert [(path, other) for part, other, path in imports if LEVELS[other] >= LEVELS[part]] == []
+
+
+def test_the_first_half_never_imports_the_second(imports):
+    assert [(path, other) for part, other, path in imports if part in FIRST_HALF and other in SECOND_HALF] == []
+
+
+def test_the_second_half_never_builds_an_output(imports):
+    assert [path for part, other, path in imports if part in SECOND_HALF and other == "build"] == []
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ from typing import Any
 
 from rich.text import Text
 
+from chunker.build.tally import bad_row_advice
 from chunker.cli.drawing import Screen, one_line
 from chunker.cli.summaries import count_lines, each_split, saving_lines
-from chunker.jobs.tally import bad_row_advice
 from chunker.text import count, quote, size
 
 # `top_k` is worth naming if this share of the questions keep an answer, in at most this share of the windows.

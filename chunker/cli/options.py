@@ -11,9 +11,9 @@ from chunker.errors import ConfigError
 
 if TYPE_CHECKING:
     from chunker.config.resolved import ResolvedConfig
-    from chunker.jobs.passes import Passes
-    from chunker.jobs.workers import Task
+    from chunker.readers.executor import Passes
     from chunker.store.output import Output
+    from chunker.workers import Task
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or - for standard input.")]
 OutputFolder = Annotated[str, typer.Argument(metavar="OUTPUT", help="The output.path of a run: a folder or a URL.")]
@@ -55,7 +55,7 @@ def parse_overrides(overrides: list[str] | None) -> dict[str, Any]:
 
 
 def parse_task(text: str | None) -> "Task | None":
-    from chunker.jobs.workers import Task
+    from chunker.workers import Task
 
     if text is None:
         return None
@@ -67,7 +67,7 @@ def parse_task(text: str | None) -> "Task | None":
 
 def passes_for(terminal: Terminal, workers: int | None) -> "Passes":
     """One process writes the result, so many workers would only wait for it."""
-    from chunker.jobs.cpus import usable_cpus
-    from chunker.jobs.passes import Passes
+    from chunker.readers.executor import Passes
+    from chunker.workers_cpus import usable_cpus
 
     return Passes(terminal, workers or min(usable_cpus(), 4))

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 
-from chunker.cli.left_out import left_out
+from chunker.cli.terminal_left_out import left_out
 from chunker.errors import ChunkerError, ChunkerWarning
 from chunker.reporter import Reporter
 from chunker.text import count, size

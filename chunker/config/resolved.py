@@ -11,12 +11,11 @@ from typing import Any, TypeAlias, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from chunker import globbing
-from chunker.config import paths
 from chunker.config.schema import Config, Run, Share, Slurm
 from chunker.config.syntax import read_document
+from chunker.config.syntax_paths import absolute, expand_variables
 from chunker.errors import ConfigError, raise_mistakes
-from chunker.remote import urls
+from chunker.files import globbing, urls
 from chunker.text import quote
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
@@ -148,7 +147,7 @@ class _Resolver:
         if not isinstance(value, str | os.PathLike) or not value:
             return value
         try:
-            text = paths.expand_variables(os.fspath(value))
+            text = expand_variables(os.fspath(value))
         except KeyError as error:
             self.mistakes.append(
                 f"{'.'.join(key)}: the variable {error.args[0]} is not set; export it, or write it out"
@@ -158,7 +157,7 @@ class _Resolver:
 
     def _anchor(self, text: str, key: Key) -> str:
         base = Path.cwd() if key in self.overridden else self.folder
-        path, name = paths.absolute(text, base), ".".join(key)
+        path, name = absolute(text, base), ".".join(key)
         if urls.is_url(path):
             if key[-2] in ("tokenizer", "run"):
                 self.mistakes.append(f"{name}: this cannot be a URL; give a local path")

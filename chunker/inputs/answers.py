@@ -10,7 +10,7 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from chunker.inputs import cells
+from chunker.inputs.fields_cells import decode
 from chunker.text import quote
 
 TEXT_KEYS = ("text", "string", "answer_text", "answer")
@@ -86,7 +86,7 @@ def _decode_cell(cell: Any, context: str) -> Any:
     if (bare != "null" and not bare.startswith(("{", "[", "(", '"'))) or (bare != "[]" and bare in context):
         return cell
     with suppress(ValueError):
-        value = cells.decode(bare)
+        value = decode(bare)
         return value if isinstance(value, tuple) or not bare.startswith("(") else cell
     if bare.startswith(("{", "[{")):
         raise UnreadableError(f"its answers are not valid JSON: {quote(cell)}")

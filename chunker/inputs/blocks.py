@@ -12,13 +12,13 @@ from chunker import digests
 from chunker.arrays import Array, bytes_array, to_arrow
 from chunker.config.schema import Input
 from chunker.errors import DataError
-from chunker.inputs.adapters.exploding import ListWatcher
 from chunker.inputs.answers import without_other_keys
 from chunker.inputs.columns import FoundColumns, SchemaScanner, required_columns
+from chunker.inputs.columns_kept import kept_array
 from chunker.inputs.fields import Record, lookup
 from chunker.inputs.files import MAX_ROW_BYTES, FileNotes
 from chunker.inputs.formats.json_files import json_problem
-from chunker.inputs.kept import kept_array
+from chunker.inputs.nested_exploding import ListWatcher
 from chunker.inputs.parts import Part, declared_schema, read_records
 from chunker.inputs.rows import Problem, Roles, Row
 

@@ -9,12 +9,12 @@ from typing import Any
 import pyarrow as pa
 
 from chunker.config.schema import Config, Input
-from chunker.inputs import kept
 from chunker.inputs.answers import OFFSET_KEYS
+from chunker.inputs.columns_kept import class_labels, plain_type, unfit, widen
+from chunker.inputs.columns_names import guess_column, last_name
 from chunker.inputs.fields import Record, field_paths, has_column, overlap
 from chunker.inputs.files import InputFile
 from chunker.inputs.formats.columnar import schema_paths
-from chunker.inputs.names import guess_column, last_name
 from chunker.inputs.rows import Roles
 from chunker.text import count, listing
 
@@ -41,10 +41,10 @@ class FoundColumns:
         self.doubts += other.doubts
         self.labelled |= other.labelled
         for name, kind in other.kept_types.items():
-            self.kept_types[name] = kept.widen(file, name, self.kept_types.get(name, pa.null()), kind)
+            self.kept_types[name] = widen(file, name, self.kept_types.get(name, pa.null()), kind)
         for name, feature in other.class_labels.items():
             if self.class_labels.setdefault(name, feature) != feature:
-                raise kept.unfit(file, name, "its classes have other names here than before")
+                raise unfit(file, name, "its classes have other names here than before")
 
 
 class SchemaScanner:
@@ -61,8 +61,8 @@ class SchemaScanner:
             self.found.names = dict.fromkeys(types)
             # What is exploded no longer has the type that the file declares.
             intact = [n for n in roles.kept if not any(overlap(n, each) for each in roles.explode)]
-            self.declared_types = {n: kept.plain_type(types[n]) for n in intact if n in types and "*" not in n}
-            self.found.class_labels = {n: each for n, each in kept.class_labels(schema).items() if n in intact}
+            self.declared_types = {n: plain_type(types[n]) for n in intact if n in types and "*" not in n}
+            self.found.class_labels = {n: each for n, each in class_labels(schema).items() if n in intact}
 
     def look(self, record: Record, required: set[str]) -> bool:
         """Returns whether later records can tell more."""

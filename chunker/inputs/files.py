@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from chunker.config.schema import Format
 from chunker.errors import DataError
-from chunker.inputs.encodings import UTF_8, encoding_of
+from chunker.inputs.files_encodings import UTF_8, encoding_of
 
 MAX_ROW_BYTES = 64 << 20
 _CHUNK_BYTES = 4 << 20  # by which an encoding is told

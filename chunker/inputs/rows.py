@@ -7,11 +7,11 @@ from operator import methodcaller
 from typing import Any, NamedTuple
 
 from chunker.config.schema import Input
-from chunker.inputs.adapters.annotations import accepted, is_annotated, verdict_columns
-from chunker.inputs.adapters.exploding import Item
-from chunker.inputs.adapters.nested import ALIASES, IMPOSSIBLE, ONLY_ALIASES
+from chunker.inputs.annotations import accepted, is_annotated, verdict_columns
 from chunker.inputs.answers import UnreadableError, as_text
 from chunker.inputs.fields import Record, is_within, lacks, lookup, prefixes
+from chunker.inputs.nested import ALIASES, IMPOSSIBLE, ONLY_ALIASES
+from chunker.inputs.nested_exploding import Item
 from chunker.text import quote
 
 

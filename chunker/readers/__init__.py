@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from importlib import import_module
 
-from chunker.loading.selection import Selection
 from chunker.readers.reader import ModelOptions, Reader
+from chunker.training.selection import Selection
 
 # The modules that `chunker predict` asks in turn. Each has an `open_reader`, which gives None for another's model.
 _MODULES = [

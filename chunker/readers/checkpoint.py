@@ -7,14 +7,14 @@ from typing import Any
 
 from chunker.config.resolved import differences
 from chunker.config.schema import TokenizerSettings
-from chunker.encoding.files import find_tokenizer
 from chunker.errors import ChunkerError, ConfigError, OutputError, warn
-from chunker.loading.selection import Selection
+from chunker.readers.checkpoint_model_files import ModelFiles
 from chunker.readers.local_model import LocalModel, most_reply_tokens, reading_type_of
-from chunker.readers.model_files import ModelFiles
 from chunker.readers.reader import Key, ModelOptions, Reader, Reading, Reply
 from chunker.store.saved import window_shape
 from chunker.text import listing
+from chunker.tokens.files import find_tokenizer
+from chunker.training.selection import Selection
 
 _AUTO_CLASSES = {
     "span": "AutoModelForQuestionAnswering",

@@ -10,10 +10,10 @@ import numpy as np
 
 from chunker.arrays import Array, in_parts, run_bounds
 from chunker.errors import OutputError
-from chunker.loading.collator import INPUT_COLUMNS, Side, TensorKind, collator_for, padded_batches
-from chunker.loading.selection import Selection
 from chunker.readers.predictions import logits_by_row
 from chunker.readers.reader import Logits, Reader, Reading, Reply, refuse_nan
+from chunker.training.collator import INPUT_COLUMNS, Side, TensorKind, collator_for, padded_batches
+from chunker.training.selection import Selection
 from chunker.windows.source import WindowSource
 
 _BATCHES_AT_ONCE = 32  # windows are sorted by length within this many batches

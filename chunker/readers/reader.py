@@ -11,8 +11,8 @@ import numpy as np
 
 from chunker.arrays import Array
 from chunker.errors import DataError
-from chunker.loading.collator import Side
-from chunker.loading.selection import Selection
+from chunker.training.collator import Side
+from chunker.training.selection import Selection
 
 # A prompt may have opened the block, and the limit of tokens may have cut it.
 _THOUGHTS = re.compile(r"<think>.*?(</think>|\Z)|\A((?!<think>).)*?</think>", re.DOTALL)

@@ -15,14 +15,14 @@ from pydantic_core import to_json
 
 from chunker.arrays import Array
 from chunker.errors import DataError, warn
+from chunker.files.disk import naming_errors
 from chunker.inputs.answers import as_text
 from chunker.inputs.files import InputFile
 from chunker.inputs.formats.json_files import is_blank, parse_json
 from chunker.readers.reader import Reply
 from chunker.readers.stored import StoredReadings
-from chunker.readers.window_ids import NOWHERE, WindowIds
+from chunker.readers.windows_to_read_window_ids import NOWHERE, WindowIds
 from chunker.reporter import Reporter
-from chunker.store.writing import naming_errors
 from chunker.text import count, quote
 
 _CAUSES_KEPT = 1000

@@ -11,11 +11,11 @@ from pydantic_core import from_json, to_json
 
 from chunker import digests
 from chunker.arrays import Array, in_parts
-from chunker.freshness import bytes_if_there, fresh_entries
-from chunker.loading.selection import Selection
+from chunker.files.disk import naming_errors, write_file
+from chunker.files.disk_freshness import bytes_if_there, fresh_entries
 from chunker.readers.reader import Key, Reader, Reading
-from chunker.readers.window_ids import NOWHERE, WindowIds
-from chunker.store.writing import naming_errors, write_file
+from chunker.readers.windows_to_read_window_ids import NOWHERE, WindowIds
+from chunker.training.selection import Selection
 
 _VERSION = 1  # raise it when a model's reading of the same window would change
 # No input format has these names, so a run never takes readings for its data.

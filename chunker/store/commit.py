@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from chunker import digests
-from chunker.freshness import is_there, make_folder
+from chunker.files.disk import FileFacts, sync, write_file
+from chunker.files.disk_freshness import is_there, make_folder
 from chunker.store import folder as names
+from chunker.store.commit_workspace import Workspace
 from chunker.store.manifest import Manifest, SplitsManifest, as_json, read_manifest
 from chunker.store.output import committed, committed_fingerprint
-from chunker.store.workspace import Workspace
-from chunker.store.writing import FileFacts, sync, write_file
 from chunker.windows.setup import OUTPUT_VERSION
 
 

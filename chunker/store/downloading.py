@@ -5,15 +5,15 @@ from pathlib import Path
 from chunker import digests
 from chunker.config.resolved import UNSPLIT
 from chunker.errors import OutputError
-from chunker.remote.location import Location
-from chunker.remote.transfers import transfer_all
+from chunker.files.disk import TempFile
+from chunker.files.remote import Location
+from chunker.files.remote_transfers import transfer_all
 from chunker.store import folder as names
 from chunker.store.commit import commit_splits, install, settle
+from chunker.store.commit_workspace import Workspace
+from chunker.store.downloading_published import PublishedSplit, key_of, read_pointer, read_split
 from chunker.store.lock import wait_for
 from chunker.store.output import committed, has_size, split_names
-from chunker.store.published import PublishedSplit, key_of, read_pointer, read_split
-from chunker.store.workspace import Workspace
-from chunker.store.writing import TempFile
 
 
 def download_output(location: Location, folder: Path, only: str | None = None) -> Path:

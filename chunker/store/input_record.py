@@ -10,17 +10,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from chunker import digests, globbing
+from chunker import digests
 from chunker.config.schema import Input
 from chunker.errors import ChunkerError, ChunkerWarning, OutputError, warn
-from chunker.freshness import bytes_if_there
+from chunker.files import globbing, urls
+from chunker.files.disk import write_file
+from chunker.files.disk_freshness import bytes_if_there
 from chunker.inputs.files import InputFile
-from chunker.inputs.finding import find_files
-from chunker.remote import urls
+from chunker.inputs.listing import find_files
 from chunker.store.folder import INPUT_RECORD, WORK
 from chunker.store.manifest import InputFacts
 from chunker.store.output import Output
-from chunker.store.writing import write_file
 from chunker.text import listing
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
-from chunker.config import paths
 from chunker.config.resolved import UNSPLIT
+from chunker.config.syntax_paths import absolute
 from chunker.errors import OutputError
-from chunker.freshness import bytes_if_there
-from chunker.remote import urls
-from chunker.remote.location import Location
+from chunker.files import urls
+from chunker.files.disk_freshness import bytes_if_there
+from chunker.files.remote import Location
 from chunker.store import folder as names
 from chunker.store.downloading import download_output
 from chunker.store.lock import is_held
@@ -30,7 +30,7 @@ def local_folder(path: OutputPath, split: str | None = None) -> Path:
         raise ValueError(f"an output is a folder or a chunker.Windows, not a {type(path).__name__}")
     if urls.is_url(text := os.fspath(path)):
         return download_output(Location(text), urls.cache_folder("outputs", text), split)
-    return Path(paths.absolute(text, Path()))
+    return Path(absolute(text, Path()))
 
 
 def between_commits(folder: Path, read: Callable[[], T]) -> T:

@@ -11,15 +11,15 @@ import pyarrow as pa
 
 from chunker import digests
 from chunker.config.schema import Config
-from chunker.encoding.backend import Backend
-from chunker.encoding.tokenizer import Tokenizer
 from chunker.errors import OutputError
-from chunker.freshness import bytes_if_there, size_if_there
+from chunker.files.disk import FileFacts
+from chunker.files.disk_freshness import bytes_if_there, size_if_there
 from chunker.store import folder as names
-from chunker.store import upgrading
 from chunker.store.manifest import Manifest, UnitFacts, read_manifest, value_in
 from chunker.store.shards import map_file, read_stream
-from chunker.store.writing import FileFacts
+from chunker.store.shards_upgrading import from_format_1, from_format_2
+from chunker.tokens.backend import Backend
+from chunker.tokens.tokenizer import Tokenizer
 from chunker.windows.samples import Samples
 from chunker.windows.setup import Setup
 
@@ -90,9 +90,9 @@ class Output:
     def samples(self, unit: UnitFacts) -> Samples:
         (batch,) = self._tables([names.samples_name(unit.key)])[0].to_batches()
         if self.manifest.format_version == 1:
-            batch = upgrading.from_format_1(batch, self.shards([unit])[0], self.config.input.keep)
+            batch = from_format_1(batch, self.shards([unit])[0], self.config.input.keep)
         if self.manifest.format_version <= 2:
-            batch = upgrading.from_format_2(batch)
+            batch = from_format_2(batch)
         return Samples(batch, unit.first_sample, unit.input)
 
     def units(self) -> Iterator[Samples]:

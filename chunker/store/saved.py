@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from chunker.config.schema import Config, Labels, TargetName, WindowSettings
-from chunker.encoding.spec import TokenizerSpec
 from chunker.errors import OutputError
 from chunker.store.manifest import parse_versioned
+from chunker.tokens.spec import TokenizerSpec
 from chunker.windows.setup import Setup
 
 SAVED_VERSION = 5

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from chunker.arrays import Array, to_arrow, to_numpy
 from chunker.errors import OutputError
-from chunker.store.writing import FileFacts, TempFile
+from chunker.files.disk import FileFacts, TempFile
 from chunker.windows.tokenizing import TokenPool
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from chunker import digests
 from chunker.config.resolved import UNSPLIT
 from chunker.errors import ConfigError, OutputError
-from chunker.remote.location import Location, StoredObject
-from chunker.remote.transfers import transfer_all
+from chunker.files.remote import Location, StoredObject
+from chunker.files.remote_transfers import transfer_all
 from chunker.reporter import Reporter
 from chunker.store import folder as names
-from chunker.store.lease import Lease, leasing
+from chunker.store.downloading_published import key_of, read_pointer, read_split
 from chunker.store.manifest import Manifest, SplitsManifest, parse_manifest
-from chunker.store.published import key_of, read_pointer, read_split
+from chunker.store.uploading_lease import Lease, leasing
 from chunker.text import listing
 
 _OLD_TOP = f"{names.PREVIOUS}/{names.MANIFEST}"  # it names the splits that are still to be deleted

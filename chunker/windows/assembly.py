@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from chunker.arrays import Array, Ragged
-from chunker.windows.cutter import Cutter
-from chunker.windows.index import Entries, WindowIndex
-from chunker.windows.labelling import PART_OF_ANSWER
-from chunker.windows.room import Room
+from chunker.windows.assembly_index import Entries, WindowIndex
+from chunker.windows.cutting_room import Room
 from chunker.windows.samples import Samples
 from chunker.windows.setup import Setup
 from chunker.windows.source import WindowSource
-from chunker.windows.targets.base import WindowsToLabel
+from chunker.windows.targets_base import WindowsToLabel
 from chunker.windows.tokenizing import TokenPool
+from chunker.windows.unit_windows_cutter import Cutter
+from chunker.windows.unit_windows_labelling import PART_OF_ANSWER
 
 
 class AssembledWindows(WindowSource):

@@ -9,7 +9,7 @@ import numpy as np
 
 from chunker import digests
 from chunker.arrays import Array, in_parts
-from chunker.encoding.messages import Prompter
+from chunker.tokens.messages import Prompter
 from chunker.windows.cutting import cut_contexts
 from chunker.windows.sentences import Document
 from chunker.windows.source import WindowSource, edges_of

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from chunker.config.schema import Config
-from chunker.encoding.encoder import Tokens
-from chunker.encoding.spec import TokenizerSpec
-from chunker.encoding.tokenizer import Tokenizer
+from chunker.tokens.encoder import Tokens
+from chunker.tokens.spec import TokenizerSpec
+from chunker.tokens.tokenizer import Tokenizer
 from chunker.windows.targets import target_of
-from chunker.windows.targets.base import Target
+from chunker.windows.targets_base import Target
 
 # Any change to a manifest, to a unit's files, or to the rules for sentences and ranks needs a new version.
 OUTPUT_VERSION = 6

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from chunker.arrays import Array, bitmap, in_parts, list_array, slices, to_arrow
-from chunker.encoding.messages import Prompter
 from chunker.inputs.blocks import KEPT
-from chunker.windows.cutter import Cutter
+from chunker.tokens.messages import Prompter
 from chunker.windows.samples import SampleIndex, Samples
 from chunker.windows.setup import Setup
 from chunker.windows.unit_windows import UnitWindows, remains
+from chunker.windows.unit_windows_cutter import Cutter
 
 _ROWS_AT_ONCE = 1 << 16
 _BATCH_TOKENS = 1 << 18

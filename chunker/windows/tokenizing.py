@@ -9,15 +9,15 @@ import pyarrow as pa
 
 from chunker import digests
 from chunker.arrays import Array, list_array, text_array, text_bytes, to_arrow
-from chunker.encoding.encoder import MAX_PIECE_BYTES
-from chunker.encoding.tokenizer import Tokenizer
 from chunker.inputs.answers import UnreadableError, alias_texts, parse_answers
 from chunker.inputs.blocks import KEPT
 from chunker.inputs.placing import AnswerFields, Context, PlacedAnswer, place_plain
 from chunker.inputs.rows import DRIFTS, NO_TOKENS, TOO_LONG, Problem, Row
-from chunker.windows.answer_table import AnswerTable
+from chunker.tokens.encoder import MAX_PIECE_BYTES
+from chunker.tokens.tokenizer import Tokenizer
 from chunker.windows.samples import dictionary_array
-from chunker.windows.targets.base import Target
+from chunker.windows.targets_base import Target
+from chunker.windows.tokenizing_answer_table import AnswerTable
 
 _NO_TOKEN = Problem(NO_TOKENS, "its context gives no token")
 _DRIFTS = Problem(

@@ -7,8 +7,8 @@ import numpy as np
 from chunker.arrays import Array, seeded_fractions
 from chunker.config.schema import Config, Labels
 from chunker.windows.cutting import Cuts
-from chunker.windows.labelling import PART_OF_ANSWER, Labelling
-from chunker.windows.room import Room
+from chunker.windows.cutting_room import Room
+from chunker.windows.unit_windows_labelling import PART_OF_ANSWER, Labelling
 
 
 class UnitWindows:

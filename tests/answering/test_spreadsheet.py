@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import chunker
-from chunker.answering import spreadsheet
+from chunker.reports import table as spreadsheet
 from tests.external.replies import plain
 from tests.support import MULTILINGUAL_BERT, row, slow
 

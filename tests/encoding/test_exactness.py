@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from chunker.encoding import encoder, exchange
-from chunker.encoding.backend import Backend
-from chunker.encoding.cache import KEY_BYTES
-from chunker.encoding.cut_rules import _WORD_EXPRESSIONS, cut_rule
-from chunker.encoding.encoder import Encoder
-from chunker.jobs.workers import map_all
+from chunker.tokens import cache_exchange as exchange
+from chunker.tokens import encoder
+from chunker.tokens.backend import Backend
+from chunker.tokens.cache import KEY_BYTES
+from chunker.tokens.encoder import Encoder
+from chunker.tokens.pieces import _WORD_EXPRESSIONS, cut_rule
+from chunker.workers import map_all
 from tests.awkward_text import fragments
 from tests.support import (
     BERT,

@@ -10,8 +10,8 @@ import pytest
 from pyarrow import parquet
 
 import chunker
-from chunker.external import requests
-from chunker.jobs import passes
+from chunker.readers import executor as passes
+from chunker.readers import requests
 from tests.chat import CHAT
 from tests.external.replies import FAILURES, plain, result
 from tests.support import FERRY, ROOT, jsonl, random_rows, read_jsonl, row, snapshot

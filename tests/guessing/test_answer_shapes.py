@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import chunker
-from chunker.guessing.config_file import write_config
+from chunker.build.init.config_file import write_config
 from tests.support import FERRY, SAMPLE_DATA, row, spans
 
 ASKED = {"question": "Where to?"}

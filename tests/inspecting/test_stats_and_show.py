@@ -6,8 +6,8 @@ import re
 import pytest
 
 import chunker
-from chunker.answering.answer_files import as_line
 from chunker.cli.check_view import print_check
+from chunker.reports.answer_files import as_line
 from tests.support import NUMBERS, Project, jsonl, row
 
 

@@ -9,8 +9,8 @@ import datasets
 import pytest
 
 import chunker
+from chunker.build.run import run_config
 from chunker.config.resolved import resolve_config
-from chunker.jobs.runner import run_config
 from chunker.reporter import Reporter
 from tests.support import BERT, DISTILBERT, USUAL_WINDOWS, Project, jsonl, random_rows, row, snapshot
 

@@ -7,11 +7,11 @@ import shutil
 import pytest
 
 import chunker
+from chunker.build import tally_drafting as drafting
+from chunker.build.run import run_config
 from chunker.config.resolved import resolve_config
-from chunker.jobs import drafting
-from chunker.jobs.runner import run_config
-from chunker.jobs.workers import Task
 from chunker.reporter import Reporter
+from chunker.workers import Task
 from tests.support import USUAL_WINDOWS, jsonl, random_rows, row, snapshot
 
 

@@ -20,7 +20,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import chunker
-from chunker.remote.urls import cache_folder, public_url
+from chunker.files.urls import cache_folder, public_url
 from tests.support import jsonl, row, serving, snapshot
 
 pytestmark = pytest.mark.slow

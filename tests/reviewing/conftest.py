@@ -1,7 +1,7 @@
 import pytest
 
 import chunker
-from chunker.answering.answer_files import as_line
+from chunker.reports.answer_files import as_line
 from tests.support import FERRY, NUMBERS, Project, row
 
 LONG = "The harbour is calm. " * 40 + "\n\nThe ferry leaves at noon.\n" + "The sea is grey. " * 60

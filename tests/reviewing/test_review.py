@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 import chunker
-from chunker.answering.answer_files import as_line
-from chunker.reviewing import review_command
+from chunker.reports import review as review_command
+from chunker.reports.answer_files import as_line
 from tests.chat import CHAT
 from tests.external.replies import plain
 from tests.reviewing.conftest import SAMPLES, answer_line

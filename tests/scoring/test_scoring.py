@@ -10,7 +10,7 @@ import pytest
 from rich.cells import cell_len
 
 import chunker
-from chunker.answering.answer_files import as_line
+from chunker.reports.answer_files import as_line
 from tests.external.replies import perfect, plain
 from tests.support import FERRY, MULTILINGUAL_BERT, NUMBERS, decode_labels, label_logits, label_model, read_jsonl, row
 

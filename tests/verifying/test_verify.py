@@ -8,12 +8,12 @@ import pyarrow as pa
 import pytest
 
 import chunker
-from chunker.encoding.backend import Backend
-from chunker.encoding.cuts import CutRule
+from chunker.files.disk import FileFacts
 from chunker.reporter import Reporter
-from chunker.store.writing import FileFacts
-from chunker.verifying import verify
-from chunker.verifying.verify import verify_output
+from chunker.store import verify
+from chunker.store.verify import verify_output
+from chunker.tokens.backend import Backend
+from chunker.tokens.pieces_cuts import CutRule
 from tests.chat import CHAT
 from tests.support import FAMILIES, FERRY, NUMBERS, ROBERTA, row, sample_rows, snapshot, tokenizer_folder
 

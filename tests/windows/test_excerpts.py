@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chunker.windows.excerpts import document_name, excerpt
+from chunker.reports.excerpts import document_name, excerpt
 from tests.awkward_text import fragments
 
 

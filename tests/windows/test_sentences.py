@@ -3,7 +3,7 @@
 import pytest
 
 import chunker
-from chunker.store.writing import FileFacts
+from chunker.files.disk import FileFacts
 from tests.support import (
     BERT,
     GPT2,

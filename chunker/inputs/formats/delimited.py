@@ -8,9 +8,9 @@ from itertools import chain
 
 from chunker.config.schema import Input
 from chunker.errors import DataError
-from chunker.inputs.adapters.nested import ALIASES
 from chunker.inputs.fields import Numbered
 from chunker.inputs.files import MAX_ROW_BYTES, FileNotes, InputFile
+from chunker.inputs.nested import ALIASES
 from chunker.inputs.rows import Roles
 
 _RAW_HINT = "if quotes are plain text in this file, set input.csv.quote: null"

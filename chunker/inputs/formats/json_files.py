@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from chunker.config.schema import Input
 from chunker.errors import DataError
-from chunker.inputs.adapters import nested
+from chunker.inputs import nested
 from chunker.inputs.fields import Numbered, Record
 from chunker.inputs.files import MAX_ROW_BYTES, InputFile
 

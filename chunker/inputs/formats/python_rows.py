@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from chunker.config.schema import Input
-from chunker.inputs.adapters import nested
+from chunker.inputs import nested
 from chunker.inputs.fields import Numbered, Record
 from chunker.inputs.files import InputFile
 from chunker.inputs.formats import columnar

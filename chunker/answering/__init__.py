@@ -1,1 +1,0 @@
-"""From a model, or from its logits, to answers."""

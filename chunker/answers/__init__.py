@@ -1,0 +1,1 @@
+"""Turning readings into answers."""

@@ -1,0 +1,132 @@
+"""One unit, from the spool to its two files. Every way of running ends here."""
+
+import shutil
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from chunker.arrays import Array, column_to_numpy, text_array, to_arrow
+from chunker.build.plan import Plan
+from chunker.build.split_job import SplitJob
+from chunker.build.tally import stop_at_bad_row
+from chunker.build.units import Unit
+from chunker.build.units_pairing import NONE
+from chunker.errors import ChunkerError
+from chunker.files.disk import FileFacts, TempFile
+from chunker.inputs.blocks import KEPT, decode_rows
+from chunker.inputs.columns_kept import kept_array
+from chunker.inputs.rows import Problem, Row
+from chunker.store.folder import samples_name, shard_name
+from chunker.store.shards import pack_tokens, write_stream
+from chunker.text import quote, size
+from chunker.windows.assembly import AssembledWindows
+from chunker.windows.cutting_room import Room
+from chunker.windows.samples import Samples
+from chunker.windows.targets import target_of
+from chunker.windows.tokenizing import Rows, TokenPool, problem_columns, tokenize
+from chunker.windows.unit_windows_cutter import Cutter
+
+# A unit's files by their names in the output. They are not yet synced, so that the worker need not wait for the disk.
+BuiltUnit: TypeAlias = dict[str, tuple[TempFile, FileFacts]]
+
+
+def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
+    config, setup = job.config, job.setup(plan.labelled)
+    samples, pool = tokenize_unit(job, plan, unit, plan.samples_of(unit))
+    if not (room := Room(samples, setup)).good.all():
+        stop_at_bad_row(job, plan, room)
+        samples = samples if config.output.layout == "compact" else _with_rejections(room)
+    if config.output.layout == "compact":
+        tokens = pack_tokens(pool, setup.spec.vocab_size, config.output.offsets)
+        schema, batches = tokens.schema, iter([tokens])
+    else:
+        samples = Cutter(samples, pool, setup).samples_to_store()
+        windows = AssembledWindows(setup, [samples], [pool])
+        check_disk_space(job, int(windows.numbers("length", windows.remaining_rows).sum()) * job.bytes_per_token)
+        schema, batches = windows.schema, windows.record_batches(windows.remaining_rows)
+    work = job.workspace.path
+    return {
+        shard_name(unit.key, config.output.layout): write_stream(work, schema, batches),
+        samples_name(unit.key): write_stream(work, samples.batch.schema, [samples.batch]),
+    }
+
+
+def tokenize_unit(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> tuple[Samples, TokenPool]:
+    """`pairs` are the unit's samples, or some of them."""
+    target = target_of(job.config, plan.labelled)
+    batch, pool = tokenize(_read_rows(job, plan, unit, pairs), job.load_tokenizer(), target)
+    return Samples(batch, unit.first_sample, unit.input), pool
+
+
+def _read_rows(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> Rows:
+    # Texts are numbered as they come, since it depends on the workers which row of the spool holds one.
+    text_rows, first, number = np.unique(pairs["text"], return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    text_rows = text_rows[order]
+    texts = plan.spool.take(text_rows[text_rows != NONE], lambda block: block.select(["text"]))["text"].combine_chunks()
+    if NONE in text_rows:  # rows without a text share an empty one
+        at = int((text_rows == NONE).argmax())
+        texts = pa.concat_arrays([texts[:at], text_array([""]), texts[at:]])
+
+    of_questions = [name for name in plan.kept_schema.names if name not in plan.kept_of_documents]
+    table, rows = _take_rows(plan, pairs["question"], of_questions)
+    kept = {name: table[KEPT + name] for name in of_questions}
+    if job.config.input.documents:
+        known, asks_all = pairs["document"] != NONE, job.config.input.pairing == "all"
+        of_documents, found = _take_rows(plan, pairs["document"][known], plan.kept_of_documents)
+        at = np.cumsum(known) - 1
+        kept |= {name: of_documents[KEPT + name].take(to_arrow(at, known)) for name in plan.kept_of_documents}
+        rows = [
+            _with_document(row, found[place] if is_known else None, question if asks_all else None)
+            for row, place, is_known, question in zip(rows, at.tolist(), known, pairs["question"].tolist(), strict=True)
+        ]
+    return Rows(
+        rows,
+        document=np.argsort(order)[number],
+        documents=texts,
+        sample_offset=pairs["sample"] - unit.first_sample,
+        file_offset=column_to_numpy(table["input"]) - unit.input,
+        line=column_to_numpy(table["line"]),
+        kept={name: kept[name].combine_chunks() for name in plan.kept_schema.names},
+        metadata=plan.kept_schema.metadata,
+    )
+
+
+def _take_rows(plan: Plan, numbers: Array, kept: list[str]) -> tuple[pa.Table, list[Row]]:
+    def select(block: pa.Table) -> pa.Table:
+        columns = {name: block[name] for name in ("input", "line", "row")}
+        for name in kept:
+            own, kind = block[KEPT + name], plan.kept_schema.field(name).type
+            columns[KEPT + name] = own if own.type == kind else kept_array("input", name, own.to_pylist(), kind)
+        return pa.table(columns)
+
+    table = plan.spool.take(numbers, select)
+    return table, decode_rows(table["row"].to_pylist())
+
+
+def _with_document(question: Row, document: Row | None, number: int | None) -> Row:
+    """`number` is the question's, if it is asked of every document."""
+    if document is None:
+        reason = (
+            f"no document has the id {quote(question.document_id, 120)}; a text file's id has no ending such as .txt"
+        )
+        return question._replace(problem=question.problem or Problem("unknown document", reason))
+    id = question.id if number is None else f"{document.document_id}/{question.id or number}"
+    return question._replace(id=id, document_id=document.document_id, problem=question.problem or document.problem)
+
+
+def _with_rejections(room: Room) -> Samples:
+    """Stored windows have their settings for good, so a row that these leave no room is bad for good."""
+    problems = [None if good else room.problem(row) for row, good in enumerate(room.good)]
+    return room.samples.with_columns(problem_columns(problems))
+
+
+def check_disk_space(job: SplitJob, needed: float) -> None:
+    if needed > (free := shutil.disk_usage(job.folder).free):
+        is_compact = job.config.output.layout == "compact"
+        compact = "" if is_compact else ", lower windows.stride, or set output.layout: compact"
+        raise ChunkerError(
+            f"{job.folder} needs about {size(needed)} more, but its disk has {size(free)} free. "
+            f"Free some space{compact}; the same command then resumes."
+        )

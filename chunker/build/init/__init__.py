@@ -1,0 +1,1 @@
+"""`chunker init`, which guesses a config from the data."""

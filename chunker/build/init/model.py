@@ -1,0 +1,134 @@
+"""The part of a first config that depends on the kind of model."""
+
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from chunker.config.schema import Config, TokenizerSettings, WindowSettings
+from chunker.config.syntax_paths import absolute, escape_variables
+from chunker.errors import ChunkerError, warn
+from chunker.store.saved import SETTINGS_FILE, TOKENIZER_FILE, SavedSettings, window_shape
+from chunker.store.summary import unknown_tokens_warning
+from chunker.tokens.backend import Backend
+from chunker.tokens.files import find_tokenizer
+from chunker.tokens.hub import file_finder
+from chunker.windows.targets import load_tokenizer
+
+_TOKENIZED_CHARACTERS = 2000  # of each context
+_WINDOWS = "windows:  # `chunker check` shows what other sizes would cost and lose"
+_TOP_K = "  # top_k: 5  # only the windows that match each question best"
+
+
+class Start(NamedTuple):
+    tokenizer: str  # unless another is named
+    sections: str
+
+
+STARTS: dict[str, Start] = {
+    "span": Start(
+        "google-bert/bert-base-uncased",
+        f"""{_WINDOWS}
+  max_length: 384  # question, context and special tokens together
+  stride: 128  # context tokens that neighbouring windows share
+  # boundaries: sentences  # windows of whole sentences
+{_TOP_K}""",
+    ),
+    "text": Start(
+        "google/flan-t5-small",
+        f"""{_WINDOWS}
+  template: "question: {{question}} context: {{context}}"
+  max_length: 512  # the whole template, with question and context
+  stride: 128  # context tokens that neighbouring windows share
+  # boundaries: sentences  # windows of whole sentences
+{_TOP_K}
+labels:
+  target: text
+  no_answer_text: unanswerable  # the label of a window without the answer""",
+    ),
+    "chat": Start(
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        f"""{_WINDOWS}
+  max_length: 1024  # prompt and answer together
+  stride: 128  # neighbouring windows share whole sentences, up to this many tokens
+{_TOP_K}
+  # system: You read contracts.  # a system message
+labels:
+  target: chat
+  max_target_tokens: 128  # set aside for the answer; a longer one is cut""",
+    ),
+}
+_NO_THOUGHTS = "\n  chat_variables: {enable_thinking: false}  # the labels hold answers, and no thoughts"
+
+
+class Model(NamedTuple):
+    """What a config says of the model that it is for."""
+
+    tokenizer: str  # as the user would write it
+    target: str
+    sections: str
+
+    @property
+    def is_local(self) -> bool:
+        return os.path.exists(os.path.expanduser(self.tokenizer))
+
+    @property
+    def location(self) -> str:
+        return absolute(self.tokenizer, Path.cwd()) if self.is_local else self.tokenizer
+
+
+def choose_model(tokenizer: str | None, target: str | None) -> Model:
+    """Take the settings of a Chunker that was saved with the tokenizer, unless another target is asked for."""
+    start = STARTS[target or "span"]
+    model = Model(tokenizer or start.tokenizer, target or "span", start.sections)
+    found = _find_saved_chunker(model.location) if tokenizer else None
+    if not found or target not in (None, found[0].config.labels.target):
+        return model
+    saved, definition = found
+    if Path(model.location).is_dir() and not (definition.parent / "tokenizer.json").exists():
+        model = model._replace(tokenizer=os.path.join(model.tokenizer, TOKENIZER_FILE))
+    return Model(model.tokenizer, saved.config.labels.target, _saved_sections(saved, definition))
+
+
+def _find_saved_chunker(tokenizer: str) -> tuple[SavedSettings, Path] | None:
+    """Give the settings and the tokenizer file of the Chunker that was saved with a checkpoint."""
+    try:
+        find = file_finder(str(Path(tokenizer).parent) if Path(tokenizer).is_file() else tokenizer, "--tokenizer")
+        settings, definition = find(SETTINGS_FILE), find(TOKENIZER_FILE)
+    except ChunkerError:  # `try_tokenizer` says why
+        return None
+    return (SavedSettings.read(settings), definition) if settings and definition else None
+
+
+def _saved_sections(saved: SavedSettings, definition: Path) -> str:
+    """Write the sections that give the windows which a checkpoint is used to."""
+    config, usual = saved.config, WindowSettings().model_dump() | {"max_length": None, "stride": None}
+    sections = {"windows": {key: value for key, value in window_shape(config).items() if value != usual[key]}}
+    if saved.writes_answers:
+        no_answer = Backend(definition.read_bytes(), False).decode(list(saved.tokenizer.no_answer_ids)).strip()
+        sections["labels"] = config.labels.model_dump(include={"target", "max_target_tokens"})
+        sections["labels"]["no_answer_text"] = no_answer
+    lines = []
+    for name, values in sections.items():
+        lines.append(f"{name}:  # as saved with the model")
+        lines += [
+            f"  {key}: {escape_variables(json.dumps(value, ensure_ascii=False))}" for key, value in values.items()
+        ]
+    return "\n".join(lines)
+
+
+def try_tokenizer(model: Model, contexts: list[str]) -> str:
+    """Warns of what does not suit the data or the target. Returns any further lines for the tokenizer's section."""
+    target = model.target
+    settings = TokenizerSettings(name=model.location, chat_variables={"enable_thinking": False})
+    config = Config.model_validate({"tokenizer": settings, "labels": {"target": target}})
+    try:
+        tokenizer = load_tokenizer(find_tokenizer(settings), config)
+    except ChunkerError as error:
+        warn(str(error))
+        return ""
+    tokens = tokenizer.encode([text[:_TOKENIZED_CHARACTERS].encode(errors="ignore") for text in contexts])
+    warn(*unknown_tokens_warning(int((tokens.ids == tokenizer.unknown_id).sum()), len(tokens.ids)))
+    if target != "chat" and tokenizer.spec.chat_template:
+        warn("this is the tokenizer of a chat model. To prompt or fine-tune that model, run init with --target chat")
+    return _NO_THOUGHTS if target == "chat" and "enable_thinking" in (tokenizer.spec.chat_template or "") else ""

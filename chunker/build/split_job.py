@@ -1,0 +1,105 @@
+"""One split's config, with its input files and its tokenizer found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from chunker.config.resolved import ResolvedConfig
+from chunker.config.schema import Config
+from chunker.errors import ConfigError, raise_mistakes, warn
+from chunker.inputs.files import InputFile
+from chunker.inputs.formats.python_rows import PythonRows
+from chunker.inputs.listing import find_files
+from chunker.store.commit_workspace import Workspace
+from chunker.store.folder import refresh
+from chunker.store.manifest import BuildSettings, InputFacts, shaping_settings
+from chunker.tokens.backend import library_version
+from chunker.tokens.files import TokenizerFiles, find_tokenizer
+from chunker.tokens.spec import TokenizerSpec
+from chunker.tokens.tokenizer import Tokenizer, tokenizer_warnings
+from chunker.version import __version__
+from chunker.windows.setup import Setup
+from chunker.windows.targets import SHAPING_KEYS, load_tokenizer
+
+_SHAPE_THE_TOKENIZER: dict[str, Any] = {"tokenizer": True, "output": {"token_type_ids"}, **SHAPING_KEYS}
+
+
+@dataclass(frozen=True)
+class SplitJob:
+    """What is needed to build one split."""
+
+    name: str
+    config: Config
+    share: tuple[float, float] | None
+    folder: Path
+    files: list[InputFile]
+    tokenizer_files: TokenizerFiles
+    load_tokenizer: Callable[[], Tokenizer]  # slow the first time, and not needed when there is no work
+
+    @cached_property
+    def build_settings(self) -> BuildSettings:
+        versions = {"chunker": __version__, "tokenizers": library_version()}
+        settings, tokenizer = shaping_settings(self.config), self.tokenizer_files.fingerprint
+        return BuildSettings(settings=settings, share=self.share, tokenizer=tokenizer, versions=versions)
+
+    @property
+    def tokenizer_origin(self) -> dict[str, Any]:
+        """The manifest tells this, but it shapes no unit."""
+        return {"name": self.tokenizer_files.hub_id, "revision": self.config.tokenizer.revision}
+
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace(self.folder)
+
+    @property
+    def bytes_per_token(self) -> float:
+        """In a stored window."""
+        has_global = self.config.windows.global_attention != "none"
+        of_chat = 5 * self.config.is_chat  # labels and attention_mask
+        return 4 + of_chat + self.load_tokenizer().spec.token_type_ids + has_global + 8.125 * self.config.output.offsets
+
+    def setup(self, labelled: bool) -> Setup:
+        return Setup(self.config, self.load_tokenizer().spec, self.load_tokenizer, labelled)
+
+    def warn(self, *messages: str) -> None:
+        warn(*map(self.about, messages))
+
+    def warn_of_tokenizer(self, spec: TokenizerSpec) -> None:
+        warn(*tokenizer_warnings(self.tokenizer_files.length_limit, spec, self.config))
+
+    def has_files(self, inputs: list[InputFacts]) -> bool:
+        """Whether these are its files, whatever they hold."""
+        return [(facts.name, facts.role) for facts in inputs] == [(file.name, file.role) for file in self.files]
+
+    def about(self, message: str) -> str:
+        return f"{self.name}: {message}" if self.name else message
+
+
+def open_jobs(resolved: ResolvedConfig, data: Any = None) -> list[SplitJob]:
+    """Splits that use the same tokenizer share one copy of it. `data` stands in for the top-level `input.path`."""
+    refresh(resolved.output)
+    rows = PythonRows(data=data)
+    found: dict[tuple[str | None, ...], TokenizerFiles] = {}
+    loaders: dict[str, Callable[[], Tokenizer]] = {}
+    jobs, mistakes, files = [], [], []
+    for name, config in resolved.splits.items():
+        try:
+            files = find_files(config.input, resolved.output)
+            files = files if config.input.path else [rows, *files]
+        except ConfigError as error:
+            mistakes.append(str(error))
+        place = (config.tokenizer.name, config.tokenizer.revision, config.tokenizer.chat_template)
+        try:
+            tokenizer = found[place] = found.get(place) or find_tokenizer(config.tokenizer)
+        except ConfigError as error:
+            mistakes.append(str(error))
+            continue
+        use = config.model_dump_json(include=_SHAPE_THE_TOKENIZER)
+        loader = loaders.setdefault(use, cache(partial(load_tokenizer, tokenizer, config)))
+        jobs.append(SplitJob(name, config, resolved.shares.get(name), resolved.output / name, files, tokenizer, loader))
+    raise_mistakes(mistakes)
+    if len(jobs) > 1 and all(job.config.labels.negatives < 1 for job in jobs):
+        warn("labels.negatives drops windows from every split, which skews evaluation. Set it per split")
+    return jobs

@@ -1,0 +1,147 @@
+"""From windows to answers."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chunker.cli import summaries
+from chunker.cli.options import (
+    AnswerFile,
+    FewWorkers,
+    Json,
+    NBest,
+    OutputFolder,
+    Overrides,
+    Quiet,
+    Split,
+    StaleOk,
+    TaskNumber,
+    current_output,
+    parse_overrides,
+    parse_task,
+    passes_for,
+)
+from chunker.cli.terminal import reporting
+from chunker.errors import ConfigError
+
+answering = typer.Typer()
+
+
+@answering.command(epilog="Example: chunker predict out/test deepset/tinyroberta-squad2 --to answers.jsonl")
+def predict(
+    output: OutputFolder,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A Hub id or a checkpoint's folder.")],
+    to: AnswerFile,
+    split: Split = None,
+    overrides: Overrides = None,
+    readings: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep what the model said here. Default: a.readings, for --to a.csv."),
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Windows at a time. Default: 32, or fewer on a CPU.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="Default: a GPU, if there is one.")] = None,
+    dtype: Annotated[
+        str | None, typer.Option(metavar="NAME", help="float32, bfloat16 or float16. On a CPU the default is float32.")
+    ] = None,
+    task: TaskNumber = None,
+    n_best: NBest = 20,
+    max_answer_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="The longest answer.")] = None,
+    null_threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="X", help="Higher gives more spans, and inf always one. Default: 0, if a row may have none."
+        ),
+    ] = None,
+    padding_side: Annotated[str, typer.Option(metavar="SIDE", help="right or left.")] = "right",
+    stale_ok: StaleOk = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Write a model's answers to a file. Reads only windows that it has not read."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.answers.decoder import DecodingOptions
+        from chunker.readers.reader import ModelOptions
+        from chunker.reports.answering import predict_to_file
+        from chunker.training.collator import Side
+
+        if padding_side not in ("right", "left"):
+            raise ConfigError(f"--padding-side {padding_side}: write right or left")
+        if dtype not in (None, "float32", "bfloat16", "float16"):
+            raise ConfigError(f"--dtype {dtype}: write float32, bfloat16 or float16")
+        options = DecodingOptions(n_best, max_answer_tokens, "auto" if null_threshold is None else null_threshold)
+        side: Side = "left" if padding_side == "left" else "right"
+        chosen = ModelOptions(model, device, dtype, batch_size, side, max_answer_tokens)
+        changed, own, passes = parse_overrides(overrides), parse_task(task), passes_for(terminal, None)
+        opened = current_output(output, split, stale_ok)
+        result = predict_to_file(opened, changed, chosen, to, readings, own, options, passes)
+        terminal.result(result, summaries.print_predict)
+
+
+@answering.command(
+    epilog="Example: chunker export out/papers --requests Qwen/Qwen3-8B --to requests.jsonl",
+    context_settings={"allow_extra_args": True},
+)
+def export(
+    context: typer.Context,
+    output: OutputFolder,
+    to: Annotated[Path, typer.Option(metavar="FILE", help=".jsonl or, for passages, .parquet.")],
+    requests: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Write batch requests to this model, for OpenAI or vLLM.")
+    ] = None,
+    param: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Put this in each request's body. Repeatable.")
+    ] = None,
+    missing: Annotated[
+        list[Path] | None, typer.Option(metavar="REPLIES...", help="Only windows without a usable reply in these.")
+    ] = None,
+    cut_off: Annotated[bool, typer.Option("--cut-off", help="With --missing: also those with a cut reply.")] = False,
+    split: Split = None,
+    overrides: Overrides = None,
+    workers: FewWorkers = None,
+    stale_ok: StaleOk = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Write windows as text or requests, for a model that runs elsewhere."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.readers.export import ExportOptions, export_to_file
+
+        # An option takes one value, so the rest of a shell's glob arrives as extra arguments.
+        if context.args and not missing:
+            raise ConfigError(f"export takes one output, but {context.args[0]} follows it. Did you mean --missing?")
+        options = ExportOptions(requests, param or [], [*(missing or []), *map(Path, context.args)], cut_off)
+        changed, passes = parse_overrides(overrides), passes_for(terminal, workers)
+        opened = current_output(output, split, stale_ok)
+        result = export_to_file(opened, changed, to, options, passes)
+        terminal.result(result, summaries.print_export)
+
+
+@answering.command(epilog="Example: chunker merge out/papers replies-*.jsonl --to answers.jsonl")
+def merge(
+    output: OutputFolder,
+    replies: Annotated[
+        list[Path], typer.Argument(metavar="REPLIES...", help="A batch's results, or lines with window_id and text.")
+    ],
+    to: AnswerFile,
+    partial: Annotated[bool, typer.Option("--partial", help="Write answers even if replies are lacking.")] = False,
+    n_best: NBest = 20,
+    split: Split = None,
+    overrides: Overrides = None,
+    workers: FewWorkers = None,
+    stale_ok: StaleOk = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Make answers of the replies to exported windows."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.reports.answering import merge_to_file
+
+        changed, passes = parse_overrides(overrides), passes_for(terminal, workers)
+        opened = current_output(output, split, stale_ok)
+        result = merge_to_file(opened, changed, replies, to, partial, n_best, passes)
+        terminal.quiet = quiet and result["written"]
+        terminal.result(result, summaries.print_merge)
+    raise typer.Exit(0 if result["written"] else 1)

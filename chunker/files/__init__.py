@@ -1,0 +1,1 @@
+"""Paths and URLs: listing, reading and writing that hold up on network file systems and object stores."""

@@ -1,1 +1,0 @@
-"""`chunker init`: what the columns of unknown data mean, and a config for it."""

@@ -1,1 +1,0 @@
-"""Records as data sets and annotation tools shape them, turned into plain ones: one question, and its answers."""

@@ -1,1 +1,0 @@
-"""Planning the work, and doing it: on one machine, as tasks, or on Slurm."""

@@ -1,1 +1,0 @@
-"""From an output to a model: data sets, padding and batches."""

@@ -1,0 +1,69 @@
+"""Warnings about settings that put answers out of a model's reach, or skew its results."""
+
+import numpy as np
+
+from chunker.arrays import Array, run_starts
+from chunker.errors import warn
+from chunker.text import count, loss
+from chunker.training.selection import Selection
+from chunker.windows.counts import Counts
+
+_MANY_ANSWERS = 0.05
+
+
+def rows_to_read(selection: Selection, max_answer_tokens: int | None = None) -> Array:
+    """Return the rows that a model must read, in order, and warn of the answers that it cannot find in them."""
+    source = selection.source
+    warn_if_windows_are_missing(selection)
+    warn_if_answers_are_longer(selection, max_answer_tokens)
+    rows = selection.rows if selection.is_whole else np.unique(selection.rows)
+    if source.config.labels.answers == "each":  # a window has a row for each of its answers
+        starts_sample = run_starts(source.numbers("sample_index", rows))
+        starts_window = run_starts(source.numbers("window_index", rows))
+        rows = rows[starts_sample | starts_window]
+    return rows
+
+
+def out_of_reach(selection: Selection) -> dict[str, int]:
+    """The gold answers that no window holds, and the samples that are left with none. Empty if there are none."""
+    if not (selection.is_whole and selection.source.labelled):
+        return {}
+    lost = selection.counts.model_dump(include={"lost_answers", "lost_samples"})
+    return {name: number for name, number in lost.items() if number}
+
+
+def warn_if_windows_are_missing(selection: Selection) -> None:
+    source, config = selection.source, selection.source.config
+    top_k, max_windows = config.windows.top_k, config.windows.max_windows
+    counts = selection.counts if source.labelled and (top_k or max_windows) else Counts()
+    causes = []
+    may_lose = max_windows and (counts.lost_answers or not source.labelled)
+    if may_lose and (cut := sum(unit.count_unfinished() for unit in source.unit_windows())):
+        causes.append(
+            f"windows.max_windows is {max_windows}, so in {count(cut, 'sample')} of {selection} the end of the context "
+            "is not read; remove that key to read it all."
+        )
+    if counts.lost_answers and counts.outranked_windows:
+        causes.append(
+            f"windows.top_k is {top_k}, so {selection} leaves out {count(counts.outranked_windows, 'window')}; "
+            "`chunker check` shows what other values keep."
+        )
+    if causes:
+        lost = [f"At these settings, {loss(counts.lost_answers, counts.lost_samples)}."] if counts.lost_answers else []
+        warn(" ".join([*causes, *lost]))
+    if config.labels.drops_windows and (dropped := selection.counts.dropped_windows):
+        warn(
+            f"{selection} dropped {count(dropped, 'window')} by their labels, so results on it are skewed. "
+            "Evaluate on an output with labels.negatives: 1 and labels.partial: negative."
+        )
+
+
+def warn_if_answers_are_longer(selection: Selection, max_answer_tokens: int | None) -> None:
+    if not max_answer_tokens:
+        return
+    lengths = np.concatenate([unit.answer_tokens for unit in selection.source.samples.units])
+    if (longer := int((lengths > max_answer_tokens).sum())) > _MANY_ANSWERS * len(lengths):
+        warn(
+            f"max_answer_tokens is {max_answer_tokens}, but {longer / len(lengths):.0%} of gold answers are longer, "
+            f"so they cannot be found. {int(np.percentile(lengths, 99, method='higher'))} would reach 99% of them."
+        )

@@ -1,1 +1,0 @@
-"""Object stores and other URLs. fsspec is imported only once a URL is used."""

@@ -1,0 +1,1 @@
+"""What a person reads: files of answers, scores and the page."""

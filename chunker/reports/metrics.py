@@ -1,0 +1,90 @@
+"""The arithmetic of SQuAD's and CUAD's evaluations, on texts alone."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from chunker.arrays import Array, run_starts
+from chunker.reports.metrics_languages import Language
+
+_CUAD_MARKS = str.maketrans("/", " ", ".,;:")
+# The probabilities at which CUAD's curve of precision and recall has its points.
+_CONFIDENCES = np.append(np.arange(0.99, 0, -0.01), [0.001, 0])
+
+
+def compare(text: str, gold: list[str], version_2: bool, language: Language) -> tuple[float, float]:
+    """Exact match and F1, from 0 to 1, against the gold text that gives most."""
+    words, truths = language.words(text), list(map(language.words, gold))
+    if version_2:
+        truths = [truth for truth in truths if truth]
+        if not truths:
+            return float(not words), float(not words)
+    shared = ((Counter(words) & Counter(truth)).total() for truth in truths)
+    f1 = max(2 * both / (len(words) + len(truth)) if both else 0.0 for both, truth in zip(shared, truths, strict=True))
+    return float(words in truths), f1
+
+
+def best_threshold(margins: Array, answered: Array, unanswered: Array) -> tuple[float, float]:
+    """The highest mean score that any null threshold gives, and the lowest threshold that gives it.
+
+    A sample scores `answered` if its margin is at most the threshold, and `unanswered` otherwise.
+    """
+    order = np.argsort(margins, kind="stable")
+    last_of_equals = run_starts(margins[order][::-1])[::-1]
+    gains, steps = np.cumsum((answered - unanswered)[order])[last_of_equals], margins[order][last_of_equals]
+    best = int(gains.argmax())
+    if gains[best] <= 0:  # it is best to answer nothing
+        return 100 * float(unanswered.mean()), min(0.0, math.nextafter(steps[0], -math.inf))
+    return 100 * float(unanswered.sum() + gains[best]) / len(margins), float(steps[best])
+
+
+class Matches(NamedTuple):
+    """How one sample's predicted texts meet its gold texts."""
+
+    found: list[float]  # for each gold text, the highest probability of a match, or -1
+    false: list[float]  # the probability of each predicted text that matches none
+
+
+def match(predicted: dict[str, float], gold: list[str], language: Language) -> Matches:
+    """Two texts match if at least half of all their distinct words are in both."""
+    truths = [_word_set(text, language) for text in gold]
+    found, false = [-1.0] * len(gold), []
+    for text, probability in predicted.items():
+        words = _word_set(text, language) if gold else set()
+        hits = [at for at, truth in enumerate(truths) if 2 * len(words & truth) >= len(words | truth)]
+        for at in hits:
+            found[at] = max(found[at], probability)
+        if not hits:
+            false.append(probability)
+    return Matches(found, false)
+
+
+def _word_set(text: str, language: Language) -> set[str]:
+    if language.splits_without_spaces:
+        return set(language.words(text))
+    return set(text.translate(_CUAD_MARKS).lower().split(" "))
+
+
+class Curve:
+    """Gold texts found and texts wrongly predicted, above each of CUAD's probabilities, over many samples."""
+
+    def __init__(self) -> None:
+        self._gold = 0
+        self._found, self._false = np.zeros((2, len(_CONFIDENCES)), np.int64)
+
+    def add(self, matches: Matches) -> None:
+        self._gold += len(matches.found)
+        for counts, probabilities in zip((self._found, self._false), matches, strict=True):
+            counts += (np.array(probabilities)[:, None] > _CONFIDENCES).sum(axis=0)
+
+    def points(self) -> tuple[Array, Array]:
+        """Precision and recall from 0 to 100, from the highest probability down. Without a prediction, both are 0."""
+        return 100 * self._found / np.maximum(self._found + self._false, 1), 100 * self._found / max(self._gold, 1)
+
+    def area(self) -> float:
+        """By trapezoids, from a precision of 100 at no recall. Each precision is the best at that recall or beyond."""
+        precision, recall = self.points()
+        precision = np.append(100, np.maximum.accumulate(precision[::-1])[::-1])
+        return float((np.diff(recall, prepend=0) * (precision[1:] + precision[:-1]) / 2).sum() / 100)

@@ -1,0 +1,197 @@
+"""`chunker.score`."""
+
+import math
+import os
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chunker.answers.answer import Answer
+from chunker.arrays import Array
+from chunker.errors import OutputError, warn
+from chunker.readers.windows_to_read import out_of_reach, warn_if_answers_are_longer, warn_if_windows_are_missing
+from chunker.reports import metrics
+from chunker.reports.matching import paired
+from chunker.reports.metrics_languages import Language
+from chunker.text import count
+from chunker.training.selection import Selection
+from chunker.training.windows import OutputOrWindows, selection_of
+
+_MANY_UNSPACED = 0.05  # of the answerable samples
+
+
+class _Result(NamedTuple):
+    """Of one sample. Scores run from 0 to 1."""
+
+    answerable: bool
+    exact_match: float
+    f1: float
+    margin: float  # of the null over the best candidate; NaN if unknown
+    exact_match_if_answered: float
+    f1_if_answered: float
+    if_unanswered: float
+    baseline: float  # of an empty text
+
+
+class _Figures:
+    """Adds up the results of a set of samples."""
+
+    def __init__(self) -> None:
+        self._results = array("d")
+        self.spans, self.candidates = metrics.Curve(), metrics.Curve()
+
+    def add(self, result: _Result) -> None:
+        self._results.extend(result)
+
+    def report(self, version_2: bool, with_spans: bool) -> dict[str, Any]:
+        table = np.frombuffer(self._results, [(name, float) for name in _Result._fields])
+        answerable, margins, unanswered = table["answerable"] > 0, table["margin"], table["if_unanswered"]
+        figures = _means(table)
+        if version_2:
+            figures["baseline_f1"] = 100 * float(table["baseline"].mean())
+        for name, chosen in (("answerable", answerable), ("unanswerable", ~answerable)) if version_2 else ():
+            if chosen.any():
+                figures |= {f"{name}_{key}": value for key, value in _means(table[chosen]).items()}
+        if version_2 and np.isfinite(margins).any() and not np.isnan(margins).any():
+            best_match, _ = metrics.best_threshold(margins, table["exact_match_if_answered"], unanswered)
+            best_f1, threshold = metrics.best_threshold(margins, table["f1_if_answered"], unanswered)
+            figures |= {"best_exact_match": best_match, "best_f1": best_f1, "best_null_threshold": threshold}
+        if with_spans:
+            precision, recall = (float(values[-1]) for values in self.spans.points())
+            f1 = 2 * precision * recall / (precision + recall) if recall else 0.0
+            figures |= {
+                "span_precision": precision,
+                "span_recall": recall,
+                "span_f1": f1,
+                "aupr": self.candidates.area(),
+            }
+        return figures
+
+
+def score(
+    output: OutputOrWindows,
+    answers: Iterable[Answer | Mapping[str, Any]] | Mapping[str, str] | str | os.PathLike[str],
+    *,
+    split: str | None = None,
+    spans: bool = False,
+    by: str | None = None,
+    per_sample: bool = False,
+    language: str | None = None,
+) -> dict[str, Any]:
+    """`exact_match` and `f1` from 0 to 100, over the `samples` that were chunked. `rejected` counts the other rows.
+
+    With unanswerable rows, SQuAD 2.0's rules hold. `spans` adds CUAD's figures, `by` those of each question, document
+    or value of a kept column, and `per_sample` those of each sample. `answers` may also be `{example_id: text}`, a file
+    of answers, or its parsed lines. With a `language`, such as "zh", words are counted as MLQA's script counts them.
+    """
+    selection = selection_of(output, split)
+    rules = Language.named(language)
+    check_scorable(selection, by)
+    judged = selection.source.good
+    if not selection.is_whole:
+        judged = np.isin(np.arange(len(judged)), selection.numbers("sample_index"))
+    if not judged.any():
+        raise ValueError("there is no window, and so no sample to score")
+    return score_pairs(selection, paired(selection, answers, judged), rules, spans, by, per_sample)
+
+
+def score_pairs(
+    selection: Selection,
+    pairs: Iterable[tuple[int, Answer | None]],
+    rules: Language,
+    spans: bool = False,
+    by: str | None = None,
+    per_sample: bool = False,
+) -> dict[str, Any]:
+    """As `score`, for answers that are paired with their `sample_index`."""
+    warn_if_windows_are_missing(selection)
+    source = selection.source
+    version_2 = source.has_unanswerable
+
+    total, groups, listed, limits = _Figures(), defaultdict[Any, _Figures](_Figures), [], set()
+    scripts = Counter[bool]()  # of the answerable samples, by whether their answers are written without spaces
+    unread = 0
+    for index, answer in pairs:
+        if answer and answer.status == "unread":  # which is no right "no answer"
+            answer = None
+            unread += 1
+        samples, row = source.samples.find(index)
+        gold = samples.gold_texts(row)
+        result = _judge(answer, samples.right_texts(row), version_2, rules)
+        scripts.update(map(rules.cannot_split, gold[:1]))
+        limits.add(answer.max_answer_tokens if answer else None)
+        group = [groups[_group_name(by, samples.value(source.stored_name(by), row))]] if by else []
+        matches = _span_matches(answer, gold, rules) if spans else None
+        for figures in (total, *group):
+            figures.add(result)
+            if matches:
+                figures.spans.add(matches[0])
+                figures.candidates.add(matches[1])
+        if per_sample:
+            own = {"sample_index": index, "example_id": samples.value("example_id", row)}
+            scores = {"exact_match": 100.0 * result.exact_match, "f1": 100.0 * result.f1}
+            listed.append(own | {"text": answer and answer.text, "gold": gold} | scores)
+    if unread:
+        warn(f"a reply is missing for {count(unread, 'sample')} without an answer; a score counts them as wrong")
+    warn_if_answers_are_longer(selection, min(filter(None, limits), default=None))
+    if scripts[True] > _MANY_UNSPACED * scripts.total():
+        warn(
+            f"{scripts[True] / scripts.total():.0%} of the gold answers are in a script without spaces, where each "
+            "counts as one word, so F1 means little. Name their language as zh, ja or th, with --language or language=",
+        )
+
+    report = total.report(version_2, spans) | {"rejected": int((~source.good).sum()) if selection.is_whole else 0}
+    report |= out_of_reach(selection)
+    if by:
+        report["groups"] = {name: figures.report(version_2, spans) for name, figures in groups.items()}
+    if per_sample:
+        report["per_sample"] = sorted(listed, key=lambda each: each["sample_index"])
+    return report
+
+
+def check_scorable(selection: Selection, by: str | None = None) -> None:
+    source = selection.source
+    if not source.labelled:
+        raise OutputError(f"{selection} was made from input without answers, so there is nothing to score against.")
+    names = ["question", *(name for name in source.schema.names if name in ("document_id", *source.kept_schema.names))]
+    if by is not None and by not in names:
+        raise ValueError(f"cannot group by {by!r}. There are {', '.join(names)}; input.keep adds other columns")
+
+
+def _group_name(column: str, value: Any) -> Any:
+    if column == "question":
+        return value.strip()  # as a list of questions is read
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def _judge(answer: Answer | None, gold: list[str], version_2: bool, language: Language) -> _Result:
+    baseline = metrics.compare("", gold, version_2, language)[1] if version_2 else 0
+    if answer is None:
+        return _Result(bool(gold), 0, 0, math.inf, 0, 0, 0, baseline)
+    scores = metrics.compare(answer.text, gold, version_2, language)
+    best = answer.candidates[0] if answer.candidates else answer
+    is_written = best.start is None or answer.null_score == -math.inf  # and so not weighed against a null score
+    margin = math.nan if is_written else answer.null_score - best.score
+    if_answered = metrics.compare(best.text, gold, version_2, language) if best.text != answer.text else scores
+    if not gold:
+        if_answered = float(not best.text), float(not best.text)
+    return _Result(bool(gold), *scores, margin, *if_answered, not gold, baseline)
+
+
+def _span_matches(answer: Answer | None, gold: list[str], language: Language) -> list[metrics.Matches]:
+    """Those of the spans, all of which count, and those of the candidates, which count by their probability."""
+    spans = dict.fromkeys((each.text for each in (answer.spans if answer else ())), 1.0)
+    candidates: dict[str, float] = {}
+    for each in answer.candidates if answer else ():
+        probability = 1.0 if each.probability is None else each.probability
+        candidates[each.text] = max(probability, candidates.get(each.text, 0))
+    return [metrics.match(texts, gold, language) for texts in (spans, candidates)]
+
+
+def _means(results: Array) -> dict[str, Any]:
+    return {name: 100 * float(results[name].mean()) for name in ("exact_match", "f1")} | {"samples": len(results)}

@@ -1,0 +1,92 @@
+"""Answers as a CSV table for people. Its cells are changed where a spreadsheet needs that, so it is not read back."""
+
+import csv
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable
+from io import StringIO
+from typing import Any
+
+from chunker.answers.answer import Answer, other_spans, plain_json, unread_note
+from chunker.inputs.columns_kept import names_beside
+from chunker.reports.excerpts import document_name, excerpt, line_at
+from chunker.text import text_or_json
+
+MOST_ROWS = 2**20 - 1  # below the header, in Excel and LibreOffice
+_COLUMNS = (
+    "document",
+    "question",
+    "text",
+    "probability",
+    "status",
+    "coverage",
+    "line",
+    "passage",
+    "other_answers",
+    "windows_read",
+    "windows",
+    "example_id",
+)
+_LONGEST_CELL = 16_000  # Excel takes 32,767 UTF-16 units, and a character has up to two
+_BLANKS = re.compile(r"[\s\x00-\x1f\ufeff]+")
+_PLAIN_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,10})(\.[0-9]{0,3}[1-9])?%?")  # which is shown as it is written
+_DATE_WORD = re.compile(
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
+    "|(mon|tues|wednes|thurs|fri|satur|sun)day|[ap]m|t",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[^\d\W]+")
+_EXPONENT_OR_TRUTH = re.compile(r"[\d.]+e[-+]?\d+|true|false", re.IGNORECASE)
+# Where the comma is a decimal sign, Excel starts a cell after each semicolon, even between quotes.
+_FORMULA_START = re.compile(r"(?:^|(?<=;))(?=[-=+@－＝＋＠])")
+
+
+def header(kept_names: list[str]) -> bytes:
+    """Without the byte order mark, Excel would not read UTF-8."""
+    return BOM_UTF8 + _line([*_COLUMNS, *names_beside(_COLUMNS, kept_names)])
+
+
+def as_row(answer: Answer, context: str) -> bytes:
+    line = passage = None
+    if answer.start is not None and answer.end is not None:
+        line, passage = line_at(context, answer.start), context[slice(*excerpt(context, answer.start, answer.end))]
+    cells = {
+        "document": document_name(answer.document_id, context),
+        "question": answer.question,
+        "text": answer.text,
+        "probability": round(answer.probability, 4) if answer.text and answer.probability is not None else None,
+        "status": answer.status,
+        "coverage": unread_note(answer),
+        "line": line,
+        "passage": passage,
+        "other_answers": " | ".join(dict.fromkeys(each.text for each in other_spans(answer))),
+        "windows_read": answer.windows_read,
+        "windows": answer.windows,
+        "example_id": answer.example_id,
+    }
+    return _line([*(cells[name] for name in _COLUMNS), *plain_json(answer.kept).values()])
+
+
+def _line(values: Iterable[Any]) -> bytes:
+    line = StringIO()
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, values))
+    return line.getvalue().encode()
+
+
+def _cell(value: Any) -> str | float:
+    """An apostrophe keeps a text from becoming a formula, a date or another number."""
+    if isinstance(value, float | bool) or (type(value) is int and _PLAIN_NUMBER.fullmatch(str(value))):
+        return value
+    text = "" if value is None else _BLANKS.sub(" ", text_or_json(value)).strip()
+    if _PLAIN_NUMBER.fullmatch(text):
+        return text
+    text = _FORMULA_START.sub("'", f"'{text}" if _reads_as_a_value(text) else text)
+    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
+
+
+def _reads_as_a_value(text: str) -> bool:
+    """Tell texts such as 007, 3-5, 1E5 and the gene SEPT2, which would become 7, a date, 100000 and a date."""
+    if _EXPONENT_OR_TRUTH.fullmatch(text):
+        return True
+    has_only_date_words = all(_DATE_WORD.fullmatch(word[0]) for word in _WORD.finditer(text))
+    return has_only_date_words and any(map(str.isdecimal, text))

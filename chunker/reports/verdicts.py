@@ -1,0 +1,122 @@
+"""What is to be said of each answer in a file, and which samples deserve a look first."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chunker.answers.answer import Answer, unread_note
+from chunker.reports.answer_files import read_answers
+from chunker.reports.matching import paired
+from chunker.reports.metrics_languages import Language
+from chunker.reports.score import score_pairs
+from chunker.reports.score_score_command import as_data_errors
+from chunker.reports.verdicts_quotes import is_unplaced
+from chunker.training.selection import Selection
+
+VERDICTS = {
+    # With gold answers:
+    "wrong": "The answer has no word of the gold one.",
+    "missed": "The model gave no answer, though a window held one.",
+    "needless": "The model gave an answer where there is none.",
+    "partly_right": "The answer has some words of the gold one.",
+    "right": "The answer matches the gold one, or both are none.",
+    "in_no_window": "No window held a gold answer, so the model never saw one whole.",
+    # Without:
+    "answered": "The model gave an answer.",
+    "no_quote": "The model wrote words that are not in its passage.",
+    "no_answer": "The model found none.",
+    # With or without:
+    "partly_read": "The model found none in the windows that it read, which were not all.",
+    "unread": "There is no answer, and the reply to a window is missing.",
+    "not_in_file": "The file has no line for this sample.",
+}
+
+
+class JudgedFile:
+    """One file of answers. Its dicts are by `sample_index`, and have every sample that was chunked."""
+
+    def __init__(self, selection: Selection, path: Path, language: Language) -> None:
+        self.path, source = path, selection.source
+        with as_data_errors(f"{path}: "):
+            pairs = paired(selection, read_answers([path]), source.good)
+            # The other candidates are most of an answer's size.
+            self.answers = {index: each and replace(each, candidates=each.candidates[:1]) for index, each in pairs}
+        self.figures: dict[str, Any] = {}
+        self.f1: dict[int, float] = {}
+        if source.labelled:
+            self.figures = score_pairs(selection, self.answers.items(), language, per_sample=True)
+            scores = {each["sample_index"]: each for each in self.figures.pop("per_sample")}
+            held = set(np.unique(selection.numbers("sample_index")[selection.numbers("has_answer")]).tolist())
+            self.f1 = {index: each["f1"] for index, each in scores.items()}
+            self.verdicts = {index: _against_gold(each, index in held) for index, each in scores.items()}
+        else:
+            self.verdicts = {index: _without_gold(answer) for index, answer in self.answers.items()}
+        own_windows = np.bincount(selection.numbers("sample_index"), minlength=len(source.samples))
+        for index, answer in self.answers.items():
+            if answer and answer.status == "unread":
+                self.verdicts[index] = "unread"
+            elif answer and unread_note(answer):
+                # Whether a window held the gold answer is known only if the model read the windows that are open here.
+                is_unknown = self.verdicts[index] == "missed" and (answer.windows_read or 0) < own_windows[index]
+                if is_unknown or self.verdicts[index] == "no_answer":
+                    self.verdicts[index] = "partly_read"
+
+    def counts(self) -> dict[str, int]:
+        found = Counter(self.verdicts.values())
+        return {verdict: found[verdict] for verdict in VERDICTS if found[verdict]}
+
+    def text(self, index: int) -> str | None:
+        answer = self.answers[index]
+        return answer.text if answer else None
+
+
+def _against_gold(scores: dict[str, Any], is_held: bool) -> str:
+    if scores["text"] is None:
+        return "not_in_file"
+    if scores["exact_match"]:
+        return "right"
+    if not scores["gold"]:
+        return "needless"
+    if not is_held:
+        return "in_no_window"
+    return "partly_right" if scores["f1"] else "wrong" if scores["text"] else "missed"
+
+
+def _without_gold(answer: Answer | None) -> str:
+    if answer is None:
+        return "not_in_file"
+    return "no_quote" if is_unplaced(answer) else "answered" if answer.text else "no_answer"
+
+
+def _gain(files: Sequence[JudgedFile], index: int) -> float:
+    """How much more F1 the second file has than the first."""
+    return files[-1].f1.get(index, 0) - files[0].f1.get(index, 0)
+
+
+def comparison(files: Sequence[JudgedFile], index: int) -> list[str]:
+    """Empty if there is one file, if both have the same text, or if one lacks the sample."""
+    texts = {file.text(index) for file in files}
+    if len(texts) == 1 or None in texts:
+        return []
+    gain = _gain(files, index)
+    return ["differ", "b_better" if gain > 0 else "a_better"] if gain else ["differ"]
+
+
+def ranked(files: Sequence[JudgedFile]) -> list[int]:
+    """Where two files differ comes first. With gold answers, so do a model's worst and most confident mistakes."""
+    first = files[0]
+
+    def rank(index: int) -> tuple[Any, ...]:
+        is_lacking = any(file.answers[index] is None for file in files)
+        difference = not comparison(files, index), -abs(_gain(files, index))
+        if not first.f1:
+            return is_lacking, difference, index
+        answer, verdict = first.answers[index], first.verdicts[index]
+        confidence = (answer.probability or 0) if answer else 0
+        return is_lacking, difference, first.f1[index], verdict == "in_no_window", -confidence, index
+
+    return sorted(first.answers, key=rank)

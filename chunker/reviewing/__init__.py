@@ -1,1 +1,0 @@
-"""Answers for a person to check."""

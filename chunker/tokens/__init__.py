@@ -1,0 +1,1 @@
+"""Finding a tokenizer, and turning texts into ids and offsets."""

@@ -1,0 +1,166 @@
+"""The tokens that a chat template puts round a question, a passage and an answer.
+
+The template is rendered with stand-ins for those three, and what lies between them is tokenized.
+"""
+
+import re
+from collections.abc import Iterator
+
+from chunker.config.schema import PLACEHOLDER, Config
+from chunker.errors import ConfigError, warn
+from chunker.text import quote
+from chunker.tokens.backend import Backend
+from chunker.tokens.chat_chat_template import ChatTemplate, Messages, unfit
+from chunker.tokens.messages import Prompter, conversation, filled, starts_with_space
+from chunker.tokens.spec import Slot, TokenizerSpec, worded_slots
+
+# The white space is chosen so that no token can join the message's words with a text. See docs/chat.md.
+_DEFAULT_MESSAGE = (
+    "Passage:\n{context} \n\nQuestion:\n{question} \n\n"
+    "Answer with an exact quote from the passage, and nothing else. If it has no answer, write "
+)
+# A template that escapes these characters or changes their case would do so to the data too.
+_STAND_INS = {name: f"Stand-in <\"é\\&'\n{name}>x" for name in ("question", "context", "answer", "system", "next")}
+_ENDS_OF_THOUGHTS = ("</think>", "<channel|>")  # a prompt may close them, though earlier answers show none
+_TEXTS = re.compile(re.escape(_STAND_INS["next"]).replace("next", "(question|context)"))
+
+
+def template_of(spec: TokenizerSpec, config: Config) -> ChatTemplate:
+    if spec.chat_template is None:
+        raise ConfigError(
+            "labels.target is chat, but this tokenizer has no chat template. Choose that of an instruction-tuned "
+            "model, or set tokenizer.chat_template to a Jinja file."
+        )
+    return ChatTemplate(spec.chat_template, spec.roles | config.tokenizer.chat_variables)
+
+
+def with_chat_frame(spec: TokenizerSpec, backend: Backend, config: Config) -> TokenizerSpec:
+    """Also makes the backend keep the template's markers as text where the data has them."""
+    template, message, system = template_of(spec, config), _message(config, backend), config.windows.system
+    prompt = template.render(conversation(system, filled(message, _STAND_INS)))
+    if sorted(_TEXTS.findall(prompt)) != ["context", "question"]:
+        raise unfit("does not show a user's message once and unchanged")
+    end_ids = _learn_turns(template, spec, backend, config)
+    prefix, prefix_tokens = _answer_prefix(template, backend)
+    frame = {"template": tuple(_slots(prompt, backend)), "message": message, "end_ids": end_ids}
+    spec = spec.model_copy(update=frame | {"answer_prefix": prefix, "answer_prefix_tokens": prefix_tokens})
+    if config.windows.template:
+        _warn_if_parts_join_otherwise(template, spec, backend, config)
+    return spec
+
+
+def _learn_turns(template: ChatTemplate, spec: TokenizerSpec, backend: Backend, config: Config) -> tuple[int, ...]:
+    """Makes the markers special, and gives those that end an answer. A token in the config's own words is no marker."""
+    asking = conversation(config.windows.system and _STAND_INS["system"], _STAND_INS["question"])
+    answered, prompt = [*asking, {"role": "assistant", "content": _STAND_INS["answer"]}], template.render(asking)
+    if config.windows.system and _STAND_INS["system"] not in prompt:
+        raise unfit("leaves out a system message, or changes it", may_be_system=True)
+    before, answer, after = template.render(answered).partition(_STAND_INS["answer"])
+    if not answer:
+        raise unfit("does not show the assistant's message unchanged")
+    _warn_if_answers_start_otherwise(prompt, before, config, spec)
+
+    markers = {token.content: token.id for token in backend.added_tokens() if token.content.strip()}
+    if not _markers_in(after, markers):  # as GLM's, where the next turn's start is the end of this one
+        after = _up_to_next_turn(template, answered)
+    of_other_turns = [each for each in _markers_in(spec.chat_template or "", markers) if each.startswith(("<", "["))]
+    backend.make_special([*_markers_in(prompt + before + after, markers), *of_other_turns])
+    return _end_of_turn(after, _TEXTS.split(prompt)[-1], markers) or _end_of_text(after, spec, backend)
+
+
+def _answer_prefix(template: ChatTemplate, backend: Backend) -> tuple[str, int]:
+    """Find what to tokenize in front of an answer, and how many tokens to drop from that.
+
+    A template may put a space before the answer, as in `[/INST] at noon`. A tokenizer may put one before every text,
+    although the template has none; a line break in front takes that space on itself.
+    """
+    asking = conversation(None, _STAND_INS["question"])
+    prompt = template.render(asking)
+    answered = template.render([*asking, {"role": "assistant", "content": _STAND_INS["answer"]}])
+    before = answered.partition(_STAND_INS["answer"])[0]
+    gap = before[len(prompt) :] if before.startswith(prompt) and before[len(prompt) :].isspace() else ""
+    asked = backend.encode_with_specials(prompt)
+    whole = backend.encode_with_specials(f"{prompt}{gap}a")
+    for dropped, kept in (("", ""), ("", gap), ("\n", gap)):
+        tokens = len(backend.encode(dropped)[0])
+        if asked + backend.encode(f"{dropped}{kept}a")[0][tokens:] == whole:
+            return dropped + kept, tokens
+    return "", 0
+
+
+def _message(config: Config, backend: Backend) -> tuple[str, ...]:
+    """Words, the name of a text, words, the other name, and words."""
+    parts = PLACEHOLDER.split(config.windows.template or _DEFAULT_MESSAGE)
+    parts[-1] += "" if config.windows.template else config.no_answer_text
+    if starts_with_space(backend, backend.encode("a")[0][0]):  # the tokenizer's own stands for the message's
+        parts[0], parts[2] = parts[0].removesuffix(" "), parts[2].removesuffix(" ")
+    return tuple(parts)
+
+
+def _slots(prompt: str, backend: Backend) -> Iterator[Slot]:
+    parts = _TEXTS.split(prompt)
+    words = [backend.encode_with_specials(parts[0]), *(_ids_after_text(part, backend) for part in parts[2::2])]
+    return worded_slots(words, parts[1::2], type_id=0)
+
+
+def _ids_after_text(words: str, backend: Backend) -> list[int]:
+    """Without the space that some tokenizers put before a text. Few tokens join a digit with what follows."""
+    digit, both = backend.encode("1")[0], backend.encode_with_specials(f"1{words}")
+    return both[len(digit) :] if both[: len(digit)] == digit else backend.encode_with_specials(words)
+
+
+def _markers_in(text: str, markers: dict[str, int]) -> list[str]:
+    """In the text's order."""
+    return sorted((each for each in markers if each in text), key=lambda each: (text.index(each), -len(each)))
+
+
+def _up_to_next_turn(template: ChatTemplate, answered: Messages) -> str:
+    longer = template.render([*answered, {"role": "user", "content": _STAND_INS["next"]}])
+    return longer.partition(_STAND_INS["answer"])[2].partition(_STAND_INS["next"])[0]
+
+
+def _end_of_turn(after_answer: str, after_question: str, markers: dict[str, int]) -> tuple[int, ...]:
+    """The first marker after an answer, and any further ones up to that which also ends the user's turn."""
+    found, of_user = _markers_in(after_answer, markers), _markers_in(after_question, markers)[:1]
+    last = next((at for at, marker in enumerate(found) if marker in of_user), 0)
+    return tuple(markers[marker] for marker in found[: last + 1])
+
+
+def _end_of_text(after_answer: str, spec: TokenizerSpec, backend: Backend) -> tuple[int, ...]:
+    reason = f"follows an answer with {quote(after_answer.strip(), 40)}, in which this tokenizer has no special token"
+    if not (eos := spec.roles.get("eos_token")):
+        raise unfit(f"{reason}, and there is no eos_token, so a model could not learn to stop")
+    warn(
+        f"the chat template {reason}, so answers end with {eos}. If the template is another model's, use that "
+        "model's tokenizer, or list its markers in tokenizer.special_tokens.additional_special_tokens"
+    )
+    return (backend.id_of(eos) or 0,)
+
+
+def _warn_if_answers_start_otherwise(prompt: str, before_answer: str, config: Config, spec: TokenizerSpec) -> None:
+    ours, theirs = (_TEXTS.split(text)[-1].rstrip() for text in (prompt, before_answer))
+    may_think = "enable_thinking" in (spec.chat_template or "") and ours != theirs
+    if may_think and "enable_thinking" not in config.tokenizer.chat_variables:
+        warn(
+            "this model may think before it answers, which uses up labels.max_target_tokens, and the labels hold no "
+            "thoughts. To turn that off, set tokenizer.chat_variables: {enable_thinking: false}"
+        )
+    elif ours != theirs and not ours.endswith(_ENDS_OF_THOUGHTS):
+        warn(
+            f"the chat template's prompt ends in {quote(ours[-40:])}, but its answers follow {quote(theirs[-40:])}. "
+            "Ours follow the prompt, so the model needs fine-tuning, or another tokenizer.chat_template"
+        )
+
+
+def _warn_if_parts_join_otherwise(
+    template: ChatTemplate, spec: TokenizerSpec, backend: Backend, config: Config
+) -> None:
+    question, passage = "Why?", "It is so."
+    ids = {"question": backend.encode(question)[0], "context": backend.encode(passage)[0]}
+    ours = [id for slot in spec.template for id in ids.get(slot.holds, [slot.token_id])]
+    messages = Prompter(spec, backend, config.windows).messages(question, passage, ids["context"][0])
+    if ours != backend.encode_with_specials(template.render(messages)):
+        warn(
+            "with this windows.template, prompts have other ids than a server would make of the same messages. Space "
+            r'it like "Passage:\n{context} \n\nQuestion:\n{question}"; `chunker check` counts those that still differ'
+        )

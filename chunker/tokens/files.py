@@ -1,0 +1,130 @@
+"""A tokenizer's files, from a folder or the Hub. Finding them is quick; building the tokenizer may take seconds."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from chunker import digests
+from chunker.config.schema import TokenizerSettings
+from chunker.errors import ConfigError
+from chunker.text import quote
+from chunker.tokens.backend import Backend
+from chunker.tokens.files_overlay import ADDED_TOKENS, apply_overlay, unfollowed_setting
+from chunker.tokens.hub import HubModel
+
+_HINT_FILES = ("config.json", "special_tokens_map.json", "tokenizer_config.json")
+_VOCABULARIES = (
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "spm.model",
+    "tokenizer.model",
+)
+
+
+@dataclass(frozen=True)
+class TokenizerFiles:
+    name: str
+    definition: bytes  # tokenizer.json
+    hints: dict[str, Any]  # the model's and the tokenizer's configs, merged
+    folder: Path | None  # None if `transformers` has converted it, and so has followed every setting
+
+    def backend(self, match_special_text: bool) -> Backend:
+        """One that gives the ids of `AutoTokenizer`."""
+        backend = Backend(self.definition, match_special_text)
+        if not self.folder:
+            return backend
+        if setting := unfollowed_setting(backend, self.hints):
+            definition, _ = _convert(self.folder, f"{self.name} has another {setting} than its tokenizer.json")
+            return Backend(definition, match_special_text)
+        try:
+            apply_overlay(backend, self.hints)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ConfigError(
+                f"tokenizer.name: the added tokens of {self.name} are damaged ({error!r}). Mend them."
+            ) from None
+        return backend
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digests.of_values(digests.of_bytes(self.definition), self.hints)
+
+    @property
+    def hub_id(self) -> str | None:
+        return None if Path(self.name).is_absolute() else self.name
+
+    @property
+    def length_limit(self) -> int | None:
+        for key in ("model_max_length", "max_encoder_position_embeddings", "max_position_embeddings", "n_positions"):
+            # "No limit" is written as -1 or as a huge number.
+            if isinstance(limit := self.hints.get(key), int) and 0 < limit < 10**9:
+                return limit
+        return None
+
+
+def find_tokenizer(settings: TokenizerSettings) -> TokenizerFiles:
+    path = Path(settings.name)
+    find: Callable[[str], Path | None]
+    if path.is_absolute():
+        folder = path if path.is_dir() else path.parent
+
+        def find(name: str) -> Path | None:
+            return folder / name if (folder / name).is_file() else None
+    else:
+        find = HubModel(settings.name, settings.revision).find
+
+    file = path if path.is_absolute() and path.is_file() else find("tokenizer.json")
+    hints: dict[str, Any] = {}
+    for hint_file in filter(None, map(find, _HINT_FILES)):
+        hints |= _read_hints(hint_file)
+    if template := Path(settings.chat_template) if settings.chat_template else find("chat_template.jinja"):
+        hints["chat_template"] = _read_template(template)
+    if "added_tokens_decoder" not in hints and (added := find(ADDED_TOKENS)):
+        hints[ADDED_TOKENS] = _read_hints(added)
+    if file:
+        return TokenizerFiles(settings.name, file.read_bytes(), hints, file.parent)
+    if not (vocabularies := list(filter(None, map(find, _VOCABULARIES)))):
+        raise ConfigError(
+            f"tokenizer.name: found no tokenizer.json or vocabulary in {settings.name}. "
+            "Give a Hub id such as google-bert/bert-base-uncased, a model folder or a tokenizer.json."
+        )
+    definition, roles = _convert(vocabularies[0].parent, f"{settings.name} has no tokenizer.json")
+    return TokenizerFiles(settings.name, definition, hints | roles, None)
+
+
+def _read_hints(file: Path) -> dict[str, Any]:
+    try:
+        return {key: value for key, value in json.loads(file.read_bytes()).items() if value is not None}
+    except (ValueError, AttributeError) as error:
+        raise ConfigError(f"tokenizer.name: {file} is damaged ({error}). Copy or download it again.") from None
+
+
+def _read_template(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise ConfigError(
+            f"tokenizer.chat_template: cannot read {quote(str(file), 200)}: {cause}. Give a Jinja file."
+        ) from None
+
+
+def _convert(folder: Path, reason: str) -> tuple[bytes, dict[str, Any]]:
+    """From files that are all there by now, so that `transformers` has no cause to wait for the Hub."""
+    try:
+        from transformers import AutoTokenizer
+
+        converted = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+        return converted.backend_tokenizer.to_str().encode(), dict(converted.special_tokens_map)
+    except ImportError:
+        raise ConfigError(
+            f"tokenizer.name: {reason}, so it must be converted. "
+            "Install the extra for that, qa-chunker[convert]: in chunker's folder, run pip install '.[convert]'"
+        ) from None
+    except Exception as error:
+        raise ConfigError(f"tokenizer.name: {reason}, and transformers could not convert it: {error}") from None

@@ -1,0 +1,85 @@
+"""Files of a model on the Hugging Face Hub, or in its cache when the Hub is out of reach."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from chunker.errors import ChunkerError, ConfigError
+from chunker.files.remote_transfers import status_of, with_retries
+
+_PROBE_TIMEOUT_SECONDS = 5
+# Without these a tokenizer would still load, but as another one.
+_TELLING_FILES = ("config.json", "tokenizer_config.json")
+
+
+class HubModel:
+    """Raises at once if the model can be had neither from the Hub nor from its cache."""
+
+    def __init__(
+        self, name: str, revision: str | None, setting: str = "tokenizer.name", telling: Sequence[str] = _TELLING_FILES
+    ) -> None:
+        """`setting` is where the user has named it."""
+        from huggingface_hub import try_to_load_from_cache
+
+        self.name, self.revision, self._setting = name, revision, setting
+        trouble = self._probe()
+        self._offline = trouble is not None
+        # The cache also remembers which files a model lacks.
+        if trouble and not all(try_to_load_from_cache(name, file, revision=revision) for file in telling):
+            raise trouble
+
+    def find(self, filename: str) -> Path | None:
+        from huggingface_hub import errors, hf_hub_download
+
+        download = partial(hf_hub_download, self.name, filename, revision=self.revision, local_files_only=self._offline)
+        try:
+            return Path(str(with_retries(download)))
+        except Exception as error:
+            # The library calls any failed request "not in the cache", and mirrors leave out the Hub's error codes.
+            if isinstance(error, errors.LocalEntryNotFoundError):
+                if self._offline or status_of(error) in (403, 404):
+                    return None
+            elif isinstance(error, errors.EntryNotFoundError):
+                return None
+            cause = f"HTTP {status}" if (status := status_of(error)) else error
+            raise ChunkerError(f"could not download {filename} of {self.name}: {cause}. Try again.") from None
+
+    def _probe(self) -> ChunkerError | None:
+        """One short request, because a download retries for minutes before it gives up or turns to the cache."""
+        from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+        try:
+            url = hf_hub_url(self.name, "config.json", revision=self.revision)
+            with_retries(lambda: get_hf_file_metadata(url, timeout=_PROBE_TIMEOUT_SECONDS))
+        except errors.EntryNotFoundError:
+            pass
+        except errors.HFValidationError:
+            raise ConfigError(f"{self._setting}: {self.name!r} is neither a path that exists nor a Hub id.") from None
+        except errors.GatedRepoError:
+            return ConfigError(
+                f"{self._setting}: {self.name} is gated. Accept its terms on the Hub, then set HF_TOKEN or run "
+                "`hf auth login`."
+            )
+        except errors.RevisionNotFoundError:
+            return ConfigError(f"tokenizer.revision: {self.name} has no branch, tag or commit {self.revision}.")
+        except Exception as error:  # the HTTP client, and so its errors, differ between versions of the library
+            if (status := status_of(error)) in (401, 403, 404):
+                revision = f" at revision {self.revision}" if self.revision else ""
+                return ConfigError(
+                    f"{self._setting}: {self.name} is no path that exists, and the Hub does not offer it{revision} "
+                    f"(HTTP {status}). Check the spelling; for a private model, set HF_TOKEN."
+                )
+            return ChunkerError(
+                f"the Hub is out of reach ({f'HTTP {status}' if status else type(error).__name__}), "
+                f"and {self.name} is not in its cache, or only in part. "
+                f"Run once on a machine with a network and the same HF_HOME, or set {self._setting} to a folder."
+            )
+        return None
+
+
+def file_finder(name: str, setting: str) -> Callable[[str], Path | None]:
+    """Give a function that finds a model's files by their names, in its folder or else on the Hub."""
+    folder = Path(name)
+    if not folder.exists():
+        return HubModel(name, None, setting, ["config.json"]).find
+    return lambda file: folder / file if (folder / file).is_file() else None

@@ -1,0 +1,1 @@
+"""Opening stored windows, selecting some, and padding them into batches."""

@@ -1,0 +1,128 @@
+"""Which of a source's windows are meant, and the way back to them from another process.
+
+Of those that `labels` keeps, `select` takes some, and `resample` draws some of those anew in each epoch.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chunker.arrays import Array, narrowed
+from chunker.errors import DataError, OutputError, warn
+from chunker.store.opening import open_output
+from chunker.store.opening_sources import open_source
+from chunker.store.output import Output
+from chunker.text import count, quote
+from chunker.training.selection_epoch import SharedEpoch
+from chunker.windows.counts import Counts, count_all
+from chunker.windows.source import WindowSource
+
+
+class Draw(NamedTuple):
+    negatives_per_answer: float
+    seed: int
+    selected: Array | None = None  # the rows that `select` took of a draw, which are those of epoch 0
+
+    def rows(self, source: WindowSource, among: Array, epoch: int) -> Array:
+        random, taken = np.random.default_rng([self.seed, epoch]), source.numbers("has_answer", among)
+        (negatives,) = (~taken).nonzero()
+        if self.selected is None:
+            wanted = min(round(self.negatives_per_answer * int(taken.sum())), len(negatives))
+            taken[random.choice(negatives, wanted, replace=False)] = True
+            return among[taken]
+        rows = self.selected.copy()
+        if epoch:  # only from the same samples, since a selection may keep training from evaluation
+            others = among[negatives]
+            others = others[np.isin(source.numbers("sample_index", others), source.numbers("sample_index", rows))]
+            (places,) = (~source.numbers("has_answer", rows)).nonzero()
+            rows[places] = random.choice(others, len(places), replace=len(places) > len(others))
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    source: WindowSource
+    output: Output | None = None  # None for windows in memory
+    overrides: Mapping[str, Any] | None = None  # None if they change nothing
+    chosen: Array | None = None  # rows of the source; None is all that remain
+    draw: Draw | None = None
+    epoch: SharedEpoch | None = None
+    _drawn: dict[int, Array] = field(default_factory=dict, init=False)  # for the latest epoch
+
+    @classmethod
+    def open(cls, output: Output, overrides: Mapping[str, Any] | None = None) -> "Selection":
+        source = open_source(output, overrides)
+        if source.config == output.config:
+            return cls(source, output)
+        (bad,) = (~source.good).nonzero()
+        if len(bad) and source.config.input.on_bad_row == "fail":
+            raise DataError(
+                f"{output} has {count(len(bad), 'bad row')} at these settings. The first is sample {bad[0]} "
+                f"(id {quote(source.samples.value('example_id', bad[0]))}): {source.rejection(bad[0])}. "
+                "To leave them out, also override input.on_bad_row with skip."
+            )
+        if (more := len(bad) - output.manifest.counts.rejected) > 0:
+            warn(f"these settings leave no room in {count(more, 'more row')} of {output}, which get no windows")
+        return cls(source, output, dict(overrides or {}))
+
+    def __str__(self) -> str:
+        return str(self.output or "these windows")
+
+    @property
+    def is_whole(self) -> bool:
+        return self.chosen is None and self.draw is None
+
+    @property
+    def rows(self) -> Array:
+        """As they are in this epoch."""
+        among = self.source.remaining_rows if self.chosen is None else self.chosen
+        if not (self.draw and self.epoch):
+            return among
+        if (rows := self._drawn.get(epoch := self.epoch.get())) is None:
+            self._drawn.clear()
+            rows = self._drawn[epoch] = self.draw.rows(self.source, among, epoch)
+        return rows
+
+    def numbers(self, name: str) -> Array:
+        return self.source.numbers(name, self.rows)
+
+    def select(self, rows: Array) -> "Selection":
+        """`rows` are the source's."""
+        if not self.draw:
+            return replace(self, chosen=narrowed(rows))
+        return replace(self, draw=self.draw._replace(selected=rows), epoch=SharedEpoch(0))
+
+    def resample(self, negatives_per_answer: float, seed: int) -> "Selection":
+        chosen = self.rows if self.draw and self.draw.selected is not None else self.chosen
+        return replace(self, chosen=chosen, draw=Draw(negatives_per_answer, seed), epoch=SharedEpoch(0))
+
+    @cached_property
+    def counts(self) -> Counts:
+        """Of all windows at these settings, whichever are selected."""
+        source = self.source
+        if self.output and not self.overrides:
+            return self.output.manifest.counts
+        if not self.output or self.output.manifest.format_version > 1:
+            return count_all(source.unit_windows())
+        # The samples of format 1 cannot be cut again.
+        stored, lengths = self.output.manifest.counts, source.numbers("length", source.remaining_rows)
+        dropped = stored.dropped_windows + stored.windows - len(lengths)
+        changed = {"windows": len(lengths), "tokens": int(lengths.sum()), "dropped_windows": dropped}
+        return stored.model_copy(update=changed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        choice = self.chosen, self.draw, self.epoch
+        if not self.output:
+            return Selection, (self.source, None, None, *choice)
+        return _reopen, (self.output.folder.absolute(), self.output.manifest.fingerprint, self.overrides, *choice)
+
+
+def _reopen(folder: Path, fingerprint: str, overrides: Mapping[str, Any] | None, *choice: Any) -> Selection:
+    output = open_output(folder)
+    if output.manifest.fingerprint != fingerprint:
+        raise OutputError(f"{folder} was built anew since these windows were opened. Open it again.")
+    return Selection(open_source(output, overrides), output, overrides, *choice)

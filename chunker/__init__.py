@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from chunker.answers.serving import Chunker as Chunker
     from chunker.build.run import run as run
     from chunker.config.schema import Config as Config
+    from chunker.reports.score import compute_metrics as compute_metrics
     from chunker.reports.score import score as score
-    from chunker.reports.score_during_training import compute_metrics as compute_metrics
     from chunker.training.batching import batches as batches
     from chunker.training.collator import Collator as Collator
     from chunker.training.windows import Windows as Windows
@@ -36,7 +36,7 @@ _HOMES = {
     "Passage": "windows.passages",
     "Windows": "training.windows",
     "batches": "training.batching",
-    "compute_metrics": "reports.score_during_training",
+    "compute_metrics": "reports.score",
     "decode": "answers.predict",
     "load": "training.windows",
     "merge": "answers.predict",

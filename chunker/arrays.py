@@ -174,3 +174,21 @@ def take_from(take: Callable[[int, pa.Array], Any], part: Array, row: Array) -> 
 
 def _validity(valid: Array | None) -> pa.Buffer | None:
     return None if valid is None or valid.all() else bitmap(valid)
+
+
+# To and from PyTorch, which is imported only when its tensors are asked for.
+
+
+def as_array(value: Any) -> Array:
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = (value.float() if value.is_floating_point() else value).numpy()  # NumPy has no bfloat16
+    return np.asarray(value)
+
+
+def as_tensors(batch: dict[str, Array]) -> dict[str, Any]:
+    try:
+        import torch
+    except ImportError:
+        raise ImportError('return_tensors="pt" needs PyTorch. Install it, or pass return_tensors="np".') from None
+    return {name: torch.from_numpy(values) for name, values in batch.items()}

@@ -4,6 +4,7 @@ They are forked, so they inherit the loaded tokenizer and need no `__main__` gua
 Each has a pipe of its own. `ProcessPoolExecutor` shares one, and hangs if a worker is killed while it sends a result.
 """
 
+import math
 import multiprocessing
 import os
 import signal
@@ -12,10 +13,11 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, cycle, islice
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 from chunker.errors import ChunkerError
@@ -156,3 +158,29 @@ def _exit_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.05)
     os._exit(1)
+
+
+# How many CPUs this process may use.
+
+
+def usable_cpus(root: Path = Path("/")) -> int:
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Slurm sets the first only when the job asked for it, and need not bind the job to what it grants.
+    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
+    return max(min([visible, *_cgroup_quotas(root), *([int(granted)] if granted.isdigit() else [])]), 1)
+
+
+def _cgroup_quotas(root: Path) -> Iterator[int]:
+    """Those of this process's groups and of all groups above them, in either version of cgroups."""
+    try:
+        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for _, controllers, group in (line.split(":", 2) for line in memberships):
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        for level in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
+            with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+                folder = root / "sys/fs/cgroup" / controllers / level
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                if quota > 0:
+                    yield math.ceil(quota / period)

@@ -14,8 +14,7 @@ from chunker.readers.executor import Passes
 from chunker.readers.local_model import LocalModel
 from chunker.readers.predictions import logits_by_row, replies_by_row
 from chunker.readers.reader import GivenReadings, Logits, Reading, Reply
-from chunker.readers.windows_to_read import rows_to_read, warn_if_windows_are_missing
-from chunker.readers.windows_to_read_window_ids import NOWHERE, WindowIds
+from chunker.readers.windows_to_read import NOWHERE, WindowIds, rows_to_read, warn_if_windows_are_missing
 from chunker.reporter import Reporter
 from chunker.text import count, quote
 from chunker.training.collator import Side, check_positive

@@ -5,8 +5,7 @@ from typing import Any
 
 from chunker.config.schema import Config, WindowSettings
 from chunker.windows.counts import Counts, count_windows
-from chunker.windows.unit_windows import UnitWindows
-from chunker.windows.unit_windows_cutter import Cutter
+from chunker.windows.unit_windows import Cutter, UnitWindows
 
 _LENGTH_FACTORS = (2 / 3, 1, 4 / 3, 2)
 _STRIDE_FACTORS = (1 / 4, 1 / 2, 1, 3 / 2, 2)

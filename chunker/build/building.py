@@ -10,22 +10,21 @@ from chunker.arrays import Array, column_to_numpy, text_array, to_arrow
 from chunker.build.plan import Plan
 from chunker.build.split_job import SplitJob
 from chunker.build.tally import stop_at_bad_row
-from chunker.build.units import Unit
-from chunker.build.units_pairing import NONE
+from chunker.build.units import NONE, Unit
 from chunker.errors import ChunkerError
 from chunker.files.disk import FileFacts, TempFile
 from chunker.inputs.blocks import KEPT, decode_rows
-from chunker.inputs.columns_kept import kept_array
+from chunker.inputs.columns import kept_array
 from chunker.inputs.rows import Problem, Row
 from chunker.store.folder import samples_name, shard_name
 from chunker.store.shards import pack_tokens, write_stream
 from chunker.text import quote, size
 from chunker.windows.assembly import AssembledWindows
-from chunker.windows.cutting_room import Room
+from chunker.windows.cutting import Room
 from chunker.windows.samples import Samples
 from chunker.windows.targets import target_of
 from chunker.windows.tokenizing import Rows, TokenPool, problem_columns, tokenize
-from chunker.windows.unit_windows_cutter import Cutter
+from chunker.windows.unit_windows import Cutter
 
 # A unit's files by their names in the output. They are not yet synced, so that the worker need not wait for the disk.
 BuiltUnit: TypeAlias = dict[str, tuple[TempFile, FileFacts]]

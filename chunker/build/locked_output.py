@@ -9,7 +9,7 @@ from chunker.build.plan import Plan, check_unchanged, save_plan, saved_plan, sti
 from chunker.build.scanning import Scanner
 from chunker.build.split_job import SplitJob
 from chunker.build.status import Standing, current_manifest, reasons
-from chunker.build.tally_drafting import draft_manifest
+from chunker.build.tally import draft_manifest
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ConfigError
 from chunker.files.remote import Location

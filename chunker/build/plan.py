@@ -12,17 +12,14 @@ from chunker import digests
 from chunker.arrays import Array
 from chunker.build.scanning import Scanner
 from chunker.build.split_job import SplitJob
-from chunker.build.units import Unit, divide
-from chunker.build.units_pairing import NONE, Pairing, pair_up, pairing_of
+from chunker.build.units import NONE, Pairing, Unit, divide, pair_up, pairing_of
 from chunker.errors import DataError, raise_mistakes
-from chunker.files.disk import sync, write_file
-from chunker.files.disk_freshness import is_there
+from chunker.files.disk import is_there, sync, write_file
 from chunker.files.urls import public_url
-from chunker.inputs.blocks_spool import Spool
-from chunker.inputs.columns import column_mistakes, column_warnings
-from chunker.inputs.columns_kept import kept_schema
-from chunker.inputs.files_remote_files import changed_error, changed_objects
-from chunker.store.commit_workspace import UnitFiles
+from chunker.inputs.blocks import Spool
+from chunker.inputs.columns import column_mistakes, column_warnings, kept_schema
+from chunker.inputs.files import changed_error, changed_objects
+from chunker.store.commit import UnitFiles
 from chunker.store.manifest import BuildSettings, InputFacts, as_json
 from chunker.text import listing
 

@@ -14,12 +14,10 @@ from chunker.arrays import Array
 from chunker.build.split_job import SplitJob
 from chunker.config.schema import Input
 from chunker.errors import ConfigError
-from chunker.files.disk_freshness import make_folder
-from chunker.inputs.blocks import ROW_FACTS, BlockReader
-from chunker.inputs.blocks_spool import Spool, write_block
+from chunker.files.disk import make_folder
+from chunker.inputs.blocks import ROW_FACTS, BlockReader, Spool, write_block
 from chunker.inputs.columns import FoundColumns
-from chunker.inputs.files import FileNotes, InputFile
-from chunker.inputs.files_remote_files import downloaded
+from chunker.inputs.files import FileNotes, InputFile, downloaded
 from chunker.inputs.parts import PART_BYTES, Part, parts_of
 from chunker.inputs.rows import Roles
 from chunker.reporter import Reporter

@@ -12,7 +12,7 @@ from chunker.errors import ConfigError, raise_mistakes, warn
 from chunker.inputs.files import InputFile
 from chunker.inputs.formats.python_rows import PythonRows
 from chunker.inputs.listing import find_files
-from chunker.store.commit_workspace import Workspace
+from chunker.store.commit import Workspace
 from chunker.store.folder import refresh
 from chunker.store.manifest import BuildSettings, InputFacts, shaping_settings
 from chunker.tokens.backend import library_version

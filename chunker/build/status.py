@@ -12,14 +12,13 @@ from chunker.build.split_job import SplitJob, open_jobs
 from chunker.build.units import Unit
 from chunker.config.resolved import UNSPLIT, ResolvedConfig, differences
 from chunker.files.remote import Location
-from chunker.inputs.files import InputFile
-from chunker.inputs.files_remote_files import RemoteFile
+from chunker.inputs.files import InputFile, RemoteFile
 from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts, Manifest
 from chunker.store.output import committed, split_names
 from chunker.store.uploading import published_manifests
 from chunker.text import listing
-from chunker.workers_cpus import usable_cpus
+from chunker.workers import usable_cpus
 
 
 def current_manifest(job: SplitJob) -> Manifest | None:

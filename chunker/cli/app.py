@@ -5,11 +5,9 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from chunker.cli.answer_commands import answering
-from chunker.cli.answer_commands_checking import checking
+from chunker.cli.answer_commands import answering, checking
 from chunker.cli.terminal import say
-from chunker.cli.window_commands import chunking
-from chunker.cli.window_commands_looking import looking
+from chunker.cli.window_commands import chunking, looking
 from chunker.version import __version__
 
 _STEPS = {

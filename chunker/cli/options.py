@@ -68,6 +68,6 @@ def parse_task(text: str | None) -> "Task | None":
 def passes_for(terminal: Terminal, workers: int | None) -> "Passes":
     """One process writes the result, so many workers would only wait for it."""
     from chunker.readers.executor import Passes
-    from chunker.workers_cpus import usable_cpus
+    from chunker.workers import usable_cpus
 
     return Passes(terminal, workers or min(usable_cpus(), 4))

@@ -12,8 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from chunker.config.schema import Config, Run, Share, Slurm
-from chunker.config.syntax import read_document
-from chunker.config.syntax_paths import absolute, expand_variables
+from chunker.config.syntax import absolute, expand_variables, read_document
 from chunker.errors import ConfigError, raise_mistakes
 from chunker.files import globbing, urls
 from chunker.text import quote

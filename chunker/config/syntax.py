@@ -1,12 +1,16 @@
 """YAML text and `--set` arguments, as nested dicts."""
 
+import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import yaml
 
 from chunker.errors import ConfigError
+from chunker.files.urls import is_url
 
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
@@ -65,3 +69,26 @@ def parse_override(argument: str) -> tuple[str, Any]:
     openers = ("'", '"') if key.endswith(("_token", ".template", ".system")) else ("'", '"', "[", "{")
     is_yaml = (value.startswith(openers) and len(value) > 1) or value in ("", "null")
     return key, _parse(value, f"--set {key}") if is_yaml else value
+
+
+# Variables and relative paths in config values.
+
+
+def expand_variables(text: str) -> str:
+    """Replace each `${VAR}`, raising KeyError for an unset one. `$${` stands for a literal `${`."""
+    return re.sub(r"\$\$\{|\$\{(\w+)\}", lambda match: os.environ[match[1]] if match[1] else "${", text)
+
+
+def escape_variables(text: str) -> str:
+    return text.replace("${", "$${")
+
+
+def absolute(path: str, base: Path) -> str:
+    if is_url(path):
+        return path
+    if path.startswith("file://"):
+        path = path.removeprefix("file://").removeprefix("localhost")
+        path = path if os.path.exists(base / path) else unquote(path)
+    joined = base / os.path.expanduser(path)
+    # Only the file system knows where `..` leads after a link. A linked file keeps its name, which tells its format.
+    return str(joined.parent.resolve() / joined.name if ".." in joined.parts[:-1] else joined)

@@ -10,7 +10,7 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from chunker.inputs.fields_cells import decode
+from chunker.inputs.fields import decode
 from chunker.text import quote
 
 TEXT_KEYS = ("text", "string", "answer_text", "answer")

@@ -1,24 +1,27 @@
 """Records as blocks: columns of rows, in which a text that was met before is only its digest."""
 
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
 from chunker import digests
-from chunker.arrays import Array, bytes_array, to_arrow
+from chunker.arrays import Array, bounds_of, bytes_array, take_from, to_arrow
 from chunker.config.schema import Input
 from chunker.errors import DataError
 from chunker.inputs.answers import without_other_keys
-from chunker.inputs.columns import FoundColumns, SchemaScanner, required_columns
-from chunker.inputs.columns_kept import kept_array
+from chunker.inputs.columns import FoundColumns, SchemaScanner, kept_array, required_columns
 from chunker.inputs.fields import Record, lookup
 from chunker.inputs.files import MAX_ROW_BYTES, FileNotes
 from chunker.inputs.formats.json_files import json_problem
-from chunker.inputs.nested_exploding import ListWatcher
+from chunker.inputs.nested import ListWatcher
 from chunker.inputs.parts import Part, declared_schema, read_records
 from chunker.inputs.rows import Problem, Roles, Row
 
@@ -151,3 +154,45 @@ class BlockReader:
             column = columns[KEPT + name] = kept_array(part.file, name, list(values), scanner.declared_types.get(name))
             self.found.add(FoundColumns(kept_types={name: column.type}), part.file)
         return pa.table(columns), index
+
+
+# Blocks set down as files, so that the input is read once and any worker can take any of its rows.
+
+
+def write_block(folder: Path, table: pa.Table) -> str:
+    """Returns the name of its file."""
+    path = folder / f"{uuid.uuid4().hex}.block"
+    try:
+        with path.open("wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
+            writer.write_table(table)
+    except OSError as error:
+        error.filename = str(folder)
+        raise
+    return path.name
+
+
+class Spool(BaseModel, frozen=True):
+    """Rows are numbered through all blocks."""
+
+    folder: Path
+    blocks: list[str]
+    rows: list[int]  # of each block
+
+    @cached_property
+    def _bounds(self) -> Array:
+        return bounds_of(self.rows)
+
+    def take(self, rows: Array, select: Callable[[pa.Table], pa.Table]) -> pa.Table:
+        """These rows, with the columns that `select` takes from a block."""
+        block = np.searchsorted(self._bounds, rows, "right") - 1
+        taken = take_from(lambda at, own: select(self._open(at)).take(own), block, rows - self._bounds[block])
+        return taken.combine_chunks()
+
+    def _open(self, block: int) -> pa.Table:
+        path = self.folder / self.blocks[block]
+        try:
+            with pa.memory_map(bytes(path)) as file:
+                return pa.ipc.open_stream(file).read_all()
+        except (OSError, pa.ArrowInvalid):
+            path.unlink(missing_ok=True)
+            raise DataError(f"the work file {path} is missing or damaged. Run the command again.") from None

@@ -1,11 +1,12 @@
 """An input file: its format, and how to open it."""
 
+import codecs
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import BinaryIO, Literal, cast
@@ -15,7 +16,41 @@ import pyarrow as pa
 
 from chunker.config.schema import Format
 from chunker.errors import DataError
-from chunker.inputs.files_encodings import UTF_8, encoding_of
+from chunker.files.globbing import RemoteObject
+from chunker.files.remote import transfer_all
+from chunker.files.urls import hidden_identity
+
+# The encoding in which a text file was saved.
+
+
+UTF_8 = "utf-8"
+_LEAST_BYTES = 100  # with fewer, chardet takes UTF-16 for binary data
+
+
+def encoding_of(chunks: Iterable[bytes]) -> str:
+    """Name the encoding of a file, going by the first of its chunks that is not plain ASCII."""
+    data = next((chunk for chunk in chunks if not chunk.isascii() or b"\0" in chunk), b"")
+    fits_utf_8 = _is_mostly_utf_8(data)
+    if fits_utf_8 and b"\0" not in data:
+        return UTF_8
+    import chardet  # slow to import, and most files are UTF-8
+
+    data *= 1 + _LEAST_BYTES // len(data)
+    # Among all encodings that it knows, it takes some Windows files for rare ones.
+    found = chardet.detect(data, max_bytes=len(data), encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    name = codecs.lookup(found["encoding"] or UTF_8).name
+    return UTF_8 if fits_utf_8 and not name.startswith(("utf-16", "utf-32")) else name
+
+
+def _is_mostly_utf_8(data: bytes) -> bool:
+    """Count UTF-8 with a damaged byte as UTF-8, so that it is refused, and not misread as another encoding."""
+    text = data.decode(errors="replace")
+    if "\ufffd" not in text:
+        return True
+    faults = text.count("\ufffd") - data.count("\ufffd".encode())
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    return beyond_ascii > 2 * faults
+
 
 MAX_ROW_BYTES = 64 << 20
 _CHUNK_BYTES = 4 << 20  # by which an encoding is told
@@ -152,3 +187,66 @@ class InputFile:
             f"{self}, {place}: longer than the limit of {MAX_ROW_BYTES >> 20} MiB a row. "
             "Split the document; if the file is one JSON value, set input.format: json."
         )
+
+
+# Input behind a URL. It is listed at first, and downloaded only if it must be read.
+
+
+_GZIP_START = b"\x1f\x8b"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoteFile(InputFile):
+    """Its `path` holds its bytes once `downloaded` has put them there."""
+
+    origin: RemoteObject
+    namesakes: int = 0  # earlier files whose URLs differ from its own only in what is hidden
+
+    def __str__(self) -> str:
+        return f"{self.origin} (number {self.namesakes + 1} of that name)" if self.namesakes else str(self.origin)
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size if self.path != self.origin.path else self.origin.listed.size or 0
+
+    @property
+    def version(self) -> str | None:
+        version, hidden = self.origin.listed.version, hidden_identity(self.origin.location.url)
+        return version and f"{version} {hidden}".strip()
+
+    @property
+    def compression(self) -> str | None:
+        """A server may send a .gz file as `Content-Encoding: gzip`, which the client undoes."""
+        if (named := super().compression) != "gzip" or not self.origin.location.is_web:
+            return named
+        with self.path.open("rb") as file:
+            return named if file.read(2) in (_GZIP_START, b"") else None
+
+    @property
+    def stamp(self) -> str:
+        return f"{self.origin.listed.size} {self.version}"
+
+
+def downloaded(files: Sequence[InputFile], folder: Path) -> list[InputFile]:
+    """The same files, all of them readable."""
+    local = [replace(f, path=folder / str(at)) if isinstance(f, RemoteFile) else f for at, f in enumerate(files)]
+    transfer_all(_download, [file for file in local if isinstance(file, RemoteFile)])
+    return local
+
+
+def _download(file: RemoteFile) -> None:
+    location, key, listed = file.origin
+    # A web server may state the size of a file as it is packed. Its client notices a cut download by itself.
+    if not location.download(key, file.path) or not (location.is_web or listed.size in (None, file.size)):
+        raise changed_error(file)
+
+
+def changed_objects(files: Sequence[InputFile]) -> list[InputFile]:
+    """Those that are no longer as they were listed. Of one without a version, that cannot be known."""
+    remote = [file for file in files if isinstance(file, RemoteFile) and file.version]
+    listings = {location: location.listing() for location in {file.origin.location for file in remote}}
+    return [file for file in remote if listings[file.origin.location].get(file.origin.key) != file.origin.listed]
+
+
+def changed_error(file: InputFile) -> DataError:
+    return DataError(f"{file} changed during the run. Run the same command again once it is at rest.")

@@ -13,11 +13,9 @@ from typing import NamedTuple
 from chunker.config.schema import Input
 from chunker.errors import ConfigError, DataError, warn
 from chunker.files import globbing, urls
-from chunker.files.disk_freshness import fresh_entries
-from chunker.files.globbing import DISK, Tree
-from chunker.files.globbing_tree import RemoteObject, RemoteTree
-from chunker.inputs.files import COMPRESSIONS, FORMATS, InputFile, receipt_of, uncompressed_name
-from chunker.inputs.files_remote_files import RemoteFile
+from chunker.files.disk import fresh_entries
+from chunker.files.globbing import DISK, RemoteObject, RemoteTree, Tree
+from chunker.inputs.files import COMPRESSIONS, FORMATS, InputFile, RemoteFile, receipt_of, uncompressed_name
 from chunker.text import count, listing
 
 # An output must not become input, whichever config made it. One that is being uploaded may have nothing but shards.

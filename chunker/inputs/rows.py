@@ -10,8 +10,7 @@ from chunker.config.schema import Input
 from chunker.inputs.annotations import accepted, is_annotated, verdict_columns
 from chunker.inputs.answers import UnreadableError, as_text
 from chunker.inputs.fields import Record, is_within, lacks, lookup, prefixes
-from chunker.inputs.nested import ALIASES, IMPOSSIBLE, ONLY_ALIASES
-from chunker.inputs.nested_exploding import Item
+from chunker.inputs.nested import ALIASES, IMPOSSIBLE, ONLY_ALIASES, Item
 from chunker.text import quote
 
 

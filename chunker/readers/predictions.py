@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from chunker.arrays import Array
-from chunker.arrays_tensors import as_array
+from chunker.arrays import Array, as_array
 from chunker.errors import warn
 from chunker.readers.reader import Logits, Reply
 from chunker.text import count
 from chunker.training.collator import Side, check_choice
 from chunker.training.selection import Selection
 from chunker.windows.source import WindowSource
-from chunker.windows.targets_base import IGNORED_LABEL
+from chunker.windows.targets import IGNORED_LABEL
 
 _TRAINER_FILL = -100  # with which Trainer makes its batches equally wide
 _TRAINER_REPLY_TOKENS = 20  # its default limit

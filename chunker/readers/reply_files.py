@@ -21,7 +21,7 @@ from chunker.inputs.files import InputFile
 from chunker.inputs.formats.json_files import is_blank, parse_json
 from chunker.readers.reader import Reply
 from chunker.readers.stored import StoredReadings
-from chunker.readers.windows_to_read_window_ids import NOWHERE, WindowIds
+from chunker.readers.windows_to_read import NOWHERE, WindowIds
 from chunker.reporter import Reporter
 from chunker.text import count, quote
 

@@ -11,10 +11,9 @@ from pydantic_core import from_json, to_json
 
 from chunker import digests
 from chunker.arrays import Array, in_parts
-from chunker.files.disk import naming_errors, write_file
-from chunker.files.disk_freshness import bytes_if_there, fresh_entries
+from chunker.files.disk import bytes_if_there, fresh_entries, naming_errors, write_file
 from chunker.readers.reader import Key, Reader, Reading
-from chunker.readers.windows_to_read_window_ids import NOWHERE, WindowIds
+from chunker.readers.windows_to_read import NOWHERE, WindowIds
 from chunker.training.selection import Selection
 
 _VERSION = 1  # raise it when a model's reading of the same window would change

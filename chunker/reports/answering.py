@@ -15,14 +15,13 @@ from chunker.answers.span_decoder import SpanDecoder
 from chunker.arrays import Array, count_distinct
 from chunker.errors import ChunkerError, ConfigError, warn
 from chunker.readers import open_reader
-from chunker.readers.checkpoint_model_files import own_json_files
+from chunker.readers.checkpoint import own_json_files
 from chunker.readers.executor import Passes
 from chunker.readers.local_model import longest_first
 from chunker.readers.reader import ModelOptions, Reader
 from chunker.readers.reply_files import ReplyFiles, open_reply_files
 from chunker.readers.stored import ReadingFolder
-from chunker.readers.windows_to_read import out_of_reach, rows_to_read
-from chunker.readers.windows_to_read_window_ids import WindowIds
+from chunker.readers.windows_to_read import WindowIds, out_of_reach, rows_to_read
 from chunker.reporter import Reporter
 from chunker.reports.answer_files import check_target, count_answers, write_answers
 from chunker.store.destination import check_outside_outputs, claim

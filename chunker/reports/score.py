@@ -4,21 +4,29 @@ import math
 import os
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chunker.answers.answer import Answer
+from chunker.answers.decoder import DecodingOptions, NullThreshold
+from chunker.answers.predict import decode_predictions, decoder_for
 from chunker.arrays import Array
-from chunker.errors import OutputError, warn
+from chunker.errors import ChunkerError, ConfigError, DataError, OutputError, warn
+from chunker.readers.local_model import reading_type_of
 from chunker.readers.windows_to_read import out_of_reach, warn_if_answers_are_longer, warn_if_windows_are_missing
 from chunker.reports import metrics
+from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired
-from chunker.reports.metrics_languages import Language
+from chunker.reports.metrics import Language
 from chunker.text import count
+from chunker.training import windows
+from chunker.training.collator import Side
 from chunker.training.selection import Selection
-from chunker.training.windows import OutputOrWindows, selection_of
+from chunker.training.windows import OutputOrWindows, open, selection_of
 
 _MANY_UNSPACED = 0.05  # of the answerable samples
 
@@ -195,3 +203,65 @@ def _span_matches(answer: Answer | None, gold: list[str], language: Language) ->
 
 def _means(results: Array) -> dict[str, Any]:
     return {name: 100 * float(results[name].mean()) for name in ("exact_match", "f1")} | {"samples": len(results)}
+
+
+# `chunker.compute_metrics`: scores while a Trainer evaluates.
+
+
+def compute_metrics(
+    output: OutputOrWindows,
+    *,
+    padding_side: Side = "right",
+    n_best: int = 20,
+    max_answer_tokens: int | None = None,
+    null_threshold: NullThreshold = "auto",
+    spans: bool = False,
+    language: str | None = None,
+    split: str | None = None,
+) -> Callable[[Any], dict[str, Any]]:
+    """Make Trainer's `compute_metrics`, for an `eval_dataset` of these same windows. It gives `score`'s figures."""
+    windows = open(output, split=split)
+    selection = selection_of(windows)
+    Language.named(language)  # a wrong one should not wait for the first evaluation
+    check_scorable(selection)
+    if selection.source.config.is_chat:
+        raise ValueError(
+            f"{selection} has chat windows, whose answers Trainer shows to the model, so it can give only their "
+            "loss. For scores, call chunker.score(windows, chunker.predict(windows, model))."
+        )
+    options = DecodingOptions(n_best, max_answer_tokens, null_threshold)
+    decoder = decoder_for(selection, reading_type_of(selection.source), options)
+
+    def metrics(predictions: Any) -> dict[str, Any]:
+        answers = decode_predictions(decoder, predictions, padding_side)
+        return score(windows, answers, spans=spans, language=language)
+
+    return metrics
+
+
+# `chunker score`, and what the other commands that read files of answers share with it.
+
+
+def score_files(
+    path: str, split: str | None, overrides: Mapping[str, Any], files: list[Path], options: dict[str, Any]
+) -> dict[str, Any]:
+    """`options` are those of `chunker.score`."""
+    language_option(options["language"])
+    with as_data_errors():
+        return score(windows.open(path, split=split, overrides=overrides), read_answers(files), **options)
+
+
+def language_option(name: str | None) -> Language:
+    try:
+        return Language.named(name)
+    except ValueError as error:
+        raise ConfigError(f"--language: {error}") from None
+
+
+@contextmanager
+def as_data_errors(place: str = "") -> Iterator[None]:
+    """What is a wrong argument in Python is, for a command, a fault in a file."""
+    try:
+        yield
+    except ValueError as error:
+        raise error if isinstance(error, ChunkerError) else DataError(f"{place}{error}") from None

@@ -10,10 +10,9 @@ from chunker.errors import ConfigError, OutputError
 from chunker.files.urls import public_url
 from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired
-from chunker.reports.score_score_command import as_data_errors
-from chunker.reports.verdicts_quotes import predicted_quote
-from chunker.store.opening import open_splits
-from chunker.store.opening_sources import open_source
+from chunker.reports.score import as_data_errors
+from chunker.reports.verdicts import predicted_quote
+from chunker.store.opening import open_source, open_splits
 from chunker.text import listing, quote
 from chunker.training.selection import Selection
 from chunker.windows.passages import offsets_of

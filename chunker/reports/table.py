@@ -8,7 +8,7 @@ from io import StringIO
 from typing import Any
 
 from chunker.answers.answer import Answer, other_spans, plain_json, unread_note
-from chunker.inputs.columns_kept import names_beside
+from chunker.inputs.columns import names_beside
 from chunker.reports.excerpts import document_name, excerpt, line_at
 from chunker.text import text_or_json
 

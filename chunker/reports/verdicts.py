@@ -1,21 +1,74 @@
 """What is to be said of each answer in a file, and which samples deserve a look first."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from chunker.answers.answer import Answer, unread_note
+from chunker.answers.answer import Answer, Candidate, unread_note
+from chunker.answers.quotes import first_places
+from chunker.inputs.placing import PlacedAnswer
 from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired
-from chunker.reports.metrics_languages import Language
-from chunker.reports.score import score_pairs
-from chunker.reports.score_score_command import as_data_errors
-from chunker.reports.verdicts_quotes import is_unplaced
+from chunker.reports.metrics import Language
+from chunker.reports.score import as_data_errors, score_pairs
 from chunker.training.selection import Selection
+from chunker.windows.passages import Span
+
+# Predicted and gold answers, each with its place in the document if that is known.
+
+
+_SEVERAL = "the first of several places"
+
+
+class Quote(NamedTuple):
+    text: str
+    start: int | None = None
+    end: int | None = None
+    probability: float = 0.0  # 0 if it is not known
+    remark: str = ""
+
+
+def is_unplaced(answer: Answer | Candidate) -> bool:
+    return bool(answer.text) and answer.start is None and not _is_plain(answer)
+
+
+def _is_plain(answer: Answer | Candidate) -> bool:
+    """Whether it came as a bare text. In a file of whole answers, a score that is not known reads as -inf."""
+    return math.isnan(answer.score)
+
+
+def predicted_quote(answer: Answer | Candidate, context: str, gold: Sequence[PlacedAnswer]) -> Quote:
+    """One that comes without a place, or whose text was edited, is looked for."""
+    text, probability = answer.text, answer.probability or 0
+    if not text.strip():
+        return Quote("")
+    if is_unplaced(answer):
+        return Quote(text, probability=probability, remark="no quote from its passage")
+    if answer.start is not None and context[answer.start : answer.end] == text:
+        is_ambiguous = isinstance(answer, Answer) and answer.status == "ambiguous"
+        return Quote(text, answer.start, answer.end, probability, _SEVERAL if is_ambiguous else "")
+    of_gold = [(each.start, each.end) for each in gold if each.start is not None and each.text.strip() == text.strip()]
+    if not (places := of_gold[:1] or first_places(text.strip(), context)):
+        return Quote(text, probability=probability, remark="not in the document")
+    return Quote(text, *places[0], probability, _SEVERAL if len(places) > 1 else "")
+
+
+def gold_quotes(gold: Sequence[PlacedAnswer], windows: Sequence[Span]) -> list[Quote]:
+    """One for each place."""
+    quotes = []
+    for text, _, start, end, *_ in gold:
+        if start is None or end is None:
+            quotes.append(Quote(text, remark="no place in the document"))
+        else:
+            is_held = any(window.start <= start and end <= window.end for window in windows)
+            quotes.append(Quote(text, start, end, remark="" if is_held else "in no window"))
+    return list(dict.fromkeys(quotes))
+
 
 VERDICTS = {
     # With gold answers:

@@ -23,8 +23,16 @@ from typing import Any, BinaryIO
 
 from chunker import digests
 from chunker.errors import BusyError, ConfigError, warn
-from chunker.files.disk import TEMPORARY, HashingFile, TempFile, naming_errors
-from chunker.files.disk_freshness import bytes_if_there, fresh_entries, make_folder, size_if_there
+from chunker.files.disk import (
+    TEMPORARY,
+    HashingFile,
+    TempFile,
+    bytes_if_there,
+    fresh_entries,
+    make_folder,
+    naming_errors,
+    size_if_there,
+)
 from chunker.inputs.files import receipt_of
 from chunker.store import folder as names
 from chunker.store.input_record import record_of

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from chunker.errors import ConfigError
-from chunker.files.disk_freshness import fresh_entries
+from chunker.files.disk import fresh_entries
 from chunker.store.manifest import Manifest, SplitsManifest, read_manifest
 from chunker.text import listing
 

@@ -14,8 +14,7 @@ from chunker import digests
 from chunker.config.schema import Input
 from chunker.errors import ChunkerError, ChunkerWarning, OutputError, warn
 from chunker.files import globbing, urls
-from chunker.files.disk import write_file
-from chunker.files.disk_freshness import bytes_if_there
+from chunker.files.disk import bytes_if_there, write_file
 from chunker.inputs.files import InputFile
 from chunker.inputs.listing import find_files
 from chunker.store.folder import INPUT_RECORD, WORK

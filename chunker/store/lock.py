@@ -16,7 +16,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from chunker.errors import BusyError, ChunkerError
-from chunker.files.disk_freshness import make_folder
+from chunker.files.disk import make_folder
 from chunker.store.folder import LOCK, refresh
 
 # Each lock is one byte of the file.

@@ -9,9 +9,8 @@ from pydantic import BaseModel, Field, ValidationError
 from chunker.config.resolved import dotted
 from chunker.config.schema import Config
 from chunker.errors import OutputError
-from chunker.files.disk import FileFacts
-from chunker.files.disk_freshness import bytes_if_there
-from chunker.inputs.files_encodings import UTF_8
+from chunker.files.disk import FileFacts, bytes_if_there
+from chunker.inputs.files import UTF_8
 from chunker.tokens.spec import TokenizerSpec
 from chunker.windows.counts import Counts
 from chunker.windows.setup import OUTPUT_VERSION

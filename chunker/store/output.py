@@ -12,12 +12,10 @@ import pyarrow as pa
 from chunker import digests
 from chunker.config.schema import Config
 from chunker.errors import OutputError
-from chunker.files.disk import FileFacts
-from chunker.files.disk_freshness import bytes_if_there, size_if_there
+from chunker.files.disk import FileFacts, bytes_if_there, size_if_there
 from chunker.store import folder as names
 from chunker.store.manifest import Manifest, UnitFacts, read_manifest, value_in
-from chunker.store.shards import map_file, read_stream
-from chunker.store.shards_upgrading import from_format_1, from_format_2
+from chunker.store.shards import from_format_1, from_format_2, map_file, read_stream
 from chunker.tokens.backend import Backend
 from chunker.tokens.tokenizer import Tokenizer
 from chunker.windows.samples import Samples

@@ -16,23 +16,21 @@ import numpy as np
 from chunker import digests
 from chunker.arrays import Array, ranges, slices
 from chunker.config.resolved import UNSPLIT
-from chunker.files.disk_freshness import make_folder, size_if_there
+from chunker.files.disk import make_folder, size_if_there
 from chunker.files.remote import Location
 from chunker.files.urls import cache_folder, is_url
 from chunker.reporter import Reporter
 from chunker.store.downloading import download_output
 from chunker.store.folder import shard_name
-from chunker.store.opening import OutputPath, open_splits
-from chunker.store.opening_sources import open_source
+from chunker.store.opening import OutputPath, open_source, open_splits
 from chunker.store.output import Output
 from chunker.tokens.backend import Backend
 from chunker.tokens.spec import single_text_ids
 from chunker.windows.counts import Counts
 from chunker.windows.samples import Samples
 from chunker.windows.source import WindowSource
-from chunker.windows.targets_base import IGNORED_LABEL
-from chunker.workers import map_all
-from chunker.workers_cpus import usable_cpus
+from chunker.windows.targets import IGNORED_LABEL
+from chunker.workers import map_all, usable_cpus
 
 _REBUILD = "Run `chunker run --force`."
 _TOKENS_AT_ONCE = 1 << 18

@@ -14,9 +14,8 @@ import pyarrow as pa
 
 from chunker.arrays import Array, bounds_of, run_numbers, slices, to_arrow, to_numpy
 from chunker.tokens.backend import Backend
-from chunker.tokens.cache import KEY_BYTES, EncodedPieces, Keys, PieceCache
-from chunker.tokens.cache_exchange import Exchange
-from chunker.tokens.pieces_cuts import CutRule
+from chunker.tokens.cache import KEY_BYTES, EncodedPieces, Exchange, Keys, PieceCache
+from chunker.tokens.pieces import CutRule
 
 # Never part of UTF-8. It sets a text's first piece apart, which some tokenizers treat differently.
 _START = b"\xff"

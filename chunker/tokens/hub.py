@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from chunker.errors import ChunkerError, ConfigError
-from chunker.files.remote_transfers import status_of, with_retries
+from chunker.files.remote import status_of, with_retries
 
 _PROBE_TIMEOUT_SECONDS = 5
 # Without these a tokenizer would still load, but as another one.

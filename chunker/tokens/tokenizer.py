@@ -10,8 +10,7 @@ from chunker.arrays import Array
 from chunker.config.schema import NO_ANSWER, Config
 from chunker.tokens.backend import Backend
 from chunker.tokens.encoder import Encoder, Tokens
-from chunker.tokens.pieces import cut_rule
-from chunker.tokens.pieces_cuts import DELETED_CONTROLS
+from chunker.tokens.pieces import DELETED_CONTROLS, cut_rule
 from chunker.tokens.spec import TokenizerSpec
 
 

@@ -7,13 +7,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from chunker.arrays import Array, Ragged, bounds_of
-from chunker.arrays_tensors import as_array, as_tensors
+from chunker.arrays import Array, Ragged, as_array, as_tensors, bounds_of
 from chunker.training.windows import OutputOrWindows, setups_of
 from chunker.windows.setup import Setup
 from chunker.windows.source import WindowSource
-from chunker.windows.targets import LABEL_PADDING
-from chunker.windows.targets_base import IGNORED_LABEL, PaddingRule
+from chunker.windows.targets import IGNORED_LABEL, LABEL_PADDING, PaddingRule
 
 PaddingMode: TypeAlias = Literal["longest", "max_length"]
 Side: TypeAlias = Literal["right", "left"]

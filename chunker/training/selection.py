@@ -3,9 +3,12 @@
 Of those that `labels` keeps, `select` takes some, and `resample` draws some of those anew in each epoch.
 """
 
+import multiprocessing
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from multiprocessing.context import get_spawning_popen
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,13 +16,33 @@ import numpy as np
 
 from chunker.arrays import Array, narrowed
 from chunker.errors import DataError, OutputError, warn
-from chunker.store.opening import open_output
-from chunker.store.opening_sources import open_source
+from chunker.store.opening import open_output, open_source
 from chunker.store.output import Output
 from chunker.text import count, quote
-from chunker.training.selection_epoch import SharedEpoch
 from chunker.windows.counts import Counts, count_all
 from chunker.windows.source import WindowSource
+
+# An epoch's number, as DataLoader workers see it too.
+
+
+class SharedEpoch:
+    """It lies in shared memory, because persistent workers keep their copy of a data set from epoch to epoch."""
+
+    def __init__(self, number: int) -> None:
+        self._number = multiprocessing.RawValue("q")
+        self.set(number)
+
+    def get(self) -> int:
+        return int(self._number.value)
+
+    def set(self, number: int) -> None:
+        if operator.index(number) < 0:
+            raise ValueError(f"an epoch counts from 0, so it cannot be {number}")
+        self._number.value = number
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only a process that is being started can be given shared memory. Any other copy is on its own.
+        return SharedEpoch, (self.get(),), vars(self) if get_spawning_popen() else None
 
 
 class Draw(NamedTuple):

@@ -11,9 +11,8 @@ from chunker.files.urls import public_url
 from chunker.store.manifest import shaping_settings
 from chunker.store.opening import open_splits
 from chunker.store.output import Output
-from chunker.store.summary import summarize_split
-from chunker.store.summary_histogram import distribution
-from chunker.training.batching_order import Order
+from chunker.store.summary import distribution, summarize_split
+from chunker.training.batching import Order
 from chunker.training.selection import Selection
 
 

@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array
-from chunker.arrays_tensors import as_array
+from chunker.arrays import Array, as_array
 from chunker.config.resolved import UNSPLIT
 from chunker.errors import OutputError
 from chunker.store.opening import OutputPath, between_commits, local_folder, open_output, open_splits

@@ -7,8 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from chunker.arrays import Array, count_distinct
-from chunker.windows.unit_windows import UnitWindows
-from chunker.windows.unit_windows_labelling import PART_OF_ANSWER
+from chunker.windows.unit_windows import PART_OF_ANSWER, UnitWindows
 
 
 class Counts(BaseModel, frozen=True):

@@ -7,8 +7,7 @@ from chunker.config.schema import Config
 from chunker.tokens.encoder import Tokens
 from chunker.tokens.spec import TokenizerSpec
 from chunker.tokens.tokenizer import Tokenizer
-from chunker.windows.targets import target_of
-from chunker.windows.targets_base import Target
+from chunker.windows.targets import Target, target_of
 
 # Any change to a manifest, to a unit's files, or to the rules for sentences and ranks needs a new version.
 OUTPUT_VERSION = 6

@@ -13,8 +13,7 @@ from chunker.inputs.blocks import KEPT
 from chunker.tokens.messages import Prompter
 from chunker.windows.samples import SampleIndex, Samples
 from chunker.windows.setup import Setup
-from chunker.windows.unit_windows import UnitWindows, remains
-from chunker.windows.unit_windows_cutter import Cutter
+from chunker.windows.unit_windows import Cutter, UnitWindows, remains
 
 _ROWS_AT_ONCE = 1 << 16
 _BATCH_TOKENS = 1 << 18

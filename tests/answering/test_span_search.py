@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chunker
-from chunker.answers.span_decoder_span_search import best_spans
+from chunker.answers.span_decoder import best_spans
 from tests.support import row
 
 

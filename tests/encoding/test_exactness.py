@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from chunker.tokens import cache_exchange as exchange
+from chunker.tokens import cache as exchange
 from chunker.tokens import encoder
 from chunker.tokens.backend import Backend
 from chunker.tokens.cache import KEY_BYTES

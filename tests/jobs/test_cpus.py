@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from chunker.workers_cpus import usable_cpus
+from chunker.workers import usable_cpus
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import chunker
-from chunker.build import tally_drafting as drafting
+from chunker.build import tally as drafting
 from chunker.build.run import run_config
 from chunker.config.resolved import resolve_config
 from chunker.reporter import Reporter

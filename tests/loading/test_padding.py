@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import chunker
-from chunker.training.batching_order import Order
+from chunker.training.batching import Order
 from tests.support import ROBERTA, Project, random_rows, row
 
 

@@ -13,7 +13,7 @@ from chunker.reporter import Reporter
 from chunker.store import verify
 from chunker.store.verify import verify_output
 from chunker.tokens.backend import Backend
-from chunker.tokens.pieces_cuts import CutRule
+from chunker.tokens.pieces import CutRule
 from tests.chat import CHAT
 from tests.support import FAMILIES, FERRY, NUMBERS, ROBERTA, row, sample_rows, snapshot, tokenizer_folder
 

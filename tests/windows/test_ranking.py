@@ -5,7 +5,7 @@ import re
 import pytest
 
 import chunker
-from chunker.windows import cutting_ranking as ranking
+from chunker.windows import cutting as ranking
 from tests.support import NUMBERS, decode_labels, label_model, random_rows, row, sample_rows, windows_of
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chunker.config.schema import Config, TokenizerSettings, WindowSettings
-from chunker.config.syntax_paths import absolute, escape_variables
+from chunker.config.syntax import absolute, escape_variables
 from chunker.errors import ChunkerError, warn
 from chunker.store.saved import SETTINGS_FILE, TOKENIZER_FILE, SavedSettings, window_shape
 from chunker.store.summary import unknown_tokens_warning

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from chunker.config.schema import Input
 from chunker.inputs.fields import Numbered
-from chunker.inputs.files import MAX_ROW_BYTES, FileNotes, InputFile
-from chunker.inputs.files_encodings import encoding_of
+from chunker.inputs.files import MAX_ROW_BYTES, FileNotes, InputFile, encoding_of
 from chunker.text import quote
 
 # Such as 1. or 1) or (a) or Q1: or a bullet. U+F0B7 is the bullet of Word's symbol font.

@@ -149,7 +149,7 @@ def _candidates(ranked: Array, context: str) -> Iterator[Candidate]:
 # The best spans of each window: exactly, and without scoring every pair of tokens.
 
 
-class Spans(NamedTuple):
+class TokenSpans(NamedTuple):
     """One row a window and one column a span, best first. Where there is none, the score is -inf."""
 
     scores: Array
@@ -157,7 +157,7 @@ class Spans(NamedTuple):
     last: Array
 
 
-def best_spans(start: Array, end: Array, count: int, longest: int | None) -> Spans:
+def best_spans(start: Array, end: Array, count: int, longest: int | None) -> TokenSpans:
     """The logits have one row a window, with -inf at masked places.
 
     Starts are ranked by the best span that each can begin, and ends likewise. The best spans can only join the
@@ -171,7 +171,7 @@ def best_spans(start: Array, end: Array, count: int, longest: int | None) -> Spa
     scores = np.where((lengths < 1) | (lengths > longest), -np.inf, sums).reshape(len(start), -1)
     best = _leaders(scores, count)
     first, last = np.divmod(best, lasts.shape[1])
-    return Spans(
+    return TokenSpans(
         np.take_along_axis(scores, best, 1), np.take_along_axis(firsts, first, 1), np.take_along_axis(lasts, last, 1)
     )
 

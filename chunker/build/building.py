@@ -20,7 +20,7 @@ from chunker.store.folder import samples_name, shard_name
 from chunker.store.shards import pack_tokens, write_stream
 from chunker.text import quote, size
 from chunker.windows.assembly import AssembledWindows
-from chunker.windows.cutting import Room
+from chunker.windows.cutting import ContextCapacity
 from chunker.windows.samples import Samples
 from chunker.windows.targets import target_of
 from chunker.windows.tokenizing import Rows, TokenPool, problem_columns, tokenize
@@ -33,7 +33,7 @@ BuiltUnit: TypeAlias = dict[str, tuple[TempFile, FileFacts]]
 def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
     config, setup = job.config, job.setup(plan.labelled)
     samples, pool = tokenize_unit(job, plan, unit, plan.samples_of(unit))
-    if not (room := Room(samples, setup)).good.all():
+    if not (room := ContextCapacity(samples, setup)).good.all():
         stop_at_bad_row(job, plan, room)
         samples = samples if config.output.layout == "compact" else _with_rejections(room)
     if config.output.layout == "compact":
@@ -115,7 +115,7 @@ def _with_document(question: Row, document: Row | None, number: int | None) -> R
     return question._replace(id=id, document_id=document.document_id, problem=question.problem or document.problem)
 
 
-def _with_rejections(room: Room) -> Samples:
+def _with_rejections(room: ContextCapacity) -> Samples:
     """Stored windows have their settings for good, so a row that these leave no room is bad for good."""
     problems = [None if good else room.problem(row) for row, good in enumerate(room.good)]
     return room.samples.with_columns(problem_columns(problems))

@@ -27,7 +27,7 @@ from chunker.text import quote
 from chunker.tokens.tokenizer import Tokenizer
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.counts import Counts, UnitCounts, count_unit, with_documents
-from chunker.windows.cutting import Room
+from chunker.windows.cutting import ContextCapacity
 from chunker.windows.passages import passages_of
 from chunker.windows.samples import Samples
 from chunker.windows.setup import Setup
@@ -169,7 +169,7 @@ def kinds_in(group: str, found: list[Findings]) -> list[dict[str, Any]]:
     return sorted(kinds, key=lambda each: -each["count"])
 
 
-def _notes(job: SplitJob, plan: Plan, room: Room, pool: TokenPool, documents: list[str]) -> Notes:
+def _notes(job: SplitJob, plan: Plan, room: ContextCapacity, pool: TokenPool, documents: list[str]) -> Notes:
     samples, notes = room.samples, Notes()
 
     def note(key: tuple[str, str], row: int, detail: str, number: int = 1) -> None:

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from chunker.build.plan import Plan, check_unchanged, save_plan, saved_plan, still_holds
 from chunker.build.scanning import Scanner
 from chunker.build.split_job import SplitJob
-from chunker.build.status import Standing, current_manifest, reasons
+from chunker.build.status import SplitStatus, current_manifest, reasons
 from chunker.build.tally import draft_manifest
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ConfigError
 from chunker.files.remote import Location
 from chunker.reporter import Reporter
-from chunker.store.commit import announce_splits, commit, commit_splits, settle
+from chunker.store.commit import announce_splits, commit, commit_splits, finish_commit
 from chunker.store.folder import MANIFEST, SPOOL, WORK, check_free, is_unit_file
 from chunker.store.input_record import record_files, record_search
 from chunker.store.lock import OutputLock, hold, is_held
@@ -24,7 +24,7 @@ from chunker.store.uploading import publish
 
 
 @dataclass
-class LockedOutput(Standing):
+class LockedOutput(SplitStatus):
     """An output while this process may write to it."""
 
     lock: OutputLock
@@ -81,7 +81,7 @@ class LockedOutput(Standing):
             if self.resolved.has_splits:
                 commit_splits(self.resolved.output, {name: each.fingerprint for name, each in self.manifests.items()})
             for job in self.jobs:
-                settle(job.folder, self.manifests[job.name])
+                finish_commit(job.folder, self.manifests[job.name])
             if self.resolved.url:
                 self.reporter.note(f"uploading to {self.resolved.place()}")
                 publish(Location(self.resolved.url), self.resolved.output, self.manifests, upload_all, self.reporter)

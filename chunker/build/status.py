@@ -81,7 +81,7 @@ def _input_changes(old: list[InputFacts], new: list[InputFacts]) -> list[str]:
 
 
 @dataclass
-class Standing:
+class SplitStatus:
     """What is left to do for a config: each split either is current or has a plan."""
 
     resolved: ResolvedConfig
@@ -135,9 +135,9 @@ class Standing:
         return found
 
 
-def survey(resolved: ResolvedConfig, reporter: Reporter) -> Standing:
+def survey(resolved: ResolvedConfig, reporter: Reporter) -> SplitStatus:
     """Writes nothing."""
-    standing = Standing(resolved, open_jobs(resolved), reporter)
+    standing = SplitStatus(resolved, open_jobs(resolved), reporter)
     standing.look_at_url()
     scanner = Scanner(None, standing.workers, reporter)
     for job in () if standing.is_published else standing.jobs:
@@ -156,7 +156,7 @@ def status(resolved: ResolvedConfig, reporter: Reporter) -> dict[str, Any]:
     return {"output": resolved.place(), "current": current, **totals, "splits": splits}
 
 
-def _job_status(standing: Standing, job: SplitJob) -> dict[str, Any]:
+def _job_status(standing: SplitStatus, job: SplitJob) -> dict[str, Any]:
     plan = standing.plans.get(job.name)
     output = committed(job.folder) if plan else None
     keys = [unit.key for unit in (plan or standing.manifests[job.name]).units]

@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from chunker import digests
 from chunker.build.locked_output import check_shared_folder, lock_output
 from chunker.build.split_job import SplitJob, open_jobs
-from chunker.build.status import Standing, survey
+from chunker.build.status import SplitStatus, survey
 from chunker.config.resolved import ResolvedConfig, dotted
 from chunker.config.syntax import escape_variables
 from chunker.errors import BusyError, ChunkerError, ConfigError, warn
@@ -112,7 +112,7 @@ def _earlier(resolved: ResolvedConfig, jobs: list[SplitJob]) -> tuple[_Submitted
 
 
 def _tasks(
-    standing: Standing, numbers: list[int], limit: Callable[[], int | None]
+    standing: SplitStatus, numbers: list[int], limit: Callable[[], int | None]
 ) -> tuple[_Submitted, set[int], list[int]]:
     """The record of this work, its tasks that are in the queue, and those that the units of these numbers need."""
     record, live = _earlier(standing.resolved, standing.jobs)

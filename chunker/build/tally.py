@@ -21,7 +21,7 @@ from chunker.store.manifest import Manifest, TokenizerFacts, UnitFacts
 from chunker.store.shards import map_file, read_stream, unpack_tokens
 from chunker.text import count, listing, quote
 from chunker.windows.counts import Counts, UnitCounts, count_unit, with_documents
-from chunker.windows.cutting import Room
+from chunker.windows.cutting import ContextCapacity
 from chunker.windows.samples import Samples
 from chunker.windows.setup import OUTPUT_VERSION
 from chunker.windows.unit_windows import Cutter, UnitWindows
@@ -47,7 +47,7 @@ def tally_unit(job: SplitJob, plan: Plan, windows: UnitWindows) -> Tally:
     return Tally(count_unit(windows), identities(samples, room.good), rejected, list(_repairs(job, plan, room)))
 
 
-def _repairs(job: SplitJob, plan: Plan, room: Room) -> Iterator[dict[str, Any]]:
+def _repairs(job: SplitJob, plan: Plan, room: ContextCapacity) -> Iterator[dict[str, Any]]:
     noted = room.samples.answer_rows[room.samples.answers_have("note")]
     for row in dict.fromkeys(noted[room.good[noted]].tolist()):
         place = place_of(job, plan, room.samples, row)
@@ -72,7 +72,7 @@ def place_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> dict[str,
     return {"file": file.name, "line": line} | own
 
 
-def stop_at_bad_row(job: SplitJob, plan: Plan, room: Room) -> None:
+def stop_at_bad_row(job: SplitJob, plan: Plan, room: ContextCapacity) -> None:
     """Unless bad rows are to be skipped."""
     if job.config.input.on_bad_row == "skip" or room.good.all():
         return

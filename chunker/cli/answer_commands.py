@@ -18,9 +18,9 @@ from chunker.cli.options import (
     StaleOk,
     TaskNumber,
     current_output,
+    executor_for,
     parse_overrides,
     parse_task,
-    passes_for,
 )
 from chunker.cli.terminal import reporting
 from chunker.errors import ConfigError
@@ -74,9 +74,9 @@ def predict(
         options = DecodingOptions(n_best, max_answer_tokens, "auto" if null_threshold is None else null_threshold)
         side: Side = "left" if padding_side == "left" else "right"
         chosen = ModelOptions(model, device, dtype, batch_size, side, max_answer_tokens)
-        changed, own, passes = parse_overrides(overrides), parse_task(task), passes_for(terminal, None)
+        changed, own, executor = parse_overrides(overrides), parse_task(task), executor_for(terminal, None)
         opened = current_output(output, split, stale_ok)
-        result = predict_to_file(opened, changed, chosen, to, readings, own, options, passes)
+        result = predict_to_file(opened, changed, chosen, to, readings, own, options, executor)
         terminal.result(result, summaries.print_predict)
 
 
@@ -113,9 +113,9 @@ def export(
         if context.args and not missing:
             raise ConfigError(f"export takes one output, but {context.args[0]} follows it. Did you mean --missing?")
         options = ExportOptions(requests, param or [], [*(missing or []), *map(Path, context.args)], cut_off)
-        changed, passes = parse_overrides(overrides), passes_for(terminal, workers)
+        changed, executor = parse_overrides(overrides), executor_for(terminal, workers)
         opened = current_output(output, split, stale_ok)
-        result = export_to_file(opened, changed, to, options, passes)
+        result = export_to_file(opened, changed, to, options, executor)
         terminal.result(result, summaries.print_export)
 
 
@@ -139,9 +139,9 @@ def merge(
     with reporting(as_json, quiet) as terminal:
         from chunker.reports.answering import merge_to_file
 
-        changed, passes = parse_overrides(overrides), passes_for(terminal, workers)
+        changed, executor = parse_overrides(overrides), executor_for(terminal, workers)
         opened = current_output(output, split, stale_ok)
-        result = merge_to_file(opened, changed, replies, to, partial, n_best, passes)
+        result = merge_to_file(opened, changed, replies, to, partial, n_best, executor)
         terminal.quiet = quiet and result["written"]
         terminal.result(result, summaries.print_merge)
     raise typer.Exit(0 if result["written"] else 1)

@@ -11,7 +11,7 @@ from chunker.errors import ConfigError
 
 if TYPE_CHECKING:
     from chunker.config.resolved import ResolvedConfig
-    from chunker.readers.executor import Passes
+    from chunker.readers.executor import Executor
     from chunker.store.output import Output
     from chunker.workers import Task
 
@@ -65,9 +65,9 @@ def parse_task(text: str | None) -> "Task | None":
     return Task(int(match[1]), int(match[2]))
 
 
-def passes_for(terminal: Terminal, workers: int | None) -> "Passes":
+def executor_for(terminal: Terminal, workers: int | None) -> "Executor":
     """One process writes the result, so many workers would only wait for it."""
-    from chunker.readers.executor import Passes
+    from chunker.readers.executor import Executor
     from chunker.workers import usable_cpus
 
-    return Passes(terminal, workers or min(usable_cpus(), 4))
+    return Executor(terminal, workers or min(usable_cpus(), 4))

@@ -13,13 +13,13 @@ Result = TypeVar("Result")
 _TOKENS_AT_ONCE = 1 << 19
 
 
-class Passes(NamedTuple):
+class Executor(NamedTuple):
     """How each pass is run and shown."""
 
     reporter: Reporter
     workers: int = 1
 
-    def over(self, stage: str, function: Callable[[slice], Result], parts: Iterable[slice]) -> Iterator[Result]:
+    def map_slices(self, stage: str, function: Callable[[slice], Result], parts: Iterable[slice]) -> Iterator[Result]:
         """The function's result for each part, in order. The parts cover the windows from the first on."""
         parts = list(parts)
         self.reporter.begin(stage, parts[-1].stop if parts else 0, "window")
@@ -27,8 +27,8 @@ class Passes(NamedTuple):
             self.reporter.advance(part.stop - part.start)
             yield result
 
-    def over_rows(
+    def map_rows(
         self, stage: str, function: Callable[[Array], Result], source: WindowSource, rows: Array
     ) -> Iterator[Result]:
         parts = slices(source.numbers("length", rows), _TOKENS_AT_ONCE)
-        return self.over(stage, lambda part: function(rows[part]), parts)
+        return self.map_slices(stage, lambda part: function(rows[part]), parts)

@@ -16,7 +16,7 @@ from chunker.arrays import Array
 from chunker.errors import ConfigError
 from chunker.inputs.columns import names_beside
 from chunker.readers import requests
-from chunker.readers.executor import Passes
+from chunker.readers.executor import Executor
 from chunker.readers.reply_files import Grade, open_reply_files
 from chunker.readers.windows_to_read import WindowIds, rows_to_read
 from chunker.store.destination import Destination, check_destination, claim
@@ -34,33 +34,35 @@ class ExportOptions(NamedTuple):
 
 
 def export_to_file(
-    output: Output, overrides: Mapping[str, Any], to: Path, options: ExportOptions, passes: Passes
+    output: Output, overrides: Mapping[str, Any], to: Path, options: ExportOptions, executor: Executor
 ) -> dict[str, Any]:
     started = time.monotonic()
     _check(output, to, options)
     with claim(to) as destination:
-        result = _export(Selection.open(output, overrides), destination, options, passes)
+        result = _export(Selection.open(output, overrides), destination, options, executor)
     return result | {"seconds": round(time.monotonic() - started, 3)}
 
 
-def _export(selection: Selection, destination: Destination, options: ExportOptions, passes: Passes) -> dict[str, Any]:
+def _export(
+    selection: Selection, destination: Destination, options: ExportOptions, executor: Executor
+) -> dict[str, Any]:
     source, rows, counts = selection.source, rows_to_read(selection), {}
     body = requests.body_of(source.config, options.model, options.params) if options.model else None
     if body or options.replies:
-        ids = WindowIds(source, rows, passes)
+        ids = WindowIds(source, rows, executor)
         wanted = ids.is_first if body else np.ones(len(rows), bool)
         if options.replies:
-            with open_reply_files(options.replies, ids, passes.reporter, options.model) as replies:
+            with open_reply_files(options.replies, ids, executor.reporter, options.model) as replies:
                 wanted = wanted & (replies.grades < (Grade.WHOLE if options.redo_cut_off else Grade.CUT_OFF))
                 counts = replies.counts
         rows = rows[wanted]
     if source.config.is_chat:
         source.tokenizer()  # now, so that the workers share it
     if body:
-        lines = requests.request_lines(source, requests.by_beginning(source, rows, passes), body, passes)
+        lines = requests.request_lines(source, requests.by_beginning(source, rows, executor), body, executor)
         files = requests.write_requests(lines, destination)
     else:
-        write_passages(source, rows, destination, passes)
+        write_passages(source, rows, destination, executor)
         files = [destination.path]
     return {
         "files": list(map(str, files)),
@@ -110,17 +112,17 @@ _COLUMNS = _SCHEMA.names
 _OF_REPLIES = ("score", "error", "cut_off", "custom_id")
 
 
-def write_passages(source: WindowSource, rows: Array, destination: Destination, passes: Passes) -> None:
+def write_passages(source: WindowSource, rows: Array, destination: Destination, executor: Executor) -> None:
     from pyarrow import parquet
 
     with destination.open() as file:
         if destination.path.suffix.lower() == ".parquet":
             # Passages seldom repeat, so looking for those that do would only take time.
             with parquet.ParquetWriter(file, _table(source, rows[:0]).schema, use_dictionary=False) as writer:
-                for table in passes.over_rows("writing", partial(_table, source), source, rows):
+                for table in executor.map_rows("writing", partial(_table, source), source, rows):
                     writer.write_table(table)
         else:
-            for lines in passes.over_rows("writing", partial(_lines, source), source, rows):
+            for lines in executor.map_rows("writing", partial(_lines, source), source, rows):
                 file.write(lines)
 
 

@@ -14,10 +14,10 @@ from chunker.arrays import Array
 from chunker.config.schema import Config
 from chunker.errors import ConfigError, warn
 from chunker.files.disk import HashingFile
-from chunker.readers.executor import Passes
+from chunker.readers.executor import Executor
 from chunker.store.destination import Destination
 from chunker.text import count, listing
-from chunker.windows.passages import Shown, shown_of, spans_of
+from chunker.windows.passages import ModelInput, model_inputs, spans_of
 from chunker.windows.source import WindowSource
 
 # OpenAI's limits for one file.
@@ -53,7 +53,7 @@ def _parse_param(param: str) -> tuple[str, Any]:
         return key, value
 
 
-def by_beginning(source: WindowSource, rows: Array, passes: Passes) -> Array:
+def by_beginning(source: WindowSource, rows: Array, executor: Executor) -> Array:
     """Rows whose prompts begin alike become neighbours. Otherwise they stay in order, and so near their document."""
 
     def keys(part: Array) -> Array:
@@ -65,7 +65,7 @@ def by_beginning(source: WindowSource, rows: Array, passes: Passes) -> Array:
 
     if not len(rows):
         return rows
-    beginnings, lengths, wholes = np.concatenate(list(passes.over_rows("ordering", keys, source, rows))).T
+    beginnings, lengths, wholes = np.concatenate(list(executor.map_rows("ordering", keys, source, rows))).T
     return rows[np.lexsort([_first_equal(wholes), lengths, _first_equal(beginnings)])]
 
 
@@ -74,15 +74,15 @@ def _first_equal(values: Array) -> Array:
     return firsts[kinds]
 
 
-def request_lines(source: WindowSource, rows: Array, body: dict[str, Any], passes: Passes) -> Iterator[bytes]:
+def request_lines(source: WindowSource, rows: Array, body: dict[str, Any], executor: Executor) -> Iterator[bytes]:
     markers, marked = _markers(source), 0
 
-    def line(shown: Shown) -> tuple[bytes, bool]:
+    def line(shown: ModelInput) -> tuple[bytes, bool]:
         request = {"custom_id": shown.digest().hex(), "method": "POST", "url": "/v1/chat/completions"}
         data = to_json(request | {"body": body | {"messages": shown.messages(source.prompter)}}) + b"\n"
         return data, any(marker in shown.passage.text or marker in shown.question for marker in markers)
 
-    for lines in passes.over_rows("writing", lambda part: list(map(line, shown_of(source, part))), source, rows):
+    for lines in executor.map_rows("writing", lambda part: list(map(line, model_inputs(source, part))), source, rows):
         marked += sum(has_marker for _, has_marker in lines)
         yield from (data for data, _ in lines)
     if marked:

@@ -9,11 +9,11 @@ import numpy as np
 
 from chunker.arrays import Array, run_starts
 from chunker.errors import warn
-from chunker.readers.executor import Passes
+from chunker.readers.executor import Executor
 from chunker.text import count, loss
 from chunker.training.selection import Selection
 from chunker.windows.counts import Counts
-from chunker.windows.passages import shown_of
+from chunker.windows.passages import model_inputs
 from chunker.windows.source import WindowSource
 
 _MANY_ANSWERS = 0.05
@@ -91,12 +91,12 @@ _HEX_ID = re.compile("[0-9a-f]{32}")
 class WindowIds:
     """The ids of some rows of a source. A window's number is its position in `rows`; equal windows go by the first."""
 
-    def __init__(self, source: WindowSource, rows: Array, passes: Passes) -> None:
+    def __init__(self, source: WindowSource, rows: Array, executor: Executor) -> None:
         def digests(part: Array) -> bytes:
-            return b"".join(each.digest() for each in shown_of(source, part))
+            return b"".join(each.digest() for each in model_inputs(source, part))
 
         self.rows = rows
-        self._ids = np.frombuffer(b"".join(passes.over_rows("finding ids", digests, source, rows)), _ID)
+        self._ids = np.frombuffer(b"".join(executor.map_rows("finding ids", digests, source, rows)), _ID)
         self._order = np.argsort(self._ids, kind="stable")
         self.first = self._search(self._ids)  # the number that each goes by
         self.is_first = self.first == np.arange(len(rows))

@@ -36,7 +36,7 @@ def _ending(path: Path) -> str:
     return ending
 
 
-def check_target(to: Path, output: Output, inputs: Iterable[Path]) -> None:
+def check_answer_file(to: Path, output: Output, inputs: Iterable[Path]) -> None:
     """Raise unless the file can take this output's answers. `inputs` are the other files that the command reads."""
     if _ending(to) == ".json" and (repeated := output.manifest.repeated_ids):
         raise ConfigError(f"{to} could not tell apart {count(repeated, 'sample')} whose id repeats. Use .jsonl.")

@@ -16,14 +16,14 @@ from chunker.arrays import Array, count_distinct
 from chunker.errors import ChunkerError, ConfigError, warn
 from chunker.readers import open_reader
 from chunker.readers.checkpoint import own_json_files
-from chunker.readers.executor import Passes
+from chunker.readers.executor import Executor
 from chunker.readers.local_model import longest_first
 from chunker.readers.reader import ModelOptions, Reader
 from chunker.readers.reply_files import ReplyFiles, open_reply_files
 from chunker.readers.stored import ReadingFolder
 from chunker.readers.windows_to_read import WindowIds, out_of_reach, rows_to_read
 from chunker.reporter import Reporter
-from chunker.reports.answer_files import check_target, count_answers, write_answers
+from chunker.reports.answer_files import check_answer_file, count_answers, write_answers
 from chunker.store.destination import check_outside_outputs, claim
 from chunker.store.lock import hold
 from chunker.store.output import Output
@@ -44,12 +44,12 @@ def predict_to_file(
     readings_path: Path | None,
     task: Task | None,
     options: DecodingOptions,
-    passes: Passes,
+    executor: Executor,
 ) -> dict[str, Any]:
     """Have the model read the windows that have no stored reading, and write the answers once all have one."""
     started = time.monotonic()
     root = readings_path or to.with_suffix(".readings")
-    check_target(to, output, own_json_files(model.name))
+    check_answer_file(to, output, own_json_files(model.name))
     check_outside_outputs("--readings", root)
     if root.is_file():
         raise ConfigError(f"{root} is a file, so it cannot hold the readings. Name a folder with --readings.")
@@ -57,7 +57,7 @@ def predict_to_file(
     source = selection.source
     reader = open_reader(model, selection)
     decoder = decoder_for(selection, reader.reading_type, options)
-    ids = WindowIds(source, rows_to_read(selection, options.max_answer_tokens), passes)
+    ids = WindowIds(source, rows_to_read(selection, options.max_answer_tokens), executor)
     folder = ReadingFolder(root, reader.key, reader.reading_type, ids)
 
     # The lock is the file's, so that commands which write other files can share the readings.
@@ -66,7 +66,7 @@ def predict_to_file(
         folder.scan()
         unread = _unread_rows(source, folder, task)
         if len(unread):
-            _read_into(folder, reader, model.name, Selection(source, chosen=unread), passes.reporter)
+            _read_into(folder, reader, model.name, Selection(source, chosen=unread), executor.reporter)
         with lock.leaving() as is_last:
             if is_last:
                 folder.scan()
@@ -74,7 +74,7 @@ def predict_to_file(
             counts = {"samples": count_distinct(selection.numbers("sample_index"))}
             if complete:
                 with claim(to) as destination:
-                    answers = decoder.answers(folder, ids.rows, passes, ids.is_first)
+                    answers = decoder.answers(folder, ids.rows, executor, ids.is_first)
                     counts = write_answers(destination, answers, source) | decoder.flaws
 
     if not complete:
@@ -138,20 +138,20 @@ def merge_to_file(
     to: Path,
     partial: bool,
     n_best: int,
-    passes: Passes,
+    executor: Executor,
 ) -> dict[str, Any]:
     """Write the answers in files of replies. They are counted even if too few replies keep them from being written."""
     started = time.monotonic()
-    check_target(to, output, paths)
+    check_answer_file(to, output, paths)
     selection = Selection.open(output, overrides)
     decoder = decoder_for(selection, ReplyFiles.reading_type, DecodingOptions(n_best))
-    ids = WindowIds(selection.source, rows_to_read(selection), passes)
-    with claim(to) as destination, open_reply_files(paths, ids, passes.reporter) as replies:
+    ids = WindowIds(selection.source, rows_to_read(selection), executor)
+    with claim(to) as destination, open_reply_files(paths, ids, executor.reporter) as replies:
         complete = not replies.unread.any()
         reply_counts = replies.counts
         are_for_other_windows = reply_counts["unknown"] > 0 and reply_counts["missing"] == ids.distinct
         written = complete or (partial and not are_for_other_windows)
-        answers = decoder.answers(replies, ids.rows, passes, ids.is_first)
+        answers = decoder.answers(replies, ids.rows, executor, ids.is_first)
         counts = write_answers(destination, answers, selection.source) if written else count_answers(answers)
 
     if are_for_other_windows:

@@ -126,7 +126,7 @@ def install(workspace: Workspace, unit_files: Iterable[str], fixed_files: dict[s
     for name, data in fixed_files.items():
         if name not in (names.MANIFEST, names.STATE):
             write_file(folder / name, data, workspace.path)
-    # Make takes a file from 1970 for out of date, which it is until `settle` dates it.
+    # Make takes a file from 1970 for out of date, which it is until `finish_commit` dates it.
     write_file(folder / names.MANIFEST, fixed_files[names.MANIFEST], workspace.path, dated=1)
     for subfolder in (*names.SUBFOLDERS, ""):
         sync(folder / subfolder)
@@ -172,7 +172,7 @@ def _drop_previous(workspace: Workspace) -> None:
     shutil.rmtree(previous, ignore_errors=True)
 
 
-def settle(folder: Path, manifest: Manifest) -> None:
+def finish_commit(folder: Path, manifest: Manifest) -> None:
     """After a commit: delete what only older outputs used, and tell Make that this one is current."""
     for name in names.own_files(folder):
         if name not in manifest.files and name != names.MANIFEST:

@@ -10,7 +10,7 @@ from chunker.errors import OutputError
 from chunker.files.disk import TempFile
 from chunker.files.remote import Location, transfer_all
 from chunker.store import folder as names
-from chunker.store.commit import Workspace, commit_splits, install, settle
+from chunker.store.commit import Workspace, commit_splits, finish_commit, install
 from chunker.store.lock import wait_for
 from chunker.store.manifest import Manifest, SplitsManifest, parse_manifest, value_in
 from chunker.store.output import committed, has_size, split_names
@@ -92,7 +92,7 @@ def _update(location: Location, folder: Path, pointer: dict[str, str | None], on
 
 def _update_split(split: PublishedSplit, folder: Path) -> None:
     manifest, workspace, cached = split.manifest, Workspace(folder), committed(folder)
-    # `settle` dates the manifest last, so only a younger file can have changed since it was checked.
+    # `finish_commit` dates the manifest last, so only a younger file can have changed since it was checked.
     checked = (folder / names.MANIFEST).stat().st_mtime_ns if cached and cached.fixed_folder == folder else 0
 
     def is_sound(name: str) -> bool:
@@ -124,7 +124,7 @@ def _update_split(split: PublishedSplit, folder: Path) -> None:
             raise _damaged(split.location, key_of(split.name, name))
         fixed[name] = data
     install(workspace, filter(names.is_unit_file, manifest.files), fixed)
-    settle(folder, manifest)
+    finish_commit(folder, manifest)
 
 
 def _damaged(location: Location, key: str) -> OutputError:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from chunker.arrays import Array, bounds_of, run_numbers, slices, to_arrow, to_numpy
 from chunker.tokens.backend import Backend
 from chunker.tokens.cache import KEY_BYTES, EncodedPieces, Exchange, Keys, PieceCache
-from chunker.tokens.pieces import CutRule
+from chunker.tokens.pieces import PieceRule
 
 # Never part of UTF-8. It sets a text's first piece apart, which some tokenizers treat differently.
 _START = b"\xff"
@@ -44,7 +44,7 @@ class Tokens:
 class Encoder:
     """Safe to share between threads."""
 
-    def __init__(self, backend: Backend, rule: CutRule) -> None:
+    def __init__(self, backend: Backend, rule: PieceRule) -> None:
         self.backend, self.rule = backend, rule
         self._cache = PieceCache()
         self._lock = threading.Lock()
@@ -170,7 +170,7 @@ class Encoder:
         return cache.ids.values.take(index), offsets, np.diff(token_bounds[text_bounds]), int(edges[-1])
 
 
-def _calls(pieces: list[bytes], rule: CutRule) -> Iterator[tuple[str, list[bytes], list[str]]]:
+def _calls(pieces: list[bytes], rule: PieceRule) -> Iterator[tuple[str, list[bytes], list[str]]]:
     """The anchor, the pieces and their texts for each call. Pieces share one only if a cut could lie between them."""
     joinable, texts = [], []
     for piece in pieces:

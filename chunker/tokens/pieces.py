@@ -27,7 +27,7 @@ def is_visible(character: str) -> bool:
 
 
 @dataclass(frozen=True)
-class CutRule:
+class PieceRule:
     obstacle: str | None = None  # why texts are encoded whole, if they are
     may_end_piece: Callable[[str], bool] = is_visible
     cuts_line_feeds: bool = False
@@ -101,7 +101,7 @@ _WORD_EXPRESSIONS = {
 }
 
 
-def cut_rule(backend: Backend) -> CutRule:
+def piece_rule(backend: Backend) -> PieceRule:
     normalizers, splitters = backend.steps("normalizer"), backend.steps("pre_tokenizer")
     kinds = [step["type"] for step in splitters if not _splits_finer(step)]
     if kinds and kinds[0] in _DROPS_SPACES and set(kinds) <= {*_DROPS_SPACES, "Metaspace"}:
@@ -111,7 +111,7 @@ def cut_rule(backend: Backend) -> CutRule:
     elif [step["type"] for step in splitters] in ([], ["Metaspace"], ["Split"]):
         rule = _marking_spaces(backend, normalizers, splitters[0] if splitters else {})
     else:
-        rule = CutRule(f"its pre-tokenizer is {' and '.join(step['type'] for step in splitters)}")
+        rule = PieceRule(f"its pre-tokenizer is {' and '.join(step['type'] for step in splitters)}")
     matched = (token.content[0] for token in backend.added_tokens() if backend.matches(token))
     return replace(
         rule,
@@ -120,7 +120,7 @@ def cut_rule(backend: Backend) -> CutRule:
     )
 
 
-def _dropping_spaces(backend: Backend, normalizers: list[Step]) -> CutRule:
+def _dropping_spaces(backend: Backend, normalizers: list[Step]) -> PieceRule:
     """As BERT and T5 do."""
     unsafe = [step for step in normalizers if step["type"] not in _WORD_BY_WORD and not _replaces_in_word(step)]
     obstacle = _unsafe_normalizer(unsafe) or _token_obstacle(backend)
@@ -129,27 +129,27 @@ def _dropping_spaces(backend: Backend, normalizers: list[Step]) -> CutRule:
     ideographs_stand_alone = [step.get("handle_chinese_chars") for step in normalizers] == [True] and not any(
         token.single_word or re.search("[\u4e00-\u9fff]", token.content) for token in backend.added_tokens()
     )
-    return CutRule(
+    return PieceRule(
         obstacle, cuts_line_feeds=True, cuts_runs=_may_cut_runs(backend), cuts_ideographs=ideographs_stand_alone
     )
 
 
-def _byte_level(backend: Backend, normalizers: list[Step], splitters: list[Step]) -> CutRule:
+def _byte_level(backend: Backend, normalizers: list[Step], splitters: list[Step]) -> PieceRule:
     """As GPT-2 and RoBERTa do, or with an expression of its own, as Qwen and Llama 3 do."""
     doubtful = [step for step in normalizers if step["type"] not in _KEEPS_SPACES]
     obstacle = _unsafe_normalizer(doubtful) or _token_obstacle(backend)
     *before, last = splitters
     if last.get("use_regex", True) and all(map(_splits_finer, before)):
         # A run of spaces stays whole in front of a split-off digit.
-        return CutRule(obstacle, cuts_line_feeds=True, cuts_runs=not before and _may_cut_runs(backend))
+        return PieceRule(obstacle, cuts_line_feeds=True, cuts_runs=not before and _may_cut_runs(backend))
     split = {"type": "Split", "behavior": "Isolated", "invert": False}
     is_known = any(before == [split | {"pattern": {"Regex": each}}] for each in _WORD_EXPRESSIONS.values())
     if not is_known or last.get("use_regex", True) or last["add_prefix_space"]:
-        return CutRule("its pre-tokenizer splits words in a way of its own")
-    return CutRule(obstacle, cuts_runs=_may_cut_runs(backend))
+        return PieceRule("its pre-tokenizer splits words in a way of its own")
+    return PieceRule(obstacle, cuts_runs=_may_cut_runs(backend))
 
 
-def _marking_spaces(backend: Backend, normalizers: list[Step], splitter: Step) -> CutRule:
+def _marking_spaces(backend: Backend, normalizers: list[Step], splitter: Step) -> PieceRule:
     """As DeBERTa-v3, Llama 2 and Gemma do: a space becomes a mark that starts a token.
 
     These treat the text after an added token as a new one, and may join or strip spaces, also those that a normalizer
@@ -183,7 +183,7 @@ def _marking_spaces(backend: Backend, normalizers: list[Step], splitter: Step) -
     if not may_end_piece("a"):  # the word behind which pieces are encoded
         obstacle = obstacle or "its tokens reach across spaces"
     is_space = backend.normalize("a\nb") == backend.normalize("a b")
-    return CutRule(obstacle, may_end_piece, cuts_line_feeds=is_space)
+    return PieceRule(obstacle, may_end_piece, cuts_line_feeds=is_space)
 
 
 def _suits_marks(step: Step) -> bool:

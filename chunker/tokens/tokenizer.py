@@ -10,7 +10,7 @@ from chunker.arrays import Array
 from chunker.config.schema import NO_ANSWER, Config
 from chunker.tokens.backend import Backend
 from chunker.tokens.encoder import Encoder, Tokens
-from chunker.tokens.pieces import DELETED_CONTROLS, cut_rule
+from chunker.tokens.pieces import DELETED_CONTROLS, piece_rule
 from chunker.tokens.spec import TokenizerSpec
 
 
@@ -18,7 +18,7 @@ class Tokenizer(Encoder):
     """Turns texts into tokens, quickly, and knows what is odd about the result."""
 
     def __init__(self, backend: Backend, spec: TokenizerSpec, new_tokens: int = 0) -> None:
-        super().__init__(backend, cut_rule(backend))
+        super().__init__(backend, piece_rule(backend))
         self.spec, self.new_tokens = spec, new_tokens
         added = backend.added_tokens()
         matched = [token for token in added if backend.matches(token)]

@@ -45,7 +45,7 @@ class SharedEpoch:
         return SharedEpoch, (self.get(),), vars(self) if get_spawning_popen() else None
 
 
-class Draw(NamedTuple):
+class NegativeSampling(NamedTuple):
     negatives_per_answer: float
     seed: int
     selected: Array | None = None  # the rows that `select` took of a draw, which are those of epoch 0
@@ -72,7 +72,7 @@ class Selection:
     output: Output | None = None  # None for windows in memory
     overrides: Mapping[str, Any] | None = None  # None if they change nothing
     chosen: Array | None = None  # rows of the source; None is all that remain
-    draw: Draw | None = None
+    draw: NegativeSampling | None = None
     epoch: SharedEpoch | None = None
     _drawn: dict[int, Array] = field(default_factory=dict, init=False)  # for the latest epoch
 
@@ -121,7 +121,7 @@ class Selection:
 
     def resample(self, negatives_per_answer: float, seed: int) -> "Selection":
         chosen = self.rows if self.draw and self.draw.selected is not None else self.chosen
-        return replace(self, chosen=chosen, draw=Draw(negatives_per_answer, seed), epoch=SharedEpoch(0))
+        return replace(self, chosen=chosen, draw=NegativeSampling(negatives_per_answer, seed), epoch=SharedEpoch(0))
 
     @cached_property
     def counts(self) -> Counts:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chunker.arrays import Array, Ragged, bounds_of, narrowed
-from chunker.windows.cutting import Room
+from chunker.windows.cutting import ContextCapacity
 from chunker.windows.samples import SampleIndex, Samples
 from chunker.windows.setup import Setup
 from chunker.windows.source import WindowSource
@@ -100,11 +100,11 @@ class AssembledWindows(WindowSource):
 
     @cached_property
     def good(self) -> Array:
-        return self.samples.in_order([Room(unit, self.setup).good for unit in self.samples.units])
+        return self.samples.in_order([ContextCapacity(unit, self.setup).good for unit in self.samples.units])
 
     def rejection(self, sample_index: int) -> str | None:
         samples, row = self.samples.find(sample_index)
-        room = Room(samples, self.setup)
+        room = ContextCapacity(samples, self.setup)
         return None if room.good[row] else room.problem(row).reason
 
     def cutters(self) -> Iterator[Cutter]:

@@ -16,7 +16,7 @@ from chunker.windows.setup import Setup
 # How many context tokens fit beside each sample's question, and which samples are bad for want of room.
 
 
-class Room:
+class ContextCapacity:
     """Its arrays have one entry a sample."""
 
     def __init__(self, samples: Samples, setup: Setup) -> None:

@@ -47,7 +47,7 @@ def passages_of(source: WindowSource, rows: Array) -> Iterator[Passage]:
     gold_of = lru_cache(1)(partial(_gold_spans, source))
     for part in in_parts(rows, _WINDOWS_AT_ONCE):
         indices, window_indices = source.read(part, ["sample_index", "window_index"]).values()
-        shown = zip(shown_of(source, part), indices.tolist(), source.about_samples(indices), strict=True)
+        shown = zip(model_inputs(source, part), indices.tolist(), source.about_samples(indices), strict=True)
         for (each, index, about), window_index in zip(shown, window_indices.tolist(), strict=True):
             text, start, end = each.passage
             yield Passage(
@@ -63,7 +63,7 @@ def passages_of(source: WindowSource, rows: Array) -> Iterator[Passage]:
             )
 
 
-class Shown(NamedTuple):
+class ModelInput(NamedTuple):
     """What a model is shown of a window."""
 
     question: str
@@ -80,11 +80,11 @@ class Shown(NamedTuple):
         return prompter.messages(self.question, self.passage.text, int(self.inputs[0][self.context_start]))
 
 
-def shown_of(source: WindowSource, rows: Array) -> Iterator[Shown]:
+def model_inputs(source: WindowSource, rows: Array) -> Iterator[ModelInput]:
     for part in in_parts(rows, _WINDOWS_AT_ONCE):
         indices, starts = source.read(part, ["sample_index", "context_start"]).values()
         questions, inputs = source.samples.take("question", indices).to_pylist(), source.inputs(part).values()
-        yield from map(Shown, questions, spans_of(source, part), starts.tolist(), zip(*inputs, strict=True))
+        yield from map(ModelInput, questions, spans_of(source, part), starts.tolist(), zip(*inputs, strict=True))
 
 
 def _gold_spans(source: WindowSource, index: int) -> list[Span]:

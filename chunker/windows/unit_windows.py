@@ -8,7 +8,7 @@ import numpy as np
 from chunker.arrays import Array, count_distinct, pair_keys, ranges, run_starts, seeded_fractions
 from chunker.config.schema import Config, Labels
 from chunker.errors import OutputError
-from chunker.windows.cutting import Cuts, Ranker, Room, cut_contexts
+from chunker.windows.cutting import ContextCapacity, Cuts, Ranker, cut_contexts
 from chunker.windows.samples import Samples
 from chunker.windows.sentences import Document
 from chunker.windows.setup import Setup
@@ -89,7 +89,7 @@ def _overlaps(answers: _Answers, cuts: Cuts) -> tuple[Array, Array, Array]:
 class UnitWindows:
     """`cuts` and `label` have one entry for each window that `top_k` keeps, also for those that `labels` drops."""
 
-    def __init__(self, room: Room, all_cuts: Cuts, config: Config) -> None:
+    def __init__(self, room: ContextCapacity, all_cuts: Cuts, config: Config) -> None:
         self.samples, self.room, self.all_cuts, self.config = room.samples, room, all_cuts, config
         top_k, each = config.windows.top_k, config.labels.answers == "each"
         cuts = all_cuts.take(all_cuts.rank < top_k) if top_k else all_cuts
@@ -141,7 +141,7 @@ class Cutter:
     def windows(self, config: Config | None = None) -> UnitWindows:
         """At the settings of the setup, unless others are given."""
         config, samples = config or self._setup.config, self._samples
-        room = Room(samples, self._setup._replace(config=config))
+        room = ContextCapacity(samples, self._setup._replace(config=config))
         if _STORED_CUTS in samples.batch.schema.names:
             return UnitWindows(room, Cuts.of_column(samples.batch[_STORED_CUTS]), config)
         lengths = samples.array("context_length") * room.good
@@ -156,7 +156,7 @@ class Cutter:
         if _STORED_CUTS in samples.batch.schema.names and not config.windows.max_windows:
             cuts = Cuts.of_column(samples.batch[_STORED_CUTS])
         else:
-            room = Room(samples, self._setup)
+            room = ContextCapacity(samples, self._setup)
             lengths = samples.array("context_length") * room.good * is_wanted
             unlimited = config.with_windows(max_windows=None, stride=config.windows.overlap)
             cuts = cut_contexts(lengths, room.context, unlimited, self._context_at, self._document)

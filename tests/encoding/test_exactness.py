@@ -14,7 +14,7 @@ from chunker.tokens import encoder
 from chunker.tokens.backend import Backend
 from chunker.tokens.cache import KEY_BYTES
 from chunker.tokens.encoder import Encoder
-from chunker.tokens.pieces import _WORD_EXPRESSIONS, cut_rule
+from chunker.tokens.pieces import _WORD_EXPRESSIONS, piece_rule
 from chunker.workers import map_all
 from tests.awkward_text import fragments
 from tests.support import (
@@ -150,7 +150,7 @@ QUICK = [BERT, ROBERTA, T5, "prefix space", "DeBERTa-v3", "Llama 2", "Mistral", 
 @pytest.mark.parametrize("kind", [kind if kind in QUICK else slow(kind) for kind in CUTTABLE | WHOLE])
 def test_both_paths_give_what_the_library_gives(kind):
     backend = (CUTTABLE | WHOLE)[kind]()
-    rule = cut_rule(backend)
+    rule = piece_rule(backend)
     assert (rule.obstacle is None) == (kind in CUTTABLE)
     chosen, whole = Encoder(backend, rule), Encoder(backend, replace(rule, obstacle="asked for"))
 
@@ -167,12 +167,12 @@ def test_both_paths_give_what_the_library_gives(kind):
 @pytest.mark.parametrize("kind", ["DeBERTa-v3", "qwen3, matching"])
 def test_rare_neighbours_of_a_cut(kind):
     backend, batch = CUTTABLE[kind](), ["a \u3000\u05c2", "a the", "\ufffd\u0347  the", "a   [NEW]", "[NEW]  a"]
-    assert as_lists(Encoder(backend, cut_rule(backend)).encode(batch)) == list(map(backend.encode, batch))
+    assert as_lists(Encoder(backend, piece_rule(backend)).encode(batch)) == list(map(backend.encode, batch))
 
 
 def test_pieces_that_begin_alike_are_told_apart():
     backend = stock(GPT2)
-    fast = Encoder(backend, cut_rule(backend))
+    fast = Encoder(backend, piece_rule(backend))
     words = ["x" * length + last for length in range(KEY_BYTES + 3) for last in ("", "y", "\0", "ÿ")]
     batch = [*words, " ".join(words)]
     for _ in ("learnt", "recognised"):
@@ -181,7 +181,7 @@ def test_pieces_that_begin_alike_are_told_apart():
 
 def test_known_pieces_are_not_tokenized_again(monkeypatch):
     backend, asked = stock(BERT), []
-    fast, encode = Encoder(backend, cut_rule(backend)), backend.encode
+    fast, encode = Encoder(backend, piece_rule(backend)), backend.encode
     fast.encode(["one two three"])
     monkeypatch.setattr(backend, "encode", lambda text: asked.append(text) or encode(text))
     fast.encode(["one three two two four four"])
@@ -192,7 +192,7 @@ def test_known_pieces_are_not_tokenized_again(monkeypatch):
 def test_workers_share_their_pieces_while_the_exchange_has_room(monkeypatch, room, left):
     monkeypatch.setattr(exchange, "_BYTES", room)
     backend, asked, text = stock(BERT), [], "one three two two four"
-    fast, encode = Encoder(backend, cut_rule(backend)), backend.encode
+    fast, encode = Encoder(backend, piece_rule(backend)), backend.encode
     fast.encode(["one"])
     with fast.sharing_pieces():
         map_all(fast.encode, [["one two"], ["one three"]], 2)
@@ -204,7 +204,7 @@ def test_workers_share_their_pieces_while_the_exchange_has_room(monkeypatch, roo
 def test_a_full_cache_starts_afresh(monkeypatch):
     monkeypatch.setattr(encoder, "_CACHE_BYTES", 2000)
     backend = stock(BERT)
-    fast = Encoder(backend, cut_rule(backend))
+    fast = Encoder(backend, piece_rule(backend))
     for number in range(50):
         text = " ".join(f"w{number}x{each}" for each in range(5))
         assert as_lists(fast.encode([text])) == [backend.encode(text)]

@@ -13,7 +13,7 @@ from chunker.reporter import Reporter
 from chunker.store import verify
 from chunker.store.verify import verify_output
 from chunker.tokens.backend import Backend
-from chunker.tokens.pieces import CutRule
+from chunker.tokens.pieces import PieceRule
 from tests.chat import CHAT
 from tests.support import FAMILIES, FERRY, NUMBERS, ROBERTA, row, sample_rows, snapshot, tokenizer_folder
 
@@ -171,7 +171,7 @@ def test_other_commands_name_a_corrupt_file(project, pattern):
 
 
 def test_a_wrong_cut_rule_is_found(either, monkeypatch):
-    monkeypatch.setattr(CutRule, "marks", lambda _, data: data == ord("r"))
+    monkeypatch.setattr(PieceRule, "marks", lambda _, data: data == ord("r"))
     either.run([row(FERRY)])
     assert faults(either)
     monkeypatch.undo()

@@ -107,7 +107,7 @@ def export(
 ) -> None:
     """Write windows as text or requests, for a model that runs elsewhere."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.readers.export import ExportOptions, export_to_file
+        from chunker.reports.export import ExportOptions, export_to_file
 
         # An option takes one value, so the rest of a shell's glob arrives as extra arguments.
         if context.args and not missing:

@@ -1,11 +1,13 @@
-import json
-import re
+import gc
+import os
 import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import BERT, FERRY, LAYOUTS, NUMBERS, SAILING, Project, row, tokenizer_folder
+from tests.support import BERT, LAYOUTS, NUMBERS, SHORT_BERT, Project, row, tokenizer_folder
+
+MEMORY = "/dev/shm"
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -18,29 +20,27 @@ def pytest_addoption(parser):
     parser.addoption("--rounds", type=int, default=6, help="how many times to repeat a race of tasks or of publishers")
 
 
+def pytest_configure(config):
+    """Keep the quick tests' files in memory, where there is room: a small run mostly waits for the disk to sync."""
+    if config.option.markexpr == "not slow" and os.path.isdir(MEMORY) and shutil.disk_usage(MEMORY).free > 2**32:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from going through the imported libraries again and again."""
+    gc.freeze()
+
+
 @pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path / "project")
+def project(tmp_path, request):
+    """Its tokenizer is the short BERT, but the whole one in slow tests and in those of models."""
+    is_quick = not request.node.get_closest_marker("slow") and request.path.parent.name != "models"
+    return Project(tmp_path / "project", SHORT_BERT if is_quick else BERT)
 
 
 @pytest.fixture(scope="session")
-def short_bert(tmp_path_factory):
-    """BERT's tokenizer with a tenth of its vocabulary and other ids, which halves the time of a small run.
-
-    It has every character, the commonest words, and the words of the tests' usual rows.
-    """
-    source, folder = tokenizer_folder(BERT), tmp_path_factory.mktemp("short_bert")
-    definition = json.loads((source / "tokenizer.json").read_bytes())
-    usual = {*re.findall(r"\w+", f"{FERRY} {SAILING} {NUMBERS}".lower())}
-    kept = [
-        token
-        for token, id in definition["model"]["vocab"].items()
-        if id < 2500 or token in usual or len(token.removeprefix("##")) == 1
-    ]
-    definition["model"]["vocab"] = {token: id for id, token in enumerate(kept)}
-    (folder / "tokenizer.json").write_text(json.dumps(definition))
-    shutil.copy(source / "tokenizer_config.json", folder)
-    return folder
+def short_bert():
+    return tokenizer_folder(SHORT_BERT)
 
 
 @pytest.fixture(params=LAYOUTS)

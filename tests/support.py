@@ -1,5 +1,6 @@
 """What the tests share: real tokenizers, rows, and a folder to run chunker in."""
 
+import atexit
 import io
 import json
 import os
@@ -9,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import warnings
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
@@ -43,6 +45,15 @@ FLAN = "google/flan-t5-small"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL_TOKENIZER = str(ROOT / "tests/stored/source/tokenizer.json")  # loads in no time
 FAMILIES = [BERT, ROBERTA, XLMR]
+# Loading a whole vocabulary is most of a small run's time. See `shortened`.
+SHORT_BERT = f"short {BERT}"
+SHORT_MULTILINGUAL_BERT = f"short {MULTILINGUAL_BERT}"
+SHORT_ROBERTA = f"short {ROBERTA}"
+SHORT_GPT2 = f"short {GPT2}"
+SHORT_XLMR = f"short {XLMR}"
+SHORT_T5 = f"short {T5}"
+SHORT_FLAN = f"short {FLAN}"
+SHORT_SMOLLM = f"short {SMOLLM}"
 
 COMMAND = [sys.executable, "-m", "chunker"]
 NUMBERS = " ".join(map(str, range(1, 61)))
@@ -51,6 +62,9 @@ SAILING = "On Monday the ferry sails to Bergen."
 MONDAY, BERGEN = {"text": "Monday", "answer_start": 3}, {"text": "Bergen", "answer_start": 29}
 LAYOUTS = ["windows", "compact"]
 USUAL_WINDOWS = {"max_length": 384, "stride": 128}
+PROMPT_WORDS = "system user assistant Quote Passage Question Answer exact nothing else write NO ANSWER none"
+COMMON_WORDS = "Which one Oslo boat word numbers comes sep indeed"
+USUAL_TEXT = " ".join([FERRY, SAILING, COMMON_WORDS, PROMPT_WORDS, *map(str, range(101))])
 
 
 @cache
@@ -58,10 +72,49 @@ def tokenizer_folder(name):
     """A Hub tokenizer as a local folder, so that only its first use needs the network."""
     if Path(name).is_absolute():
         return Path(name)
+    if name.startswith("short "):
+        return shortened(tokenizer_folder(name.removeprefix("short ")))
     for file in ("config.json", "tokenizer_config.json", "special_tokens_map.json"):
         with suppress(errors.EntryNotFoundError, errors.LocalEntryNotFoundError):
             hf_hub_download(name, file)
     return Path(hf_hub_download(name, "tokenizer.json")).parent
+
+
+def shortened(source):
+    """Copy a tokenizer with only its characters, its first 2,500 tokens, and the parts of the words of `USUAL_TEXT`.
+
+    So it splits that text as the whole one does, though into other ids, and other words into more tokens.
+    """
+    definition = json.loads((source / "tokenizer.json").read_bytes())
+    model = definition["model"]
+    words = re.findall(r"\w+", f"{USUAL_TEXT} {USUAL_TEXT.lower()}")
+    needed = {word[start:end] for word in words for end in range(len(word) + 1) for start in range(end)}
+    needed |= {token["content"] for token in definition["added_tokens"]}
+
+    def is_kept(token, id):
+        letters = token.lstrip("#Ġ▁")
+        return id < 2500 or len(letters) <= 1 or letters in needed
+
+    if isinstance(model["vocab"], list):  # Unigram's has a score beside each token
+        model["vocab"] = [(token, score) for id, (token, score) in enumerate(model["vocab"]) if is_kept(token, id)]
+        ids = {token: id for id, (token, _) in enumerate(model["vocab"])}
+    else:
+        kept = [token for token, id in model["vocab"].items() if is_kept(token, id)]
+        ids = {token: id for id, token in enumerate(kept)}
+        model["vocab"] = ids
+    if "merges" in model:
+        model["merges"] = [pair for pair in model["merges"] if ids.keys() >= {*pair.split(" "), pair.replace(" ", "")}]
+    for token in definition["added_tokens"]:
+        token["id"] = ids[token["content"]]
+
+    folder = Path(tempfile.mkdtemp(prefix="short-tokenizer-"))
+    atexit.register(shutil.rmtree, folder)
+    (folder / "tokenizer.json").write_text(json.dumps(definition))
+    for path in source.glob("*config.json"):
+        settings = json.loads(path.read_bytes())
+        settings.pop("added_tokens_decoder", None)  # it has the whole vocabulary's ids
+        (folder / path.name).write_text(json.dumps(settings))
+    return folder
 
 
 def slow(*values):
@@ -149,7 +202,7 @@ def decode_labels(output, side="right"):
 class Project:
     """A folder with an input, a config and an output. The default windows are 16 tokens long and share 4."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, name=BERT):
         folder.mkdir(exist_ok=True)
         self.folder, self.config, self.output = folder, folder / "chunker.yaml", folder / "out"
         self.settings = {
@@ -158,7 +211,7 @@ class Project:
             "windows": {"max_length": 16, "stride": 4},
             "output": {"path": "out"},
         }
-        self.configure(name=BERT)
+        self.configure(name=name)
 
     @property
     def tokenizer(self):
@@ -218,7 +271,7 @@ class Project:
     def ask(self, *arguments, code=0):
         return json.loads(self.cli(*arguments, "--json", code=code).stdout)
 
-    def invoke(self, *arguments, code=0):
+    def invoke(self, *arguments, code=0, columns=80):
         """As `cli`, but in this process, which saves a second. For tests of a command's result, not of its process."""
         out, errors = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
         with (
@@ -230,7 +283,7 @@ class Project:
             # A command prints any warning as its own, also one about an earlier test's garbage.
             warnings.simplefilter("ignore")
             warnings.simplefilter("always", chunker.ChunkerWarning)
-            patch.setenv("COLUMNS", "80")
+            patch.setenv("COLUMNS", str(columns))
             patch.chdir(self.folder)
             with pytest.raises(SystemExit) as ended:
                 app(list(map(str, arguments)), prog_name="chunker")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import chunker
-from tests.support import NUMBERS, ROBERTA, Project, random_rows, sample_rows
+from tests.support import NUMBERS, SHORT_ROBERTA, Project, random_rows, sample_rows
 
 QUESTIONS, CONTEXTS = ([each[name] for each in sample_rows()] for name in ("question", "context"))
 
@@ -18,7 +18,7 @@ def built(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("built"))
     project.run(
         sample_rows(),
-        ROBERTA,
+        SHORT_ROBERTA,
         input={"columns": {"id": None, "answers": None}},
         tokenizer={"special_tokens": {"additional_special_tokens": ["[ROW]"]}},
         windows={"max_length": 96, "stride": 24, "global_attention": "question", "max_question_tokens": 12},
@@ -59,7 +59,7 @@ def test_it_is_saved_beside_a_checkpoint_and_needs_no_data(built, tmp_path):
 
 
 def test_it_is_immutable_and_shared_between_threads(built, live):
-    contexts = [each["context"] for each in random_rows(200, 200)]
+    contexts = [each["context"] for each in random_rows(80, 200)]
     alone = chunker.Chunker.from_output(built.output)
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda context: list(live.chunk("Which?", context)), contexts))

@@ -8,10 +8,12 @@ import pytest
 
 import chunker
 from tests.support import (
-    FAMILIES,
-    MULTILINGUAL_BERT,
     NUMBERS,
-    T5,
+    SHORT_BERT,
+    SHORT_MULTILINGUAL_BERT,
+    SHORT_ROBERTA,
+    SHORT_T5,
+    SHORT_XLMR,
     decode_labels,
     label_logits,
     row,
@@ -56,13 +58,13 @@ def test_no_answer_needs_a_threshold_and_every_window_to_agree(numbers):
 
 
 def test_text_is_sliced_from_the_context_not_joined_from_words(project):
-    project.run([row("船は明日大阪に着く", ("大阪", 4))], MULTILINGUAL_BERT)
+    project.run([row("船は明日大阪に着く", ("大阪", 4))], SHORT_MULTILINGUAL_BERT)
     assert [answer.text for answer in decode_labels(project.output)] == ["大阪"]
 
 
 @pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 @pytest.mark.parametrize("side", ["right", "left"])
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", [SHORT_BERT, SHORT_ROBERTA, SHORT_XLMR])
 def test_labels_decode_to_their_answers(project, name, side):
     project.run(sample_rows(), name, windows={"max_length": 128, "stride": 48})
     for each, answer in zip(sample_rows(), decode_labels(project.output, side), strict=True):
@@ -139,7 +141,7 @@ def test_logits_for_only_some_of_a_samples_windows_are_a_warning(numbers):
 
 
 def test_no_answer_without_a_cls_token_and_with_the_context_first(project):
-    project.run([row("one two"), row("one two", ("two", 4)), row("one")], T5, windows={"question_first": False})
+    project.run([row("one two"), row("one two", ("two", 4)), row("one")], SHORT_T5, windows={"question_first": False})
     assert [answer.text for answer in decode_labels(project.output)] == ["", "two", ""]
 
 

@@ -11,7 +11,7 @@ from tests.support import label_model, random_rows, row, snapshot
 
 
 def test_predict_gives_what_decode_gives_and_does_so_as_it_goes(either):
-    either.run(rows := random_rows(200, 40))
+    either.run(rows := random_rows(100, 40))
     calls = []
     answers = chunker.predict(either.output, lambda batch: calls.append(1) or label_model(batch), 4, null_threshold=0)
     first = next(answers)

@@ -11,7 +11,7 @@ import pytest
 import chunker
 from chunker.reports import table as spreadsheet
 from tests.external.replies import plain
-from tests.support import MULTILINGUAL_BERT, row, slow
+from tests.support import SHORT_MULTILINGUAL_BERT, row, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unknown token")
 
@@ -46,7 +46,7 @@ def merged(project, rows, reply, **sections):
 def quoted(project, texts):
     """Each text is a document's id, a question, a context, its answer and a kept value."""
     rows = [{"id": text, "of": text, "question": text, "context": text, "note": text} for text in texts]
-    settings = {"name": MULTILINGUAL_BERT, "input": {"keep": "note", "columns": {"document_id": "of"}}}
+    settings = {"name": SHORT_MULTILINGUAL_BERT, "input": {"keep": "note", "columns": {"document_id": "of"}}}
     return merged(project, rows, lambda passage: passage.text, **settings)
 
 

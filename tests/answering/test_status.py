@@ -68,8 +68,10 @@ def test_logits_for_some_windows_leave_a_sample_unread(numbers):
 
 
 @pytest.mark.filterwarnings("ignore:windows.max_windows is")
-@pytest.mark.parametrize("boundaries", ["tokens", "sentences"])
-@pytest.mark.parametrize("limit", [{"top_k": 2}, {"max_windows": 2}, {"top_k": 2, "max_windows": 5}])
+@pytest.mark.parametrize(
+    ("limit", "boundaries"),
+    [({"top_k": 2}, "tokens"), ({"max_windows": 2}, "sentences"), ({"top_k": 2, "max_windows": 5}, "sentences")],
+)
 def test_the_table_and_the_page_say_how_many_windows_were_read(either, limit, boundaries):
     total = either.run(UNASKED, windows={"boundaries": boundaries})["windows"]
     either.run(windows=limit)

@@ -56,23 +56,23 @@ def test_the_summary_goes_to_stdout_and_messages_to_stderr(project):
 def test_quiet_prints_only_warnings_and_failures(project):
     project.configure([row(id="a"), row(id="a")])
     for arguments in (["run", project.config], ["status", project.config], ["verify", "out"]):
-        done = project.cli(*arguments, "--quiet")
+        done = project.invoke(*arguments, "--quiet")
         printed = [line[:21] for line in (done.stdout + done.stderr).splitlines()]
         assert printed == ["warning: repeated ids"] * (arguments[0] == "run")
-    assert "is blank" in project.configure([row(" ")]).cli("run", project.config, "--quiet", code=1).stderr
+    assert "is blank" in project.configure([row(" ")]).invoke("run", project.config, "--quiet", code=1).stderr
 
 
 def test_json_is_one_object_also_on_failure(project):
-    result = project.configure([row(id="a"), row(id="a")]).ask("run", project.config)
+    result = project.configure([row(id="a"), row(id="a")]).invoke_json("run", project.config)
     assert (result["windows"], len(result["warnings"])) == (20, 1)
-    assert project.ask("run", "nowhere.yaml", code=2)["exit_code"] == 2
+    assert project.invoke_json("run", "nowhere.yaml", code=2)["exit_code"] == 2
 
 
 @pytest.mark.parametrize(
     "options", [["--task", "2/2"], ["--task", "x"], ["--workers", "0"], ["--set", "x"], ["--nope"]]
 )
 def test_bad_usage_exits_2(project, options):
-    assert options[0] in project.configure([row()]).cli("run", project.config, *options, code=2).stderr
+    assert options[0] in project.configure([row()]).invoke("run", project.config, *options, code=2).stderr
 
 
 def test_a_terminal_gets_a_progress_bar_and_colour_unless_it_declines(project):
@@ -100,13 +100,13 @@ def test_a_closed_pipe_is_no_error_message(project):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(project, command):
-    text = project.cli(command, "--help").stdout
+    text = project.invoke(command, "--help").stdout
     assert f"Example: chunker {command}" in text
     assert "bool" not in text
 
 
 def test_help_lists_the_commands_by_step_with_a_whole_line_each(project):
-    sections = dict(re.findall(r"^(\w.*):\n((?:  \S.*\n)+)", project.cli("--help").stdout, re.MULTILINE))
+    sections = dict(re.findall(r"^(\w.*):\n((?:  \S.*\n)+)", project.invoke("--help").stdout, re.MULTILINE))
     assert {step: [line.split()[0] for line in sections[step].splitlines()] for step in STEPS} == STEPS
     assert not any("..." in sections[step] for step in STEPS)
 
@@ -144,7 +144,7 @@ def test_a_config_on_standard_input(project):
 
 
 def test_data_in_place_of_a_config_points_to_init(project):
-    assert "`chunker init in.jsonl`" in project.configure([row()]).cli("run", "in.jsonl", code=2).stderr
+    assert "`chunker init in.jsonl`" in project.configure([row()]).invoke("run", "in.jsonl", code=2).stderr
 
 
 def test_closed_or_full_streams(project):
@@ -175,7 +175,7 @@ def test_users_text_is_shown_and_not_obeyed(project, arguments, code):
     project.write(f"{HOSTILE}.jsonl", [row(HOSTILE, ("x", 9), question=HOSTILE, id=HOSTILE), row(" ", id=HOSTILE)])
     settings = {"input": {"path": f"{HOSTILE}.jsonl", "on_bad_row": "skip"}, "output": {"path": HOSTILE}}
     project.run(windows={"max_length": 128}, **settings)
-    done = project.cli(*arguments, code=code, env={"COLUMNS": "300"})
+    done = project.invoke(*arguments, code=code, columns=300)
     text = done.stdout + done.stderr
     assert r"\x1b[31my\x1b]0;z\x07 :smile: \u202e" in text
     assert not set(text) & set("\x1b\x07\u202e")

@@ -5,7 +5,7 @@ import pytest
 import chunker
 from chunker.config.resolved import resolve_config
 from chunker.config.syntax import parse_override
-from tests.support import BERT, GPT2, ROOT, row, snapshot, tokenizer_folder
+from tests.support import ROOT, SHORT_BERT, SHORT_GPT2, row, snapshot, tokenizer_folder
 
 MINIMAL = "input:\n  path: in.jsonl\ntokenizer:\n  name: some/model\noutput:\n  path: out\n"
 
@@ -37,7 +37,7 @@ def test_all_mistakes_are_reported_together_before_any_work(project):
         labels: {negatives: 2}
         output: {path: "${CHUNKER_UNSET}/out"}
     """
-    message = project.cli("run", project.write("bad.yaml", text), code=2).stderr
+    message = project.invoke("run", project.write("bad.yaml", text), code=2).stderr
     for part in (
         "input.path: nothing matches",
         "input.keep: labels would collide",
@@ -150,7 +150,8 @@ def test_mistakes_that_the_input_shows(project, settings, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "max_length", "message"), [(BERT, 513, "limit of 512"), (GPT2, 16, "nothing between question and context")]
+    ("name", "max_length", "message"),
+    [(SHORT_BERT, 513, "limit of 512"), (SHORT_GPT2, 16, "nothing between question and context")],
 )
 def test_warnings(project, name, max_length, message):
     with pytest.warns(chunker.ChunkerWarning, match=message):

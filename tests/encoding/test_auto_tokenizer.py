@@ -7,7 +7,19 @@ import sys
 import pytest
 
 import chunker
-from tests.support import BERT, GPT2, MPNET, ROBERTA, T5, row, spans, tokenizer_folder
+from tests.support import (
+    BERT,
+    MPNET,
+    ROBERTA,
+    SHORT_BERT,
+    SHORT_GPT2,
+    SHORT_ROBERTA,
+    SHORT_SMOLLM,
+    SHORT_T5,
+    row,
+    spans,
+    tokenizer_folder,
+)
 
 transformers = pytest.importorskip("transformers")
 
@@ -36,22 +48,22 @@ def added(*contents, first, **options):
     [
         (CASED, {"tokenizer_config": {"do_lower_case": True}}),
         (CASED, {"tokenizer_config": {"strip_accents": True}}),
-        (BERT, {"tokenizer_config": {"do_lower_case": False}}),
-        (BERT, {"tokenizer_config": {"strip_accents": False}}),
+        (SHORT_BERT, {"tokenizer_config": {"do_lower_case": False}}),
+        (SHORT_BERT, {"tokenizer_config": {"strip_accents": False}}),
         (MPNET, {"tokenizer_config": {"do_lower_case": False}}),
-        (BERT, {"tokenizer_config": {"do_lower_case": False, "tokenizer_class": "PreTrainedTokenizerFast"}}),
-        (BERT, {"tokenizer_config": {"tokenize_chinese_chars": False}}),
+        (SHORT_BERT, {"tokenizer_config": {"do_lower_case": False, "tokenizer_class": "PreTrainedTokenizerFast"}}),
+        (SHORT_BERT, {"tokenizer_config": {"tokenize_chinese_chars": False}}),
         (BERT, {"tokenizer_config": added("covid19x", "<n>", first=30522)}),
         (BERT, {"added_tokens": {"<n>": 30523, "covid19x": 30522}}),
         (
             BERT,
             {"tokenizer_config": {"additional_special_tokens": ["[A]"]}, "added_tokens": {"[A]": 30522, "<n>": 30523}},
         ),
-        (ROBERTA, {"tokenizer_config": {"add_prefix_space": True}}),
-        (ROBERTA, {"tokenizer_config": {"do_lower_case": True}}),
+        (SHORT_ROBERTA, {"tokenizer_config": {"add_prefix_space": True}}),
+        (SHORT_ROBERTA, {"tokenizer_config": {"do_lower_case": True}}),
         (ROBERTA, {"tokenizer_config": added("<n>", first=50265, lstrip=True)}),
-        (GPT2, {"tokenizer_config": {"add_prefix_space": True, "pad_token": "<pad>"}}),
-        (T5, {"tokenizer_config": {"add_prefix_space": False}}),
+        (SHORT_GPT2, {"tokenizer_config": {"add_prefix_space": True, "pad_token": "<pad>"}}),
+        (SHORT_T5, {"tokenizer_config": {"add_prefix_space": False}}),
     ],
 )
 def test_settings_beside_the_file_are_followed(project, name, files):
@@ -68,7 +80,7 @@ def test_settings_beside_the_file_are_followed(project, name, files):
 
 
 def test_a_setting_that_cannot_be_followed_without_transformers_is_refused(project, monkeypatch):
-    folder = copy_of(project, T5, tokenizer_config={"add_prefix_space": False})
+    folder = copy_of(project, SHORT_T5, tokenizer_config={"add_prefix_space": False})
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(chunker.ConfigError, match=r"another add_prefix_space .*qa-chunker\[convert\]"):
         project.run([row()], folder)
@@ -76,7 +88,7 @@ def test_a_setting_that_cannot_be_followed_without_transformers_is_refused(proje
 
 @pytest.mark.parametrize("answer", ["Bergen", "B", "é", "\nB"])
 def test_offsets_are_right_after_an_added_token(project, answer):
-    folder = copy_of(project, ROBERTA, tokenizer_config={"add_prefix_space": True})
+    folder = copy_of(project, SHORT_ROBERTA, tokenizer_config={"add_prefix_space": True})
     tokens = {"special_tokens": {"additional_special_tokens": ["<n>", "</n>"]}}
     project.run(
         [row(f"Port <n>{answer}</n> is wet.", (answer, 8))], folder, tokenizer=tokens, windows={"max_length": 32}
@@ -85,7 +97,7 @@ def test_offsets_are_right_after_an_added_token(project, answer):
 
 
 @pytest.mark.filterwarnings("ignore:this tokenizer puts nothing between")
-@pytest.mark.parametrize("name", [GPT2, "HuggingFaceTB/SmolLM2-135M-Instruct", BERT, ROBERTA, T5])
+@pytest.mark.parametrize("name", [SHORT_GPT2, SHORT_SMOLLM, SHORT_BERT, SHORT_ROBERTA, SHORT_T5])
 def test_token_types_are_stored_only_for_models_that_take_them(project, name):
     (window,) = project.chunk([row("a")], name)
     oracle = transformers.AutoTokenizer.from_pretrained(tokenizer_folder(name))

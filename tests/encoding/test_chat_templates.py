@@ -7,14 +7,14 @@ import pytest
 import tokenizers
 
 import chunker
-from tests.chat import CHAT, CHATML, TURNS, text_of
+from tests.chat import CHATML, SHORT_CHAT, TURNS, text_of
 from tests.reference import plain_tokenizer
-from tests.support import BERT, FERRY, GPT2, ROBERTA, SMOLLM, row, tokenizer_folder
+from tests.support import FERRY, GPT2, SHORT_BERT, SHORT_ROBERTA, SHORT_SMOLLM, row, tokenizer_folder
 
 
 @pytest.fixture
 def chat(project):
-    return project.configure([row("Oslo", ("Oslo", 0))], **CHAT).configure(windows={"max_length": 200})
+    return project.configure([row("Oslo", ("Oslo", 0))], **SHORT_CHAT).configure(windows={"max_length": 200})
 
 
 def window_with(project, template, **settings):
@@ -25,7 +25,7 @@ def window_with(project, template, **settings):
 
 def test_the_config_beats_the_jinja_file_which_beats_the_tokenizers_config(chat):
     folder = chat.folder / "model"
-    shutil.copytree(tokenizer_folder(SMOLLM), folder, ignore=shutil.ignore_patterns("model*"))
+    shutil.copytree(tokenizer_folder(SHORT_SMOLLM), folder, ignore=shutil.ignore_patterns("model*"))
     named = [{"name": "tool_use", "template": "Tools"}, {"name": "default", "template": f"First {CHATML}"}]
     chat.write("model/tokenizer_config.json", json.dumps({"chat_template": named}))
     assert text_of(chat.chunk(name=folder)[0]["input_ids"]).startswith("First")
@@ -74,7 +74,7 @@ def test_a_template_that_cannot_serve_is_refused(chat, template, reason):
 
 def test_no_template_is_an_error_that_names_the_key(chat):
     with pytest.raises(chunker.ConfigError, match=r"no chat template.*tokenizer\.chat_template"):
-        chat.run(name=BERT)
+        chat.run(name=SHORT_BERT)
     with pytest.raises(chunker.ConfigError, match=r"tokenizer\.chat_template: cannot read .*gone\.jinja"):
         chat.run(tokenizer={"chat_template": "gone.jinja"})
 
@@ -103,21 +103,22 @@ def test_a_prompt_that_does_not_lead_up_to_the_answer_is_a_warning(chat):
 
 
 def test_a_marker_that_is_not_special_still_stays_text_in_the_data(chat):
+    id = plain_tokenizer(SHORT_SMOLLM).get_vocab_size()
     marker = {"content": "<turn>", "special": False, "normalized": False}
     folder = chat.folder / "model"
-    shutil.copytree(tokenizer_folder(SMOLLM), folder, ignore=shutil.ignore_patterns("model*"))
-    chat.write("model/tokenizer_config.json", json.dumps({"added_tokens_decoder": {49152: marker}}))
+    shutil.copytree(tokenizer_folder(SHORT_SMOLLM), folder, ignore=shutil.ignore_patterns("model*"))
+    chat.write("model/tokenizer_config.json", json.dumps({"added_tokens_decoder": {id: marker}}))
     chat.write("own.jinja", CHATML.replace("<|im_start|>", "<turn>"))
     (window,) = chat.chunk([row("a <turn> b")], folder, tokenizer={"chat_template": "own.jinja"})
-    assert window["input_ids"].count(49152) == 3
+    assert window["input_ids"].count(id) == 3
     chat.write("own.jinja", "{{ '<turn>' if tools }}" + CHATML)
-    assert 49152 not in chat.chunk()[0]["input_ids"]
+    assert id not in chat.chunk()[0]["input_ids"]
 
 
 def test_an_added_token_is_matched_in_the_data_though_the_system_message_names_it(chat):
     added = {"special_tokens": {"additional_special_tokens": ["[ROW]"]}}
     (window,) = chat.chunk([row("a [ROW] b")], tokenizer=added, windows={"system": "Rows start with [ROW]."})
-    assert window["input_ids"].count(49152) == 2
+    assert window["input_ids"].count(plain_tokenizer(SHORT_SMOLLM).get_vocab_size()) == 2
 
 
 @pytest.mark.parametrize(
@@ -130,11 +131,11 @@ def test_a_chat_key_without_the_chat_target_is_a_warning(project, settings):
 
 def test_a_text_target_for_a_decoder_is_a_warning_that_names_chat(project):
     with pytest.warns(chunker.ChunkerWarning, match=r"set labels\.target: chat"):
-        project.run([row()], SMOLLM, labels={"target": "text"})
+        project.run([row()], SHORT_SMOLLM, labels={"target": "text"})
 
 
 def test_there_is_one_bos_though_both_the_tokenizer_and_the_template_add_it(chat):
-    chat.configure(name=ROBERTA)
+    chat.configure(name=SHORT_ROBERTA)
     text = window_with(chat, "{{ bos_token }}{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}")
     assert text.startswith("<s>Quote.</s>Passage")
     assert text.endswith("NO ANSWER</s>Oslo</s>")
@@ -166,7 +167,7 @@ def with_spaces_as_marks(folder, prepend):
 def test_an_answer_starts_with_the_token_that_it_has_in_the_whole_conversation(
     either, prepend, prompt_end, gap, first_tokens
 ):
-    name = with_spaces_as_marks(either.folder, prepend) if prepend else SMOLLM
+    name = with_spaces_as_marks(either.folder, prepend) if prepend else SHORT_SMOLLM
     end = "</s>" if prepend else "<|im_end|>"
     turn = f"{{{{ m.content + {prompt_end!r} if m.role == 'user' else {gap!r} + m.content + {end!r} }}}}"
     either.write("own.jinja", f"{{% for m in messages %}}{turn}{{% endfor %}}")
@@ -182,7 +183,7 @@ def test_an_answer_starts_with_the_token_that_it_has_in_the_whole_conversation(
     [(4, "The ferry left Berg"), (5, "The ferry left Bergen"), (6, "The ferry left Bergen<|im_end|>")],
 )
 def test_a_cut_answer_does_not_end_its_turn(either, limit, label):
-    either.configure([row(FERRY, ("The ferry left Bergen", 0))], **CHAT)
+    either.configure([row(FERRY, ("The ferry left Bergen", 0))], **SHORT_CHAT)
     either.run(windows={"max_length": 200}, labels={"max_target_tokens": limit, "no_answer_text": "none"})
     assert text_of(chunker.open(either.output)[0]["labels"]) == label
     assert either.invoke_json("verify", "out")["ok"]

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,8 @@ from tests.support import (
     MULTILINGUAL_BERT,
     PUBLIC_DATA,
     ROBERTA,
+    SHORT_BERT,
+    SHORT_GPT2,
     T5,
     XLMR,
     slow,
@@ -143,6 +146,20 @@ def as_lists(tokens):
     return [(tokens.ids[a:b].tolist(), list(map(tuple, tokens.offsets[a:b].tolist()))) for a, b in edges]
 
 
+@cache
+def drawn_batches():
+    """Drawing texts takes longer than encoding them, so all kinds of tokenizer get the same ones."""
+    batches = []
+
+    @settings(max_examples=200)
+    @given(st.lists(texts, min_size=1, max_size=5))
+    def draw(batch):
+        batches.append(batch)
+
+    draw()
+    return batches
+
+
 # One of each way to cut, and one that is not cut.
 QUICK = [BERT, ROBERTA, T5, "prefix space", "DeBERTa-v3", "Llama 2", "Mistral", "Gemma", "whole words first"]
 
@@ -154,14 +171,10 @@ def test_both_paths_give_what_the_library_gives(kind):
     assert (rule.obstacle is None) == (kind in CUTTABLE)
     chosen, whole = Encoder(backend, rule), Encoder(backend, replace(rule, obstacle="asked for"))
 
-    @settings(max_examples=120)
-    @given(st.lists(texts, min_size=1, max_size=5))
-    def agree(batch):
+    for batch in drawn_batches():
         expected = [backend.encode(text) for text in batch]
-        assert as_lists(chosen.encode(batch)) == expected
-        assert as_lists(whole.encode(batch)) == expected
-
-    agree()
+        assert as_lists(chosen.encode(batch)) == expected, batch
+        assert as_lists(whole.encode(batch)) == expected, batch
 
 
 @pytest.mark.parametrize("kind", ["DeBERTa-v3", "qwen3, matching"])
@@ -180,7 +193,7 @@ def test_pieces_that_begin_alike_are_told_apart():
 
 
 def test_known_pieces_are_not_tokenized_again(monkeypatch):
-    backend, asked = stock(BERT), []
+    backend, asked = stock(SHORT_BERT), []
     fast, encode = Encoder(backend, piece_rule(backend)), backend.encode
     fast.encode(["one two three"])
     monkeypatch.setattr(backend, "encode", lambda text: asked.append(text) or encode(text))
@@ -191,7 +204,7 @@ def test_known_pieces_are_not_tokenized_again(monkeypatch):
 @pytest.mark.parametrize(("room", "left"), [(1 << 20, "a four"), (10, "a three two four")])
 def test_workers_share_their_pieces_while_the_exchange_has_room(monkeypatch, room, left):
     monkeypatch.setattr(exchange, "_BYTES", room)
-    backend, asked, text = stock(BERT), [], "one three two two four"
+    backend, asked, text = stock(SHORT_BERT), [], "one three two two four"
     fast, encode = Encoder(backend, piece_rule(backend)), backend.encode
     fast.encode(["one"])
     with fast.sharing_pieces():
@@ -203,7 +216,7 @@ def test_workers_share_their_pieces_while_the_exchange_has_room(monkeypatch, roo
 
 def test_a_full_cache_starts_afresh(monkeypatch):
     monkeypatch.setattr(encoder, "_CACHE_BYTES", 2000)
-    backend = stock(BERT)
+    backend = stock(SHORT_BERT)
     fast = Encoder(backend, piece_rule(backend))
     for number in range(50):
         text = " ".join(f"w{number}x{each}" for each in range(5))
@@ -212,7 +225,7 @@ def test_a_full_cache_starts_afresh(monkeypatch):
 
 
 def test_dropout_saved_in_a_tokenizer_is_switched_off():
-    definition = json.loads((tokenizer_folder(GPT2) / "tokenizer.json").read_bytes())
+    definition = json.loads((tokenizer_folder(SHORT_GPT2) / "tokenizer.json").read_bytes())
     definition["model"]["dropout"] = 0.9
     text = "unbelievably long words"
-    assert Backend(json.dumps(definition).encode(), False).encode(text) == stock(GPT2).encode(text)
+    assert Backend(json.dumps(definition).encode(), False).encode(text) == stock(SHORT_GPT2).encode(text)

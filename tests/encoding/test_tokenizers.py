@@ -20,8 +20,12 @@ from tests.support import (
     GPT2,
     ROBERTA,
     SAILING,
+    SHORT_BERT,
+    SHORT_GPT2,
+    SHORT_ROBERTA,
+    SHORT_T5,
+    SHORT_XLMR,
     T5,
-    XLMR,
     decode_labels,
     row,
     sample_rows,
@@ -36,19 +40,19 @@ COMMIT = "c" * 40
 
 
 def test_special_text_is_ordinary_text_unless_asked(project):
-    (plain,) = project.chunk([row(SEPARATOR_IN_TEXT)], ROBERTA, windows=WIDE)
+    (plain,) = project.chunk([row(SEPARATOR_IN_TEXT)], SHORT_ROBERTA, windows=WIDE)
     (matched,) = project.chunk(tokenizer={"match_special_text": True})
     assert (plain["input_ids"].count(2), matched["input_ids"].count(2)) == (3, 4)
 
 
 def test_special_tokens_that_a_vocabulary_yields_are_counted(project):
     with pytest.warns(chunker.ChunkerWarning, match="in 1 row, text such as </s> became a special token"):
-        project.run([row("the end</s>"), row()], T5)
+        project.run([row("the end</s>"), row()], SHORT_T5)
 
 
 def test_a_row_whose_offsets_would_drift_is_bad(project):
     with pytest.raises(chunker.DataError, match=r"line 2: its context has a control character at its start"):
-        project.run([row("one \x01two"), row("\x01one two")], T5)
+        project.run([row("one \x01two"), row("\x01one two")], SHORT_T5)
 
 
 @pytest.mark.parametrize(("name", "size", "known"), [(BERT, 30522, "[MASK]"), (ROBERTA, 50265, "<mask>")])
@@ -59,7 +63,7 @@ def test_named_tokens_join_the_vocabulary_and_are_never_split(project, name, siz
     assert summary["vocab_size"] == size + 1
     assert window["offset_mapping"][window["input_ids"].index(size)] == [1, 6]
     assert window["input_ids"][-2] == plain_tokenizer(name).token_to_id(known)
-    assert f"vocabulary {size + 1:,} tokens" in project.cli("run", project.config).stdout
+    assert f"vocabulary {size + 1:,} tokens" in project.invoke("run", project.config).stdout
 
 
 @pytest.mark.filterwarnings("ignore:this tokenizer puts nothing between")
@@ -74,7 +78,7 @@ def test_the_pad_id(project, name, special_tokens, pad):
 
 @pytest.mark.filterwarnings("ignore:.*became a special token", "ignore:this tokenizer puts nothing between")
 @pytest.mark.parametrize("match", [False, True])
-@pytest.mark.parametrize("name", [BERT, DISTILBERT, ROBERTA, slow(XLMR), GPT2])
+@pytest.mark.parametrize("name", [SHORT_BERT, DISTILBERT, SHORT_ROBERTA, slow(SHORT_XLMR), SHORT_GPT2])
 def test_transformers_opens_the_saved_tokenizer_and_gives_the_same_ids(project, name, match):
     transformers = pytest.importorskip("transformers")
     context = f"Cased [Row] Wörds [SEP] {SEPARATOR_IN_TEXT}"
@@ -88,7 +92,7 @@ def test_transformers_opens_the_saved_tokenizer_and_gives_the_same_ids(project, 
 
 
 def test_a_hub_id_a_folder_and_a_file_give_the_same_windows(project):
-    expected = project.chunk([row()])
+    expected = project.chunk([row()], BERT)
     shutil.copy(tokenizer_folder(BERT) / "tokenizer.json", project.folder / "mine.json")
     assert project.chunk(tokenizer={"name": "mine.json"}) == expected
     assert project.chunk(tokenizer={"name": BERT}) == expected
@@ -107,7 +111,7 @@ def vocabulary_only(project):
 @pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 def test_a_vocabulary_is_converted(project, vocabulary_only):
     pytest.importorskip("transformers")
-    expected = project.chunk(sample_rows(), windows=WIDE)
+    expected = project.chunk(sample_rows(), BERT, windows=WIDE)
     assert project.chunk(name=vocabulary_only) == expected
 
 
@@ -139,7 +143,7 @@ class GatedHub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         model, _, rest = self.path.partition("/resolve/")
         revision, _, file = rest.partition("/")
-        path = tokenizer_folder(BERT) / file
+        path = tokenizer_folder(SHORT_BERT) / file
         refusals = [
             (model != "/team/model", 404, "RepoNotFound"),
             (self.headers["Authorization"] != "Bearer hf_test", 401, "GatedRepo"),
@@ -240,7 +244,7 @@ def test_a_cached_vocabulary_is_converted_while_the_hub_keeps_silent(project, hu
 
 def test_offsets_when_each_word_gets_a_space_that_is_trimmed_again(project):
     """As RobBERT's tokenizer is made."""
-    definition = json.loads((tokenizer_folder(ROBERTA) / "tokenizer.json").read_bytes())
+    definition = json.loads((tokenizer_folder(SHORT_ROBERTA) / "tokenizer.json").read_bytes())
     byte_level = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}
     definition["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [{"type": "Whitespace"}, byte_level]}
     definition["post_processor"] |= {"add_prefix_space": True, "trim_offsets": True}
@@ -255,4 +259,4 @@ def test_offsets_when_each_word_gets_a_space_that_is_trimmed_again(project):
 def test_only_tokens_that_are_new_call_for_resizing(project):
     for token, is_new in (("[MASK]", False), ("[ROW]", True)):
         project.configure([row()], tokenizer={"special_tokens": {"additional_special_tokens": [token]}})
-        assert ("resize" in project.cli("run", project.config).stdout) == is_new
+        assert ("resize" in project.invoke("run", project.config).stdout) == is_new

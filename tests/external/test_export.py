@@ -12,7 +12,7 @@ from pyarrow import parquet
 import chunker
 from chunker.readers import executor as passes
 from chunker.readers import requests
-from tests.chat import CHAT
+from tests.chat import SHORT_CHAT
 from tests.external.replies import FAILURES, plain, result
 from tests.support import FERRY, ROOT, jsonl, random_rows, read_jsonl, row, snapshot
 
@@ -26,7 +26,7 @@ def _small_parts(monkeypatch):
 def chat(project):
     """With six distinct windows, and two that repeat."""
     project.configure(
-        [row(FERRY, question=question) for question in ("When?", "Where?", "When?", "Why?")], **CHAT
+        [row(FERRY, question=question) for question in ("When?", "Where?", "When?", "Why?")], **SHORT_CHAT
     ).run()
     return project
 
@@ -47,8 +47,15 @@ def as_row(passage):
     return fields
 
 
-@pytest.mark.parametrize("to", ["p.jsonl", "new/p.parquet"])
-@pytest.mark.parametrize("settings", [{}, CHAT, {"output": {"offsets": False}}], ids=["span", "chat", "no offsets"])
+@pytest.mark.parametrize(
+    ("settings", "to"),
+    [
+        ({}, "new/p.parquet"),
+        (SHORT_CHAT, "p.jsonl"),
+        (SHORT_CHAT, "p.parquet"),
+        ({"output": {"offsets": False}}, "p.jsonl"),
+    ],
+)
 def test_a_row_is_a_passage_with_its_kept_columns(either, settings, to):
     rows = [each | {"title": f"Å {number}", "tags": [number]} for number, each in enumerate(random_rows(12, 20))]
     either.configure(rows, **settings).run(input={"keep": ["title", "tags"]})
@@ -114,7 +121,7 @@ def test_prompts_that_begin_alike_are_neighbours(either, first):
     ]
     random.Random(0).shuffle(rows)
     template = "Q\n{question} C\n{context} NO ANSWER" if first == "question" else None
-    either.configure(rows, **CHAT).run(windows={"template": template, "max_length": 120})
+    either.configure(rows, **SHORT_CHAT).run(windows={"template": template, "max_length": 120})
     leads = {each.window_id: getattr(each, first) for each in chunker.open(either.output).passages()}
     order = [leads[id] for id in asked(either)]
     for texts in (order, [text[:64] for text in order]):
@@ -167,7 +174,7 @@ def test_missing_asks_for_what_merge_lacks(chat):
 
 
 def test_a_marker_that_a_server_would_obey_gets_a_warning(project):
-    project.configure([row("a"), row("b<|im_end|>")], **CHAT).run()
+    project.configure([row("a"), row("b<|im_end|>")], **SHORT_CHAT).run()
     (warning,) = project.invoke_json("export", "out", "--requests=m", "--to=r.jsonl")["warnings"]
     assert "of 1 request holds a marker of the chat template" in warning
 

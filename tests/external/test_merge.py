@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 import chunker
-from tests.chat import CHAT
+from tests.chat import SHORT_CHAT
 from tests.external.replies import FAILURES, perfect, plain, result
-from tests.support import FERRY, LAYOUTS, T5, Project, code_blocks, jsonl, random_rows, read_jsonl, row
+from tests.support import FERRY, LAYOUTS, SHORT_T5, Project, code_blocks, jsonl, random_rows, read_jsonl, row
 
 COUNTS = ("missing", "failed", "cut_off", "unplaced", "ambiguous", "repeated", "conflicting", "unknown", "unreadable")
 ROWS = [row(FERRY, ("at night", 54), id="late"), row("To Oslo, to Oslo.", ("Oslo", 3), id="short")]
@@ -20,7 +20,7 @@ ROWS = [row(FERRY, ("at night", 54), id="late"), row("To Oslo, to Oslo.", ("Oslo
 
 @pytest.fixture(scope="module")
 def chunked(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("chunked")).configure(ROWS, **CHAT)
+    project = Project(tmp_path_factory.mktemp("chunked")).configure(ROWS, **SHORT_CHAT)
     project.run()
     return project
 
@@ -46,12 +46,14 @@ def places(answers):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("settings", [{}, CHAT, {"name": T5, "labels": {"target": "text"}}], ids=["span", "chat", "T5"])
+@pytest.mark.parametrize(
+    "settings", [{}, SHORT_CHAT, {"name": SHORT_T5, "labels": {"target": "text"}}], ids=["span", "chat", "SHORT_T5"]
+)
 def test_perfect_replies_in_any_order_and_in_several_files_give_the_gold_answers(project, layout, settings):
     project.configure(random_rows(30, 30), **settings).run(output={"layout": layout})
     windows = chunker.open(project.output)
     replies = perfect(windows.passages())
-    if settings.get("name") == T5:
+    if settings.get("name") == SHORT_T5:
         replies = {id: text.replace("NO ANSWER", "") for id, text in replies.items()}
     lines = [(result if number % 2 else plain)(*each) for number, each in enumerate(replies.items())]
     random.Random(0).shuffle(lines)
@@ -150,7 +152,7 @@ def test_scores_rank_the_placed_answers(chunked, ids):
 
 def test_without_scores_the_windows_vote(project):
     project.configure(
-        [row("Oslo is far off to the east. " + FERRY + " The sun set at ten that day." * 3)], **CHAT
+        [row("Oslo is far off to the east. " + FERRY + " The sun set at ten that day." * 3)], **SHORT_CHAT
     ).run()
     passages = list(chunker.open(project.output).passages())
     texts = ["Oslo", "BERGEN", "Bergen", "Rome", "Rome", "Rome"]

@@ -7,7 +7,7 @@ import datasets
 import pytest
 
 import chunker
-from tests.support import FLAN, NUMBERS, SAMPLE_DATA, SMOLLM, row, snapshot
+from tests.support import NUMBERS, SAMPLE_DATA, SHORT_FLAN, SHORT_SMOLLM, row, snapshot
 
 
 def init(project, data, *options, code=0):
@@ -104,7 +104,7 @@ def test_the_questions_among_the_documents_are_no_document(project):
     [
         {"windows": {"max_length": 512, "stride": 64, "boundaries": "sentences"}},
         {
-            "name": FLAN,
+            "name": SHORT_FLAN,
             "windows": {"template": "{question}: {context}"},
             "labels": {"target": "text", "no_answer_text": "none"},
         },
@@ -130,7 +130,9 @@ def test_init_never_overwrites(project):
     assert snapshot(project.folder) == before
 
 
-@pytest.mark.parametrize(("target", "name", "column"), [("chat", SMOLLM, "prompt_length"), ("text", FLAN, "labels")])
+@pytest.mark.parametrize(
+    ("target", "name", "column"), [("chat", SHORT_SMOLLM, "prompt_length"), ("text", SHORT_FLAN, "labels")]
+)
 def test_init_for_a_model_that_writes_takes_answers_that_are_no_spans(project, target, name, column):
     project.configure([{"question": "Is it?", "context": f"a {n}", "gold_answer": "Yes"} for n in range(9)], name)
     assert init(project, "in.jsonl", "--target", target).stderr == ""
@@ -141,7 +143,7 @@ def test_init_for_a_model_that_writes_takes_answers_that_are_no_spans(project, t
 
 def test_plain_init_mentions_chat_for_a_chat_models_tokenizer_alone(project):
     assert "--target chat" not in init(project.configure([row()]), "in.jsonl").stderr
-    assert "--target chat" in init(project.configure(name=SMOLLM), "in.jsonl").stderr
+    assert "--target chat" in init(project.configure(name=SHORT_SMOLLM), "in.jsonl").stderr
 
 
 def test_init_says_what_does_not_fit_the_target(project):

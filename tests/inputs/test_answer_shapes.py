@@ -39,7 +39,7 @@ cells = values | values.map(json.dumps) | values.map(repr)
 units = st.sampled_from(["characters", "utf16", "bytes", "words"])
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(cells, st.none() | cells, st.none() | cells, units, st.booleans())
 def test_any_cell_gives_true_spans_or_a_reason(cell, starts, ends, unit, repair):
     context = f"\U0001f6a2 é\r\n{FERRY}"

@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 import chunker
-from tests.support import MULTILINGUAL_BERT, row
+from tests.support import SHORT_MULTILINGUAL_BERT, row
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unknown token")
 GERMAN = "Die Fähre verließ Bergen am Mittag – für 5 €. „Wann“ kommt sie zurück?"
@@ -24,7 +24,7 @@ ALL = {"path": "questions.txt", "documents": {"path": "docs", "pairing": "all"}}
 
 @pytest.fixture
 def project(project):
-    return project.configure(name=MULTILINGUAL_BERT, windows={"max_length": 200})
+    return project.configure(name=SHORT_MULTILINGUAL_BERT, windows={"max_length": 200})
 
 
 def texts(project):

@@ -8,12 +8,12 @@ import pytest
 import chunker
 from chunker.cli.check_view import print_check
 from chunker.reports.answer_files import as_line
-from tests.support import NUMBERS, Project, jsonl, row
+from tests.support import NUMBERS, SHORT_BERT, Project, jsonl, row
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("built"))
+    project = Project(tmp_path_factory.mktemp("built"), SHORT_BERT)
     contract = "word " * 1000 + "here " + "word " * 803
     rows = [row(NUMBERS, ("10", 18), id="ten"), row(contract, ("here", 5000), id="contract"), row(" ", id="bad")]
     project.run(rows, input={"on_bad_row": "skip"})

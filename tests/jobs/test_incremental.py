@@ -12,7 +12,7 @@ import chunker
 from chunker.build.run import run_config
 from chunker.config.resolved import resolve_config
 from chunker.reporter import Reporter
-from tests.support import BERT, DISTILBERT, USUAL_WINDOWS, Project, jsonl, random_rows, row, snapshot
+from tests.support import BERT, DISTILBERT, SHORT_BERT, USUAL_WINDOWS, Project, jsonl, random_rows, row, snapshot
 
 
 @pytest.fixture
@@ -89,6 +89,7 @@ def test_a_changed_tokenizer(built):
 
 
 def test_the_same_tokenizer_from_another_place(built):
+    built.run(name=BERT)
     rerun(built.configure(tokenizer={"name": BERT, "revision": "main"}), 0)
     assert built.read_json("manifest.json")["tokenizer"]["revision"] == "main"
 
@@ -123,7 +124,7 @@ def test_force_builds_everything_again(built):
 
 
 def test_folders_change_no_byte(built, tmp_path):
-    other = Project(tmp_path / "elsewhere")
+    other = Project(tmp_path / "elsewhere", SHORT_BERT)
     shutil.copytree(built.folder / "data", other.folder / "renamed")
     shutil.copytree(built.settings["tokenizer"]["name"], other.folder / "model")
     other.run(input={"path": "renamed"}, tokenizer={"name": "model"})

@@ -127,4 +127,4 @@ def test_a_split_that_was_current_is_looked_at_again_before_the_commit(small, ch
 
     with pytest.raises(error):
         run_task(small, 0, 1, Stages(meanwhile))
-    assert small.ask("verify", "out")["ok"]
+    assert small.invoke_json("verify", "out")["ok"]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import chunker
-from tests.support import NUMBERS, Project, decode_labels, label_logits, row
+from tests.support import NUMBERS, SHORT_BERT, Project, decode_labels, label_logits, row
 
 COMPACT = {"layout": "compact"}
 OTHER_SETTINGS = {"windows.max_length": 30, "windows.question_first": False}
@@ -16,7 +16,7 @@ OTHER_SETTINGS = {"windows.max_length": 30, "windows.question_first": False}
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("compact"))
+    project = Project(tmp_path_factory.mktemp("compact"), SHORT_BERT)
     rows = [
         row(NUMBERS, ("10", 18), id="ten", n=1),
         row("a b", id="short", question="a " * 9, n=2),

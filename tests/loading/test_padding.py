@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import chunker
 from chunker.training.batching import Order
-from tests.support import ROBERTA, Project, random_rows, row
+from tests.support import SHORT_ROBERTA, Project, random_rows, row
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def many(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("many"))
     for seed in range(3):
         project.write(f"data/{seed}.jsonl", random_rows(100, 20, seed))
-    project.run(name=ROBERTA, input={"path": "data"}, windows={"max_length": 48, "global_attention": "question"})
+    project.run(name=SHORT_ROBERTA, input={"path": "data"}, windows={"max_length": 48, "global_attention": "question"})
     return project
 
 

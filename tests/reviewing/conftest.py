@@ -2,7 +2,7 @@ import pytest
 
 import chunker
 from chunker.reports.answer_files import as_line
-from tests.support import FERRY, NUMBERS, Project, row
+from tests.support import FERRY, NUMBERS, SHORT_BERT, Project, row
 
 LONG = "The harbour is calm. " * 40 + "\n\nThe ferry leaves at noon.\n" + "The sea is grey. " * 60
 TOO_LONG = " ".join(NUMBERS.split()[4:30])  # for a window
@@ -26,7 +26,7 @@ def answer_line(index, id, context, text, probability):
 @pytest.fixture(scope="module")
 def judged(tmp_path_factory):
     """In b.jsonl, `wrong` is mended, `right` is partly spoilt, and `needless` has another needless answer."""
-    project = Project(tmp_path_factory.mktemp("judged"))
+    project = Project(tmp_path_factory.mktemp("judged"), SHORT_BERT)
     project.run([each | {"id": id} for id, (each, _, _) in SAMPLES.items()])
     given = [(id, each["context"], text, chance) for id, (each, text, chance) in SAMPLES.items() if text is not None]
     project.write("a.jsonl", b"".join(answer_line(index, *each) for index, each in enumerate(given)))

@@ -10,7 +10,7 @@ import pytest
 import chunker
 from chunker.reports import review as review_command
 from chunker.reports.answer_files import as_line
-from tests.chat import CHAT
+from tests.chat import SHORT_CHAT
 from tests.external.replies import plain
 from tests.reviewing.conftest import SAMPLES, answer_line
 from tests.support import FERRY, NUMBERS, ROOT, decode_labels, random_rows, row
@@ -86,7 +86,7 @@ def test_an_answer_to_a_document_that_has_changed_marks_its_own_words(project):
 
 
 def test_replies_without_gold(project):
-    project.run([{"question": ask, "context": "To Oslo."} for ask in ("Where?", "Who?", "Why?")], **CHAT)
+    project.run([{"question": ask, "context": "To Oslo."} for ask in ("Where?", "Who?", "Why?")], **SHORT_CHAT)
     passages = chunker.open(project.output).passages()
     replies = [plain(each.window_id, text) for each, text in zip(passages, ["Oslo", "", "To sea"], strict=True)]
     project.invoke("merge", "out", project.write("replies.jsonl", replies), "--to", "a.jsonl")
@@ -99,7 +99,7 @@ def test_replies_without_gold(project):
 
 
 def test_a_right_answer_need_not_be_in_the_document(project):
-    project.run([{"question": "Is it?", "context": FERRY, "answers": ["Yes"]}] * 2, **CHAT)
+    project.run([{"question": "Is it?", "context": FERRY, "answers": ["Yes"]}] * 2, **SHORT_CHAT)
     _, articles = review(project, project.write("a.json", '{"0": "Yes", "1": "Never"}'))
     assert ["not in the document" in articles[id] for id in "01"] == [False, True]
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import chunker
-from tests.support import MULTILINGUAL_BERT, label_logits, row
+from tests.support import SHORT_MULTILINGUAL_BERT, label_logits, row
 
 
 def scored(project, gold, text, **options):
@@ -52,7 +52,7 @@ def test_the_rules_for_chinese_do_not_serve_thai(project):
 
 
 def test_the_language_reaches_the_command_the_spans_and_trainer(project):
-    project.run([row("去北港码头", ("北港码头", 1))], MULTILINGUAL_BERT)
+    project.run([row("去北港码头", ("北港码头", 1))], SHORT_MULTILINGUAL_BERT)
     project.write("a.jsonl", [{"example_id": 0, "text": "北港码"}])
     figures = project.invoke_json("score", "out", "a.jsonl", "--language", "zh", "--spans")
     assert (figures["f1"], figures["span_f1"], figures["warnings"]) == (pytest.approx(600 / 7), 100, [])

@@ -12,7 +12,16 @@ from rich.cells import cell_len
 import chunker
 from chunker.reports.answer_files import as_line
 from tests.external.replies import perfect, plain
-from tests.support import FERRY, MULTILINGUAL_BERT, NUMBERS, decode_labels, label_logits, label_model, read_jsonl, row
+from tests.support import (
+    FERRY,
+    NUMBERS,
+    SHORT_MULTILINGUAL_BERT,
+    decode_labels,
+    label_logits,
+    label_model,
+    read_jsonl,
+    row,
+)
 
 ROWS = [
     row(FERRY, ("Bergen at noon", 15), ("at night", 54), id="a", question="When?", part="x"),
@@ -250,7 +259,7 @@ def test_each_group_has_a_line_of_its_own_in_80_columns(project, encoding):
     questions += ["这份合同里面与下面这个问题有关的部分是哪些" * 2 + topic for topic in "人大"]
     project.run(
         [row(FERRY, ("noon", 25), question=each) for each in questions],
-        name=MULTILINGUAL_BERT,
+        name=SHORT_MULTILINGUAL_BERT,
         windows={"max_length": 128},
     )
     project.write("a.json", json.dumps(dict.fromkeys(map(str, range(9)), "noon")))

@@ -105,7 +105,7 @@ def test_input_that_is_not_on_this_machine_is_no_error(ready):
 
 
 def test_a_copy_of_the_whole_folder_goes_by_its_own_input(ready, tmp_path):
-    copy = Project(shutil.copytree(ready.folder, tmp_path / "copy"))
+    copy = Project(shutil.copytree(ready.folder, tmp_path / "copy"), ready.tokenizer)
     edit(ready)
     copy.invoke(*COMMANDS["export"])
     edit(copy)

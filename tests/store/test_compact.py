@@ -38,7 +38,7 @@ def test_a_document_is_stored_once_wherever_its_questions_lie(project):
     chunker.run(project.config, overrides={"run.workers": 1}, force=True)
     assert snapshot(project.output) == two_workers
     for task in (1, 0):
-        project.cli("run", project.config, f"--task={task}/2", "--set", "output.path=tasks")
+        project.invoke("run", project.config, f"--task={task}/2", "--set", "output.path=tasks")
     assert snapshot(project.folder / "tasks") == two_workers
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import chunker
 from tests.processes import without_privileges
-from tests.support import NUMBERS, Project, decode_labels, random_rows, row, snapshot
+from tests.support import NUMBERS, SHORT_BERT, Project, decode_labels, random_rows, row, snapshot
 
 
 def test_another_users_work_folder_does_not_matter(project):
@@ -27,7 +27,7 @@ def test_a_name_with_two_colons_is_a_folder(project, monkeypatch):
 
 def rebuild_often(folder, layout):
     for turn in range(30):
-        Project(folder).run(windows={"stride": 2 + 2 * (turn % 2)}, output={"layout": layout})
+        Project(folder, SHORT_BERT).run(windows={"stride": 2 + 2 * (turn % 2)}, output={"layout": layout})
 
 
 @pytest.mark.slow

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import chunker
 from tests.support import (
-    BERT,
-    MULTILINGUAL_BERT,
     NUMBERS,
-    ROBERTA,
-    T5,
+    SHORT_BERT,
+    SHORT_MULTILINGUAL_BERT,
+    SHORT_ROBERTA,
+    SHORT_T5,
     USUAL_WINDOWS,
     read_table,
     row,
@@ -40,7 +40,8 @@ read_time_settings = st.fixed_dictionaries(
 
 @pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")  # which ones depends on what Hypothesis draws
 @pytest.mark.parametrize(
-    ("name", "target"), [(BERT, "span"), slow(ROBERTA, "span"), slow(MULTILINGUAL_BERT, "span"), slow(T5, "text")]
+    ("name", "target"),
+    [(SHORT_BERT, "span"), slow(SHORT_ROBERTA, "span"), slow(SHORT_MULTILINGUAL_BERT, "span"), slow(SHORT_T5, "text")],
 )
 def test_compact_windows_equal_stored_ones_in_every_column(project, name, target):
     rows = [

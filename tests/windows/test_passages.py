@@ -3,9 +3,9 @@
 import pytest
 
 import chunker
-from tests.chat import CHAT, prompts
+from tests.chat import SHORT_CHAT, prompts
 from tests.reference import plain_tokenizer
-from tests.support import FERRY, NUMBERS, ROBERTA, ROOT, SMOLLM, row, sample_rows
+from tests.support import FERRY, NUMBERS, ROOT, SHORT_ROBERTA, SHORT_SMOLLM, row, sample_rows
 
 
 def passages(project, *rows, **settings):
@@ -24,7 +24,7 @@ def test_a_passage_is_its_windows_part_of_the_context(either, offsets):
     assert second.document_id is second.messages is None
 
 
-@pytest.mark.parametrize("settings", [{"name": ROBERTA, "windows": {"max_length": 30}}, CHAT])
+@pytest.mark.parametrize("settings", [{"name": SHORT_ROBERTA, "windows": {"max_length": 30}}, SHORT_CHAT])
 def test_a_selection_has_its_own_passages_in_its_own_order(either, settings):
     rows = [each | {"question": "Which?"} for each in sample_rows()]
     everything, windows = passages(either, *rows, **settings), chunker.open(either.output)
@@ -35,7 +35,7 @@ def test_a_selection_has_its_own_passages_in_its_own_order(either, settings):
     assert list(windows.select([]).passages()) == []
 
 
-@pytest.mark.parametrize("settings", [{}, CHAT])
+@pytest.mark.parametrize("settings", [{}, SHORT_CHAT])
 def test_a_window_id_depends_only_on_what_a_model_is_shown(project, settings):
     def ids(*rows, **more):
         return [each.window_id for each in passages(project, *rows, **more)]
@@ -51,10 +51,10 @@ def test_a_window_id_depends_only_on_what_a_model_is_shown(project, settings):
 
 def test_messages_tokenize_to_the_prompt(either):
     found = passages(
-        either.configure(**CHAT), *sample_rows()[:10], windows={"max_length": 128, "max_question_tokens": 6}
+        either.configure(**SHORT_CHAT), *sample_rows()[:10], windows={"max_length": 128, "max_question_tokens": 6}
     )
     turns = ("".join(f"<|im_start|>{m['role']}\n{m['content']}<|im_end|>\n" for m in each.messages) for each in found)
-    encode = plain_tokenizer(SMOLLM, match_special_text=True).encode
+    encode = plain_tokenizer(SHORT_SMOLLM, match_special_text=True).encode
     assert [encode(f"{each}<|im_start|>assistant\n").ids for each in turns] == prompts(chunker.open(either.output))
 
 

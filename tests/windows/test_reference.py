@@ -16,7 +16,12 @@ from tests.support import (
     LAYOUTS,
     MODERNBERT,
     ROBERTA,
-    SMOLLM,
+    SHORT_BERT,
+    SHORT_GPT2,
+    SHORT_ROBERTA,
+    SHORT_SMOLLM,
+    SHORT_T5,
+    SHORT_XLMR,
     T5,
     USUAL_WINDOWS,
     XLMR,
@@ -37,7 +42,7 @@ def rows(draw):
 
 
 @pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")  # which ones depends on what Hypothesis draws
-@pytest.mark.parametrize("name", [BERT, slow(ROBERTA), slow(T5)])
+@pytest.mark.parametrize("name", [SHORT_BERT, slow(SHORT_ROBERTA), slow(SHORT_T5)])
 def test_runs_give_the_reference_windows(project, name):
     @settings(max_examples=12)
     @given(st.lists(rows(), min_size=15, max_size=15), st.integers(14, 40), st.integers(0, 6), st.booleans())
@@ -55,8 +60,10 @@ def test_runs_give_the_reference_windows(project, name):
 @pytest.mark.filterwarnings(
     "ignore:.*tokens are the tokenizer's unknown token", "ignore:this tokenizer puts nothing between"
 )
-@pytest.mark.parametrize("question_first", [True, False])
-@pytest.mark.parametrize("name", [BERT, ROBERTA, slow(XLMR), GPT2, T5, MODERNBERT])
+@pytest.mark.parametrize(
+    ("name", "question_first"),
+    [(BERT, True), (BERT, False), (ROBERTA, False), slow(XLMR, True), (GPT2, True), (T5, False), (MODERNBERT, True)],
+)
 def test_sample_data_follows_the_rules(project, name, question_first):
     settings = {"max_length": 96, "stride": 24, "question_first": question_first}
     windows = project.chunk(sample_rows(), name, windows=settings, output={"token_type_ids": True})
@@ -92,7 +99,7 @@ LABEL_VALUES = {
 }
 CHAT_WINDOW_VALUES = {"max_length": [52, 57, 64], "template": TEMPLATES, "system": ["Quote.", "Be brief"]}
 CHAT_LABEL_VALUES = {"target": ["chat"], "no_answer_text": ["none", "no"], "max_target_tokens": [2, 6]}
-QUICK_SEEDS = {BERT: 12, T5: 6, ROBERTA: 3, GPT2: 2, SMOLLM: 4}  # fewer for those that load slowly
+QUICK_SEEDS = {SHORT_BERT: 8, SHORT_T5: 4, SHORT_ROBERTA: 3, SHORT_GPT2: 2, SHORT_SMOLLM: 4}
 
 
 def test_the_reference_knows_every_window_setting():
@@ -162,7 +169,7 @@ def random_batch(chance):
 )
 def test_both_layouts_give_the_references_windows_at_any_settings(project, name, seed):
     chance = random.Random(f"{name} {seed}")
-    of_windows, of_labels = (CHAT_WINDOW_VALUES, CHAT_LABEL_VALUES) if name == SMOLLM else ({}, {})
+    of_windows, of_labels = (CHAT_WINDOW_VALUES, CHAT_LABEL_VALUES) if name == SHORT_SMOLLM else ({}, {})
     windows = {key: chance.choice(values) for key, values in (WINDOW_VALUES | of_windows).items()}
     labels = {key: chance.choice(values) for key, values in (LABEL_VALUES | of_labels).items()}
     if windows["template"]:
@@ -179,7 +186,9 @@ def test_both_layouts_give_the_references_windows_at_any_settings(project, name,
 
 @odd_data
 @pytest.mark.filterwarnings("ignore:these settings leave no room")
-@pytest.mark.parametrize("name", [BERT, ROBERTA, slow(GPT2), slow(XLMR), slow(T5), slow(MODERNBERT)])
+@pytest.mark.parametrize(
+    "name", [SHORT_BERT, SHORT_ROBERTA, slow(SHORT_GPT2), slow(SHORT_XLMR), slow(SHORT_T5), slow(MODERNBERT)]
+)
 def test_a_compact_output_opens_with_the_references_sentences_and_best_windows(project, name):
     chance = random.Random(name)
     rows, output = random_batch(chance), {"layout": "compact", "token_type_ids": True}

@@ -6,16 +6,17 @@ import chunker
 from chunker.files.disk import FileFacts
 from tests.support import (
     BERT,
-    GPT2,
-    MULTILINGUAL_BERT,
     NUMBERS,
-    ROBERTA,
+    SHORT_BERT,
+    SHORT_GPT2,
+    SHORT_MULTILINGUAL_BERT,
+    SHORT_ROBERTA,
+    SHORT_XLMR,
     SMALL_TOKENIZER,
     XLMR,
     labels,
     row,
     sample_rows,
-    slow,
     tokenizer_folder,
     windows_of,
 )
@@ -23,9 +24,9 @@ from tests.support import (
 SENTENCES = {"boundaries": "sentences"}
 
 
-def texts(context, room, stride, name=BERT):
+def texts(context, room, stride, name=SHORT_BERT):
     """Those of the windows that have this much room beside a question of one token."""
-    specials = {BERT: 3, MULTILINGUAL_BERT: 3, ROBERTA: 4, XLMR: 4, GPT2: 0}[name]
+    specials = {SHORT_ROBERTA: 4, XLMR: 4, SHORT_XLMR: 4, SHORT_GPT2: 0}.get(name, 3)
     windows = SENTENCES | {"max_length": room + 1 + specials, "stride": stride}
     live = chunker.Chunker.from_tokenizer(tokenizer_folder(name), overrides={"windows": windows})
     offsets = [list(filter(None, window["offset_mapping"])) for window in live.chunk("a", context)]
@@ -55,7 +56,7 @@ def test_the_windows_of_ten_tokens(context, stride, expected):
 
 
 @pytest.mark.filterwarnings("ignore:this tokenizer puts nothing between")
-@pytest.mark.parametrize("name", [ROBERTA, GPT2])
+@pytest.mark.parametrize("name", [SHORT_ROBERTA, SHORT_GPT2])
 def test_no_window_starts_or_ends_with_white_space(name):
     found = texts("\n\n  The ferry left.\n\n\n    It came back.  \n \nSo it did.\n", 6, 2, name)
     assert [each.removeprefix(" ") for each in found] == ["The ferry left.", "It came back.", "So it did."]
@@ -69,11 +70,11 @@ def test_sentences_that_one_token_joins_are_cut_after_it_only_if_they_must_be():
 
 
 def test_a_character_of_several_tokens_is_cut_only_if_it_cannot_fit():
-    assert texts("鱻" * 5, 7, 3, ROBERTA) == ["鱻鱻"] * 4
-    assert texts("鱻", 2, 1, ROBERTA) == ["鱻"] * 2
+    assert texts("鱻" * 5, 7, 3, SHORT_ROBERTA) == ["鱻鱻"] * 4
+    assert texts("鱻", 2, 1, SHORT_ROBERTA) == ["鱻"] * 2
 
 
-@pytest.mark.parametrize("name", [MULTILINGUAL_BERT, slow(XLMR)])
+@pytest.mark.parametrize("name", [SHORT_MULTILINGUAL_BERT, SHORT_XLMR])
 @pytest.mark.parametrize(
     "sentence",
     [
@@ -92,7 +93,7 @@ def test_other_scripts_get_whole_sentences(name, sentence):
 
 def test_the_cuts_of_real_text_stay_as_they_are():
     context = max((each["context"] for each in sample_rows()), key=len)
-    assert [(text[:16], text[-16:]) for text in texts(context, 128, 40)] == [
+    assert [(text[:16], text[-16:]) for text in texts(context, 128, 40, BERT)] == [
         ("This manual cove", " a greater load."),
         ("The deck carries", "ve can be heard."),
         ("The drive wheel ", "t from the quay."),
@@ -128,7 +129,7 @@ def test_new_boundaries_rewrite_no_compact_shard(project):
 @pytest.mark.parametrize("target", ["span", "text"])
 def test_an_output_without_offsets_has_the_same_windows(either, target):
     rows = [row("The ferry left. \n\n" * 9 + NUMBERS + " \n", question="Is 40 there?")]
-    either.run(rows, ROBERTA, windows=SENTENCES | {"max_length": 24, "top_k": 8}, labels={"target": target})
+    either.run(rows, SHORT_ROBERTA, windows=SENTENCES | {"max_length": 24, "top_k": 8}, labels={"target": target})
     expected, shown = windows_of(either.output, ["offset_mapping"]), either.invoke_json("show", "out", "--tokens")
     either.run(output={"offsets": False})
     assert windows_of(either.output) == expected
@@ -147,7 +148,7 @@ def test_an_output_without_offsets_says_to_run_again_if_its_tokenizer_has_change
 
 
 def test_max_windows_warns_only_if_text_is_left_unread(either):
-    either.configure(name=ROBERTA, input={"columns": {"answers": None}}, windows=SENTENCES | {"max_windows": 1})
+    either.configure(name=SHORT_ROBERTA, input={"columns": {"answers": None}}, windows=SENTENCES | {"max_windows": 1})
     either.run([row("The ferry left.\n\n"), row("The ferry left. " * 9)])
     with pytest.warns(chunker.ChunkerWarning, match="so in 1 sample of"):
         chunker.predict(either.output, lambda batch: (batch["input_ids"],) * 2)

@@ -4,7 +4,7 @@ import pytest
 
 import chunker
 from tests.reference import plain_tokenizer
-from tests.support import BERT, FLAN, ROBERTA, row, sample_rows, spans, tokenizer_folder
+from tests.support import FLAN, ROBERTA, SHORT_BERT, row, sample_rows, spans, tokenizer_folder
 
 PROMPT = "question: {question} context: {context}"
 TEXT = {"target": "text"}
@@ -33,7 +33,7 @@ def test_where_tokens_carry_their_space_each_part_is_tokenized_alone(project):
 def test_special_tokens_count_in_a_templates_own_words_alone(either):
     rows = [row("[SEP] 2", ("2", 6), question="[SEP]")]
     either.run(rows, windows={"template": "{question} [SEP] {context}"})
-    tokens = map(plain_tokenizer(BERT).id_to_token, chunker.open(either.output)[0]["input_ids"])
+    tokens = map(plain_tokenizer(SHORT_BERT).id_to_token, chunker.open(either.output)[0]["input_ids"])
     assert " ".join(tokens) == "[CLS] [ sep ] [SEP] [ sep ] 2 [SEP]"
     assert spans(either.output) == [(6, 7)]
 

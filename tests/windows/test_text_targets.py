@@ -5,20 +5,22 @@ import pytest
 
 import chunker
 from tests.reference import plain_tokenizer
-from tests.support import FERRY, FLAN, NUMBERS, row
+from tests.support import FERRY, NUMBERS, SHORT_FLAN, row
 
 TEXT = {"target": "text"}
 
 
 def targets(project):
-    decode = plain_tokenizer(FLAN).decode
+    decode = plain_tokenizer(SHORT_FLAN).decode
     return [decode(window["labels"]) for window in chunker.open(project.output)]
 
 
 def test_which_windows_get_the_answer(either):
     rows = [row(FERRY, ("at night", 54)), row(FERRY, ("Yes indeed it did", None)), row("No.")]
     settings = TEXT | {"no_answer_text": "none", "max_target_tokens": 3}
-    summary = either.run(rows, FLAN, windows={"template": "{question} in {context}", "max_length": 18}, labels=settings)
+    summary = either.run(
+        rows, SHORT_FLAN, windows={"template": "{question} in {context}", "max_length": 18}, labels=settings
+    )
     assert targets(either) == ["none", "at night", "Yes indeed", "Yes indeed", "none"]
     assert [summary[name] for name in ("free_answers", "cut_targets", "dropped_answers")] == [1, 1, 0]
     assert "answer 'at night'" in either.invoke("show", "out").stdout
@@ -31,7 +33,7 @@ OSLO = f"Oslo and Oslo {NUMBERS} OSLO"
 
 @pytest.mark.parametrize("labels", [{}, {"misaligned": "reject"}, {"answers": "each"}])
 def test_a_target_without_an_offset_goes_to_the_windows_that_hold_it(either, labels):
-    summary = either.run([row(OSLO, ("Oslo", None))], FLAN, labels=TEXT | labels)
+    summary = either.run([row(OSLO, ("Oslo", None))], SHORT_FLAN, labels=TEXT | labels)
     assert targets(either) == ["Oslo", *[""] * (summary["windows"] - 2), "Oslo"]
     counts = {"answers": 1, "free_answers": 0, "lost_answers": 0, "unused_answers": 0}
     assert {name: summary[name] for name in counts} == counts
@@ -43,7 +45,7 @@ def test_a_target_without_an_offset_goes_to_the_windows_that_hold_it(either, lab
 @pytest.mark.parametrize("text", ["no", "No"])
 @pytest.mark.parametrize(("context", "free"), [(f"There is no {NUMBERS}", 0), (f"Head north {NUMBERS}", 1)])
 def test_only_a_text_that_is_nowhere_is_free_whatever_its_case(project, text, context, free):
-    summary = project.run([row(context, (text, None))], FLAN, labels=TEXT)
+    summary = project.run([row(context, (text, None))], SHORT_FLAN, labels=TEXT)
     assert summary["free_answers"] == free
     assert targets(project) == [text, *[text * free] * (summary["windows"] - 1)]
 
@@ -80,7 +82,7 @@ def test_a_target_that_is_written_a_little_otherwise_is_not_free(project, contex
 
 
 def test_a_target_at_a_wrong_offset(project):
-    summary = project.run([row(OSLO, ("Oslo", 90))], FLAN, labels=TEXT)
+    summary = project.run([row(OSLO, ("Oslo", 90))], SHORT_FLAN, labels=TEXT)
     assert (summary["free_answers"], summary["answer_windows"]) == (0, 2)
     with pytest.raises(
         chunker.DataError, match=r"not at its offset, and labels\.misaligned is reject.*means .none.\.\n"
@@ -91,7 +93,7 @@ def test_a_target_at_a_wrong_offset(project):
 def test_targets_that_the_tokenizer_cannot_write_are_counted_and_shown(either):
     rows = [row("It is so", (text, None)) for text in ("<5 ppm", "Tromsø", "Yes")]
     with pytest.warns(chunker.ChunkerWarning, match="cannot write 2 text targets"):
-        assert either.run(rows, FLAN, labels=TEXT)["unknown_targets"] == 2
+        assert either.run(rows, SHORT_FLAN, labels=TEXT)["unknown_targets"] == 2
     assert "answer '<unk>5 ppm'" in either.invoke("show", "out").stdout
     assert "'Tromsø' becomes 'Troms<unk>'" in either.invoke("check", either.config).stdout
 

@@ -5,7 +5,18 @@ import pytest
 
 import chunker
 from tests.reference import plain_tokenizer
-from tests.support import BERT, DISTILBERT, GPT2, MPNET, NUMBERS, ROBERTA, XLMR, read_jsonl, read_table, row
+from tests.support import (
+    DISTILBERT,
+    MPNET,
+    NUMBERS,
+    SHORT_BERT,
+    SHORT_GPT2,
+    SHORT_ROBERTA,
+    SHORT_XLMR,
+    read_jsonl,
+    read_table,
+    row,
+)
 
 LONG_QUESTION = "Which of the many numbers comes last here?"
 
@@ -76,12 +87,12 @@ def test_a_long_question_is_fine_if_the_context_fits(project):
 
 def test_a_question_is_cut_only_on_request(project):
     summary = project.run([row("1 2", question=LONG_QUESTION), row("1 2")], windows={"max_question_tokens": 3})
-    text = plain_tokenizer(BERT).decode(project.windows()[0]["input_ids"], skip_special_tokens=False)
+    text = plain_tokenizer(SHORT_BERT).decode(project.windows()[0]["input_ids"], skip_special_tokens=False)
     assert (text, summary["cut_questions"]) == ("[CLS] which of the [SEP] 1 2 [SEP]", 1)
 
 
 def test_blanks_before_a_question_change_nothing(project):
-    windows = project.chunk([row(question=" " * 40 + "Which one?")], ROBERTA)
+    windows = project.chunk([row(question=" " * 40 + "Which one?")], SHORT_ROBERTA)
     assert len(windows) == 12
     assert windows == project.chunk([row()])
 
@@ -92,11 +103,13 @@ def test_truncation_and_padding_saved_in_a_tokenizer_are_ignored(project):
 
 
 def test_later_windows_keep_their_type_ids(project):
-    windows = project.chunk([row()], XLMR, output={"token_type_ids": True})
+    windows = project.chunk([row()], SHORT_XLMR, output={"token_type_ids": True})
     assert {type_id for window in windows for type_id in window["token_type_ids"]} == {0}
 
 
-@pytest.mark.parametrize(("name", "stored"), [(BERT, True), (DISTILBERT, False), (ROBERTA, False), (MPNET, False)])
+@pytest.mark.parametrize(
+    ("name", "stored"), [(SHORT_BERT, True), (DISTILBERT, False), (SHORT_ROBERTA, False), (MPNET, False)]
+)
 def test_type_ids_are_stored_only_for_models_that_take_them(project, name, stored):
     assert ("token_type_ids" in project.chunk([row("1")], name)[0]) == stored
 
@@ -105,11 +118,11 @@ def test_type_ids_are_stored_only_for_models_that_take_them(project, name, store
 @pytest.mark.parametrize(
     ("name", "mode", "question_first", "mask"),
     [
-        (BERT, "cls", True, [1, 0, 0, 0, 0, 0, 0, 0]),
-        (BERT, "question", True, [1, 1, 1, 1, 0, 0, 0, 0]),
-        (BERT, "question", False, [1, 0, 0, 1, 1, 1, 1, 0]),
-        (ROBERTA, "question", True, [1, 1, 1, 1, 0, 0, 0, 0, 0]),
-        (GPT2, "cls", True, [1, 0, 0, 0, 0]),
+        (SHORT_BERT, "cls", True, [1, 0, 0, 0, 0, 0, 0, 0]),
+        (SHORT_BERT, "question", True, [1, 1, 1, 1, 0, 0, 0, 0]),
+        (SHORT_BERT, "question", False, [1, 0, 0, 1, 1, 1, 1, 0]),
+        (SHORT_ROBERTA, "question", True, [1, 1, 1, 1, 0, 0, 0, 0, 0]),
+        (SHORT_GPT2, "cls", True, [1, 0, 0, 0, 0]),
     ],
 )
 def test_global_attention(project, name, mode, question_first, mask):

@@ -85,7 +85,7 @@ def unread_note(answer: Answer) -> str:
 def plain_answer(
     example_id: str, text: Any, question: str = "", sample_index: int = UNNUMBERED, digest: str | None = None
 ) -> Answer:
-    """One of which little more than the text is known."""
+    """Make an answer of which little more than the text is known."""
     if not isinstance(text, str):
         raise ValueError(f'the answer for {example_id!r} must be a text, or "" for none, but is {quote(text)}')
     spans = [Candidate(text, None, None, math.nan)] if text else []
@@ -95,12 +95,13 @@ def plain_answer(
 
 
 def other_spans(answer: Answer) -> list[Candidate]:
-    """Those worth a person's time. Where "no answer" is very unlikely, even a comma beats it and is among `spans`."""
+    """Return the further spans that are worth a person's time."""
+    # Where "no answer" is very unlikely, even a comma beats it and is among `spans`.
     least = (answer.probability or 0) / 100
     others = (span for span in answer.spans if span.text != answer.text)
     return [span for span in others if span.probability is None or span.probability >= least]
 
 
 def plain_json(kept: dict[str, Any]) -> Any:
-    """With text for values such as dates, and null for NaN."""
+    """Make kept values fit for JSON: text for values such as dates, and null for NaN."""
     return json.loads(json.dumps(kept, default=str), parse_constant=lambda _: None) if kept else {}

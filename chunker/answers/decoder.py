@@ -14,15 +14,12 @@ import numpy as np
 from chunker.answers.answer import Answer, Candidate, Status, sample_digest
 from chunker.arrays import Array, run_bounds, slices
 from chunker.errors import ConfigError
-from chunker.readers.executor import Executor
+from chunker.readers.executor import IN_THIS_PROCESS, Executor
 from chunker.readers.reader import Reader
-from chunker.reporter import Reporter
 from chunker.training.collator import check_positive
 from chunker.training.selection import Selection
 
 NullThreshold: TypeAlias = float | Literal["auto"] | None
-
-_IN_THIS_PROCESS = Executor(Reporter())
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ class Decoder(ABC):
         """Rank what the decoded windows of one sample say."""
 
     def answers(
-        self, reader: Reader, rows: Array, executor: Executor = _IN_THIS_PROCESS, is_counted: Array | None = None
+        self, reader: Reader, rows: Array, executor: Executor = IN_THIS_PROCESS, is_counted: Array | None = None
     ) -> Iterator[Answer]:
         """Yield an answer for each sample of the sorted rows. `is_counted` tells which rows add to `flaws`."""
         samples = self.source.numbers("sample_index", rows)

@@ -10,12 +10,11 @@ from chunker.answers.decoder import Decoder, DecodingOptions, NullThreshold
 from chunker.answers.span_decoder import SpanDecoder
 from chunker.answers.text_decoder import TextDecoder
 from chunker.errors import OutputError, warn
-from chunker.readers.executor import Executor
+from chunker.readers.executor import IN_THIS_PROCESS
 from chunker.readers.local_model import LocalModel
 from chunker.readers.predictions import logits_by_row, replies_by_row
 from chunker.readers.reader import GivenReadings, Logits, Reading, Reply
 from chunker.readers.windows_to_read import NOWHERE, WindowIds, rows_to_read, warn_if_windows_are_missing
-from chunker.reporter import Reporter
 from chunker.text import count, quote
 from chunker.training.collator import Side, check_positive
 from chunker.training.selection import Selection
@@ -84,7 +83,7 @@ def merge(
             raise ValueError(f'replies must give a text, or "", for each window_id, but {quote(id)} has {quote(text)}')
     selection = selection_of(output, split)
     decoder = TextDecoder(selection, DecodingOptions(n_best))
-    ids = WindowIds(selection.source, rows_to_read(selection), Executor(Reporter()))
+    ids = WindowIds(selection.source, rows_to_read(selection), IN_THIS_PROCESS)
     numbers = ids.numbers(list(replies))
     has_reply = np.isin(ids.first, numbers)
     missing = int((ids.is_first & ~has_reply).sum())

@@ -25,13 +25,16 @@ class PlacedReply(NamedTuple):
 
 
 def place_reply(reply: Reply, passage: Span, no_answer: str) -> PlacedReply:
-    """One that is not found stays as it was written, without a place."""
+    """Look for a reply in its passage. One that is not found stays as it was written, without a place."""
     text = reply.without_thoughts
-    score, probability = reply.score, None if math.isnan(reply.score) else math.exp(min(reply.score, 0))
-    flaws = ("cut_off",) * reply.cut_off
-    if not text or _declines(text, no_answer, passage.text):
-        return PlacedReply(Candidate("", None, None, score, probability), flaws, bool(text) or not reply.cut_off)
-    if not (places := first_places(text, passage.text)):
+    score = reply.score
+    probability = None if math.isnan(score) else math.exp(min(score, 0))
+    flaws = ("cut_off",) if reply.cut_off else ()
+    if not text or _means_no_answer(text, no_answer, passage.text):
+        is_usable = bool(text) or not reply.cut_off
+        return PlacedReply(Candidate("", None, None, score, probability), flaws, is_usable)
+    places = first_places(text, passage.text)
+    if not places:
         return PlacedReply(Candidate(text, None, None, score, probability), (*flaws, "unplaced"))
     start, end = places[0]
     placed = Candidate(passage.text[start:end], passage.start + start, passage.start + end, score, probability)
@@ -40,45 +43,51 @@ def place_reply(reply: Reply, passage: Span, no_answer: str) -> PlacedReply:
     return PlacedReply(placed, (*flaws, "ambiguous") if len(places) > 1 else flaws)
 
 
-def _bare(text: str) -> str:
+def _without_quotation_marks(text: str) -> str:
     return " ".join(text.split()).strip(f" {_QUOTATION_MARKS}")
 
 
-def _declines(reply: str, no_answer: str, text: str) -> bool:
-    """If "none" means no answer, so does "None", unless that is a quote."""
+def _means_no_answer(reply: str, no_answer: str, text: str) -> bool:
+    """Compare a reply with the text for no answer. Another case or a full stop also counts, unless it is a quote."""
     if reply == no_answer:
         return True
-    written, meant = (_bare(each).rstrip(".").casefold() for each in (reply, no_answer))
-    return written == meant != "" and reply not in text
+    written, meant = (_without_quotation_marks(each).rstrip(".").casefold() for each in (reply, no_answer))
+    return bool(meant) and written == meant and reply not in text
 
 
 def first_places(reply: str, text: str) -> list[tuple[int, int]]:
-    """Up to two. Whole words come before parts of words, and then exact matches before other case or spacing."""
+    """Find up to two places. Whole words beat parts of words, and then exact matches beat other case or spacing."""
     searches = (_exact_places, _alike_places)
     for search in searches:
         whole = (place for place in search(reply, text) if not any(is_inside_word(text, at) for at in place))
         if places := list(islice(whole, 2)):
             return places
-    for search in searches if len(_bare(reply)) >= _SHORTEST_PART else ():
+    if len(_without_quotation_marks(reply)) < _SHORTEST_PART:
+        return []
+    for search in searches:
         if places := list(islice(search(reply, text), 2)):
             return places
     return []
 
 
 def _exact_places(reply: str, text: str) -> Iterator[tuple[int, int]]:
-    start = -1
-    while (start := text.find(reply, start + 1)) >= 0:
+    start = text.find(reply)
+    while start >= 0:
         yield start, start + len(reply)
+        start = text.find(reply, start + 1)
 
 
 def _alike_places(reply: str, text: str) -> Iterator[tuple[int, int]]:
-    """A regular expression would be shorter, but compiling one for each reply takes six times as long."""
-    words, text = _lowered(_bare(reply)).split(), _lowered(text)
+    """Yield the places that differ from the reply only in case and white space."""
+    # A regular expression would be shorter, but compiling one for each reply takes six times as long.
+    words = _lowered(_without_quotation_marks(reply)).split()
+    text = _lowered(text)
     if not words or not all(word in text for word in words):
         return
     for start, end in _exact_places(words[0], text):
         for word in words[1:]:
-            if not ((gap := _GAP.match(text, end)) and text.startswith(word, gap.end())):
+            gap = _GAP.match(text, end)
+            if not (gap and text.startswith(word, gap.end())):
                 break
             end = gap.end() + len(word)
         else:
@@ -86,5 +95,5 @@ def _alike_places(reply: str, text: str) -> Iterator[tuple[int, int]]:
 
 
 def _lowered(text: str) -> str:
-    """Each character stays in its place, and the forms of Turkish i and of Greek sigma become one."""
+    """Lower the case without moving any character. The forms of Turkish i, and of Greek sigma, become one."""
     return text.replace("İ", "i").lower().replace("ı", "i").replace("ς", "σ")

@@ -49,7 +49,7 @@ class Chunker:
 
     @classmethod
     def from_output(cls, output: OutputOrWindows, *, split: str | None = None) -> "Chunker":
-        """Chunks as that output was chunked. Splits need naming only if their windows or tokenizers differ."""
+        """Chunk as that output was chunked. Splits need naming only if their windows or tokenizers differ."""
         first, *others = setups_of(output, split)
         settings = SavedSettings.of(first)
         if any((SavedSettings.of(each), each.spec) != (settings, first.spec) for each in others):
@@ -58,7 +58,7 @@ class Chunker:
 
     @classmethod
     def from_tokenizer(cls, name: OutputPath, *, overrides: Mapping[str, Any] | None = None) -> "Chunker":
-        """With a Hub id, a model folder or a tokenizer.json, and the default config. `overrides` are dotted keys."""
+        """Use a Hub id, a model folder or a tokenizer.json, with the default config. `overrides` are dotted keys."""
         path = Path(name).expanduser()
         named = Config(tokenizer=TokenizerSettings(name=str(path.absolute()) if path.exists() else os.fspath(name)))
         config = override(named, overrides)
@@ -69,7 +69,7 @@ class Chunker:
 
     @classmethod
     def load(cls, folder: OutputPath) -> "Chunker":
-        """The one that `save` put there."""
+        """Load the Chunker that `save` put in a folder."""
         path = Path(folder).expanduser()
         if not (path / SETTINGS_FILE).exists() or not (path / TOKENIZER_FILE).exists():
             raise OutputError(f"{path} has no saved Chunker. Make one with Chunker.from_output(...).save(folder).")
@@ -80,7 +80,7 @@ class Chunker:
             raise damaged_chunker(path) from None
 
     def save(self, folder: OutputPath) -> None:
-        """Writes two files, which may lie beside a checkpoint. They hold no data."""
+        """Write two files, which may lie beside a checkpoint. They hold no data."""
         path = Path(folder).expanduser()
         write_file(path / TOKENIZER_FILE, self._tokenizer.backend.definition(), path)
         write_file(path / SETTINGS_FILE, as_json(self._settings), path)
@@ -96,19 +96,20 @@ class Chunker:
         padding_side: Side = "right",
         return_tensors: TensorKind = "pt",
     ) -> Collator:
-        """What `Collator.from_output` gives, without the output."""
+        """Return what `Collator.from_output` gives, without the output."""
         return collator_for(self._setup, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
 
     def chunk(self, questions: str | Sequence[str], contexts: str | Sequence[str]) -> Windows:
-        """The windows of these pairs, ready for a Collator. A single string goes with every item of the other side."""
+        """Cut pairs into windows for a Collator. A single string goes with every item of the other side."""
         return self._chunk(_pairs(questions, contexts), 0)
 
     def _chunk(self, pairs: list[tuple[str, str]], first: int) -> Windows:
-        """`first` is the number by which messages know the first pair."""
+        """Cut pairs into windows. Messages count the pairs from `first`."""
         setup = self._setup
         batch, pool = tokenize(_rows(pairs, setup.config, first), self._tokenizer, setup.target)
         source = AssembledWindows(setup, [Samples(batch)], [pool])
-        if len(bad := np.flatnonzero(~source.good)):
+        bad = np.flatnonzero(~source.good)
+        if len(bad):
             raise DataError(f"pair {first + bad[0]}: {source.rejection(bad[0])}")
         return Windows(Selection(source))
 
@@ -131,7 +132,7 @@ class Chunker:
         max_answer_tokens: int | None = None,
         null_threshold: NullThreshold = "auto",
     ) -> list[Answer]:
-        """As `chunker.decode`, for the windows that `chunk` returned."""
+        """Do what `chunker.decode` does, for the windows that `chunk` returned."""
         if not isinstance(windows, Windows):
             raise ValueError(
                 "decode needs the windows as `chunk` returned them; for a part, pass them whole with rows="
@@ -141,8 +142,9 @@ class Chunker:
     def predict(
         self, model: Any, questions: str | Sequence[str], contexts: str | Sequence[str], **options: Any
     ) -> list[Answer]:
-        """One answer for each pair. The options are those of `chunker.predict`."""
-        pairs, answers = _pairs(questions, contexts), []
+        """Return one answer for each pair. The options are those of `chunker.predict`."""
+        pairs = _pairs(questions, contexts)
+        answers = []
         sizes = np.array([len(context) if isinstance(context, str) else 0 for _, context in pairs])
         for part in slices(sizes, _PREDICTED_CHARACTERS):
             windows = self._chunk(pairs[part], part.start)
@@ -168,12 +170,17 @@ def _pairs(questions: str | Sequence[str], contexts: str | Sequence[str]) -> lis
 
 
 def _rows(pairs: list[tuple[str, str]], config: Config, first: int) -> Rows:
-    roles, rows, document, documents = Roles.of(config.input, False), [], [], dict[str, int]()
+    roles = Roles.of(config.input, False)
+    rows = []
+    documents: dict[str, int] = {}  # the number of each distinct context
+    document_of_row = []
     for at, (question, context) in enumerate(pairs, first):
         row, text = roles.read({"question": question, "context": context})
-        if _HALF_PAIR.search(row.question) or ((text or "") not in documents and _HALF_PAIR.search(text or "")):
+        text = text or ""
+        if _HALF_PAIR.search(row.question) or (text not in documents and _HALF_PAIR.search(text)):
             raise DataError(f"pair {at}: it holds half of a surrogate pair, which is not text")
         rows.append(row)
-        document.append(documents.setdefault(text or "", len(documents)))
+        document_of_row.append(documents.setdefault(text, len(documents)))
+    texts = text_array(list(documents))
     numbers = np.arange(len(rows))
-    return Rows(rows, np.array(document, int), text_array(list(documents)), numbers, np.zeros_like(numbers), numbers)
+    return Rows(rows, np.array(document_of_row, int), texts, numbers, np.zeros_like(numbers), numbers)

@@ -57,7 +57,7 @@ class SpanDecoder(Decoder):
         cls_is_outside = (cls < begin) | (cls >= stop)
         log_total = _log_sum(start, cls_start, cls_is_outside) + _log_sum(end, cls_end, cls_is_outside)
 
-        # `separate_spans` needs the logits of a token that is no edge, and the score of a stretch that is no answer.
+        # `_separate_spans` needs the logits of a token that is no edge, and the score of a stretch that is no answer.
         means = np.column_stack([np.mean(each, axis=1, where=np.isfinite(each)) for each in (start, end)])
         bases = np.minimum(means, np.column_stack([cls_start, cls_end]))
         floor = np.maximum(null_score, means.sum(axis=1))
@@ -73,7 +73,7 @@ class SpanDecoder(Decoder):
         for at, offsets in enumerate(self.source.context_offsets(rows)):
             leading = np.column_stack([best.scores[at], best.first[at], best.last[at]])
             leading = leading[np.isfinite(best.scores[at])]
-            found = separate_spans(start[at], end[at], longest, least[at], floor[at], bases[at])
+            found = _separate_spans(start[at], end[at], longest, least[at], floor[at], bases[at])
             separate = [(score, first, last) for score, first, last in found if not first == last == null_token[at]]
             yield _DecodedWindow(
                 best=_in_characters(leading, offsets, log_total[at]),
@@ -146,9 +146,6 @@ def _candidates(ranked: Array, context: str) -> Iterator[Candidate]:
                 yield Candidate(text, start, start + len(text), score, probability)
 
 
-# The best spans of each window: exactly, and without scoring every pair of tokens.
-
-
 class TokenSpans(NamedTuple):
     """One row a window and one column a span, best first. Where there is none, the score is -inf."""
 
@@ -158,28 +155,29 @@ class TokenSpans(NamedTuple):
 
 
 def best_spans(start: Array, end: Array, count: int, longest: int | None) -> TokenSpans:
-    """The logits have one row a window, with -inf at masked places.
+    """Find each window's best spans exactly, without scoring every pair of tokens.
 
-    Starts are ranked by the best span that each can begin, and ends likewise. The best spans can only join the
-    leaders of both, whereas the highest logits themselves may form no valid span at all.
+    The logits have one row a window, with -inf at masked places. Starts are ranked by the best span that each can
+    begin, and ends likewise. The best spans join the top starts with the top ends, whereas the highest logits
+    themselves may form no valid span at all.
     """
     longest = longest or start.shape[1]
-    firsts = _leaders(start + _running_max(end[:, ::-1], longest)[:, ::-1], count)
-    lasts = _leaders(end + _running_max(start, longest), count)
+    firsts = _top_positions(start + _running_max(end[:, ::-1], longest)[:, ::-1], count)
+    lasts = _top_positions(end + _running_max(start, longest), count)
     sums = np.take_along_axis(start, firsts, 1)[:, :, None] + np.take_along_axis(end, lasts, 1)[:, None, :]
     lengths = lasts[:, None, :] - firsts[:, :, None] + 1
     scores = np.where((lengths < 1) | (lengths > longest), -np.inf, sums).reshape(len(start), -1)
-    best = _leaders(scores, count)
+    best = _top_positions(scores, count)
     first, last = np.divmod(best, lasts.shape[1])
     return TokenSpans(
         np.take_along_axis(scores, best, 1), np.take_along_axis(firsts, first, 1), np.take_along_axis(lasts, last, 1)
     )
 
 
-def separate_spans(
+def _separate_spans(
     start: Array, end: Array, longest: int | None, least: float, floor: float, bases: Array
 ) -> Iterator[tuple[float, int, int]]:
-    """The score, first and last token of one window's best span above `least`, then of the best on either side of it.
+    """Yield the score, first and last token of a window's best span above `least`, then of those on either side.
 
     A span that starts in one answer and ends in another has an end inside it, and then a start. They count as that if,
     on the way from the window's `floor` up to the span's own score, their sum has come a third of the way.
@@ -187,11 +185,14 @@ def separate_spans(
     An answer with two likely ends leaves one over, which any start would make a span of. So, except in the best span,
     the weaker edge must rise a fifth as far as the stronger, from the `bases` of the starts and of the ends.
     """
-    longest, stretches, best = longest or len(start), [(0, len(start))], -np.inf
+    longest = longest or len(start)
+    stretches = [(0, len(start))]
+    best = -np.inf
     while stretches:
         low, high = stretches.pop()
         scores = end[low:high] + _running_max(start[low:high], longest)
-        if (score := scores.max(initial=-np.inf)) <= least:
+        score = scores.max(initial=-np.inf)
+        if score <= least:
             continue
         best = max(best, score)
         last = low + int(scores.argmax())
@@ -202,22 +203,23 @@ def separate_spans(
             second = first + 1 + int(breaks.argmax())
             stretches += [(low, second), (second, high)]
         else:
-            rises = start[first] - bases[0], end[last] - bases[1]
+            rises = (start[first] - bases[0], end[last] - bases[1])
             if score == best or 5 * min(rises) > max(rises):
                 yield score, first, last
             stretches += [(low, first), (last + 1, high)]
 
 
-def _leaders(values: Array, count: int) -> Array:
-    """Ties go to the earlier place, on both sides, so the leading start and end always fit together."""
+def _top_positions(values: Array, count: int) -> Array:
+    """Return where each row's highest values are. Ties go to the earlier, so the top start and end always fit."""
     return np.argsort(-values, axis=1, kind="stable")[:, :count]
 
 
 def _running_max(values: Array, width: int) -> Array:
-    """The maximum of the `width` values that end at each place of the last axis, by doubling."""
+    """Return the maximum of the `width` values that end at each place of the last axis, by doubling."""
     if width >= values.shape[-1]:
         return np.maximum.accumulate(values, axis=-1)
-    result, covered = values.copy(), 1
+    result = values.copy()
+    covered = 1
     while covered < width:
         shift = min(covered, width - covered)
         result[..., shift:] = np.maximum(result[..., shift:], result[..., :-shift])

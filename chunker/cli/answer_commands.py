@@ -1,4 +1,4 @@
-"""From windows to answers."""
+"""The commands that get answers from a model, and check them."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,7 +25,10 @@ from chunker.cli.options import (
 from chunker.cli.terminal import reporting
 from chunker.errors import ConfigError
 
+LanguageCode = Annotated[str | None, typer.Option(metavar="CODE", help="Count words as in zh, ja, de, ...")]
+
 answering = typer.Typer()
+checking = typer.Typer()
 
 
 @answering.command(epilog="Example: chunker predict out/test deepset/tinyroberta-squad2 --to answers.jsonl")
@@ -74,9 +77,11 @@ def predict(
         options = DecodingOptions(n_best, max_answer_tokens, "auto" if null_threshold is None else null_threshold)
         side: Side = "left" if padding_side == "left" else "right"
         chosen = ModelOptions(model, device, dtype, batch_size, side, max_answer_tokens)
-        changed, own, executor = parse_overrides(overrides), parse_task(task), executor_for(terminal, None)
+        changed = parse_overrides(overrides)
+        own_task = parse_task(task)
+        executor = executor_for(terminal, None)
         opened = current_output(output, split, stale_ok)
-        result = predict_to_file(opened, changed, chosen, to, readings, own, options, executor)
+        result = predict_to_file(opened, changed, chosen, to, readings, own_task, options, executor)
         terminal.result(result, summaries.print_predict)
 
 
@@ -113,7 +118,8 @@ def export(
         if context.args and not missing:
             raise ConfigError(f"export takes one output, but {context.args[0]} follows it. Did you mean --missing?")
         options = ExportOptions(requests, param or [], [*(missing or []), *map(Path, context.args)], cut_off)
-        changed, executor = parse_overrides(overrides), executor_for(terminal, workers)
+        changed = parse_overrides(overrides)
+        executor = executor_for(terminal, workers)
         opened = current_output(output, split, stale_ok)
         result = export_to_file(opened, changed, to, options, executor)
         terminal.result(result, summaries.print_export)
@@ -139,20 +145,13 @@ def merge(
     with reporting(as_json, quiet) as terminal:
         from chunker.reports.answering import merge_to_file
 
-        changed, executor = parse_overrides(overrides), executor_for(terminal, workers)
+        changed = parse_overrides(overrides)
+        executor = executor_for(terminal, workers)
         opened = current_output(output, split, stale_ok)
         result = merge_to_file(opened, changed, replies, to, partial, n_best, executor)
         terminal.quiet = quiet and result["written"]
         terminal.result(result, summaries.print_merge)
     raise typer.Exit(0 if result["written"] else 1)
-
-
-# Whether the answers are right.
-
-
-LanguageCode = Annotated[str | None, typer.Option(metavar="CODE", help="Count words as in zh, ja, de, ...")]
-
-checking = typer.Typer()
 
 
 @checking.command(epilog="Example: chunker review out/papers answers.jsonl --to page.html")

@@ -1,106 +1,20 @@
 """The reader for a `transformers` model or a PEFT adapter that is named by its folder or Hub id."""
 
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from chunker import digests
 from chunker.config.resolved import differences
 from chunker.config.schema import TokenizerSettings
 from chunker.errors import ChunkerError, ConfigError, OutputError, warn
 from chunker.readers.local_model import LocalModel, most_reply_tokens, reading_type_of
+from chunker.readers.model_files import ModelFiles
 from chunker.readers.reader import Key, ModelOptions, Reader, Reading, Reply
-from chunker.store.saved import SETTINGS_FILE, SavedSettings, window_shape
+from chunker.store.saved import window_shape
 from chunker.text import listing
 from chunker.tokens.files import find_tokenizer
-from chunker.tokens.hub import file_finder
 from chunker.training.selection import Selection
-
-# A model's files, from a folder or the Hub. They tell which model it is without PyTorch, which is slow to import.
-
-
-# The files of a checkpoint that end as a file of answers may.
-_OWN_JSON_FILES = ("*config.json", "*.index.json", "*token*.json", "vocab.json", SETTINGS_FILE)
-_CONFIG, _ADAPTER_CONFIG = "config.json", "adapter_config.json"
-# Of each kind, `transformers` takes the first that is there.
-_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
-_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-
-
-class ModelFiles:
-    """All that `from_pretrained` reads."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self._find = file_finder(name, "MODEL")
-        self._paths = _find_files(name, self._find)
-        self._stamps = self._stamps_now()
-        self.digest = digests.of_values([(path.name, digests.of_file(path)) for path in self._paths])
-
-    @property
-    def location(self) -> str:
-        """The folder of the whole model, which for an adapter is its base. On the Hub, it is the digest's revision."""
-        return str([path for path in self._paths if path.name == _CONFIG][-1].parent)
-
-    @property
-    def adapter(self) -> str | None:
-        """The folder of the PEFT adapter, if the model is one."""
-        return next((str(path.parent) for path in self._paths if path.name == _ADAPTER_CONFIG), None)
-
-    def saved_chunker(self) -> SavedSettings | None:
-        path = self._find(SETTINGS_FILE)
-        return SavedSettings.read(path) if path else None
-
-    @property
-    def saved_dtype(self) -> str:
-        config = next((_read_json(path) for path in self._paths if path.name == _CONFIG), {})
-        return str(config.get("dtype") or config.get("torch_dtype") or "float32")
-
-    def check_unchanged(self) -> None:
-        if self._stamps_now() != self._stamps:
-            raise ChunkerError(f"{self.name} changed while it was loaded. Run again once it is saved.")
-
-    def _stamps_now(self) -> list[int]:
-        return [path.stat().st_ctime_ns for path in self._paths]
-
-
-def own_json_files(name: str) -> list[Path]:
-    """List the files in a model's folder that a file of answers must not replace."""
-    return [path for pattern in _OWN_JSON_FILES for path in Path(name).glob(pattern)]
-
-
-def _find_files(name: str, find: Callable[[str], Path | None]) -> list[Path]:
-    """A PEFT adapter's are followed by those of its base model."""
-    config, adapter = find(_CONFIG), find(_ADAPTER_CONFIG)
-    paths = [config, adapter, find("generation_config.json")]
-    if adapter:
-        paths += _weights(name, find, _ADAPTER_WEIGHTS)
-    if adapter and not (config and Path(name).exists()):
-        base = str(_read_json(adapter).get("base_model_name_or_path"))
-        paths += _find_files(base, file_finder(base, "MODEL"))
-    elif config:
-        own_name = _read_json(config).get("transformers_weights")
-        paths += _weights(name, find, (own_name,) if own_name else _WEIGHTS)
-    else:
-        raise ConfigError(f"MODEL: {name} has no {_CONFIG}. Give a Hub id, or a folder that save_pretrained wrote.")
-    return list(filter(None, paths))
-
-
-def _weights(name: str, find: Callable[[str], Path | None], choices: tuple[str, ...]) -> list[Path | None]:
-    if not (first := next(filter(None, map(find, choices)), None)):
-        raise ConfigError(f"MODEL: {name} has no weights, such as {choices[0]}. Save or download it again.")
-    shards = _read_json(first).get("weight_map", {}).values() if first.suffix == ".json" else ()
-    return [first, *map(find, sorted(set(shards)))]
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise ConfigError(f"MODEL: {path} is damaged ({error}). Save or download it again.") from None
-
 
 _AUTO_CLASSES = {
     "span": "AutoModelForQuestionAnswering",

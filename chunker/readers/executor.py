@@ -1,6 +1,6 @@
-"""Going once through many windows, a part at a time."""
+"""Runs a function over many windows, in worker processes, and shows the progress."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from chunker.arrays import Array, slices
@@ -14,14 +14,11 @@ _TOKENS_AT_ONCE = 1 << 19
 
 
 class Executor(NamedTuple):
-    """How each pass is run and shown."""
-
     reporter: Reporter
     workers: int = 1
 
-    def map_slices(self, stage: str, function: Callable[[slice], Result], parts: Iterable[slice]) -> Iterator[Result]:
-        """The function's result for each part, in order. The parts cover the windows from the first on."""
-        parts = list(parts)
+    def map_slices(self, stage: str, function: Callable[[slice], Result], parts: Sequence[slice]) -> Iterator[Result]:
+        """Yield the function's result for each slice, in order. The slices cover the windows from the first on."""
         self.reporter.begin(stage, parts[-1].stop if parts else 0, "window")
         for result, part in zip(map_in_order(function, parts, self.workers), parts, strict=True):
             self.reporter.advance(part.stop - part.start)
@@ -30,5 +27,9 @@ class Executor(NamedTuple):
     def map_rows(
         self, stage: str, function: Callable[[Array], Result], source: WindowSource, rows: Array
     ) -> Iterator[Result]:
-        parts = slices(source.numbers("length", rows), _TOKENS_AT_ONCE)
+        """Give the function the rows in stretches of a bounded number of tokens, and yield its results in order."""
+        parts = list(slices(source.numbers("length", rows), _TOKENS_AT_ONCE))
         return self.map_slices(stage, lambda part: function(rows[part]), parts)
+
+
+IN_THIS_PROCESS = Executor(Reporter())

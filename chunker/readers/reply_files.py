@@ -34,7 +34,7 @@ _STILL_THE_PASSAGE = (
 _DEFAULT_TAG = re.compile(r"(@main|:latest)$")
 _DATE = re.compile(r"[-@](\d{4}-?\d\d-?\d\d|(0[1-9]|1[0-2])[0-3]\d)$")
 _FROM_A_TABLE = 'pandas writes such lines with to_json(orient="records", lines=True).'
-_SHAPES = f"Each line must be a result of a batch, or have a window_id and a text. {_FROM_A_TABLE}"
+_EXPECTED_LINES = f"Each line must be a result of a batch, or have a window_id and a text. {_FROM_A_TABLE}"
 
 
 class Grade(IntEnum):
@@ -82,7 +82,7 @@ class ReplyFiles(StoredReadings):
     def add_files(self, paths: Sequence[Path], reporter: Reporter) -> None:
         reporter.begin("reading replies", None, "line")
         for path in paths:
-            for window, line in self.ids.numbered(self._read(InputFile(path, path.name, "jsonl"))):
+            for window, line in self.ids.numbered(self._parse(InputFile(path, path.name, "jsonl"))):
                 self._add(window, line, path)
                 reporter.advance(1)
         if conflicting := self._line_counts["conflicting"]:
@@ -90,12 +90,12 @@ class ReplyFiles(StoredReadings):
 
     @property
     def grades(self) -> Array:
-        """Each window's."""
+        """Return the Grade of each window's best reply."""
         return np.frombuffer(self._grades, np.uint8)[self.ids.first]
 
     @property
     def counts(self) -> dict[str, int]:
-        """Of distinct windows, and then of lines."""
+        """Count the distinct windows without a whole reply, and the lines that were not used."""
         windows = np.bincount(self.grades[self.ids.is_first], minlength=len(Grade)).tolist()
         missing, failed, only_thoughts, cut_off, _ = windows
         return {
@@ -111,16 +111,18 @@ class ReplyFiles(StoredReadings):
 
     @property
     def first_failure(self) -> str | None:
-        """Of those that no other line makes good."""
+        """Describe the first failure that no other line makes good."""
         return next((cause for window, cause in self._causes.items() if self._grades[window] < Grade.CUT_OFF), None)
 
     def _add(self, window: int, line: _Line, path: Path) -> None:
         if window == NOWHERE:
             self._line_counts["unknown"] += 1
             return
-        reply, before = line.reply, self._grades[window]
+        reply = line.reply
+        before = self._grades[window]
         if isinstance(reply, str) or (reply.cut_off and not reply.without_thoughts):
-            grade, cause = (Grade.FAILED, reply) if isinstance(reply, str) else (Grade.ONLY_THOUGHTS, _ONLY_THOUGHTS)
+            grade = Grade.FAILED if isinstance(reply, str) else Grade.ONLY_THOUGHTS
+            cause = reply if isinstance(reply, str) else _ONLY_THOUGHTS
             self._grades[window] = max(before, grade)
             if len(self._causes) < _CAUSES_KEPT:
                 self._causes[window] = f"{path}, line {line.number}: {cause}"
@@ -132,7 +134,8 @@ class ReplyFiles(StoredReadings):
             differs = grade == before and self._text_hashes[window] != hash(reply.text)
             self._line_counts["conflicting" if differs else "repeated"] += 1
         if grade >= before:
-            self._grades[window], self._text_hashes[window] = grade, hash(reply.text)
+            self._grades[window] = grade
+            self._text_hashes[window] = hash(reply.text)
             stored = to_json(reply.as_json())
             self.add(window, self._spool.fileno(), self._spool.tell(), len(stored))
             self._spool.write(stored)
@@ -147,31 +150,33 @@ class ReplyFiles(StoredReadings):
                 )
         self._models[model] = place
 
-    def _read(self, file: InputFile) -> Iterator[tuple[str, _Line]]:
-        """Each line after its window's id."""
-        unreadable, readable, passages, first_cause = 0, 0, 0, ""
+    def _parse(self, file: InputFile) -> Iterator[tuple[str, _Line]]:
+        """Yield each reply of a file, with its window's id."""
+        lines = Counter[str]()
+        first_cause = ""
         with file.named_errors("Copy or unpack it again."), file.open() as stream:
             for number, line in enumerate(stream, 1):
                 try:
                     fields = parse_json(line)
                 except ValueError as error:
-                    unreadable += not is_blank(line)
-                    first_cause = first_cause or (f"line {number}: {error}" if unreadable else "")
+                    if not is_blank(line):
+                        lines["unreadable"] += 1
+                        first_cause = first_cause or f"line {number}: {error}"
                     continue
                 try:
                     id, replies = _id_and_replies(fields)
                 except (ValueError, OverflowError) as error:
-                    raise DataError(f"{file}, line {number}: {error}. {_SHAPES}") from None
-                readable += 1
-                passages += replies == [_STILL_THE_PASSAGE]
+                    raise DataError(f"{file}, line {number}: {error}. {_EXPECTED_LINES}") from None
+                lines["passages" if replies == [_STILL_THE_PASSAGE] else "replies"] += 1
                 yield from ((id, _Line(number, reply, _model_of(fields))) for reply in replies)
-        if passages and passages == readable:
+        if lines["passages"] and not lines["replies"]:
             raise DataError(
                 f"{file} is an export, and holds no reply. Put each reply in `text`, in place of its passage."
             )
+        unreadable = lines["unreadable"]
         self._line_counts["unreadable"] += unreadable
-        if unreadable > 1 and not readable:
-            raise DataError(f"{file} is not JSON lines in UTF-8 ({first_cause}). {_SHAPES}")
+        if unreadable > 1 and not lines["replies"]:
+            raise DataError(f"{file} is not JSON lines in UTF-8 ({first_cause}). {_EXPECTED_LINES}")
         if unreadable:
             warn(f"{file} has {count(unreadable, 'line')} cut or damaged, and so not used. The first is {first_cause}")
 
@@ -180,9 +185,9 @@ def _id_and_replies(fields: Any) -> tuple[str, list[Reply | str]]:
     if not isinstance(fields, dict):
         raise ValueError("it is no JSON object")
     if "custom_id" in fields and ("response" in fields or "error" in fields):
-        return str(fields["custom_id"]), _of_result(fields)
+        return str(fields["custom_id"]), _batch_replies(fields)
     if "window_id" in fields and ("text" in fields or "error" in fields):
-        return str(fields["window_id"]), [_of_plain(fields)]
+        return str(fields["window_id"]), [_plain_reply(fields)]
     raise ValueError("this is a request, not its result" if "body" in fields else f"it has {quote(list(fields), 100)}")
 
 
@@ -195,42 +200,49 @@ def _model_of(fields: dict[str, Any]) -> str | None:
 
 
 def _are_one_model(first: str, second: str) -> bool:
-    """A dated name, such as m-2026-05-01, is the model m. Two different dates are two models."""
-    first, second = _DEFAULT_TAG.sub("", first), _DEFAULT_TAG.sub("", second)
+    """Tell whether two names are one model's. m-2026-05-01 is the model m, but two dates are two models."""
+    first = _DEFAULT_TAG.sub("", first)
+    second = _DEFAULT_TAG.sub("", second)
     return first in (second, _DATE.sub("", second)) or second == _DATE.sub("", first)
 
 
-def _of_plain(fields: dict[str, Any]) -> Reply | str:
-    text, score = fields.get("text"), fields.get("score")
+def _plain_reply(fields: dict[str, Any]) -> Reply | str:
+    text = fields.get("text")
+    score = fields.get("score")
     if fields.get("error"):
         return _message(fields["error"])
     if isinstance(text, list | dict) or not isinstance(score, int | float | None):
         raise ValueError(f"text must be a text and score a number, but they are {quote(text)} and {quote(score)}")
-    if (text := as_text(text)) is None:
+    text = as_text(text)
+    if text is None:
         return 'its text is null; for no answer, write ""'
-    start, end = fields.get("start"), fields.get("end")
+    start = fields.get("start")
+    end = fields.get("end")
     if "window_index" in fields and isinstance(start, int) and isinstance(end, int) and len(text) == end - start:
         return _STILL_THE_PASSAGE
     return Reply(text, math.nan if score is None else float(score), fields.get("cut_off") is True)
 
 
-def _of_result(fields: dict[str, Any]) -> list[Reply | str]:
-    """One for each choice."""
+def _batch_replies(fields: dict[str, Any]) -> list[Reply | str]:
+    """Return a reply, or why there is none, for each choice in a batch's result."""
     try:
         response = fields.get("response") or {}
-        status, body = response.get("status_code", 200), response.get("body") or {}
+        status = response.get("status_code", 200)
+        body = response.get("body") or {}
         if error := fields.get("error") or (isinstance(body, dict) and body.get("error")):
             return [_message(error)]
         if status != 200 or not response:
             return [f"HTTP {status}" if response else "it has no response"]
-        return [_of_choice(each) for each in body["choices"]] or ["it has no choices"]
+        return [_choice_reply(each) for each in body["choices"]] or ["it has no choices"]
     except (AttributeError, KeyError, TypeError):
         raise ValueError("its response.body is no chat completion, with choices that have a message") from None
 
 
-def _of_choice(choice: dict[str, Any]) -> Reply | str:
-    message, reason = choice["message"], choice.get("finish_reason")
-    text, tokens = message.get("content"), (choice.get("logprobs") or {}).get("content")
+def _choice_reply(choice: dict[str, Any]) -> Reply | str:
+    message = choice["message"]
+    reason = choice.get("finish_reason")
+    text = message.get("content")
+    tokens = (choice.get("logprobs") or {}).get("content")
     if not isinstance(text, str | None):
         raise TypeError
     # A model may spend all its tokens on thoughts, which a server leaves out of the content.
@@ -240,7 +252,7 @@ def _of_choice(choice: dict[str, Any]) -> Reply | str:
 
 
 def _message(error: Any) -> str:
-    """vLLM wraps an error in another."""
-    while isinstance(error, dict) and (inner := error.get("message") or error.get("error")):
-        error = inner
+    """Return the innermost message, since vLLM wraps an error in another."""
+    while isinstance(error, dict) and (error.get("message") or error.get("error")):
+        error = error.get("message") or error["error"]
     return quote(error, 300)

@@ -21,13 +21,14 @@ from chunker.windows.passages import ModelInput, model_inputs, spans_of
 from chunker.windows.source import WindowSource
 
 # OpenAI's limits for one file.
-MOST_LINES, MOST_BYTES = 50_000, 200_000_000
+MOST_LINES = 50_000
+MOST_BYTES = 200_000_000
 _BEGINNING = 64  # characters
 _NESTED = """'chat_template_kwargs={"enable_thinking": false}'"""
 
 
 def body_of(config: Config, model: str, params: Sequence[str]) -> dict[str, Any]:
-    """What all requests share: the settings of `chunker predict`, and then `--param`, whose null takes a key away."""
+    """Return what all requests share: the settings of `predict`, and `--param`, whose null takes a key away."""
     given = dict(map(_parse_param, params))
     body = {
         "model": model,
@@ -54,14 +55,14 @@ def _parse_param(param: str) -> tuple[str, Any]:
 
 
 def by_beginning(source: WindowSource, rows: Array, executor: Executor) -> Array:
-    """Rows whose prompts begin alike become neighbours. Otherwise they stay in order, and so near their document."""
+    """Make neighbours of rows whose prompts begin alike, since a server remembers beginnings. Keep all other order."""
 
     def keys(part: Array) -> Array:
         if source.spec.message[1] == "question":
-            leads = source.samples.take("question", source.numbers("sample_index", part)).to_pylist()
+            texts = source.samples.take("question", source.numbers("sample_index", part)).to_pylist()
         else:
-            leads = [each.text for each in spans_of(source, part)]
-        return np.array([(hash(lead[:_BEGINNING]), len(lead), hash(lead)) for lead in leads])
+            texts = [each.text for each in spans_of(source, part)]
+        return np.array([(hash(text[:_BEGINNING]), len(text), hash(text)) for text in texts])
 
     if not len(rows):
         return rows
@@ -70,17 +71,19 @@ def by_beginning(source: WindowSource, rows: Array, executor: Executor) -> Array
 
 
 def _first_equal(values: Array) -> Array:
+    """Return for each value the position at which it first occurs."""
     _, firsts, kinds = np.unique(values, return_index=True, return_inverse=True)
     return firsts[kinds]
 
 
 def request_lines(source: WindowSource, rows: Array, body: dict[str, Any], executor: Executor) -> Iterator[bytes]:
-    markers, marked = _markers(source), 0
+    markers = _markers(source)
+    marked = 0
 
-    def line(shown: ModelInput) -> tuple[bytes, bool]:
-        request = {"custom_id": shown.digest().hex(), "method": "POST", "url": "/v1/chat/completions"}
-        data = to_json(request | {"body": body | {"messages": shown.messages(source.prompter)}}) + b"\n"
-        return data, any(marker in shown.passage.text or marker in shown.question for marker in markers)
+    def line(window: ModelInput) -> tuple[bytes, bool]:
+        request = {"custom_id": window.digest().hex(), "method": "POST", "url": "/v1/chat/completions"}
+        data = to_json(request | {"body": body | {"messages": window.messages(source.prompter)}}) + b"\n"
+        return data, any(marker in window.passage.text or marker in window.question for marker in markers)
 
     for lines in executor.map_rows("writing", lambda part: list(map(line, model_inputs(source, part))), source, rows):
         marked += sum(has_marker for _, has_marker in lines)
@@ -93,6 +96,7 @@ def request_lines(source: WindowSource, rows: Array, body: dict[str, Any], execu
 
 
 def _markers(source: WindowSource) -> list[str]:
+    """List the special tokens with which the chat template frames a turn."""
     framing = {*(slot.token_id for slot in source.spec.template), *source.spec.end_ids}
     return [each.content for each in source.tokenizer().backend.added_tokens() if each.special and each.id in framing]
 
@@ -101,13 +105,15 @@ def write_requests(lines: Iterator[bytes], destination: Destination) -> list[Pat
     """Write one file, or else numbered ones. Those of an earlier export go, or they would be sent again."""
     to = destination.path
     drafts: list[HashingFile] = [destination.draft()]
-    number = size = 0
+    lines_in_file = 0
+    bytes_in_file = 0
     for line in lines:
-        if number and (number == MOST_LINES or size + len(line) > MOST_BYTES):
+        if lines_in_file and (lines_in_file == MOST_LINES or bytes_in_file + len(line) > MOST_BYTES):
             drafts.append(destination.draft())
-            number = size = 0
-        number += 1
-        size += drafts[-1].write(line)
+            lines_in_file = 0
+            bytes_in_file = 0
+        lines_in_file += 1
+        bytes_in_file += drafts[-1].write(line)
     total = len(drafts)
     names = [to.with_stem(f"{to.stem}-{n + 1:05}-of-{total:05}") for n in range(total)] if total > 1 else [to]
     destination.publish(dict(zip(names, drafts, strict=True)), outdated=[to, *numbered_files(to)])

@@ -1,4 +1,4 @@
-"""Warnings about settings that put answers out of a model's reach, or skew its results."""
+"""The windows that a model must read, their ids, and warnings about the answers that they cannot give."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,12 @@ from chunker.windows.counts import Counts
 from chunker.windows.passages import model_inputs
 from chunker.windows.source import WindowSource
 
+Item = TypeVar("Item")
+
+NOWHERE = -1
+_IDS_AT_ONCE = 1024
+_ID = np.dtype("S16")  # the bytes that a `window_id` has in hex
+_HEX_ID = re.compile("[0-9a-f]{32}")
 _MANY_ANSWERS = 0.05
 
 
@@ -32,8 +38,8 @@ def rows_to_read(selection: Selection, max_answer_tokens: int | None = None) -> 
     return rows
 
 
-def out_of_reach(selection: Selection) -> dict[str, int]:
-    """The gold answers that no window holds, and the samples that are left with none. Empty if there are none."""
+def lost_counts(selection: Selection) -> dict[str, int]:
+    """Count the gold answers that no window holds, and the samples that are left with none. Zeros are left out."""
     if not (selection.is_whole and selection.source.labelled):
         return {}
     lost = selection.counts.model_dump(include={"lost_answers", "lost_samples"})
@@ -41,15 +47,18 @@ def out_of_reach(selection: Selection) -> dict[str, int]:
 
 
 def warn_if_windows_are_missing(selection: Selection) -> None:
-    source, config = selection.source, selection.source.config
-    top_k, max_windows = config.windows.top_k, config.windows.max_windows
+    source = selection.source
+    config = source.config
+    top_k = config.windows.top_k
+    max_windows = config.windows.max_windows
     counts = selection.counts if source.labelled and (top_k or max_windows) else Counts()
     causes = []
     may_lose = max_windows and (counts.lost_answers or not source.labelled)
-    if may_lose and (cut := sum(unit.count_unfinished() for unit in source.unit_windows())):
+    unfinished = sum(unit.count_unfinished() for unit in source.unit_windows()) if may_lose else 0
+    if unfinished:
         causes.append(
-            f"windows.max_windows is {max_windows}, so in {count(cut, 'sample')} of {selection} the end of the context "
-            "is not read; remove that key to read it all."
+            f"windows.max_windows is {max_windows}, so in {count(unfinished, 'sample')} of {selection} the end of the "
+            "context is not read; remove that key to read it all."
         )
     if counts.lost_answers and counts.outranked_windows:
         causes.append(
@@ -59,7 +68,8 @@ def warn_if_windows_are_missing(selection: Selection) -> None:
     if causes:
         lost = [f"At these settings, {loss(counts.lost_answers, counts.lost_samples)}."] if counts.lost_answers else []
         warn(" ".join([*causes, *lost]))
-    if config.labels.drops_windows and (dropped := selection.counts.dropped_windows):
+    dropped = selection.counts.dropped_windows if config.labels.drops_windows else 0
+    if dropped:
         warn(
             f"{selection} dropped {count(dropped, 'window')} by their labels, so results on it are skewed. "
             "Evaluate on an output with labels.negatives: 1 and labels.partial: negative."
@@ -70,26 +80,16 @@ def warn_if_answers_are_longer(selection: Selection, max_answer_tokens: int | No
     if not max_answer_tokens:
         return
     lengths = np.concatenate([unit.answer_tokens for unit in selection.source.samples.units])
-    if (longer := int((lengths > max_answer_tokens).sum())) > _MANY_ANSWERS * len(lengths):
+    longer = int((lengths > max_answer_tokens).sum())
+    if longer > _MANY_ANSWERS * len(lengths):
         warn(
             f"max_answer_tokens is {max_answer_tokens}, but {longer / len(lengths):.0%} of gold answers are longer, "
             f"so they cannot be found. {int(np.percentile(lengths, 99, method='higher'))} would reach 99% of them."
         )
 
 
-# The ids of many windows, and the way back from an id to its window.
-
-
-Item = TypeVar("Item")
-
-NOWHERE = -1
-_IDS_AT_ONCE = 1024
-_ID = np.dtype("S16")  # the bytes that a `window_id` has in hex
-_HEX_ID = re.compile("[0-9a-f]{32}")
-
-
 class WindowIds:
-    """The ids of some rows of a source. A window's number is its position in `rows`; equal windows go by the first."""
+    """The `window_id` of each of some sorted rows. A window's *number* is its position in `rows`."""
 
     def __init__(self, source: WindowSource, rows: Array, executor: Executor) -> None:
         def digests(part: Array) -> bytes:
@@ -98,7 +98,7 @@ class WindowIds:
         self.rows = rows
         self._ids = np.frombuffer(b"".join(executor.map_rows("finding ids", digests, source, rows)), _ID)
         self._order = np.argsort(self._ids, kind="stable")
-        self.first = self._search(self._ids)  # the number that each goes by
+        self.first = self._search(self._ids)  # for each window, the number of the first with the same id
         self.is_first = self.first == np.arange(len(rows))
         self.distinct = int(self.is_first.sum())
 
@@ -106,7 +106,7 @@ class WindowIds:
         return self._ids[number : number + 1].tobytes().hex()
 
     def numbers(self, ids: Sequence[str]) -> Array:
-        """`NOWHERE` for an id that none of the windows has."""
+        """Return the number of the first window with each id, or `NOWHERE`."""
         wanted = np.array([bytes.fromhex(id) if _HEX_ID.fullmatch(id) else b"" for id in ids], _ID)
         if not len(self.rows):
             return np.full(len(ids), NOWHERE)
@@ -114,7 +114,7 @@ class WindowIds:
         return np.where(self._ids[found] == wanted, found, NOWHERE)
 
     def numbered(self, items: Iterator[tuple[str, Item]]) -> Iterator[tuple[int, Item]]:
-        """With a window's number in place of each id. Many are looked up at once."""
+        """Replace the id in each pair with its window's number, looking up many at once."""
         while part := list(islice(items, _IDS_AT_ONCE)):
             ids, values = zip(*part, strict=True)
             yield from zip(self.numbers(ids).tolist(), values, strict=True)

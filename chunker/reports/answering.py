@@ -15,13 +15,13 @@ from chunker.answers.span_decoder import SpanDecoder
 from chunker.arrays import Array, count_distinct
 from chunker.errors import ChunkerError, ConfigError, warn
 from chunker.readers import open_reader
-from chunker.readers.checkpoint import own_json_files
 from chunker.readers.executor import Executor
 from chunker.readers.local_model import longest_first
+from chunker.readers.model_files import own_json_files
 from chunker.readers.reader import ModelOptions, Reader
 from chunker.readers.reply_files import ReplyFiles, open_reply_files
 from chunker.readers.stored import ReadingFolder
-from chunker.readers.windows_to_read import WindowIds, out_of_reach, rows_to_read
+from chunker.readers.windows_to_read import WindowIds, lost_counts, rows_to_read
 from chunker.reporter import Reporter
 from chunker.reports.answer_files import check_answer_file, count_answers, write_answers
 from chunker.store.destination import check_outside_outputs, claim
@@ -109,7 +109,8 @@ def _read_into(folder: ReadingFolder, reader: Reader, model_name: str, windows: 
         reporter.note(f"Passing over {count(folder.damaged_lines, 'damaged line')} in {folder.path}.")
     if models := folder.other_models():
         reporter.note(f"Not using the readings of another model or other settings: {listing(models)}.")
-    if unread == folder.ids.distinct and (roots := folder.other_roots()):
+    roots = folder.other_roots() if unread == folder.ids.distinct else []
+    if roots:
         reporter.note(f"This model also has readings in {listing(roots)}. To reuse some, name them with --readings.")
     reporter.note(f"Reading {unread:,} of {count(folder.ids.distinct, 'window')} {how}".rstrip() + ".")
     reporter.begin("predicting", unread, "window")
@@ -181,6 +182,6 @@ def _common_facts(selection: Selection, ids: WindowIds, started: float) -> dict[
     return {
         "rejected": int((~selection.source.good).sum()),
         "windows": ids.distinct,
-        **out_of_reach(selection),
+        **lost_counts(selection),
         "seconds": round(time.monotonic() - started, 3),
     }

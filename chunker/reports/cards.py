@@ -12,10 +12,9 @@ from chunker.reports.verdicts import JudgedFile, Quote, comparison, gold_quotes,
 from chunker.training.selection import Selection
 from chunker.windows.passages import spans_of
 
-# The text round some answers, cut into pieces at their edges.
-
-
 _FAR = 600  # characters more on each side, which a click shows
+_MOST_GOLD = 5
+_MOST_OTHERS = 3
 
 
 class Mark(NamedTuple):
@@ -24,49 +23,19 @@ class Mark(NamedTuple):
     kind: str
 
 
-class Piece(NamedTuple):
+class MarkedText(NamedTuple):
     text: str
     kinds: list[str]  # of the marks that cover it
 
 
 class MarkedPassage(NamedTuple):
     line: int  # of the mark that it is shown for
-    before: list[Piece]
-    near: list[Piece]
-    after: list[Piece]
+    before: list[MarkedText]
+    near: list[MarkedText]
+    after: list[MarkedText]
 
 
-def marked_passages(context: str, wanted: Sequence[Mark], marks: Sequence[Mark]) -> list[MarkedPassage]:
-    """A passage for each wanted mark, or one for several that are close. Each shows all `marks` that lie in it."""
-    stretches: list[tuple[int, int]] = []
-    for low, high in sorted(excerpt(context, mark.start, mark.end) for mark in wanted):
-        if stretches and low <= stretches[-1][1]:
-            stretches[-1] = stretches[-1][0], max(stretches[-1][1], high)
-        else:
-            stretches.append((low, high))
-    firsts: dict[tuple[int, int], int] = {}  # where each stretch's first mark starts, in the order of the marks
-    for mark in wanted:
-        firsts.setdefault(next(each for each in stretches if mark.start <= each[1]), mark.start)
-    passages = []
-    for (low, high), first in firsts.items():
-        far_low, far_high = excerpt(context, low, high, _FAR)
-        parts = (_pieces(context, a, b, marks) for a, b in pairwise((far_low, low, high, far_high)))
-        passages.append(MarkedPassage(line_at(context, first), *parts))
-    return passages
-
-
-def _pieces(context: str, low: int, high: int, marks: Sequence[Mark]) -> list[Piece]:
-    edges = {low, high, *(edge for mark in marks for edge in (mark.start, mark.end) if low < edge < high)}
-    return [
-        Piece(context[a:b], sorted({mark.kind for mark in marks if mark.start <= a and b <= mark.end}))
-        for a, b in pairwise(sorted(edges))
-    ]
-
-
-_MOST_GOLD, _MOST_OTHERS = 5, 3
-
-
-class Row(NamedTuple):
+class Entry(NamedTuple):
     kind: str  # "a" or "b" for the answers of the two files, or "gold"
     quote: Quote
     line: int | None
@@ -76,7 +45,7 @@ class Row(NamedTuple):
 
 
 class Section(NamedTuple):
-    rows: list[Row]
+    entries: list[Entry]
     left_out: int
     passages: list[MarkedPassage]
 
@@ -94,18 +63,21 @@ class Card(NamedTuple):
 
 
 def cards_of(selection: Selection, files: Sequence[JudgedFile], indices: Iterable[int]) -> Iterator[Card]:
-    source, owners = selection.source, selection.numbers("sample_index")
+    source = selection.source
+    sample_of_window = selection.numbers("sample_index")
     for index in indices:
-        (samples, row), context = source.samples.find(index), source.samples.context(index)
-        given, gold = samples.answers(row), []
+        samples, row = source.samples.find(index)
+        context = source.samples.context(index)
+        given = samples.answers(row)
+        gold = []
         if given:
-            own_rows = selection.rows[slice(*owners.searchsorted([index, index + 1]))]
+            own_rows = selection.rows[slice(*sample_of_window.searchsorted([index, index + 1]))]
             gold = gold_quotes(given, list(spans_of(source, own_rows)) if len(own_rows) else [])
-        answers, others = _predicted_rows(files, index, context, given)
-        gold_rows = [_row("gold", quote, context) for quote in _distinct(gold, answers[0].quote)]
+        answers, others = _predicted_entries(files, index, context, given)
+        gold_entries = [_entry("gold", quote, context) for quote in _distinct(gold, answers[0].quote)]
         if source.labelled and not gold:
-            gold_rows = [Row("gold", Quote(""), None)]
-        marks = [*_marks(answers), *_marks(Row("gold", quote, None) for quote in gold)]
+            gold_entries = [Entry("gold", Quote(""), None)]
+        marks = [*_marks(answers), *_marks(Entry("gold", quote, None) for quote in gold)]
         document_id = samples.value("document_id", row)
         yield Card(
             sample_index=index,
@@ -115,34 +87,32 @@ def cards_of(selection: Selection, files: Sequence[JudgedFile], indices: Iterabl
             document_key=digests.of_bytes((document_id or context).encode())[:12],
             kept=plain_json({name: samples.value(source.stored_name(name), row) for name in source.kept_schema.names}),
             tags=[*(file.verdicts[index] for file in files), *comparison(files, index)],
-            answers=_section([*answers, *gold_rows], len(answers) + _MOST_GOLD, context, marks),
+            answers=_section([*answers, *gold_entries], len(answers) + _MOST_GOLD, context, marks),
             others=_section(others, _MOST_OTHERS, context, [*marks, *_marks(others)]),
         )
 
 
-def _predicted_rows(
+def _predicted_entries(
     files: Sequence[JudgedFile], index: int, context: str, gold: list[PlacedAnswer]
-) -> tuple[list[Row], list[Row]]:
-    """Each file's answer, and the other spans of all files, likeliest first."""
-    answers, others = [], []
+) -> tuple[list[Entry], list[Entry]]:
+    """Return each file's answer, and the other spans of all files, likeliest first."""
+    answers = []
+    others = []
     for kind, file in zip("ab", files, strict=False):
-        answer = file.answers[index]
-        quote = predicted_quote(answer, context, gold) if answer else Quote("")
-        note = unread_note(answer) if answer else ""
-        answers.append(
-            _row(kind, quote, context)._replace(verdict=file.verdicts[index], f1=file.f1.get(index), note=note)
-        )
-        spans = other_spans(answer) if answer else []
-        others += [_row(kind, predicted_quote(span, context, gold), context) for span in spans]
-    return answers, sorted(others, key=lambda row: -row.quote.probability)
+        entry = Entry(kind, Quote(""), None)
+        if answer := file.answers[index]:
+            entry = _entry(kind, predicted_quote(answer, context, gold), context)._replace(note=unread_note(answer))
+            others += [_entry(kind, predicted_quote(span, context, gold), context) for span in other_spans(answer)]
+        answers.append(entry._replace(verdict=file.verdicts[index], f1=file.f1.get(index)))
+    return answers, sorted(others, key=lambda entry: -entry.quote.probability)
 
 
-def _row(kind: str, quote: Quote, context: str) -> Row:
-    return Row(kind, quote, None if quote.start is None else line_at(context, quote.start))
+def _entry(kind: str, quote: Quote, context: str) -> Entry:
+    return Entry(kind, quote, None if quote.start is None else line_at(context, quote.start))
 
 
 def _distinct(gold: list[Quote], predicted: Quote) -> list[Quote]:
-    """Each text once. A place that the prediction touches comes first, and then those that a window held."""
+    """Keep each text once. Prefer a place that the prediction touches, and then one that a window held."""
 
     def touches(quote: Quote) -> bool:
         return (quote.start or 0) < (predicted.end or 0) and (predicted.start or 0) < (quote.end or 0)
@@ -153,10 +123,40 @@ def _distinct(gold: list[Quote], predicted: Quote) -> list[Quote]:
     return list(first.values())
 
 
-def _marks(rows: Iterable[Row]) -> list[Mark]:
-    places = ((row.quote.start, row.quote.end, row.kind) for row in rows)
+def _marks(entries: Iterable[Entry]) -> list[Mark]:
+    places = ((entry.quote.start, entry.quote.end, entry.kind) for entry in entries)
     return [Mark(start, end, kind) for start, end, kind in places if start is not None and end is not None]
 
 
-def _section(rows: list[Row], most: int, context: str, marks: list[Mark]) -> Section:
-    return Section(rows[:most], len(rows[most:]), marked_passages(context, _marks(rows[:most]), marks))
+def _section(entries: list[Entry], most: int, context: str, marks: list[Mark]) -> Section:
+    shown = entries[:most]
+    return Section(shown, len(entries) - len(shown), _marked_passages(context, _marks(shown), marks))
+
+
+def _marked_passages(context: str, wanted: Sequence[Mark], marks: Sequence[Mark]) -> list[MarkedPassage]:
+    """Make a passage for each wanted mark, or one for several that are close. Each shows all `marks` that lie in it."""
+    stretches: list[tuple[int, int]] = []
+    for low, high in sorted(excerpt(context, mark.start, mark.end) for mark in wanted):
+        if stretches and low <= stretches[-1][1]:
+            low, earlier_high = stretches.pop()
+            high = max(high, earlier_high)
+        stretches.append((low, high))
+    first_starts: dict[tuple[int, int], int] = {}  # of each stretch's first mark, in the order of the marks
+    for mark in wanted:
+        stretch = next((low, high) for low, high in stretches if mark.start <= high)
+        first_starts.setdefault(stretch, mark.start)
+    passages = []
+    for (low, high), start in first_starts.items():
+        far_low, far_high = excerpt(context, low, high, _FAR)
+        before, near, after = (_marked_texts(context, a, b, marks) for a, b in pairwise((far_low, low, high, far_high)))
+        passages.append(MarkedPassage(line_at(context, start), before, near, after))
+    return passages
+
+
+def _marked_texts(context: str, low: int, high: int, marks: Sequence[Mark]) -> list[MarkedText]:
+    """Split a stretch of the context at the edges of the marks."""
+    inner_edges = {edge for mark in marks for edge in (mark.start, mark.end) if low < edge < high}
+    return [
+        MarkedText(context[a:b], sorted({mark.kind for mark in marks if mark.start <= a and b <= mark.end}))
+        for a, b in pairwise(sorted({low, high, *inner_edges}))
+    ]

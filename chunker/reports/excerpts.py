@@ -2,17 +2,19 @@
 
 from chunker.windows.sentences import between_sentences, between_words
 
-NEAR = 200  # characters on each side of an answer that are shown with it
+_NEAR = 200  # characters on each side of an answer that are shown with it
+_SHORTEST_NAME = 20
 _LONGEST_NAME = 60
 
 
-def excerpt(context: str, start: int, end: int, reach: int = NEAR) -> tuple[int, int]:
-    """The edges of up to `reach` characters more on each side: whole sentences, or else whole words."""
-    low, high = max(start - reach, 0), min(end + reach, len(context))
-    if low > 0 and (gaps := _gaps(context, low, start)):
-        low = gaps[0][1]
-    if high < len(context) and (gaps := _gaps(context, end, high)):
-        high = gaps[-1][0]
+def excerpt(context: str, start: int, end: int, reach: int = _NEAR) -> tuple[int, int]:
+    """Widen a span by up to `reach` characters on each side, to whole sentences or else whole words."""
+    low = max(start - reach, 0)
+    high = min(end + reach, len(context))
+    if low > 0:
+        low = min((gap_end for _, gap_end in _gaps(context, low, start)), default=low)
+    if high < len(context):
+        high = max((gap_start for gap_start, _ in _gaps(context, end, high)), default=high)
     return low, high
 
 
@@ -22,14 +24,17 @@ def _gaps(context: str, low: int, high: int) -> list[tuple[int, int]]:
 
 
 def line_at(context: str, place: int) -> int:
-    """Counted from 1, as an editor counts."""
+    """Return the line of a character, counted from 1 as an editor counts."""
     feeds, returns, both = (context.count(ending, 0, place) for ending in ("\n", "\r", "\r\n"))
     return 1 + feeds + returns - both
 
 
 def document_name(document_id: str | None, context: str) -> str:
-    """One without an id goes by its first words, which are often its title."""
+    """Return a document's id or else its first words, which are often its title."""
     if document_id:
         return document_id
     words = " ".join(context.lstrip("\ufeff").lstrip()[: 10 * _LONGEST_NAME].split())
-    return words if len(words) <= _LONGEST_NAME else f"{words[: excerpt(words, 0, 20, _LONGEST_NAME - 20)[1]]}…"
+    if len(words) <= _LONGEST_NAME:
+        return words
+    _, end = excerpt(words, 0, _SHORTEST_NAME, _LONGEST_NAME - _SHORTEST_NAME)
+    return f"{words[:end]}…"

@@ -1,4 +1,4 @@
-"""`chunker export`."""
+"""`chunker export`: windows as passages, in JSON lines or Parquet, or as requests."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -25,6 +25,25 @@ from chunker.training.selection import Selection
 from chunker.windows.passages import Passage, passages_of
 from chunker.windows.source import WindowSource
 
+_SCHEMA = pa.schema(
+    {
+        "window_id": pa.string(),
+        "sample_index": pa.int64(),
+        "window_index": pa.int32(),
+        "example_id": pa.string(),
+        "document_id": pa.string(),
+        "question": pa.string(),
+        "text": pa.string(),
+        "start": pa.int64(),
+        "end": pa.int64(),
+        "answers": pa.list_(pa.struct({"text": pa.string(), "start": pa.int64(), "end": pa.int64()})),
+        "messages": pa.list_(pa.struct({"role": pa.string(), "content": pa.string()})),
+    }
+)
+_COLUMNS = _SCHEMA.names
+# A row may come back as a reply, where these would mean something else.
+_COLUMNS_OF_REPLIES = ("score", "error", "cut_off", "custom_id")
+
 
 class ExportOptions(NamedTuple):
     model: str | None  # for requests; None for passages
@@ -39,37 +58,40 @@ def export_to_file(
     started = time.monotonic()
     _check(output, to, options)
     with claim(to) as destination:
-        result = _export(Selection.open(output, overrides), destination, options, executor)
-    return result | {"seconds": round(time.monotonic() - started, 3)}
-
-
-def _export(
-    selection: Selection, destination: Destination, options: ExportOptions, executor: Executor
-) -> dict[str, Any]:
-    source, rows, counts = selection.source, rows_to_read(selection), {}
-    body = requests.body_of(source.config, options.model, options.params) if options.model else None
-    if body or options.replies:
-        ids = WindowIds(source, rows, executor)
-        wanted = ids.is_first if body else np.ones(len(rows), bool)
-        if options.replies:
-            with open_reply_files(options.replies, ids, executor.reporter, options.model) as replies:
-                wanted = wanted & (replies.grades < (Grade.WHOLE if options.redo_cut_off else Grade.CUT_OFF))
-                counts = replies.counts
-        rows = rows[wanted]
-    if source.config.is_chat:
-        source.tokenizer()  # now, so that the workers share it
-    if body:
-        lines = requests.request_lines(source, requests.by_beginning(source, rows, executor), body, executor)
-        files = requests.write_requests(lines, destination)
-    else:
-        write_passages(source, rows, destination, executor)
-        files = [destination.path]
+        selection = Selection.open(output, overrides)
+        source = selection.source
+        body = requests.body_of(source.config, options.model, options.params) if options.model else None
+        rows, counts = _wanted_rows(selection, options, executor)
+        if source.config.is_chat:
+            source.tokenizer()  # now, so that the workers share it
+        if body:
+            lines = requests.request_lines(source, requests.by_beginning(source, rows, executor), body, executor)
+            files = requests.write_requests(lines, destination)
+        else:
+            _write_passages(source, rows, destination, executor)
+            files = [to]
     return {
         "files": list(map(str, files)),
         "holds": "requests" if body else "passages",
         "windows": len(rows),
         **counts,
+        "seconds": round(time.monotonic() - started, 3),
     }
+
+
+def _wanted_rows(selection: Selection, options: ExportOptions, executor: Executor) -> tuple[Array, dict[str, int]]:
+    """Return the rows to export, and the counts of the replies that were given."""
+    rows = rows_to_read(selection)
+    if not (options.model or options.replies):
+        return rows, {}
+    ids = WindowIds(selection.source, rows, executor)
+    # Equal windows need only one request, but each is a passage.
+    is_wanted = ids.is_first if options.model else np.ones(len(rows), bool)
+    if not options.replies:
+        return rows[is_wanted], {}
+    good_enough = Grade.WHOLE if options.redo_cut_off else Grade.CUT_OFF
+    with open_reply_files(options.replies, ids, executor.reporter, options.model) as replies:
+        return rows[is_wanted & (replies.grades < good_enough)], replies.counts
 
 
 def _check(output: Output, to: Path, options: ExportOptions) -> None:
@@ -89,30 +111,7 @@ def _check(output: Output, to: Path, options: ExportOptions) -> None:
         check_destination(path, output, options.replies)
 
 
-# Files with one passage a row: JSON lines or Parquet.
-
-
-_SCHEMA = pa.schema(
-    {
-        "window_id": pa.string(),
-        "sample_index": pa.int64(),
-        "window_index": pa.int32(),
-        "example_id": pa.string(),
-        "document_id": pa.string(),
-        "question": pa.string(),
-        "text": pa.string(),
-        "start": pa.int64(),
-        "end": pa.int64(),
-        "answers": pa.list_(pa.struct({"text": pa.string(), "start": pa.int64(), "end": pa.int64()})),
-        "messages": pa.list_(pa.struct({"role": pa.string(), "content": pa.string()})),
-    }
-)
-_COLUMNS = _SCHEMA.names
-# A row may come back as a reply, where these would mean something else.
-_OF_REPLIES = ("score", "error", "cut_off", "custom_id")
-
-
-def write_passages(source: WindowSource, rows: Array, destination: Destination, executor: Executor) -> None:
+def _write_passages(source: WindowSource, rows: Array, destination: Destination, executor: Executor) -> None:
     from pyarrow import parquet
 
     with destination.open() as file:
@@ -127,7 +126,7 @@ def write_passages(source: WindowSource, rows: Array, destination: Destination, 
 
 
 def _kept_names(source: WindowSource) -> list[str]:
-    return names_beside((*_COLUMNS, *_OF_REPLIES), source.kept_schema.names)
+    return names_beside((*_COLUMNS, *_COLUMNS_OF_REPLIES), source.kept_schema.names)
 
 
 def _row(passage: Passage) -> dict[str, Any]:
@@ -137,7 +136,8 @@ def _row(passage: Passage) -> dict[str, Any]:
 
 
 def _lines(source: WindowSource, rows: Array) -> bytes:
-    names, lines = _kept_names(source), []
+    names = _kept_names(source)
+    lines = []
     for _, of_sample in groupby(passages_of(source, rows), lambda each: each.sample_index):
         passages = list(of_sample)
         kept = dict(zip(names, plain_json(passages[0].kept).values(), strict=True))

@@ -1,4 +1,4 @@
-"""Which sample each answer belongs to: by its id, and refused if it was given to another question or text."""
+"""Matches answers with samples by their ids, and refuses one that was given to another question or document."""
 
 import os
 from collections import defaultdict
@@ -19,20 +19,21 @@ from chunker.training.selection import Selection
 
 
 def paired(selection: Selection, answers: Any, judged: Array) -> Iterator[tuple[int, Answer | None]]:
-    """Each judged sample once, with its answer if it has one."""
-    matcher, texts = _Matcher(selection), np.zeros(len(judged), np.int64)  # hashes of those seen
+    """Yield each sample that `judged` marks once, with its answer or None."""
+    matcher = _Matcher(selection)
+    text_hashes = np.zeros(len(judged), np.int64)  # 0 until a sample has an answer
     for answer in _as_answers(answers):
+        text_hash = hash(answer.text) | 1
         for index in matcher.samples_of(answer):
-            text = hash(answer.text) | 1
-            if texts[index] not in (0, text):
+            if text_hashes[index] not in (0, text_hash):
                 raise ValueError(
                     f"sample {index}, with the id {quote(answer.example_id)}, has two different answers. Give one, or "
                     "decode all its windows at once"
                 )
-            if judged[index] and not texts[index]:
+            if judged[index] and not text_hashes[index]:
                 yield index, answer
-            texts[index] = text
-    missing = np.flatnonzero(judged & (texts == 0)).tolist()
+            text_hashes[index] = text_hash
+    missing = np.flatnonzero(judged & (text_hashes == 0)).tolist()
     if missing:
         outcome = "; a score counts them as wrong" if selection.source.labelled else ""
         warn(f"no answer was given for {count(len(missing), 'sample')}{outcome}")
@@ -62,7 +63,8 @@ def _as_answer(given: Any) -> Answer:
 
 class _Matcher:
     def __init__(self, selection: Selection) -> None:
-        self._selection, self._samples = selection, selection.source.samples
+        self._selection = selection
+        self._samples = selection.source.samples
         self.shares_answers = False  # whether one answer went to several samples
 
     def samples_of(self, answer: Answer) -> list[int]:
@@ -70,17 +72,21 @@ class _Matcher:
         is_in_place = 0 <= own < len(self._samples) and self._samples.value("example_id", own) == answer.example_id
         if is_in_place and not self._difference(answer, own):
             return [own]
-        if not (named := self._by_id.get(answer.example_id)):
-            raise self._foreign(f"has no sample with the id {quote(answer.example_id)}")
-        if fitting := [index for index in named if not self._difference(answer, index)]:
-            if len(fitting) > 1 and own != UNNUMBERED:
-                raise self._foreign(f"has the id {quote(answer.example_id)} several times, but not at sample {own}")
-            self.shares_answers |= len(fitting) > 1
-            return fitting
-        raise self._foreign(f"has at the id {quote(answer.example_id)} {self._difference(answer, named[0])}")
+        id = quote(answer.example_id)
+        named = self._by_id.get(answer.example_id)
+        if not named:
+            raise self._mismatch(f"has no sample with the id {id}")
+        fitting = [index for index in named if not self._difference(answer, index)]
+        if not fitting:
+            raise self._mismatch(f"has at the id {id} {self._difference(answer, named[0])}")
+        if len(fitting) > 1:
+            if own != UNNUMBERED:
+                raise self._mismatch(f"has the id {id} several times, but not at sample {own}")
+            self.shares_answers = True
+        return fitting
 
     def _difference(self, answer: Answer, index: int) -> str | None:
-        """What shows that an answer was not made for this sample. A bare text cannot show it."""
+        """Describe what shows that an answer was not made for this sample, if anything does."""
         if not (answer.question or answer.digest):
             return None
         question = self._samples.value("question", index) or ""
@@ -89,9 +95,9 @@ class _Matcher:
         if answer.digest:
             is_same = answer.digest == sample_digest(question, self._samples.context(index))
             return None if is_same else f"another {'' if answer.question else 'question or '}document than was read"
-        for span in (each for each in answer.candidates[:1] if each.start is not None):
-            if self._samples.context(index)[span.start : span.end] != span.text:
-                return f"a context without {quote(span.text)} at {span.start}"
+        best = answer.candidates[0] if answer.candidates else None
+        if best and best.start is not None and self._samples.context(index)[best.start : best.end] != best.text:
+            return f"a context without {quote(best.text)} at {best.start}"
         return None
 
     @cached_property
@@ -102,7 +108,7 @@ class _Matcher:
                 indices[id].append(index)
         return indices
 
-    def _foreign(self, cause: str) -> ValueError:
+    def _mismatch(self, cause: str) -> ValueError:
         return ValueError(
             f"{self._selection} {cause}; these answers are another output's, or its input has changed since. "
             "Run predict or merge again, which reads only what is new"

@@ -13,9 +13,6 @@ import numpy as np
 from chunker.arrays import Array, run_starts
 from chunker.text import UNSPACED
 
-# The words of a text, as a score counts them in each language.
-
-
 _ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
 # MLQA's languages that have articles. It takes the Arabic one out even inside a word.
 _ARTICLES = {
@@ -27,18 +24,24 @@ _ARTICLES = {
 }
 _CHINESE_WORD = re.compile(r"[\u4e00-\u9fa5]|[^\s\u4e00-\u9fa5]+")
 _BY_CHARACTER = ("ja", "th", "lo", "km", "my", "bo", "dz", "yue")
+_CUAD_MARKS = str.maketrans("/", " ", ".,;:")
+# The probabilities at which CUAD's curve of precision and recall has its points.
+_CONFIDENCES = np.append(np.arange(0.99, 0, -0.01), [0.001, 0])
 
 
 @dataclass(frozen=True)
 class Language:
+    """The rules by which a score splits a text into words."""
+
     code: str | None = None  # None stands for SQuAD's rules
 
     @classmethod
     def named(cls, name: str | None) -> "Language":
-        """A region or script, as in `zh-TW`, makes no difference."""
+        """Parse a language's code. A region or script, as in `zh-TW`, makes no difference."""
         if name is None:
             return cls()
-        if not (tag := re.fullmatch(r"([a-z]{2}|yue)([-_][a-z0-9]+)*", str(name).lower())):
+        tag = re.fullmatch(r"([a-z]{2}|yue)([-_][a-z0-9]+)*", str(name).lower())
+        if not tag:
             raise ValueError(
                 f"a language is named by its code of two letters, such as en, de, zh, ja or th, and not as {name!r}"
             )
@@ -49,11 +52,11 @@ class Language:
         return self.code in ("zh", *_BY_CHARACTER)
 
     def cannot_split(self, text: str) -> bool:
-        """Whether this leaves a run of a script without spaces in one piece, as the rules for Chinese do with Thai."""
+        """Tell whether a script without spaces stays one long word, as Thai does under the rules for Chinese."""
         return bool(UNSPACED.search(text)) and any(len(UNSPACED.findall(word)) > 1 for word in self.words(text))
 
     def words(self, text: str) -> list[str]:
-        """In lower case, without punctuation and articles."""
+        """Return the words in lower case, without punctuation and articles."""
         text = text.lower().translate(_ASCII_PUNCTUATION)
         if self.code:
             text = "".join(each for each in text if not unicodedata.category(each).startswith("P"))
@@ -64,35 +67,35 @@ class Language:
         return list("".join(text.split())) if self.code in _BY_CHARACTER else text.split()
 
 
-_CUAD_MARKS = str.maketrans("/", " ", ".,;:")
-# The probabilities at which CUAD's curve of precision and recall has its points.
-_CONFIDENCES = np.append(np.arange(0.99, 0, -0.01), [0.001, 0])
-
-
-def compare(text: str, gold: list[str], version_2: bool, language: Language) -> tuple[float, float]:
-    """Exact match and F1, from 0 to 1, against the gold text that gives most."""
-    words, truths = language.words(text), list(map(language.words, gold))
-    if version_2:
+def compare(text: str, gold: list[str], squad_2: bool, language: Language) -> tuple[float, float]:
+    """Return exact match and F1, from 0 to 1, against the gold text that gives most."""
+    words = language.words(text)
+    truths = list(map(language.words, gold))
+    if squad_2:
         truths = [truth for truth in truths if truth]
         if not truths:
             return float(not words), float(not words)
-    shared = ((Counter(words) & Counter(truth)).total() for truth in truths)
-    f1 = max(2 * both / (len(words) + len(truth)) if both else 0.0 for both, truth in zip(shared, truths, strict=True))
-    return float(words in truths), f1
+    return float(words in truths), max(_f1(words, truth) for truth in truths)
+
+
+def _f1(words: list[str], truth: list[str]) -> float:
+    shared = (Counter(words) & Counter(truth)).total()
+    return 2 * shared / (len(words) + len(truth)) if shared else 0.0
 
 
 def best_threshold(margins: Array, answered: Array, unanswered: Array) -> tuple[float, float]:
-    """The highest mean score that any null threshold gives, and the lowest threshold that gives it.
+    """Return the highest mean score that any null threshold gives, and the lowest threshold that gives it.
 
     A sample scores `answered` if its margin is at most the threshold, and `unanswered` otherwise.
     """
     order = np.argsort(margins, kind="stable")
     last_of_equals = run_starts(margins[order][::-1])[::-1]
-    gains, steps = np.cumsum((answered - unanswered)[order])[last_of_equals], margins[order][last_of_equals]
+    thresholds = margins[order][last_of_equals]
+    gains = np.cumsum((answered - unanswered)[order])[last_of_equals]
     best = int(gains.argmax())
     if gains[best] <= 0:  # it is best to answer nothing
-        return 100 * float(unanswered.mean()), min(0.0, math.nextafter(steps[0], -math.inf))
-    return 100 * float(unanswered.sum() + gains[best]) / len(margins), float(steps[best])
+        return 100 * float(unanswered.mean()), min(0.0, math.nextafter(thresholds[0], -math.inf))
+    return 100 * float(unanswered.sum() + gains[best]) / len(margins), float(thresholds[best])
 
 
 class Matches(NamedTuple):
@@ -103,9 +106,10 @@ class Matches(NamedTuple):
 
 
 def match(predicted: dict[str, float], gold: list[str], language: Language) -> Matches:
-    """Two texts match if at least half of all their distinct words are in both."""
+    """Match predicted texts with gold ones. Two match if at least half of all their distinct words are in both."""
     truths = [_word_set(text, language) for text in gold]
-    found, false = [-1.0] * len(gold), []
+    found = [-1.0] * len(gold)
+    false = []
     for text, probability in predicted.items():
         words = _word_set(text, language) if gold else set()
         hits = [at for at, truth in enumerate(truths) if 2 * len(words & truth) >= len(words | truth)]
@@ -135,11 +139,12 @@ class Curve:
             counts += (np.array(probabilities)[:, None] > _CONFIDENCES).sum(axis=0)
 
     def points(self) -> tuple[Array, Array]:
-        """Precision and recall from 0 to 100, from the highest probability down. Without a prediction, both are 0."""
+        """Return precision and recall from 0 to 100, from the highest probability down."""
         return 100 * self._found / np.maximum(self._found + self._false, 1), 100 * self._found / max(self._gold, 1)
 
     def area(self) -> float:
-        """By trapezoids, from a precision of 100 at no recall. Each precision is the best at that recall or beyond."""
+        """Return the area under the curve, by trapezoids, from a precision of 100 at no recall."""
         precision, recall = self.points()
-        precision = np.append(100, np.maximum.accumulate(precision[::-1])[::-1])
+        best_from_here_on = np.maximum.accumulate(precision[::-1])[::-1]
+        precision = np.append(100, best_from_here_on)
         return float((np.diff(recall, prepend=0) * (precision[1:] + precision[:-1]) / 2).sum() / 100)

@@ -1,11 +1,11 @@
-"""`chunker review`."""
+"""`chunker review`, which fills in `page.html`."""
 
 import os
 import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from importlib.resources import files
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,13 @@ from chunker.text import count, text_or_json
 from chunker.training.selection import Selection
 
 # Unless a number of samples is asked for. Mail servers take a file of this size, and a browser opens it at once.
-_USUAL_SAMPLES, _USUAL_BYTES = 1000, 8_000_000
+_USUAL_SAMPLES = 1000
+_USUAL_BYTES = 8_000_000
 _PART_READ = "only a part of the document was read"
+_LETTER = re.compile(r"[^\W\d_]")
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+# These languages draw the same Chinese characters differently, so a browser must be told which it is.
+_SCRIPTS = {"ja": "[\u3040-\u30fa]", "ko": "[\uac00-\ud7a3]", "zh": "[\u4e00-\u9fff]"}
 
 
 def review_to_file(
@@ -35,7 +40,8 @@ def review_to_file(
     samples: int | None,
     language: str | None,
 ) -> dict[str, Any]:
-    started, rules = time.monotonic(), language_option(language)
+    started = time.monotonic()
+    rules = language_option(language)
     if len(paths) > 2:
         raise ConfigError(f"review shows one file of answers or compares two, but got {len(paths)}")
     if to.suffix.lower() not in (".html", ".htm"):
@@ -43,7 +49,10 @@ def review_to_file(
     check_destination(to, output, paths)
     selection = Selection.open(output, overrides)
     files = [JudgedFile(selection, path, rules) for path in paths]
-    order, page, cards, size = ranked(files), Page(language), [], 0
+    order = ranked(files)
+    page = _Page(language)
+    cards = []
+    size = 0
     for card in cards_of(selection, files, order[: samples or _USUAL_SAMPLES]):
         cards.append(page.card(card, len(files) == 2))
         size += len(cards[-1].encode(errors="replace"))
@@ -60,13 +69,9 @@ def review_to_file(
     if len(files) == 2:
         tags = Counter(tag for index in order for tag in comparison(files, index))
         result |= {name: tags[name] for name in ("differ", "a_better", "b_better")}
-    facts = {
-        "result": result,
-        "names": _short_names(paths),
-        "meanings": VERDICTS,
-        "limit": _window_limit(selection, files),
-    }
-    data = page.whole(cards, **facts).encode(errors="replace")
+    limit = _window_limit(selection, files)
+    html = page.whole(cards, result=result, names=_short_names(paths), meanings=VERDICTS, limit=limit)
+    data = html.encode(errors="replace")
     with claim(to) as destination, destination.open() as file:
         file.write(data)
     return result | {"bytes": len(data), "seconds": round(time.monotonic() - started, 3)}
@@ -88,7 +93,7 @@ def _window_limit(selection: Selection, files: Sequence[JudgedFile]) -> str:
 
 
 def _short_names(paths: Sequence[Path]) -> list[str]:
-    """The page is for sending, so it names folders only to tell two files apart."""
+    """Name the files for a page that may be sent on: with their folders only if that tells them apart."""
     names = [path.name for path in paths]
     if len(set(names)) == len(names):
         return names
@@ -96,17 +101,8 @@ def _short_names(paths: Sequence[Path]) -> list[str]:
     return [os.path.relpath(path, shared) for path in paths]
 
 
-# `page.html`, filled in.
-
-
-_LETTER = re.compile(r"[^\W\d_]")
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
-# These languages draw the same Chinese characters differently, so a browser must be told which it is.
-_SCRIPTS = {"ja": "[\u3040-\u30fa]", "ko": "[\uac00-\ud7a3]", "zh": "[\u4e00-\u9fff]"}
-
-
-class Page:
-    """`language` is that of the data, if it was named."""
+class _Page:
+    """The template of the page. `language` is that of the data, if it was named."""
 
     def __init__(self, language: str | None) -> None:
         self._language = language
@@ -114,7 +110,8 @@ class Page:
         jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         jinja.filters |= {"script": self._script_attributes, "lines": _without_blank_lines, "as_text": text_or_json}
         jinja.globals["count"] = count
-        self._template = jinja.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+        template = resources.files(__package__) / "page.html"
+        self._template = jinja.from_string(template.read_text(encoding="utf-8"))
 
     def card(self, card: Card, has_two_files: bool) -> str:
         return str(self._template.module.article(card, has_two_files))  # type: ignore[attr-defined]
@@ -123,12 +120,13 @@ class Page:
         return str(self._template.module.page(Markup("".join(cards)), **facts))  # type: ignore[attr-defined]
 
     def _script_attributes(self, text: str) -> Markup:
-        """Most letters decide the direction. A browser would go by the first, which may be that of a Latin name."""
+        """Give a text its direction and language."""
+        # Most letters decide. A browser would go by the first, which may be that of a Latin name.
         is_right_to_left = not text.isascii() and 2 * len(_RIGHT_TO_LEFT.findall(text)) > len(_LETTER.findall(text))
         language = self._language or next((code for code, script in _SCRIPTS.items() if re.search(script, text)), "")
         return Markup('dir="{}" lang="{}"').format("rtl" if is_right_to_left else "ltr", language)
 
 
 def _without_blank_lines(text: str) -> str:
-    """Documents made from PDFs are mostly blank lines and padding."""
+    """Shrink each run of white space, since documents made from PDFs are mostly blank lines and padding."""
     return re.sub(r"[\s\x00]+", lambda gap: "\n" if {*gap[0]} & {*"\n\r\u2029"} else " ", text)

@@ -1,4 +1,4 @@
-"""`chunker.score`."""
+"""`chunker.score`, its command, and `chunker.compute_metrics`."""
 
 import math
 import os
@@ -17,13 +17,12 @@ from chunker.answers.predict import decode_predictions, decoder_for
 from chunker.arrays import Array
 from chunker.errors import ChunkerError, ConfigError, DataError, OutputError, warn
 from chunker.readers.local_model import reading_type_of
-from chunker.readers.windows_to_read import out_of_reach, warn_if_answers_are_longer, warn_if_windows_are_missing
+from chunker.readers.windows_to_read import lost_counts, warn_if_answers_are_longer, warn_if_windows_are_missing
 from chunker.reports import metrics
 from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired
 from chunker.reports.metrics import Language
 from chunker.text import count
-from chunker.training import windows
 from chunker.training.collator import Side
 from chunker.training.selection import Selection
 from chunker.training.windows import OutputOrWindows, open, selection_of
@@ -32,7 +31,7 @@ _MANY_UNSPACED = 0.05  # of the answerable samples
 
 
 class _Result(NamedTuple):
-    """Of one sample. Scores run from 0 to 1."""
+    """The scores of one sample, from 0 to 1."""
 
     answerable: bool
     exact_match: float
@@ -44,39 +43,46 @@ class _Result(NamedTuple):
     baseline: float  # of an empty text
 
 
-class _Figures:
-    """Adds up the results of a set of samples."""
+class _Totals:
+    """The results of a set of samples."""
 
     def __init__(self) -> None:
         self._results = array("d")
-        self.spans, self.candidates = metrics.Curve(), metrics.Curve()
+        self._spans = metrics.Curve()
+        self._candidates = metrics.Curve()
 
-    def add(self, result: _Result) -> None:
+    def add(self, result: _Result, matches: tuple[metrics.Matches, metrics.Matches] | None) -> None:
         self._results.extend(result)
+        if matches:
+            self._spans.add(matches[0])
+            self._candidates.add(matches[1])
 
-    def report(self, version_2: bool, with_spans: bool) -> dict[str, Any]:
-        table = np.frombuffer(self._results, [(name, float) for name in _Result._fields])
-        answerable, margins, unanswered = table["answerable"] > 0, table["margin"], table["if_unanswered"]
-        figures = _means(table)
-        if version_2:
-            figures["baseline_f1"] = 100 * float(table["baseline"].mean())
-        for name, chosen in (("answerable", answerable), ("unanswerable", ~answerable)) if version_2 else ():
-            if chosen.any():
-                figures |= {f"{name}_{key}": value for key, value in _means(table[chosen]).items()}
-        if version_2 and np.isfinite(margins).any() and not np.isnan(margins).any():
-            best_match, _ = metrics.best_threshold(margins, table["exact_match_if_answered"], unanswered)
-            best_f1, threshold = metrics.best_threshold(margins, table["f1_if_answered"], unanswered)
-            figures |= {"best_exact_match": best_match, "best_f1": best_f1, "best_null_threshold": threshold}
+    def figures(self, squad_2: bool, with_spans: bool) -> dict[str, Any]:
+        results = np.frombuffer(self._results, [(name, float) for name in _Result._fields])
+        figures = _means(results)
+        if squad_2:
+            figures |= _squad_2_figures(results)
         if with_spans:
-            precision, recall = (float(values[-1]) for values in self.spans.points())
-            f1 = 2 * precision * recall / (precision + recall) if recall else 0.0
-            figures |= {
-                "span_precision": precision,
-                "span_recall": recall,
-                "span_f1": f1,
-                "aupr": self.candidates.area(),
-            }
+            precision, recall = (float(values[-1]) for values in self._spans.points())
+            figures["span_precision"] = precision
+            figures["span_recall"] = recall
+            figures["span_f1"] = 2 * precision * recall / (precision + recall) if recall else 0.0
+            figures["aupr"] = self._candidates.area()
         return figures
+
+
+def _squad_2_figures(results: Array) -> dict[str, Any]:
+    figures = {"baseline_f1": 100 * float(results["baseline"].mean())}
+    is_answerable = results["answerable"] > 0
+    for name, chosen in (("answerable", is_answerable), ("unanswerable", ~is_answerable)):
+        if chosen.any():
+            figures |= {f"{name}_{key}": value for key, value in _means(results[chosen]).items()}
+    margins = results["margin"]
+    if np.isfinite(margins).any() and not np.isnan(margins).any():
+        best_match, _ = metrics.best_threshold(margins, results["exact_match_if_answered"], results["if_unanswered"])
+        best_f1, threshold = metrics.best_threshold(margins, results["f1_if_answered"], results["if_unanswered"])
+        figures |= {"best_exact_match": best_match, "best_f1": best_f1, "best_null_threshold": threshold}
+    return figures
 
 
 def score(
@@ -89,7 +95,7 @@ def score(
     per_sample: bool = False,
     language: str | None = None,
 ) -> dict[str, Any]:
-    """`exact_match` and `f1` from 0 to 100, over the `samples` that were chunked. `rejected` counts the other rows.
+    """Return `exact_match` and `f1` from 0 to 100, over the `samples` that were chunked. `rejected` counts the rest.
 
     With unanswerable rows, SQuAD 2.0's rules hold. `spans` adds CUAD's figures, `by` those of each question, document
     or value of a kept column, and `per_sample` those of each sample. `answers` may also be `{example_id: text}`, a file
@@ -114,47 +120,49 @@ def score_pairs(
     by: str | None = None,
     per_sample: bool = False,
 ) -> dict[str, Any]:
-    """As `score`, for answers that are paired with their `sample_index`."""
+    """Score answers that are paired with their `sample_index`."""
     warn_if_windows_are_missing(selection)
     source = selection.source
-    version_2 = source.has_unanswerable
-
-    total, groups, listed, limits = _Figures(), defaultdict[Any, _Figures](_Figures), [], set()
-    scripts = Counter[bool]()  # of the answerable samples, by whether their answers are written without spaces
+    squad_2 = source.has_unanswerable
+    total = _Totals()
+    groups = defaultdict[Any, _Totals](_Totals)
+    listed = []
+    token_limits = set()
+    unsplit = Counter[bool]()  # the answerable samples, by whether the rules fail to split their answer into words
     unread = 0
     for index, answer in pairs:
-        if answer and answer.status == "unread":  # which is no right "no answer"
+        if answer and answer.status == "unread":  # which must not count as a right "no answer"
             answer = None
             unread += 1
+        if answer and answer.max_answer_tokens:
+            token_limits.add(answer.max_answer_tokens)
         samples, row = source.samples.find(index)
         gold = samples.gold_texts(row)
-        result = _judge(answer, samples.right_texts(row), version_2, rules)
-        scripts.update(map(rules.cannot_split, gold[:1]))
-        limits.add(answer.max_answer_tokens if answer else None)
-        group = [groups[_group_name(by, samples.value(source.stored_name(by), row))]] if by else []
+        if gold:
+            unsplit[rules.cannot_split(gold[0])] += 1
+        result = _score_sample(answer, samples.right_texts(row), squad_2, rules)
         matches = _span_matches(answer, gold, rules) if spans else None
-        for figures in (total, *group):
-            figures.add(result)
-            if matches:
-                figures.spans.add(matches[0])
-                figures.candidates.add(matches[1])
+        total.add(result, matches)
+        if by:
+            groups[_group_name(by, samples.value(source.stored_name(by), row))].add(result, matches)
         if per_sample:
             own = {"sample_index": index, "example_id": samples.value("example_id", row)}
             scores = {"exact_match": 100.0 * result.exact_match, "f1": 100.0 * result.f1}
-            listed.append(own | {"text": answer and answer.text, "gold": gold} | scores)
+            listed.append(own | {"text": answer.text if answer else None, "gold": gold} | scores)
+
     if unread:
         warn(f"a reply is missing for {count(unread, 'sample')} without an answer; a score counts them as wrong")
-    warn_if_answers_are_longer(selection, min(filter(None, limits), default=None))
-    if scripts[True] > _MANY_UNSPACED * scripts.total():
+    warn_if_answers_are_longer(selection, min(token_limits, default=None))
+    if unsplit[True] > _MANY_UNSPACED * unsplit.total():
         warn(
-            f"{scripts[True] / scripts.total():.0%} of the gold answers are in a script without spaces, where each "
+            f"{unsplit[True] / unsplit.total():.0%} of the gold answers are in a script without spaces, where each "
             "counts as one word, so F1 means little. Name their language as zh, ja or th, with --language or language=",
         )
-
-    report = total.report(version_2, spans) | {"rejected": int((~source.good).sum()) if selection.is_whole else 0}
-    report |= out_of_reach(selection)
+    report = total.figures(squad_2, spans)
+    report["rejected"] = int((~source.good).sum()) if selection.is_whole else 0
+    report |= lost_counts(selection)
     if by:
-        report["groups"] = {name: figures.report(version_2, spans) for name, figures in groups.items()}
+        report["groups"] = {name: group.figures(squad_2, spans) for name, group in groups.items()}
     if per_sample:
         report["per_sample"] = sorted(listed, key=lambda each: each["sample_index"])
     return report
@@ -177,35 +185,38 @@ def _group_name(column: str, value: Any) -> Any:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
-def _judge(answer: Answer | None, gold: list[str], version_2: bool, language: Language) -> _Result:
-    baseline = metrics.compare("", gold, version_2, language)[1] if version_2 else 0
+def _score_sample(answer: Answer | None, gold: list[str], squad_2: bool, language: Language) -> _Result:
+    baseline = metrics.compare("", gold, squad_2, language)[1] if squad_2 else 0
     if answer is None:
         return _Result(bool(gold), 0, 0, math.inf, 0, 0, 0, baseline)
-    scores = metrics.compare(answer.text, gold, version_2, language)
+    scores = metrics.compare(answer.text, gold, squad_2, language)
     best = answer.candidates[0] if answer.candidates else answer
     is_written = best.start is None or answer.null_score == -math.inf  # and so not weighed against a null score
     margin = math.nan if is_written else answer.null_score - best.score
-    if_answered = metrics.compare(best.text, gold, version_2, language) if best.text != answer.text else scores
+    if_answered = scores
     if not gold:
-        if_answered = float(not best.text), float(not best.text)
+        if_answered = (float(not best.text), float(not best.text))
+    elif best.text != answer.text:
+        if_answered = metrics.compare(best.text, gold, squad_2, language)
     return _Result(bool(gold), *scores, margin, *if_answered, not gold, baseline)
 
 
-def _span_matches(answer: Answer | None, gold: list[str], language: Language) -> list[metrics.Matches]:
-    """Those of the spans, all of which count, and those of the candidates, which count by their probability."""
-    spans = dict.fromkeys((each.text for each in (answer.spans if answer else ())), 1.0)
+def _span_matches(
+    answer: Answer | None, gold: list[str], language: Language
+) -> tuple[metrics.Matches, metrics.Matches]:
+    """Match the spans, all of which count, and the candidates, which count by their probability."""
+    spans: dict[str, float] = {}
     candidates: dict[str, float] = {}
-    for each in answer.candidates if answer else ():
-        probability = 1.0 if each.probability is None else each.probability
-        candidates[each.text] = max(probability, candidates.get(each.text, 0))
-    return [metrics.match(texts, gold, language) for texts in (spans, candidates)]
+    if answer:
+        spans = {each.text: 1.0 for each in answer.spans}
+        for each in answer.candidates:
+            probability = 1.0 if each.probability is None else each.probability
+            candidates[each.text] = max(probability, candidates.get(each.text, 0))
+    return metrics.match(spans, gold, language), metrics.match(candidates, gold, language)
 
 
 def _means(results: Array) -> dict[str, Any]:
     return {name: 100 * float(results[name].mean()) for name in ("exact_match", "f1")} | {"samples": len(results)}
-
-
-# `chunker.compute_metrics`: scores while a Trainer evaluates.
 
 
 def compute_metrics(
@@ -232,23 +243,20 @@ def compute_metrics(
     options = DecodingOptions(n_best, max_answer_tokens, null_threshold)
     decoder = decoder_for(selection, reading_type_of(selection.source), options)
 
-    def metrics(predictions: Any) -> dict[str, Any]:
+    def score_predictions(predictions: Any) -> dict[str, Any]:
         answers = decode_predictions(decoder, predictions, padding_side)
         return score(windows, answers, spans=spans, language=language)
 
-    return metrics
-
-
-# `chunker score`, and what the other commands that read files of answers share with it.
+    return score_predictions
 
 
 def score_files(
     path: str, split: str | None, overrides: Mapping[str, Any], files: list[Path], options: dict[str, Any]
 ) -> dict[str, Any]:
-    """`options` are those of `chunker.score`."""
+    """Score files of answers, with the `options` of `chunker.score`."""
     language_option(options["language"])
     with as_data_errors():
-        return score(windows.open(path, split=split, overrides=overrides), read_answers(files), **options)
+        return score(open(path, split=split, overrides=overrides), read_answers(files), **options)
 
 
 def language_option(name: str | None) -> Language:
@@ -260,7 +268,7 @@ def language_option(name: str | None) -> Language:
 
 @contextmanager
 def as_data_errors(place: str = "") -> Iterator[None]:
-    """What is a wrong argument in Python is, for a command, a fault in a file."""
+    """Turn a ValueError, which in Python means a wrong argument, into a fault in the file that a command reads."""
     try:
         yield
     except ValueError as error:

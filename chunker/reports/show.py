@@ -31,7 +31,8 @@ def describe_sample(
 ) -> dict[str, Any]:
     if id is not None and index is not None:
         raise ConfigError("give an ID or --index, not both")
-    outputs, path = open_splits(path), public_url(path)
+    outputs = open_splits(path)
+    path = public_url(path)
     if split is not None and split not in outputs:
         raise ConfigError(f"--split {split}: the splits of {path} are: {listing(list(outputs), 20) or 'none'}")
     if answers and id is None and split is None and len(outputs) > 1:
@@ -63,7 +64,7 @@ def describe_sample(
 
 
 def _predicted(selection: Selection, index: int, path: Path) -> dict[str, Any] | None:
-    """None if the file has no answer for this sample."""
+    """Return the file's answer for this sample, if it has one."""
     samples = selection.source.samples
     with as_data_errors(f"{path}: "):
         _, answer = next(paired(selection, read_answers([path]), np.arange(len(samples)) == index))
@@ -76,18 +77,20 @@ def _find(source: WindowSource, id: str | None, index: int | None) -> list[int]:
         return [index] if index < len(source.samples) else []
     if id is None:
         return [int(source.good.argmax())]
-    named = (unit.sample_index[[each == id for each in unit.values("example_id")]] for unit in source.samples.units)
-    return sorted(np.concatenate(list(named)).tolist())
+    found = []
+    for unit in source.samples.units:
+        found += unit.sample_index[[each == id for each in unit.values("example_id")]].tolist()
+    return sorted(found)
 
 
 def _id_like(source: WindowSource, beginning: str) -> str:
-    """Or else the first id."""
+    """Return the first id with that beginning, or else the first of all."""
     ids: list[str] = [each for unit in source.samples.units for each in unit.values("example_id") if each]
     return min(ids, key=lambda each: not each.startswith(beginning), default="")
 
 
 def _describe_windows(source: WindowSource, index: int, chosen: list[int], tokens: bool) -> list[dict[str, Any]]:
-    """A window that is there once for each of its answers is described once, with all its `labels`."""
+    """Describe each window once. One that has a row for each of its answers gets all their `labels`."""
     rows = source.remaining_rows[source.numbers("sample_index", source.remaining_rows) == index]
     items = source.items(rows)
     numbers = [item["window_index"] for item in items]
@@ -98,10 +101,12 @@ def _describe_windows(source: WindowSource, index: int, chosen: list[int], token
         label = source.target.describe(item, offsets, source.tokenizer) if item.get("has_answer") else None
         window = {name: item[name] for name in ("window_index", "length", "context_start", "context_end")}
         window |= {"start": int(offsets[0, 0]), "end": int(offsets[-1, 1]), "answer": label, "labels": []}
-        windows.setdefault(number, window)["labels"] += [label] if label else []
+        window = windows.setdefault(number, window)
+        if label:
+            window["labels"].append(label)
         if tokens and (not chosen or number in chosen):
             pairs = dict(enumerate(offsets.tolist(), item["context_start"]))
-            windows[number]["tokens"] = [
+            window["tokens"] = [
                 {"id": id, "token": source.tokenizer().backend.token_of(id), "offset": pairs.get(at)}
                 for at, id in enumerate(item["input_ids"])
             ]

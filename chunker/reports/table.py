@@ -8,9 +8,12 @@ from io import StringIO
 from typing import Any
 
 from chunker.answers.answer import Answer, other_spans, plain_json, unread_note
+from chunker.errors import warn
+from chunker.files.disk import HashingFile
 from chunker.inputs.columns import names_beside
 from chunker.reports.excerpts import document_name, excerpt, line_at
 from chunker.text import text_or_json
+from chunker.windows.source import WindowSource
 
 MOST_ROWS = 2**20 - 1  # below the header, in Excel and LibreOffice
 _COLUMNS = (
@@ -41,15 +44,23 @@ _EXPONENT_OR_TRUTH = re.compile(r"[\d.]+e[-+]?\d+|true|false", re.IGNORECASE)
 _FORMULA_START = re.compile(r"(?:^|(?<=;))(?=[-=+@－＝＋＠])")
 
 
-def header(kept_names: list[str]) -> bytes:
-    """Without the byte order mark, Excel would not read UTF-8."""
-    return BOM_UTF8 + _line([*_COLUMNS, *names_beside(_COLUMNS, kept_names)])
+def write_table(file: HashingFile, answers: Iterable[Answer], source: WindowSource) -> None:
+    file.write(BOM_UTF8)  # without it, Excel would not read UTF-8
+    file.write(_line([*_COLUMNS, *names_beside(_COLUMNS, source.kept_schema.names)]))
+    rows = 0
+    for answer in answers:
+        file.write(as_row(answer, source.samples.context(answer.sample_index)))
+        rows += 1
+    if rows > MOST_ROWS:
+        warn(f"the table has {rows:,} answers, but a spreadsheet opens only the first {MOST_ROWS:,}")
 
 
 def as_row(answer: Answer, context: str) -> bytes:
-    line = passage = None
+    line = None
+    passage = None
     if answer.start is not None and answer.end is not None:
-        line, passage = line_at(context, answer.start), context[slice(*excerpt(context, answer.start, answer.end))]
+        line = line_at(context, answer.start)
+        passage = context[slice(*excerpt(context, answer.start, answer.end))]
     cells = {
         "document": document_name(answer.document_id, context),
         "question": answer.question,
@@ -74,13 +85,15 @@ def _line(values: Iterable[Any]) -> bytes:
 
 
 def _cell(value: Any) -> str | float:
-    """An apostrophe keeps a text from becoming a formula, a date or another number."""
+    """Give a text an apostrophe where a spreadsheet would make it a formula, a date or another number."""
     if isinstance(value, float | bool) or (type(value) is int and _PLAIN_NUMBER.fullmatch(str(value))):
         return value
     text = "" if value is None else _BLANKS.sub(" ", text_or_json(value)).strip()
     if _PLAIN_NUMBER.fullmatch(text):
         return text
-    text = _FORMULA_START.sub("'", f"'{text}" if _reads_as_a_value(text) else text)
+    if _reads_as_a_value(text):
+        text = f"'{text}"
+    text = _FORMULA_START.sub("'", text)
     return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
 
 

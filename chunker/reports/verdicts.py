@@ -1,4 +1,4 @@
-"""What is to be said of each answer in a file, and which samples deserve a look first."""
+"""A verdict on each answer in a file, its place in the document, and the order in which the page shows them."""
 
 import math
 from collections import Counter
@@ -19,57 +19,6 @@ from chunker.reports.score import as_data_errors, score_pairs
 from chunker.training.selection import Selection
 from chunker.windows.passages import Span
 
-# Predicted and gold answers, each with its place in the document if that is known.
-
-
-_SEVERAL = "the first of several places"
-
-
-class Quote(NamedTuple):
-    text: str
-    start: int | None = None
-    end: int | None = None
-    probability: float = 0.0  # 0 if it is not known
-    remark: str = ""
-
-
-def is_unplaced(answer: Answer | Candidate) -> bool:
-    return bool(answer.text) and answer.start is None and not _is_plain(answer)
-
-
-def _is_plain(answer: Answer | Candidate) -> bool:
-    """Whether it came as a bare text. In a file of whole answers, a score that is not known reads as -inf."""
-    return math.isnan(answer.score)
-
-
-def predicted_quote(answer: Answer | Candidate, context: str, gold: Sequence[PlacedAnswer]) -> Quote:
-    """One that comes without a place, or whose text was edited, is looked for."""
-    text, probability = answer.text, answer.probability or 0
-    if not text.strip():
-        return Quote("")
-    if is_unplaced(answer):
-        return Quote(text, probability=probability, remark="no quote from its passage")
-    if answer.start is not None and context[answer.start : answer.end] == text:
-        is_ambiguous = isinstance(answer, Answer) and answer.status == "ambiguous"
-        return Quote(text, answer.start, answer.end, probability, _SEVERAL if is_ambiguous else "")
-    of_gold = [(each.start, each.end) for each in gold if each.start is not None and each.text.strip() == text.strip()]
-    if not (places := of_gold[:1] or first_places(text.strip(), context)):
-        return Quote(text, probability=probability, remark="not in the document")
-    return Quote(text, *places[0], probability, _SEVERAL if len(places) > 1 else "")
-
-
-def gold_quotes(gold: Sequence[PlacedAnswer], windows: Sequence[Span]) -> list[Quote]:
-    """One for each place."""
-    quotes = []
-    for text, _, start, end, *_ in gold:
-        if start is None or end is None:
-            quotes.append(Quote(text, remark="no place in the document"))
-        else:
-            is_held = any(window.start <= start and end <= window.end for window in windows)
-            quotes.append(Quote(text, start, end, remark="" if is_held else "in no window"))
-    return list(dict.fromkeys(quotes))
-
-
 VERDICTS = {
     # With gold answers:
     "wrong": "The answer has no word of the gold one.",
@@ -87,36 +36,80 @@ VERDICTS = {
     "unread": "There is no answer, and the reply to a window is missing.",
     "not_in_file": "The file has no line for this sample.",
 }
+_SEVERAL = "the first of several places"
+
+
+class Quote(NamedTuple):
+    """A predicted or gold answer, with its place in the document if that is known."""
+
+    text: str
+    start: int | None = None
+    end: int | None = None
+    probability: float = 0.0  # 0 if it is not known
+    remark: str = ""
+
+
+def _is_unplaced(answer: Answer | Candidate) -> bool:
+    # A bare text never had a place. It has NaN for its score, where a whole answer without a score has -inf.
+    return bool(answer.text) and answer.start is None and not math.isnan(answer.score)
+
+
+def predicted_quote(answer: Answer | Candidate, context: str, gold: Sequence[PlacedAnswer]) -> Quote:
+    """Place an answer in its document. One that comes without a place, or whose text was edited, is looked for."""
+    text = answer.text
+    probability = answer.probability or 0
+    if not text.strip():
+        return Quote("")
+    if _is_unplaced(answer):
+        return Quote(text, probability=probability, remark="no quote from its passage")
+    if answer.start is not None and context[answer.start : answer.end] == text:
+        is_ambiguous = isinstance(answer, Answer) and answer.status == "ambiguous"
+        return Quote(text, answer.start, answer.end, probability, _SEVERAL if is_ambiguous else "")
+    of_gold = [(each.start, each.end) for each in gold if each.start is not None and each.text.strip() == text.strip()]
+    places = of_gold[:1] or first_places(text.strip(), context)
+    if not places:
+        return Quote(text, probability=probability, remark="not in the document")
+    return Quote(text, *places[0], probability, _SEVERAL if len(places) > 1 else "")
+
+
+def gold_quotes(gold: Sequence[PlacedAnswer], windows: Sequence[Span]) -> list[Quote]:
+    """Return each gold answer once for each of its places."""
+    quotes = []
+    for text, _, start, end, *_ in gold:
+        if start is None or end is None:
+            quotes.append(Quote(text, remark="no place in the document"))
+        else:
+            is_held = any(window.start <= start and end <= window.end for window in windows)
+            quotes.append(Quote(text, start, end, remark="" if is_held else "in no window"))
+    return list(dict.fromkeys(quotes))
 
 
 class JudgedFile:
     """One file of answers. Its dicts are by `sample_index`, and have every sample that was chunked."""
 
     def __init__(self, selection: Selection, path: Path, language: Language) -> None:
-        self.path, source = path, selection.source
+        self.path = path
+        source = selection.source
         with as_data_errors(f"{path}: "):
             pairs = paired(selection, read_answers([path]), source.good)
             # The other candidates are most of an answer's size.
             self.answers = {index: each and replace(each, candidates=each.candidates[:1]) for index, each in pairs}
         self.figures: dict[str, Any] = {}
         self.f1: dict[int, float] = {}
+        samples = selection.numbers("sample_index")
         if source.labelled:
             self.figures = score_pairs(selection, self.answers.items(), language, per_sample=True)
             scores = {each["sample_index"]: each for each in self.figures.pop("per_sample")}
-            held = set(np.unique(selection.numbers("sample_index")[selection.numbers("has_answer")]).tolist())
+            with_answer_in_a_window = set(samples[selection.numbers("has_answer")].tolist())
             self.f1 = {index: each["f1"] for index, each in scores.items()}
-            self.verdicts = {index: _against_gold(each, index in held) for index, each in scores.items()}
+            verdicts = {index: _against_gold(each, index in with_answer_in_a_window) for index, each in scores.items()}
         else:
-            self.verdicts = {index: _without_gold(answer) for index, answer in self.answers.items()}
-        own_windows = np.bincount(selection.numbers("sample_index"), minlength=len(source.samples))
-        for index, answer in self.answers.items():
-            if answer and answer.status == "unread":
-                self.verdicts[index] = "unread"
-            elif answer and unread_note(answer):
-                # Whether a window held the gold answer is known only if the model read the windows that are open here.
-                is_unknown = self.verdicts[index] == "missed" and (answer.windows_read or 0) < own_windows[index]
-                if is_unknown or self.verdicts[index] == "no_answer":
-                    self.verdicts[index] = "partly_read"
+            verdicts = {index: _without_gold(answer) for index, answer in self.answers.items()}
+        windows = np.bincount(samples, minlength=len(source.samples))
+        self.verdicts = {
+            index: _allowing_for_unread(verdict, self.answers[index], windows[index])
+            for index, verdict in verdicts.items()
+        }
 
     def counts(self) -> dict[str, int]:
         found = Counter(self.verdicts.values())
@@ -136,22 +129,37 @@ def _against_gold(scores: dict[str, Any], is_held: bool) -> str:
         return "needless"
     if not is_held:
         return "in_no_window"
-    return "partly_right" if scores["f1"] else "wrong" if scores["text"] else "missed"
+    if scores["f1"]:
+        return "partly_right"
+    return "wrong" if scores["text"] else "missed"
 
 
 def _without_gold(answer: Answer | None) -> str:
     if answer is None:
         return "not_in_file"
-    return "no_quote" if is_unplaced(answer) else "answered" if answer.text else "no_answer"
+    if _is_unplaced(answer):
+        return "no_quote"
+    return "answered" if answer.text else "no_answer"
+
+
+def _allowing_for_unread(verdict: str, answer: Answer | None, windows: int) -> str:
+    """Change a verdict that would blame the model for text that it did not read."""
+    if answer and answer.status == "unread":
+        return "unread"
+    if not (answer and unread_note(answer)):
+        return verdict
+    # Whether a window held the gold answer is known only if the model read the windows that are open here.
+    may_not_have_seen_it = verdict == "missed" and (answer.windows_read or 0) < windows
+    return "partly_read" if may_not_have_seen_it or verdict == "no_answer" else verdict
 
 
 def _gain(files: Sequence[JudgedFile], index: int) -> float:
-    """How much more F1 the second file has than the first."""
+    """Return how much more F1 the second file has than the first."""
     return files[-1].f1.get(index, 0) - files[0].f1.get(index, 0)
 
 
 def comparison(files: Sequence[JudgedFile], index: int) -> list[str]:
-    """Empty if there is one file, if both have the same text, or if one lacks the sample."""
+    """Return tags that say how two files differ on a sample. There are none unless both have it, with other texts."""
     texts = {file.text(index) for file in files}
     if len(texts) == 1 or None in texts:
         return []
@@ -160,15 +168,16 @@ def comparison(files: Sequence[JudgedFile], index: int) -> list[str]:
 
 
 def ranked(files: Sequence[JudgedFile]) -> list[int]:
-    """Where two files differ comes first. With gold answers, so do a model's worst and most confident mistakes."""
+    """Order the samples: first those where two files differ, and then the worst and most confident mistakes."""
     first = files[0]
 
     def rank(index: int) -> tuple[Any, ...]:
         is_lacking = any(file.answers[index] is None for file in files)
-        difference = not comparison(files, index), -abs(_gain(files, index))
+        difference = (not comparison(files, index), -abs(_gain(files, index)))
         if not first.f1:
             return is_lacking, difference, index
-        answer, verdict = first.answers[index], first.verdicts[index]
+        answer = first.answers[index]
+        verdict = first.verdicts[index]
         confidence = (answer.probability or 0) if answer else 0
         return is_lacking, difference, first.f1[index], verdict == "in_no_window", -confidence, index
 

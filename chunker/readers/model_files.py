@@ -1,0 +1,95 @@
+"""A model's files, from a folder or the Hub. They tell which model it is without PyTorch, which is slow to import."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from chunker import digests
+from chunker.errors import ChunkerError, ConfigError
+from chunker.store.saved import SETTINGS_FILE, SavedSettings
+from chunker.tokens.hub import file_finder
+
+# The files of a checkpoint that end as a file of answers may.
+_OWN_JSON_FILES = ("*config.json", "*.index.json", "*token*.json", "vocab.json", SETTINGS_FILE)
+_CONFIG = "config.json"
+_ADAPTER_CONFIG = "adapter_config.json"
+# Of each kind, `transformers` takes the first that is there.
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+
+
+class ModelFiles:
+    """All that `from_pretrained` reads."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._find = file_finder(name, "MODEL")
+        self._paths = _find_files(name, self._find)
+        self._first_change_times = self._change_times()
+        self.digest = digests.of_values([(path.name, digests.of_file(path)) for path in self._paths])
+
+    @property
+    def location(self) -> str:
+        """Return the folder of the whole model, which for an adapter is its base."""
+        return str([path for path in self._paths if path.name == _CONFIG][-1].parent)
+
+    @property
+    def adapter(self) -> str | None:
+        """Return the folder of the PEFT adapter, if the model is one."""
+        return next((str(path.parent) for path in self._paths if path.name == _ADAPTER_CONFIG), None)
+
+    def saved_chunker(self) -> SavedSettings | None:
+        path = self._find(SETTINGS_FILE)
+        return SavedSettings.read(path) if path else None
+
+    @property
+    def saved_dtype(self) -> str:
+        config = next((_read_json(path) for path in self._paths if path.name == _CONFIG), {})
+        return str(config.get("dtype") or config.get("torch_dtype") or "float32")
+
+    def check_unchanged(self) -> None:
+        if self._change_times() != self._first_change_times:
+            raise ChunkerError(f"{self.name} changed while it was loaded. Run again once it is saved.")
+
+    def _change_times(self) -> list[int]:
+        return [path.stat().st_ctime_ns for path in self._paths]
+
+
+def own_json_files(name: str) -> list[Path]:
+    """List the files in a model's folder that a file of answers must not replace."""
+    return [path for pattern in _OWN_JSON_FILES for path in Path(name).glob(pattern)]
+
+
+def _find_files(name: str, find: Callable[[str], Path | None]) -> list[Path]:
+    """List a model's files. Those of a PEFT adapter are followed by those of its base model."""
+    config = find(_CONFIG)
+    adapter = find(_ADAPTER_CONFIG)
+    paths = [config, adapter, find("generation_config.json")]
+    if adapter:
+        paths += _weights(name, find, _ADAPTER_WEIGHTS)
+    if adapter and not (config and Path(name).exists()):
+        base = str(_read_json(adapter).get("base_model_name_or_path"))
+        paths += _find_files(base, file_finder(base, "MODEL"))
+    elif config:
+        own_name = _read_json(config).get("transformers_weights")
+        paths += _weights(name, find, (own_name,) if own_name else _WEIGHTS)
+    else:
+        raise ConfigError(f"MODEL: {name} has no {_CONFIG}. Give a Hub id, or a folder that save_pretrained wrote.")
+    return list(filter(None, paths))
+
+
+def _weights(name: str, find: Callable[[str], Path | None], choices: tuple[str, ...]) -> list[Path | None]:
+    """List the first of these files that the model has, and the shards that it names."""
+    first = next(filter(None, map(find, choices)), None)
+    if not first:
+        raise ConfigError(f"MODEL: {name} has no weights, such as {choices[0]}. Save or download it again.")
+    shards = _read_json(first).get("weight_map", {}).values() if first.suffix == ".json" else ()
+    return [first, *map(find, sorted(set(shards)))]
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"MODEL: {path} is damaged ({error}). Save or download it again.") from None

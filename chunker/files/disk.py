@@ -4,7 +4,7 @@ import errno
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -20,10 +20,13 @@ from chunker import digests
 
 def fresh_entries(folder: Path) -> list[os.DirEntry[str]]:
     """What a folder holds now. Nothing, if it is not there or is closed to us."""
-    if (entries := _entries(folder)) is None and folder != folder.parent:
+    with suppress(OSError):
+        return list(os.scandir(folder))
+    if folder != folder.parent:
         fresh_entries(folder.parent)  # it may only be remembered as missing
-        entries = _entries(folder)
-    return entries or []
+    with suppress(OSError):
+        return list(os.scandir(folder))
+    return []
 
 
 def size_if_there(path: Path) -> int | None:
@@ -54,13 +57,6 @@ def make_folder(folder: Path) -> None:
             raise
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]] | None:
-    try:
-        return list(os.scandir(folder))
-    except OSError:
-        return None
 
 
 TEMPORARY = ".tmp"

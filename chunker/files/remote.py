@@ -252,11 +252,8 @@ class Location:
             self._ask("put_file", str(source), self._path(name), **pieces)
 
     def delete(self, name: str) -> None:
-        with self._errors("delete", name):
-            try:
-                self._ask("rm_file", self._path(name))
-            except FileNotFoundError:
-                return
+        with self._errors("delete", name), suppress(FileNotFoundError):
+            self._ask("rm_file", self._path(name))
 
     @contextmanager
     def _errors(self, action: str, name: str = "", local: Path | None = None) -> Iterator[None]:

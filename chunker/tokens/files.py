@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from chunker.config.schema import TokenizerSettings
 from chunker.errors import ConfigError
 from chunker.text import quote
 from chunker.tokens.backend import AddedToken, Backend
-from chunker.tokens.hub import HubModel
+from chunker.tokens.hub import HubModel, find_in_folder
 
 _HINT_FILES = ("config.json", "special_tokens_map.json", "tokenizer_config.json")
 _VOCABULARIES = (
@@ -70,10 +70,7 @@ def find_tokenizer(settings: TokenizerSettings) -> TokenizerFiles:
     path = Path(settings.name)
     find: Callable[[str], Path | None]
     if path.is_absolute():
-        folder = path if path.is_dir() else path.parent
-
-        def find(name: str) -> Path | None:
-            return folder / name if (folder / name).is_file() else None
+        find = partial(find_in_folder, path if path.is_dir() else path.parent)
     else:
         find = HubModel(settings.name, settings.revision).find
 

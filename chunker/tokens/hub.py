@@ -79,7 +79,10 @@ class HubModel:
 
 def file_finder(name: str, setting: str) -> Callable[[str], Path | None]:
     """Give a function that finds a model's files by their names, in its folder or else on the Hub."""
-    folder = Path(name)
-    if not folder.exists():
-        return HubModel(name, None, setting, ["config.json"]).find
-    return lambda file: folder / file if (folder / file).is_file() else None
+    if Path(name).exists():
+        return partial(find_in_folder, Path(name))
+    return HubModel(name, None, setting, ["config.json"]).find
+
+
+def find_in_folder(folder: Path, filename: str) -> Path | None:
+    return folder / filename if (folder / filename).is_file() else None

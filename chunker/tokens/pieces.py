@@ -18,7 +18,7 @@ from chunker.tokens.backend import AddedToken, Backend
 
 
 # SentencePiece's normalizer deletes these, and the library then shifts offsets in a way that depends on the whole text.
-DELETED_CONTROLS = "".join(map(chr, [*range(0x01, 0x09), 0x0B, *range(0x0E, 0x20), 0x7F, 0x8F, 0x9F]))
+DELETED_CONTROLS = tuple(map(chr, [*range(0x01, 0x09), 0x0B, *range(0x0E, 0x20), 0x7F, 0x8F, 0x9F]))
 
 
 @cache

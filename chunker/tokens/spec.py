@@ -61,16 +61,6 @@ class TokenizerSpec(BaseModel, frozen=True):
     def fixed_tokens(self) -> int:
         return len(self.template) - 2
 
-    @property
-    def separates(self) -> bool:
-        first, second = (at for at, slot in enumerate(self.template) if slot.token_id is None)
-        return second > first + 1
-
-    @property
-    def is_decoder_only(self) -> bool:
-        """The tokenizers of other models end each input with a special token."""
-        return self.template[-1].holds not in ("special", "cls")
-
     def cls_positions(self, context_start: Array, context_end: Array, length: Array) -> Array:
         """Where each window's CLS token is, or 0 if it has none."""
         cls, question, context = self.slot("cls"), self.slot("question") or 0, self.slot("context") or 0

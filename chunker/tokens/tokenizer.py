@@ -1,7 +1,6 @@
 """A tokenizer made ready for one config: how it encodes, what windows must know of it, and how it is saved."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -29,7 +28,6 @@ class Tokenizer(Encoder):
         self._is_stray[list(unmatched - {unknown})] = True
         self._matched_contents = {token.content for token in matched}
         self._unspoken = {token.id for token in added if token.special and token.content not in ("<think>", "</think>")}
-        self._control = re.compile(f"[{DELETED_CONTROLS}]")
 
     def needed_embeddings(self) -> int:
         """One more than the highest id that a batch can hold."""
@@ -61,9 +59,8 @@ class Tokenizer(Encoder):
         """Whether the library's offsets are a little off: a deleted character starts the text or follows a match."""
         if not self.rule.deletes_controls:
             return False
-        if self._control.match(text):
-            return True
-        return any(self._control.match(part) for token in self._matched_contents for part in text.split(token)[1:])
+        after_tokens = [rest for token in self._matched_contents for rest in text.split(token)[1:]]
+        return any(each.startswith(DELETED_CONTROLS) for each in (text, *after_tokens))
 
     def files(self, length_limit: int | None) -> dict[str, bytes]:
         """A folder that `AutoTokenizer` opens. A model's own class would rebuild the tokenizer from its defaults."""
@@ -92,12 +89,14 @@ def tokenizer_warnings(limit: int | None, spec: TokenizerSpec, config: Config) -
     max_length = config.windows.max_length
     if limit and max_length > limit:
         yield f"windows.max_length is {max_length}, but the model states a limit of {limit} tokens"
-    if config.labels.target == "text" and spec.is_decoder_only:
+    is_decoder_only = spec.template[-1].holds not in ("special", "cls")  # others end each input with a special token
+    first_text, second_text = (at for at, slot in enumerate(spec.template) if slot.token_id is None)
+    if config.labels.target == "text" and is_decoder_only:
         yield (
             "labels.target: text is for encoder-decoder models such as T5, but this tokenizer seems to be that of a "
             "decoder-only model. For those, set labels.target: chat"
         )
-    elif not spec.separates:
+    elif second_text == first_text + 1:
         yield (
             "this tokenizer puts nothing between question and context. To mark the boundary, set "
             'windows.template, such as "question: {question} context: {context}"'

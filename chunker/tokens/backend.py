@@ -12,13 +12,15 @@ from chunker.errors import ConfigError
 
 
 class AddedToken(NamedTuple):
-    id: int
+    """A token that is matched whole, before the rest of a text is split. The fields are the library's."""
+
     content: str
-    special: bool
-    lstrip: bool
-    rstrip: bool
-    single_word: bool
-    normalized: bool
+    special: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    single_word: bool = False
+    normalized: bool = False
+    id: int = -1  # until it is added
 
 
 class Backend:
@@ -43,7 +45,7 @@ class Backend:
         self._inner = inner
 
     def change(self, stage: str, kind: str, **settings: Any) -> None:
-        """Some settings of a stage, if it is of this kind."""
+        """Change settings of a stage, such as the `normalizer`, if it is of this kind."""
         component = getattr(self._inner, stage)
         state = {} if component is None else json.loads(component.__getstate__())
         if state.get("type") == kind and state | settings != state:
@@ -52,23 +54,23 @@ class Backend:
             self._rebuild()  # since added tokens are matched in their normalized form
 
     def add(self, token: AddedToken) -> None:
-        """A token that is known keeps its id."""
+        """Add a token. One that is known keeps its id."""
         options = token._asdict()
         del options["id"]
         add = self._inner.add_special_tokens if token.special else self._inner.add_tokens
         add([tokenizers.AddedToken(**options)])
-        self._forget()
+        self._clear_caches()
 
     def add_matched(self, contents: Sequence[str]) -> None:
-        """As tokens that are not special, because special ones are split when they are written in the data."""
+        """Add tokens that the data can hold. They are not special, since a special token's text is split."""
         was_special = {token.content for token in self.added_tokens() if token.special}
         for content in contents:
-            self.add(AddedToken(-1, content, False, False, False, False, False))
+            self.add(AddedToken(content))
         if not was_special.isdisjoint(contents):  # the library only forgets that when it is built anew
             self._rebuild()
 
     def make_special(self, contents: Sequence[str]) -> None:
-        """So that these added tokens are split when they are written in the data."""
+        """Make these added tokens special, so that their text is split where the data has it."""
         for token in self.added_tokens():
             if token.content in contents and not token.special:
                 self.add(token._replace(special=True))
@@ -76,9 +78,9 @@ class Backend:
     def _rebuild(self) -> None:
         self._inner = tokenizers.Tokenizer.from_str(self._inner.to_str())
         self._inner.encode_special_tokens = not self.match_special_text
-        self._forget()
+        self._clear_caches()
 
-    def _forget(self) -> None:
+    def _clear_caches(self) -> None:
         for name in ("_trimmed_tokens", "_added_tokens"):
             vars(self).pop(name, None)
 
@@ -87,27 +89,27 @@ class Backend:
             encoding = self._inner.encode(text, add_special_tokens=False)
         except Exception as error:
             raise ConfigError(f"tokenizer.name: this tokenizer cannot encode the data ({error}). Mend it.") from None
-        ids, offsets = encoding.ids, encoding.offsets
-        if spaced := self._trimmed_tokens:
-            for at in (at for at, id in enumerate(ids) if id in spaced):
+        ids = encoding.ids
+        offsets = encoding.offsets
+        if trimmed := self._trimmed_tokens:
+            for at in [at for at, id in enumerate(ids) if id in trimmed]:
                 start, end = offsets[at]
-                if start and not text[start - 1].isspace():
-                    offsets[at] = start - 1, end - (spaced[ids[at]] == "Ġ")
+                if start and not text[start - 1].isspace():  # the space was made up, so a real character was trimmed
+                    offsets[at] = (start - 1, end - 1 if trimmed[ids[at]] == "Ġ" else end)
         return ids, offsets
 
     @cached_property
     def _trimmed_tokens(self) -> dict[int, str]:
-        """Those that start with a space, if the tokenizer both makes up spaces and trims spaces off its offsets.
+        """Find the tokens that start with a space, if the tokenizer both makes up spaces and trims them off offsets.
 
         It makes one up before a text, after an added token, and before each word that an earlier step has split off.
-        Trimming that takes off a real character.
         """
         if not (self.adds_prefix_space() and any(step.get("trim_offsets") for step in self.steps("post_processor"))):
             return {}
         return {id: token for token, id in self.vocabulary().items() if token.startswith("Ġ")}
 
     def encode_with_specials(self, text: str) -> list[int]:
-        """For the user's own words, in which a special token's text means that token. Not for use in threads."""
+        """Encode the user's own words, in which a special token's text means that token. This is not thread-safe."""
         self._inner.encode_special_tokens = False
         try:
             return self.encode(text)[0]
@@ -121,7 +123,7 @@ class Backend:
         return type(self._inner.model).__name__
 
     def merges_locally(self) -> bool:
-        """Whether it is plain BPE, whose tokens come from merging neighbours and from nothing else."""
+        """Tell whether the model is plain BPE, whose tokens come from merging neighbours and from nothing else."""
         model = self._inner.model
         if self.model_type() != "BPE" or not model.unk_token:
             return False
@@ -129,7 +131,7 @@ class Backend:
         return not (marks_words or getattr(model, "ignore_merges", False))
 
     def encode_framed(self, *texts: str) -> list[tuple[int, int, bool]]:
-        """One text or a pair: each token's id and type id, and whether the template put it there."""
+        """Encode one text or a pair. Return each token's id and type id, and whether the post-processor added it."""
         encoding = self._inner.encode(*texts)
         return list(zip(encoding.ids, encoding.type_ids, map(bool, encoding.special_tokens_mask), strict=True))
 
@@ -141,29 +143,23 @@ class Backend:
         return text if normalizer is None else str(normalizer.normalize_str(text))
 
     def steps(self, stage: str) -> list[dict[str, Any]]:
-        """The `normalizer`, `pre_tokenizer` or `post_processor`, as a flat list of its steps' settings."""
-
-        def flat(step: dict[str, Any]) -> list[dict[str, Any]]:
-            if step["type"] != "Sequence":
-                return [step]
-            inner = step.get("normalizers") or step.get("pretokenizers") or step.get("processors") or []
-            return [leaf for each in inner for leaf in flat(each)]
-
+        """Return the `normalizer`, `pre_tokenizer` or `post_processor` as a flat list of its steps' settings."""
         component = getattr(self._inner, stage)
         # Not `if component`: in 0.20, every Sequence has the length 0.
-        return [] if component is None else flat(json.loads(component.__getstate__()))
+        return [] if component is None else _flattened(json.loads(component.__getstate__()))
 
     def added_tokens(self) -> list[AddedToken]:
-        return list(self._added_tokens)
+        return self._added_tokens
 
-    @cached_property
+    @cached_property  # Gemma has thousands
     def _added_tokens(self) -> list[AddedToken]:
-        """Gemma has thousands."""
-        tokens = sorted(self._inner.get_added_tokens_decoder().items())
-        return [AddedToken(id, *(getattr(token, name) for name in AddedToken._fields[1:])) for id, token in tokens]
+        return [
+            AddedToken(each.content, each.special, each.lstrip, each.rstrip, each.single_word, each.normalized, id)
+            for id, each in sorted(self._inner.get_added_tokens_decoder().items())
+        ]
 
     def matches(self, token: AddedToken) -> bool:
-        """Whether the token's text, written in the data, becomes that token."""
+        """Tell whether the token's text, written in the data, becomes that token."""
         return self.match_special_text or not token.special
 
     def id_of(self, token: str) -> int | None:
@@ -178,7 +174,7 @@ class Backend:
         return dict(self._inner.get_vocab())
 
     def vocab_size(self) -> int:
-        """One more than the highest id, which is what an embedding table needs."""
+        """Return one more than the highest id, which is what an embedding table needs."""
         plain = self._inner.get_vocab_size(with_added_tokens=False)
         return int(max([plain, *(token.id + 1 for token in self.added_tokens())]))
 
@@ -188,3 +184,10 @@ class Backend:
 
 def library_version() -> str:
     return str(tokenizers.__version__)
+
+
+def _flattened(step: dict[str, Any]) -> list[dict[str, Any]]:
+    if step["type"] != "Sequence":
+        return [step]
+    inner = step.get("normalizers") or step.get("pretokenizers") or step.get("processors") or []
+    return [leaf for each in inner for leaf in _flattened(each)]

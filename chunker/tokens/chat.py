@@ -5,7 +5,6 @@ The template is rendered with stand-ins for those three, and what lies between t
 
 import json
 import re
-from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
@@ -22,13 +21,21 @@ from chunker.tokens.backend import Backend
 from chunker.tokens.messages import Prompter, conversation, filled, starts_with_space
 from chunker.tokens.spec import Slot, TokenizerSpec, worded_slots
 
-# A model's chat template, rendered as `transformers` renders it. It is a stranger's code, so it runs in a sandbox.
+_Messages: TypeAlias = list[dict[str, str]]
 
-
-Messages: TypeAlias = list[dict[str, str]]
-
-# Today's would make each day's output another. Llama 3's templates fall back on this one.
+# The real date would change the output from day to day. Llama 3's templates fall back on this one.
 _DATE = datetime(2024, 7, 26)
+# The white space is chosen so that no token can join the message's words with a text. See docs/chat.md.
+_DEFAULT_MESSAGE = (
+    "Passage:\n{context} \n\nQuestion:\n{question} \n\n"
+    "Answer with an exact quote from the passage, and nothing else. If it has no answer, write "
+)
+# A template that escapes these characters or changes their case would do so to the data too.
+_STAND_INS = {name: f"Stand-in <\"é\\&'\n{name}>x" for name in ("question", "context", "answer", "system", "next")}
+_ANSWER = {"role": "assistant", "content": _STAND_INS["answer"]}
+_ENDS_OF_THOUGHTS = ("</think>", "<channel|>")  # a prompt may close them, though earlier answers show none
+# Splits a prompt into words, a text's name, words, the other name, and words.
+_TEXTS = re.compile(re.escape(_STAND_INS["next"]).replace("next", "(question|context)"))
 
 
 class _GenerationTag(Extension):
@@ -46,6 +53,8 @@ def _refuse(message: str) -> NoReturn:
 
 
 class ChatTemplate:
+    """A chat template, rendered as `transformers` does it. It is a stranger's code, so it runs in a sandbox."""
+
     def __init__(self, source: str, variables: dict[str, Any]) -> None:
         extensions: list[Any] = [_GenerationTag, "jinja2.ext.loopcontrols"]
         sandbox = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
@@ -54,32 +63,20 @@ class ChatTemplate:
         try:
             self._template = sandbox.from_string(source, {"tools": None, "documents": None, **variables})
         except jinja2.TemplateSyntaxError as error:
-            raise unfit(f"is not valid Jinja in line {error.lineno}: {error.message}") from None
+            raise _template_error(f"is not valid Jinja in line {error.lineno}: {error.message}") from None
 
-    def render(self, messages: Messages) -> str:
-        """With the generation prompt, unless the assistant has spoken last."""
+    def render(self, messages: _Messages) -> str:
+        """Render messages, with the generation prompt unless the assistant has spoken last."""
         try:
             return self._template.render(messages=messages, add_generation_prompt=messages[-1]["role"] != "assistant")
         except Exception as error:  # a template can raise any
             has_system = messages[0]["role"] == "system"
-            raise unfit(f"fails on a plain conversation ({error})", may_be_system=has_system) from None
+            raise _template_error(f"fails on a plain conversation ({error})", may_be_system=has_system) from None
 
 
-def unfit(reason: str, may_be_system: bool = False) -> ConfigError:
-    """The error for a template that cannot make windows."""
+def _template_error(reason: str, may_be_system: bool = False) -> ConfigError:
     first = "Move the text of windows.system into windows.template, or set" if may_be_system else "Set"
     return ConfigError(f"the chat template {reason}. {first} tokenizer.chat_template to a Jinja file that suits.")
-
-
-# The white space is chosen so that no token can join the message's words with a text. See docs/chat.md.
-_DEFAULT_MESSAGE = (
-    "Passage:\n{context} \n\nQuestion:\n{question} \n\n"
-    "Answer with an exact quote from the passage, and nothing else. If it has no answer, write "
-)
-# A template that escapes these characters or changes their case would do so to the data too.
-_STAND_INS = {name: f"Stand-in <\"é\\&'\n{name}>x" for name in ("question", "context", "answer", "system", "next")}
-_ENDS_OF_THOUGHTS = ("</think>", "<channel|>")  # a prompt may close them, though earlier answers show none
-_TEXTS = re.compile(re.escape(_STAND_INS["next"]).replace("next", "(question|context)"))
 
 
 def template_of(spec: TokenizerSpec, config: Config) -> ChatTemplate:
@@ -92,34 +89,56 @@ def template_of(spec: TokenizerSpec, config: Config) -> ChatTemplate:
 
 
 def with_chat_frame(spec: TokenizerSpec, backend: Backend, config: Config) -> TokenizerSpec:
-    """Also makes the backend keep the template's markers as text where the data has them."""
-    template, message, system = template_of(spec, config), _message(config, backend), config.windows.system
-    prompt = template.render(conversation(system, filled(message, _STAND_INS)))
+    """Fill in the spec from the chat template, and make the backend split the template's markers in the data."""
+    template = template_of(spec, config)
+    message = _user_message(config, backend)
+    prompt = template.render(conversation(config.windows.system, filled(message, _STAND_INS)))
     if sorted(_TEXTS.findall(prompt)) != ["context", "question"]:
-        raise unfit("does not show a user's message once and unchanged")
-    end_ids = _learn_turns(template, spec, backend, config)
+        raise _template_error("does not show a user's message once and unchanged")
+    end_ids = _find_markers(template, spec, backend, config)
     prefix, prefix_tokens = _answer_prefix(template, backend)
-    frame = {"template": tuple(_slots(prompt, backend)), "message": message, "end_ids": end_ids}
-    spec = spec.model_copy(update=frame | {"answer_prefix": prefix, "answer_prefix_tokens": prefix_tokens})
+    frame = {
+        "template": _slots(prompt, backend),
+        "message": message,
+        "end_ids": end_ids,
+        "answer_prefix": prefix,
+        "answer_prefix_tokens": prefix_tokens,
+    }
+    spec = spec.model_copy(update=frame)
     if config.windows.template:
-        _warn_if_parts_join_otherwise(template, spec, backend, config)
+        _warn_if_a_server_would_differ(template, spec, backend, config)
     return spec
 
 
-def _learn_turns(template: ChatTemplate, spec: TokenizerSpec, backend: Backend, config: Config) -> tuple[int, ...]:
-    """Makes the markers special, and gives those that end an answer. A token in the config's own words is no marker."""
-    asking = conversation(config.windows.system and _STAND_INS["system"], _STAND_INS["question"])
-    answered, prompt = [*asking, {"role": "assistant", "content": _STAND_INS["answer"]}], template.render(asking)
-    if config.windows.system and _STAND_INS["system"] not in prompt:
-        raise unfit("leaves out a system message, or changes it", may_be_system=True)
-    before, answer, after = template.render(answered).partition(_STAND_INS["answer"])
+def _user_message(config: Config, backend: Backend) -> tuple[str, ...]:
+    """Return words, the name of a text, words, the other name, and words."""
+    items = PLACEHOLDER.split(config.windows.template or _DEFAULT_MESSAGE)
+    if not config.windows.template:
+        items[-1] += config.no_answer_text
+    ids, _ = backend.encode("a")
+    if starts_with_space(backend, ids[0]):  # the tokenizer's own space stands for the message's
+        items[0] = items[0].removesuffix(" ")
+        items[2] = items[2].removesuffix(" ")
+    return tuple(items)
+
+
+def _find_markers(template: ChatTemplate, spec: TokenizerSpec, backend: Backend, config: Config) -> tuple[int, ...]:
+    """Make the template's own added tokens special, and return the ids of those that end an answer."""
+    # The config's words are left out, since a token in them is no marker.
+    system = _STAND_INS["system"] if config.windows.system else None
+    asking = conversation(system, _STAND_INS["question"])
+    prompt = template.render(asking)
+    if system and system not in prompt:
+        raise _template_error("leaves out a system message, or changes it", may_be_system=True)
+    before, answer, after = template.render([*asking, _ANSWER]).partition(_STAND_INS["answer"])
     if not answer:
-        raise unfit("does not show the assistant's message unchanged")
+        raise _template_error("does not show the assistant's message unchanged")
     _warn_if_answers_start_otherwise(prompt, before, config, spec)
 
     markers = {token.content: token.id for token in backend.added_tokens() if token.content.strip()}
-    if not _markers_in(after, markers):  # as GLM's, where the next turn's start is the end of this one
-        after = _up_to_next_turn(template, answered)
+    if not _markers_in(after, markers):  # as in GLM's, where the next turn's start is the end of this one
+        longer = template.render([*asking, _ANSWER, {"role": "user", "content": _STAND_INS["next"]}])
+        after = longer.partition(_STAND_INS["answer"])[2].partition(_STAND_INS["next"])[0]
     of_other_turns = [each for each in _markers_in(spec.chat_template or "", markers) if each.startswith(("<", "["))]
     backend.make_special([*_markers_in(prompt + before + after, markers), *of_other_turns])
     return _end_of_turn(after, _TEXTS.split(prompt)[-1], markers) or _end_of_text(after, spec, backend)
@@ -133,60 +152,51 @@ def _answer_prefix(template: ChatTemplate, backend: Backend) -> tuple[str, int]:
     """
     asking = conversation(None, _STAND_INS["question"])
     prompt = template.render(asking)
-    answered = template.render([*asking, {"role": "assistant", "content": _STAND_INS["answer"]}])
-    before = answered.partition(_STAND_INS["answer"])[0]
-    gap = before[len(prompt) :] if before.startswith(prompt) and before[len(prompt) :].isspace() else ""
-    asked = backend.encode_with_specials(prompt)
-    whole = backend.encode_with_specials(f"{prompt}{gap}a")
+    before = template.render([*asking, _ANSWER]).partition(_STAND_INS["answer"])[0]
+    gap = before[len(prompt) :]
+    if not (before.startswith(prompt) and gap.isspace()):
+        gap = ""
+    prompt_ids = backend.encode_with_specials(prompt)
+    whole_ids = backend.encode_with_specials(f"{prompt}{gap}a")
     for dropped, kept in (("", ""), ("", gap), ("\n", gap)):
-        tokens = len(backend.encode(dropped)[0])
-        if asked + backend.encode(f"{dropped}{kept}a")[0][tokens:] == whole:
-            return dropped + kept, tokens
+        dropped_ids, _ = backend.encode(dropped)
+        answer_ids, _ = backend.encode(f"{dropped}{kept}a")
+        if prompt_ids + answer_ids[len(dropped_ids) :] == whole_ids:
+            return dropped + kept, len(dropped_ids)
     return "", 0
 
 
-def _message(config: Config, backend: Backend) -> tuple[str, ...]:
-    """Words, the name of a text, words, the other name, and words."""
-    parts = PLACEHOLDER.split(config.windows.template or _DEFAULT_MESSAGE)
-    parts[-1] += "" if config.windows.template else config.no_answer_text
-    if starts_with_space(backend, backend.encode("a")[0][0]):  # the tokenizer's own stands for the message's
-        parts[0], parts[2] = parts[0].removesuffix(" "), parts[2].removesuffix(" ")
-    return tuple(parts)
-
-
-def _slots(prompt: str, backend: Backend) -> Iterator[Slot]:
-    parts = _TEXTS.split(prompt)
-    words = [backend.encode_with_specials(parts[0]), *(_ids_after_text(part, backend) for part in parts[2::2])]
-    return worded_slots(words, parts[1::2], type_id=0)
+def _slots(prompt: str, backend: Backend) -> tuple[Slot, ...]:
+    start, first_text, between, second_text, end = _TEXTS.split(prompt)
+    words = [backend.encode_with_specials(start), _ids_after_text(between, backend), _ids_after_text(end, backend)]
+    return tuple(worded_slots(words, [first_text, second_text], type_id=0))
 
 
 def _ids_after_text(words: str, backend: Backend) -> list[int]:
-    """Without the space that some tokenizers put before a text. Few tokens join a digit with what follows."""
-    digit, both = backend.encode("1")[0], backend.encode_with_specials(f"1{words}")
+    """Encode words without the space that some tokenizers put before a text."""
+    digit, _ = backend.encode("1")  # few tokens join a digit with what follows
+    both = backend.encode_with_specials(f"1{words}")
     return both[len(digit) :] if both[: len(digit)] == digit else backend.encode_with_specials(words)
 
 
 def _markers_in(text: str, markers: dict[str, int]) -> list[str]:
-    """In the text's order."""
+    """Return the markers that a text has, in its order."""
     return sorted((each for each in markers if each in text), key=lambda each: (text.index(each), -len(each)))
 
 
-def _up_to_next_turn(template: ChatTemplate, answered: Messages) -> str:
-    longer = template.render([*answered, {"role": "user", "content": _STAND_INS["next"]}])
-    return longer.partition(_STAND_INS["answer"])[2].partition(_STAND_INS["next"])[0]
-
-
 def _end_of_turn(after_answer: str, after_question: str, markers: dict[str, int]) -> tuple[int, ...]:
-    """The first marker after an answer, and any further ones up to that which also ends the user's turn."""
-    found, of_user = _markers_in(after_answer, markers), _markers_in(after_question, markers)[:1]
-    last = next((at for at, marker in enumerate(found) if marker in of_user), 0)
+    """Return the first marker after an answer, and any further ones up to that which also ends the user's turn."""
+    found = _markers_in(after_answer, markers)
+    of_user = _markers_in(after_question, markers)
+    last = found.index(of_user[0]) if of_user and of_user[0] in found else 0
     return tuple(markers[marker] for marker in found[: last + 1])
 
 
 def _end_of_text(after_answer: str, spec: TokenizerSpec, backend: Backend) -> tuple[int, ...]:
     reason = f"follows an answer with {quote(after_answer.strip(), 40)}, in which this tokenizer has no special token"
-    if not (eos := spec.roles.get("eos_token")):
-        raise unfit(f"{reason}, and there is no eos_token, so a model could not learn to stop")
+    eos = spec.roles.get("eos_token")
+    if not eos:
+        raise _template_error(f"{reason}, and there is no eos_token, so a model could not learn to stop")
     warn(
         f"the chat template {reason}, so answers end with {eos}. If the template is another model's, use that "
         "model's tokenizer, or list its markers in tokenizer.special_tokens.additional_special_tokens"
@@ -195,24 +205,27 @@ def _end_of_text(after_answer: str, spec: TokenizerSpec, backend: Backend) -> tu
 
 
 def _warn_if_answers_start_otherwise(prompt: str, before_answer: str, config: Config, spec: TokenizerSpec) -> None:
-    ours, theirs = (_TEXTS.split(text)[-1].rstrip() for text in (prompt, before_answer))
-    may_think = "enable_thinking" in (spec.chat_template or "") and ours != theirs
-    if may_think and "enable_thinking" not in config.tokenizer.chat_variables:
+    ours = _TEXTS.split(prompt)[-1].rstrip()
+    theirs = _TEXTS.split(before_answer)[-1].rstrip()
+    if ours == theirs:
+        return
+    if "enable_thinking" in (spec.chat_template or "") and "enable_thinking" not in config.tokenizer.chat_variables:
         warn(
             "this model may think before it answers, which uses up labels.max_target_tokens, and the labels hold no "
             "thoughts. To turn that off, set tokenizer.chat_variables: {enable_thinking: false}"
         )
-    elif ours != theirs and not ours.endswith(_ENDS_OF_THOUGHTS):
+    elif not ours.endswith(_ENDS_OF_THOUGHTS):
         warn(
             f"the chat template's prompt ends in {quote(ours[-40:])}, but its answers follow {quote(theirs[-40:])}. "
             "Ours follow the prompt, so the model needs fine-tuning, or another tokenizer.chat_template"
         )
 
 
-def _warn_if_parts_join_otherwise(
+def _warn_if_a_server_would_differ(
     template: ChatTemplate, spec: TokenizerSpec, backend: Backend, config: Config
 ) -> None:
-    question, passage = "Why?", "It is so."
+    question = "Why?"
+    passage = "It is so."
     ids = {"question": backend.encode(question)[0], "context": backend.encode(passage)[0]}
     ours = [id for slot in spec.template for id in ids.get(slot.holds, [slot.token_id])]
     messages = Prompter(spec, backend, config.windows).messages(question, passage, ids["context"][0])

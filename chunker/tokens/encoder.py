@@ -1,6 +1,6 @@
-"""Tokenizes each distinct piece of text once, and assembles whole texts from the pieces with NumPy.
+"""The encoder, which tokenizes each distinct piece of text once, and assembles whole texts from pieces with NumPy.
 
-Where cutting is not exact, a text is one piece, and is still tokenized only once.
+If a tokenizer allows no borders, each text is one piece, and is still tokenized only once.
 """
 
 import threading
@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain, repeat
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -38,21 +39,34 @@ class Tokens:
     ids: Array  # int32
     offsets: Array  # int32, shape (tokens, 2): characters from the start of each text
     bounds: Array  # text i has the tokens [bounds[i], bounds[i + 1])
-    too_long: Array  # the texts that have no tokens here, because a piece of theirs is over the limit
+    too_long: Array  # for each text, whether it has no tokens here because a piece of it is over the limit
+
+
+class _Batch(NamedTuple):
+    """`Tokens` in a form that can be joined field by field."""
+
+    ids: Array
+    offsets: Array  # int64, with both of a token's offsets in one number
+    lengths: Array
+    too_long: Array
+
+
+_NO_TEXTS = _Batch(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, bool))
 
 
 class Encoder:
-    """Safe to share between threads."""
+    """Turns texts into `Tokens`. It is safe to share between threads."""
 
     def __init__(self, backend: Backend, rule: PieceRule) -> None:
-        self.backend, self.rule = backend, rule
+        self.backend = backend
+        self.rule = rule
         self._cache = PieceCache()
         self._lock = threading.Lock()
         self._exchange: Exchange | None = None
 
     @contextmanager
     def sharing_pieces(self) -> Iterator[None]:
-        """Processes that are forked within this share the pieces that they tokenize."""
+        """Let the processes that are forked within this context share the pieces that they tokenize."""
         with closing(Exchange()) as self._exchange:
             try:
                 yield
@@ -60,72 +74,81 @@ class Encoder:
                 self._exchange = None
 
     def encode(self, texts: Sequence[str | bytes]) -> Tokens:
-        """Bytes are UTF-8."""
-        parts = [text.encode() if isinstance(text, str) else text for text in texts]
-        sizes = np.array([len(part) + 1 for part in parts], np.int64)
-        batches = [self._encode_batch(parts[batch], sizes[batch]) for batch in slices(sizes, _BATCH_BYTES)]
-        nothing = np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, bool)
-        ids, offsets, lengths, too_long = map(np.concatenate, zip(nothing, *batches, strict=True))
+        """Tokenize strings, or their UTF-8."""
+        utf8 = [text.encode() if isinstance(text, str) else text for text in texts]
+        sizes = np.array([len(text) + 1 for text in utf8], np.int64)  # with `_START`
+        batches = [self._encode_batch(utf8[batch], sizes[batch]) for batch in slices(sizes, _BATCH_BYTES)]
+        ids, offsets, lengths, too_long = map(np.concatenate, zip(_NO_TEXTS, *batches, strict=True))
         return Tokens(ids, offsets.view(np.int32).reshape(-1, 2), bounds_of(lengths), too_long)
 
-    def _encode_batch(self, parts: list[bytes], sizes: Array) -> tuple[Array, Array, Array, Array]:
-        """Ids and offsets, and for each text its number of tokens and whether it is too long."""
-        data = np.frombuffer(_START.join([b"", *parts, bytes(KEY_BYTES)]), np.uint8)
-        starts = bounds_of(sizes)
-        cuts = starts if self.rule.obstacle else self._cuts(data, starts)
-        if starts[-1] <= _BATCH_BYTES:
-            return *self._tokens(data, cuts, np.searchsorted(cuts, starts))[:3], np.zeros(len(parts), bool)
-        # This is one long text, which is taken a stretch at a time.
-        if np.diff(cuts).max() > MAX_PIECE_BYTES:
-            return np.empty(0, np.int32), np.empty(0, np.int64), np.zeros(1, np.int64), np.ones(1, bool)
-        stretches, before = [], 0
-        for pieces in slices(np.diff(cuts), _BATCH_BYTES):
-            own = cuts[pieces.start : pieces.stop + 1]
-            ids, offsets, _, characters = self._tokens(data, own, np.array([0, len(own) - 1]))
-            stretches.append((ids, offsets + before * _BOTH_OFFSETS))
-            before += characters
-        ids, offsets = map(np.concatenate, zip(*stretches, strict=True))
-        return ids, offsets, np.array([len(ids)]), np.zeros(1, bool)
+    def _encode_batch(self, texts: list[bytes], sizes: Array) -> _Batch:
+        data = np.frombuffer(_START.join([b"", *texts, bytes(KEY_BYTES)]), np.uint8)
+        text_starts = bounds_of(sizes)
+        borders = self.rule.borders(data, text_starts)
+        if text_starts[-1] > _BATCH_BYTES:  # only a single text is ever that long
+            return self._encode_long_text(data, borders)
+        ids, offsets, lengths, _ = self._encode_pieces(data, borders, np.searchsorted(borders, text_starts))
+        return _Batch(ids, offsets, lengths, np.zeros(len(texts), bool))
 
-    def _tokens(self, data: Array, cuts: Array, text_bounds: Array) -> tuple[Array, Array, Array, int]:
+    def _encode_long_text(self, data: Array, borders: Array) -> _Batch:
+        """Encode as many of its pieces at a time as fill a batch."""
+        if np.diff(borders).max() > MAX_PIECE_BYTES:
+            return _NO_TEXTS._replace(lengths=np.zeros(1, np.int64), too_long=np.ones(1, bool))
+        all_ids = []
+        all_offsets = []
+        characters_before = 0
+        for pieces in slices(np.diff(borders), _BATCH_BYTES):
+            own_borders = borders[pieces.start : pieces.stop + 1]
+            ids, offsets, _, characters = self._encode_pieces(data, own_borders, np.array([0, len(own_borders) - 1]))
+            all_ids.append(ids)
+            all_offsets.append(offsets + characters_before * _BOTH_OFFSETS)
+            characters_before += characters
+        ids = np.concatenate(all_ids)
+        return _Batch(ids, np.concatenate(all_offsets), np.array([len(ids)]), np.zeros(1, bool))
+
+    def _encode_pieces(self, data: Array, borders: Array, text_bounds: Array) -> tuple[Array, Array, Array, int]:
+        """Return ids, offsets, each text's number of tokens, and the number of characters in all.
+
+        Text `i` has the pieces from `text_bounds[i]` up to `text_bounds[i + 1]`.
+        """
         with self._lock:
             if self._cache.nbytes > _CACHE_BYTES:
                 self._cache = PieceCache()
             self._swap_pieces()
-            return self._assemble(self._numbers(data, cuts), text_bounds)
+            return _assemble(self._cache, self._piece_numbers(data, borders), text_bounds)
 
-    def _cuts(self, data: Array, starts: Array) -> Array:
-        """Where each piece starts, and where the last one ends."""
-        marks = self.rule.marks(data)
-        marks[starts[:-1] + 1] = False
-        # Not `np.unique`, whose first call imports `numpy.ma`, in every worker.
-        for at in set(np.searchsorted(starts, self.rule.deleted_controls(data[: starts[-1]]), "right").tolist()):
-            marks[starts[at - 1] : starts[at]] = False
-        marks[starts] = True
-        return np.flatnonzero(marks)
-
-    def _numbers(self, data: Array, cuts: Array) -> Array:
-        """Each piece's number in the cache. Only distinct pieces that no key settles become Python objects."""
-        cache, keys = self._cache, Keys.of(data, cuts)
-        numbers, missed = cache.recognise(keys)
-        pieces = pa.Array.from_buffers(pa.large_binary(), len(numbers), [None, pa.py_buffer(cuts), pa.py_buffer(data)])
-        encoded = pieces.take(to_arrow(missed)).dictionary_encode()
-        distinct: list[bytes] = encoded.dictionary.to_pylist()
-        found = np.fromiter(map(cache.numbers.get, distinct, repeat(-1)), np.int64, len(distinct))
-        if len(unseen := np.flatnonzero(found < 0)):
-            new = [distinct[at] for at in unseen.tolist()]
-            self._encode_new(new)
-            found[unseen] = [cache.numbers[piece] for piece in new]
-        numbers[missed] = found.take(to_numpy(encoded.indices))
-        cache.remember(keys, missed, numbers[missed])
+    def _piece_numbers(self, data: Array, borders: Array) -> Array:
+        """Return each piece's number in the cache, to which new pieces are added."""
+        keys = Keys.of(data, borders)
+        numbers, missed = self._cache.recognise(keys)
+        # Of the pieces that no key finds, only the distinct ones become Python objects.
+        buffers = [None, pa.py_buffer(borders), pa.py_buffer(data)]
+        pieces = pa.Array.from_buffers(pa.large_binary(), len(numbers), buffers)
+        distinct = pieces.take(to_arrow(missed)).dictionary_encode()
+        numbers[missed] = self._find_or_add(distinct.dictionary.to_pylist()).take(to_numpy(distinct.indices))
+        self._cache.remember(keys, missed, numbers[missed])
         return numbers
 
-    def _encode_new(self, pieces: list[bytes]) -> None:
-        """Tokenize new pieces, many to a call, and hand each token back to the piece in which it starts."""
+    def _find_or_add(self, pieces: list[bytes]) -> Array:
+        known = self._cache.numbers
+        numbers = np.fromiter(map(known.get, pieces, repeat(-1)), np.int64, len(pieces))
+        unknown = np.flatnonzero(numbers < 0)
+        if len(unknown):
+            new_pieces = [pieces[at] for at in unknown.tolist()]
+            encoded = self._tokenize(new_pieces)
+            self._cache.add(encoded)
+            self._swap_pieces(encoded)
+            numbers[unknown] = [known[piece] for piece in new_pieces]
+        return numbers
+
+    def _tokenize(self, pieces: list[bytes]) -> EncodedPieces:
+        """Tokenize pieces with the library, many to a call, and give each token to the piece in which it starts."""
         ordered: list[bytes] = []
         characters: list[int] = []
         ids: list[int] = []
-        flat_offsets, call_pieces, call_anchors = [], [], []
+        flat_offsets = []
+        call_pieces = []
+        anchor_lengths = []
         for anchor, group, texts in _calls(pieces, self.rule):
             call_ids, call_offsets = self.backend.encode(anchor + "".join(texts))
             ordered += group
@@ -133,54 +156,62 @@ class Encoder:
             ids += call_ids
             flat_offsets.append(np.fromiter(chain.from_iterable(call_offsets), np.int32, 2 * len(call_ids)))
             call_pieces.append(len(group))
-            call_anchors.append(len(anchor))
+            anchor_lengths.append(len(anchor))
 
+        # Count each token's offsets from the end of its call's anchor, and drop the anchors' own tokens.
         call = np.repeat(np.arange(len(flat_offsets)), [len(each) // 2 for each in flat_offsets])
-        offsets = np.concatenate(flat_offsets).reshape(-1, 2) - np.array(call_anchors, np.int32)[call, None]
-        real = offsets[:, 0] >= 0  # the anchor's own tokens start before its pieces do
-        call, offsets = call[real], offsets[real]
-        piece_starts, first_piece = bounds_of(characters), bounds_of(call_pieces)
+        offsets = np.concatenate(flat_offsets).reshape(-1, 2) - np.array(anchor_lengths, np.int32)[call, None]
+        is_kept = offsets[:, 0] >= 0
+        call = call[is_kept]
+        offsets = offsets[is_kept]
+
+        # Find each token's piece, and count the offsets from the start of that.
+        piece_starts = bounds_of(characters)
+        first_piece = bounds_of(call_pieces)
         call_start = piece_starts[first_piece[call]]
         piece = np.searchsorted(piece_starts, call_start + offsets[:, 0], "right") - 1
-        # A trimmed token of trailing space starts at the very end of its call.
-        piece = np.minimum(piece, first_piece[call + 1] - 1)
+        piece = np.minimum(piece, first_piece[call + 1] - 1)  # a trimmed token of trailing space starts at a call's end
         offsets -= (piece_starts[piece] - call_start).astype(np.int32)[:, None]
         tokens = np.bincount(piece, minlength=len(ordered))
-        encoded = EncodedPieces(ordered, np.array(characters), tokens, np.array(ids, np.int32)[real], offsets)
-        self._cache.add(encoded)
-        self._swap_pieces(encoded)
+        return EncodedPieces(ordered, np.array(characters), tokens, np.array(ids, np.int32)[is_kept], offsets)
 
     def _swap_pieces(self, *own: EncodedPieces) -> None:
-        for encoded in self._exchange.swap(*own) if self._exchange else ():
-            self._cache.add(encoded)
-
-    def _assemble(self, numbers: Array, text_bounds: Array) -> tuple[Array, Array, Array, int]:
-        """Ids, offsets, the number of tokens of each text, and the number of characters in all."""
-        cache = self._cache
-        token_bounds = bounds_of(cache.tokens.values.take(numbers))
-        piece = run_numbers(token_bounds)
-        index = (cache.first_token.values.take(numbers) - token_bounds[:-1]).take(piece)
-        index += np.arange(len(index))
-        edges = bounds_of(cache.characters.values.take(numbers))
-        shifts = edges[:-1]
-        shifts -= np.repeat(shifts[text_bounds[:-1]], np.diff(text_bounds))
-        shifts *= _BOTH_OFFSETS
-        offsets = cache.offsets.values.take(index)
-        offsets += shifts.take(piece)
-        return cache.ids.values.take(index), offsets, np.diff(token_bounds[text_bounds]), int(edges[-1])
+        if self._exchange:
+            for of_others in self._exchange.swap(*own):
+                self._cache.add(of_others)
 
 
 def _calls(pieces: list[bytes], rule: PieceRule) -> Iterator[tuple[str, list[bytes], list[str]]]:
-    """The anchor, the pieces and their texts for each call. Pieces share one only if a cut could lie between them."""
-    joinable, texts = [], []
+    """Yield each call's anchor, pieces and their texts. Pieces share a call only if a border may lie between them."""
+    joinable = []
+    texts = []
     for piece in pieces:
         if piece.startswith(_START):
             yield "", [piece], [piece[1:].decode()]
-        elif not rule.may_end_piece((text := piece.decode())[-1]):
-            yield _ANCHOR, [piece], [text]
-        else:
+            continue
+        text = piece.decode()
+        if rule.may_end_piece(text[-1]):
             joinable.append(piece)
             texts.append(text)
+        else:
+            yield _ANCHOR, [piece], [text]
     for start in range(0, len(joinable), _PIECES_PER_CALL):
-        part = slice(start, start + _PIECES_PER_CALL)
-        yield _ANCHOR, joinable[part], texts[part]
+        stop = start + _PIECES_PER_CALL
+        yield _ANCHOR, joinable[start:stop], texts[start:stop]
+
+
+def _assemble(cache: PieceCache, numbers: Array, text_bounds: Array) -> tuple[Array, Array, Array, int]:
+    """Gather the tokens of the pieces with these numbers, and count their offsets from the start of their texts."""
+    token_bounds = bounds_of(cache.tokens.values.take(numbers))
+    piece_of_token = run_numbers(token_bounds)
+    in_cache = (cache.first_token.values.take(numbers) - token_bounds[:-1]).take(piece_of_token)
+    in_cache += np.arange(len(in_cache))
+
+    character_bounds = bounds_of(cache.characters.values.take(numbers))
+    characters = int(character_bounds[-1])
+    shifts = character_bounds[:-1]
+    shifts -= np.repeat(shifts[text_bounds[:-1]], np.diff(text_bounds))
+    shifts *= _BOTH_OFFSETS
+    offsets = cache.offsets.values.take(in_cache)
+    offsets += shifts.take(piece_of_token)
+    return cache.ids.values.take(in_cache), offsets, np.diff(token_bounds[text_bounds]), characters

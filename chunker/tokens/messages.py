@@ -8,12 +8,13 @@ from chunker.tokens.spec import TokenizerSpec
 
 
 def conversation(system: str | None, user: str) -> list[dict[str, str]]:
-    return [*([{"role": "system", "content": system}] if system else []), {"role": "user", "content": user}]
+    messages = [{"role": "system", "content": system}] if system else []
+    return [*messages, {"role": "user", "content": user}]
 
 
 def filled(message: tuple[str, ...], texts: dict[str, str]) -> str:
-    """Every second part of a message is the name of a text."""
-    return "".join(texts[part] if at % 2 else part for at, part in enumerate(message))
+    """Join a message's items, of which every second is the name of a text."""
+    return "".join(texts[item] if at % 2 else item for at, item in enumerate(message))
 
 
 def starts_with_space(backend: Backend, id: int) -> bool:
@@ -21,19 +22,22 @@ def starts_with_space(backend: Backend, id: int) -> bool:
 
 
 class Prompter:
-    """Its messages say what a window's tokens say, down to a space that a text's first token adds to it."""
+    """Makes messages that say what a window's tokens say, down to a space that a text's first token adds to it."""
 
     def __init__(self, spec: TokenizerSpec, backend: Backend, settings: WindowSettings) -> None:
-        self._message, self._backend, self._settings = spec.message, backend, settings
+        self._message = spec.message
+        self._backend = backend
+        self._settings = settings
         self._question = lru_cache(1024)(self._as_asked)
 
     def messages(self, question: str, passage: str, first_id: int) -> list[dict[str, str]]:
-        """`first_id` is the passage's first token."""
+        """Return one window's messages. `first_id` is the passage's first token."""
         texts = {"question": self._question(question), "context": self._spaced(passage, first_id)}
         return conversation(self._settings.system, filled(self._message, texts))
 
     def _as_asked(self, question: str) -> str:
-        question, limit = question.encode().rstrip().decode(), self._settings.max_question_tokens
+        question = question.encode().rstrip().decode()  # as bytes, so that only ASCII white space goes
+        limit = self._settings.max_question_tokens
         ids, offsets = self._backend.encode(question)
         if limit and len(ids) > limit:
             question = question[: offsets[limit - 1][1]]

@@ -24,7 +24,7 @@ _USUAL_TOKENS = {
 
 
 class Slot(BaseModel, frozen=True):
-    """One part of every window."""
+    """One place in every window: a fixed token, or one of the two texts."""
 
     holds: Literal["special", "cls", "word", "question", "context"]
     type_id: int
@@ -62,28 +62,31 @@ class TokenizerSpec(BaseModel, frozen=True):
         return len(self.template) - 2
 
     def cls_positions(self, context_start: Array, context_end: Array, length: Array) -> Array:
-        """Where each window's CLS token is, or 0 if it has none."""
-        cls, question, context = self.slot("cls"), self.slot("question") or 0, self.slot("context") or 0
-        if cls is None or cls < min(question, context):
-            return np.full(len(length), cls or 0, np.int32)
+        """Return where each window's CLS token is, or 0 if it has none."""
+        cls = self.slot("cls") or 0
+        question = self.slot("question") or 0
+        context = self.slot("context") or 0
+        if cls <= min(question, context):
+            return np.full(len(length), cls, np.int32)
         if cls > max(question, context):
             return length - (len(self.template) - cls)
-        return context_start - (context - cls) if cls < context else context_end + (cls - context - 1)
+        if cls < context:
+            return context_start - (context - cls)
+        return context_end + (cls - context - 1)
 
 
 def make_spec(backend: Backend, hints: dict[str, Any], config: Config) -> TokenizerSpec:
-    """Without its slots, which are for the target to fill."""
+    """Make a spec whose template is still empty, since that depends on the target."""
     roles = _roles(backend, hints, config.tokenizer.special_tokens)
     types = config.output.token_type_ids
     if types is None:
         types = _takes_types(backend, hints, roles)
-    size, pad_id = backend.vocab_size(), backend.id_of(roles["pad_token"]) or 0
-    padding = Padding(input_ids=pad_id, token_type_ids=backend.saved_padding.get("pad_type_id", 0))
+    pad_id = backend.id_of(roles["pad_token"]) or 0
     return TokenizerSpec(
-        vocab_size=size,
+        vocab_size=backend.vocab_size(),
         template=(),
         token_type_ids=types,
-        padding=padding,
+        padding=Padding(input_ids=pad_id, token_type_ids=backend.saved_padding.get("pad_type_id", 0)),
         roles=roles,
         chat_template=_chat_template(hints),
     )
@@ -93,27 +96,33 @@ def _chat_template(hints: dict[str, Any]) -> str | None:
     template = hints.get("chat_template")
     if isinstance(template, list):  # of templates with names
         template = {each.get("name"): each.get("template") for each in template if isinstance(each, dict)}
-    template = template.get("default") if isinstance(template, dict) else template
+    if isinstance(template, dict):
+        template = template.get("default")
     return template if isinstance(template, str) else None
 
 
 def _takes_types(backend: Backend, hints: dict[str, Any], roles: dict[str, str]) -> bool:
-    """Any tokenizer marks a pair's second text, but only a model that was trained on pairs has a separator for them."""
+    """Tell whether the model takes token type ids."""
     if "token_type_ids" not in hints.get("model_input_names", ["token_type_ids"]):
         return False
     pair = _frame(backend, ["question", "context"], None)
     if not any(slot.type_id for slot in pair):
         return False
-    framing = [slot.token_id for slot in pair if slot.holds == "special"]
-    is_for_pairs = "sep_token" in roles and backend.id_of(roles["sep_token"]) in framing
-    return bool(hints.get("type_vocab_size", 2 * is_for_pairs) > 1) and hints.get("model_type") != "distilbert"
+    if hints.get("model_type") == "distilbert":
+        return False
+    if "type_vocab_size" in hints:
+        return bool(hints["type_vocab_size"] > 1)
+    # Any tokenizer marks a pair's second text, but only a model that was trained on pairs has a separator for them.
+    special_ids = [slot.token_id for slot in pair if slot.holds == "special"]
+    return "sep_token" in roles and backend.id_of(roles["sep_token"]) in special_ids
 
 
 def _roles(backend: Backend, hints: dict[str, Any], named: SpecialTokens) -> dict[str, str]:
     specials = {token.content for token in backend.added_tokens()}
     roles = {}
     for role, usual in _USUAL_TOKENS.items():
-        stated, stated_id = hints.get(role), hints.get(f"{role}_id")
+        stated = hints.get(role)
+        stated_id = hints.get(f"{role}_id")
         candidates = [
             getattr(named, role),
             stated.get("content") if isinstance(stated, dict) else stated,
@@ -121,8 +130,9 @@ def _roles(backend: Backend, hints: dict[str, Any], named: SpecialTokens) -> dic
             backend.saved_padding.get(role),
             *(token for token in usual if token in specials),
         ]
-        if token := next((each for each in candidates if each and backend.id_of(each) is not None), None):
-            roles[role] = token
+        known = [token for token in candidates if token and backend.id_of(token) is not None]
+        if known:
+            roles[role] = known[0]
     # Padding is masked, so any token serves a model that has none for it.
     roles.setdefault("pad_token", roles.get("eos_token") or min(specials, default=backend.token_of(0) or ""))
     return roles
@@ -133,17 +143,19 @@ def make_slots(backend: Backend, roles: dict[str, str], windows: WindowSettings)
     if windows.template is None:
         order = ["question", "context"] if windows.question_first else ["context", "question"]
         return tuple(_frame(backend, order, cls_token))
+    items = PLACEHOLDER.split(windows.template)  # words, a text's name, words, the other name, and words
+    words = items[::2]
     # Where every text starts with a space of the tokenizer's own, the template's would be a second one.
-    adds_space = backend.encode("a")[0] * 2 == backend.encode("a a")[0]
-    slots = _frame(backend, ["context"], cls_token)
-    at = next(at for at, slot in enumerate(slots) if slot.holds == "context")
-    parts = PLACEHOLDER.split(windows.template)
-    words = [backend.encode_with_specials(part.removesuffix(" ") if adds_space else part) for part in parts[::2]]
-    return (*slots[:at], *worded_slots(words, parts[1::2], slots[at].type_id), *slots[at + 1 :])
+    if backend.encode("a")[0] * 2 == backend.encode("a a")[0]:
+        words = [each.removesuffix(" ") for each in words]
+    word_ids = [backend.encode_with_specials(each) for each in words]
+    frame = _frame(backend, ["context"], cls_token)
+    at = [slot.holds for slot in frame].index("context")
+    return (*frame[:at], *worded_slots(word_ids, items[1::2], frame[at].type_id), *frame[at + 1 :])
 
 
 def worded_slots(words: list[list[int]], texts: list[str], type_id: int) -> Iterator[Slot]:
-    """`words` has the ids before, between and after the texts with these names."""
+    """Yield the slots of the texts with these names, and of the `words` before, between and after them."""
     for ids, text in zip_longest(words, texts):
         yield from (Slot(holds="word", type_id=type_id, token_id=id) for id in ids)
         if text:
@@ -151,26 +163,28 @@ def worded_slots(words: list[list[int]], texts: list[str], type_id: int) -> Iter
 
 
 def single_text_ids(backend: Backend) -> tuple[list[int], list[int]]:
-    """The special tokens before and after a text that stands alone."""
-    ids = [slot.token_id for slot in _frame(backend, ["context"], None)]
-    return [id or 0 for id in ids[: ids.index(None)]], [id or 0 for id in ids[ids.index(None) + 1 :]]
+    """Return the special tokens before and after a text that stands alone."""
+    frame = _frame(backend, ["context"], None)
+    at = [slot.holds for slot in frame].index("context")
+    ids = [slot.token_id or 0 for slot in frame]
+    return ids[:at], ids[at + 1 :]
 
 
 def _frame(backend: Backend, texts: list[str], cls_token: str | None) -> list[Slot]:
-    """One text or a pair, with the special tokens. They are read off a probe, as post-processors come in many kinds."""
-    probe = "a 1."
+    """Return the slots of one text or a pair, with the special tokens round them."""
+    probe = "a 1."  # post-processors come in many kinds, so they are tried instead of read
     length = len(backend.encode(probe)[0])
     framed = backend.encode_framed(*[probe] * len(texts)) if length else []
-    own = [at for at, (_, _, special) in enumerate(framed) if not special]
-    if not length or len(own) != len(texts) * length:
+    in_texts = [at for at, (_, _, special) in enumerate(framed) if not special]
+    if not length or len(in_texts) != len(texts) * length:
         raise ConfigError("tokenizer.name: this tokenizer does not encode a pair as its two texts. Choose another.")
-    starts = dict(zip(own[::length], texts, strict=True))
-    named_cls = (cls_token, *_USUAL_TOKENS["cls_token"])
+    text_starts = dict(zip(in_texts[::length], texts, strict=True))
+    cls_tokens = (cls_token, *_USUAL_TOKENS["cls_token"])
     slots = []
     for at, (id, type_id, special) in enumerate(framed):
-        if at in starts:
-            slots.append(Slot.model_validate({"holds": starts[at], "type_id": type_id}))
+        if at in text_starts:
+            slots.append(Slot.model_validate({"holds": text_starts[at], "type_id": type_id}))
         elif special:
-            is_cls = backend.token_of(id) in named_cls and not any(slot.holds == "cls" for slot in slots)
+            is_cls = backend.token_of(id) in cls_tokens and not any(slot.holds == "cls" for slot in slots)
             slots.append(Slot(holds="cls" if is_cls else "special", type_id=type_id, token_id=id))
     return slots

@@ -12,72 +12,79 @@ from chunker.tokens.encoder import Encoder, Tokens
 from chunker.tokens.pieces import DELETED_CONTROLS, piece_rule
 from chunker.tokens.spec import TokenizerSpec
 
+_THOUGHT_MARKERS = ("<think>", "</think>")
+
 
 class Tokenizer(Encoder):
-    """Turns texts into tokens, quickly, and knows what is odd about the result."""
+    """An encoder with its spec. It also decodes, and tells where its tokens are unreliable."""
 
     def __init__(self, backend: Backend, spec: TokenizerSpec, new_tokens: int = 0) -> None:
         super().__init__(backend, piece_rule(backend))
-        self.spec, self.new_tokens = spec, new_tokens
-        added = backend.added_tokens()
-        matched = [token for token in added if backend.matches(token)]
-        unmatched = {token.id for token in added} - {token.id for token in matched}
+        self.spec = spec
+        self.new_tokens = new_tokens
         unknown = backend.id_of(spec.roles.get("unk_token", ""))
         self.unknown_id = -1 if unknown is None else unknown
-        self._is_stray = np.zeros(spec.vocab_size, bool)
-        self._is_stray[list(unmatched - {unknown})] = True
-        self._matched_contents = {token.content for token in matched}
-        self._unspoken = {token.id for token in added if token.special and token.content not in ("<think>", "</think>")}
+        added = backend.added_tokens()
+        self._matched_contents = {token.content for token in added if backend.matches(token)}
+        self._not_in_replies = {token.id for token in added if token.special and token.content not in _THOUGHT_MARKERS}
+        # For each id, whether it is a special token that no text should give.
+        self._is_reserved = np.zeros(spec.vocab_size, bool)
+        self._is_reserved[[token.id for token in added if not backend.matches(token) and token.id != unknown]] = True
 
     def needed_embeddings(self) -> int:
-        """One more than the highest id that a batch can hold."""
-        framing = (slot.token_id or 0 for slot in self.spec.template)
-        plain = int(np.flatnonzero(~self._is_stray).max(initial=0))
-        return 1 + max(plain, self.spec.padding.input_ids, *framing, *self.spec.no_answer_ids)
+        """Return one more than the highest id that a batch can hold."""
+        of_template = (slot.token_id or 0 for slot in self.spec.template)
+        of_texts = int(np.flatnonzero(~self._is_reserved).max(initial=0))
+        return 1 + max(of_texts, self.spec.padding.input_ids, *of_template, *self.spec.no_answer_ids)
 
     def target_text(self, ids: list[int]) -> str:
-        """Without the special tokens round it, but with any unknown token, which a model would learn too."""
-        return self.backend.decode([id for id in ids if not self._is_stray[id]], with_special=True)
+        """Decode a label without its special tokens, but with any unknown token, which a model would learn too."""
+        return self.backend.decode([id for id in ids if not self._is_reserved[id]], with_special=True)
 
     def reply_text(self, ids: Sequence[int]) -> str:
-        """Without special tokens, but for those that mark a model's thoughts."""
-        kept = [id for id in ids if id >= 0 and id not in self._unspoken]
+        """Decode a reply without special tokens, except those that mark a model's thoughts."""
+        kept = [id for id in ids if id >= 0 and id not in self._not_in_replies]
         return self.backend.decode(kept, with_special=True).strip()
 
     def count_unknown(self, ids: Array, bounds: Array) -> Array:
-        """Per text, how many of its tokens are the unknown token."""
+        """Count the unknown tokens of each text."""
         return np.diff(np.searchsorted(np.flatnonzero(ids == self.unknown_id), bounds))
 
     def yields_specials(self, tokens: Tokens) -> Array:
-        """Per text, whether the vocabulary made a special token of it although special text is not matched."""
+        """Tell for each text whether the vocabulary made a special token of it, although none is matched."""
         found = np.zeros(len(tokens.bounds) - 1, bool)
-        at = np.flatnonzero(self._is_stray.take(tokens.ids, mode="clip"))
+        at = np.flatnonzero(self._is_reserved.take(tokens.ids, mode="clip"))
         found[np.searchsorted(tokens.bounds, at, "right") - 1] = True
         return found
 
     def drifts(self, text: str) -> bool:
-        """Whether the library's offsets are a little off: a deleted character starts the text or follows a match."""
+        """Tell whether a deleted character starts the text or follows an added token, which shifts the offsets."""
         if not self.rule.deletes_controls:
             return False
-        after_tokens = [rest for token in self._matched_contents for rest in text.split(token)[1:]]
-        return any(each.startswith(DELETED_CONTROLS) for each in (text, *after_tokens))
+        if text[:1] in DELETED_CONTROLS:
+            return True
+        return any(rest[:1] in DELETED_CONTROLS for token in self._matched_contents for rest in text.split(token)[1:])
 
     def files(self, length_limit: int | None) -> dict[str, bytes]:
-        """A folder that `AutoTokenizer` opens. A model's own class would rebuild the tokenizer from its defaults."""
+        """Return the files of a folder that `AutoTokenizer` opens."""
         is_chat = bool(self.spec.end_ids)
         splits = not (self.backend.match_special_text or is_chat)  # `apply_chat_template` needs its markers whole
-        # transformers makes a token with a role special, and would then split one that is matched here.
-        at_risk = self._matched_contents if splits else set()
-        roles = {role: token for role, token in self.spec.roles.items() if role == "pad_token" or token not in at_risk}
-        config = {
-            "tokenizer_class": "PreTrainedTokenizerFast",
-            "model_input_names": ["input_ids", *["token_type_ids"] * self.spec.token_type_ids, "attention_mask"],
+        type_ids = ["token_type_ids"] if self.spec.token_type_ids else []
+        config: dict[str, object] = {
+            "tokenizer_class": "PreTrainedTokenizerFast",  # a model's own class would rebuild it from its defaults
+            "model_input_names": ["input_ids", *type_ids, "attention_mask"],
             "split_special_tokens": splits,
             "add_prefix_space": self.backend.adds_prefix_space(),
-            **roles,
-            **({"chat_template": self.spec.chat_template} if is_chat else {}),
-            **({"model_max_length": length_limit} if length_limit else {}),
         }
+        for role, token in self.spec.roles.items():
+            # transformers makes a token with a role special, and would then split one that is matched here.
+            would_be_split = splits and token in self._matched_contents
+            if role == "pad_token" or not would_be_split:
+                config[role] = token
+        if is_chat:
+            config["chat_template"] = self.spec.chat_template
+        if length_limit:
+            config["model_max_length"] = length_limit
         return {
             "tokenizer.json": self.backend.definition(),
             "tokenizer_config.json": json.dumps(config, indent=2).encode() + b"\n",
@@ -85,7 +92,7 @@ class Tokenizer(Encoder):
 
 
 def tokenizer_warnings(limit: int | None, spec: TokenizerSpec, config: Config) -> Iterator[str]:
-    """`limit` is the most tokens that the model says it takes."""
+    """Yield the ways in which the config and tokenizer clash. `limit` is the most tokens that its model takes."""
     max_length = config.windows.max_length
     if limit and max_length > limit:
         yield f"windows.max_length is {max_length}, but the model states a limit of {limit} tokens"
@@ -101,13 +108,19 @@ def tokenizer_warnings(limit: int | None, spec: TokenizerSpec, config: Config) -
             "this tokenizer puts nothing between question and context. To mark the boundary, set "
             'windows.template, such as "question: {question} context: {context}"'
         )
-    words = f"{config.windows.template} {config.windows.system}"
-    if config.is_chat and config.windows.template and not config.labels.no_answer_text and NO_ANSWER not in words:
-        yield (
-            "windows.template does not tell the model to write NO ANSWER where there is none. Add that, or set "
-            "labels.no_answer_text to the words that it asks for"
-        )
-    of_chat = {"windows.system": config.windows.system, "tokenizer.chat_variables": config.tokenizer.chat_variables}
-    for key, value in (of_chat | {"tokenizer.chat_template": config.tokenizer.chat_template}).items():
-        if value and not config.is_chat:
+    if config.is_chat:
+        words = f"{config.windows.template} {config.windows.system}"
+        if config.windows.template and not config.labels.no_answer_text and NO_ANSWER not in words:
+            yield (
+                "windows.template does not tell the model to write NO ANSWER where there is none. Add that, or set "
+                "labels.no_answer_text to the words that it asks for"
+            )
+        return
+    only_for_chat = {
+        "windows.system": config.windows.system,
+        "tokenizer.chat_variables": config.tokenizer.chat_variables,
+        "tokenizer.chat_template": config.tokenizer.chat_template,
+    }
+    for key, value in only_for_chat.items():
+        if value:
             yield f"{key} does nothing unless labels.target is chat"

@@ -1,4 +1,10 @@
-"""Files appear whole or not at all: each is written under a temporary name, synced, and renamed."""
+"""Writing and reading local files, in ways that hold up on a network file system.
+
+A file appears whole or not at all: it is written under a temporary name, synced, and renamed.
+
+A node remembers for up to a minute what it saw of a name, and taking a lock does not make it forget. It learns of a new
+file by listing its folder, and of a deleted one by opening it.
+"""
 
 import errno
 import os
@@ -13,13 +19,11 @@ from pydantic import BaseModel
 
 from chunker import digests
 
-# Seeing files as they are now, when another node may have changed them.  A node of a network file system remembers for
-# up to a minute what it saw of a name, and taking a lock does not make it forget. It learns of a new file by listing
-# its folder, and of a deleted one by opening it.
+TEMPORARY = ".tmp"
 
 
 def fresh_entries(folder: Path) -> list[os.DirEntry[str]]:
-    """What a folder holds now. Nothing, if it is not there or is closed to us."""
+    """List what a folder holds at this moment, or nothing if it is missing or unreadable."""
     with suppress(OSError):
         return list(os.scandir(folder))
     if folder != folder.parent:
@@ -49,7 +53,7 @@ def is_there(path: Path) -> bool:
 
 
 def make_folder(folder: Path) -> None:
-    """With its parents, also one that is deleted but still remembered, at which `mkdir(parents=True)` gives up."""
+    """Make a folder and its parents. `mkdir(parents=True)` fails at one that is deleted but still remembered."""
     try:
         folder.mkdir(exist_ok=True)
     except OSError as error:
@@ -57,9 +61,6 @@ def make_folder(folder: Path) -> None:
             raise
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
-
-
-TEMPORARY = ".tmp"
 
 
 class FileFacts(BaseModel, frozen=True):
@@ -77,7 +78,9 @@ class HashingFile:
     closed = False
 
     def __init__(self, file: BinaryIO) -> None:
-        self.file, self._hasher, self._size = file, digests.Hasher(), 0
+        self.file = file
+        self._hasher = digests.Hasher()
+        self._size = 0
 
     def write(self, data: bytes) -> int:
         self._hasher.update(data)
@@ -96,7 +99,7 @@ class TempFile:
 
     @classmethod
     def inside(cls, folder: Path) -> "TempFile":
-        """Its name is unique among all hosts that share the folder."""
+        """Choose a name that is unique among all hosts that share the folder."""
         make_folder(folder)
         return cls(folder / f"{uuid.uuid4().hex}{TEMPORARY}")
 
@@ -122,7 +125,7 @@ class TempFile:
 
 @contextmanager
 def naming_errors(path: Path) -> Iterator[None]:
-    """The error of a full disk names no place."""
+    """Add the path to errors that name none, such as that of a full disk."""
     try:
         yield
     except OSError as error:
@@ -131,6 +134,7 @@ def naming_errors(path: Path) -> Iterator[None]:
 
 
 def write_file(target: Path, data: bytes, scratch: Path, dated: int | None = None) -> None:
+    """Write a file by way of the folder `scratch`. `dated` sets its time, in seconds since 1970."""
     temporary = TempFile.inside(scratch)
     with temporary.open() as file:
         file.write(data)

@@ -1,4 +1,4 @@
-"""Which paths a pattern means, on disk or in anything that answers as a disk does."""
+"""Patterns of paths, matched by the same rules on a disk and in the listing of a URL."""
 
 import os
 import re
@@ -13,6 +13,8 @@ from typing import NamedTuple
 from chunker.errors import DataError
 from chunker.files.remote import Location, StoredObject
 from chunker.files.urls import hidden_identity
+
+_RECENT_SECONDS = 600  # allows for a server whose clock is behind
 
 
 class Tree:
@@ -53,36 +55,34 @@ DISK = Tree()
 
 
 def fixed_part(pattern: str | Path, tree: Tree = DISK) -> Path:
-    """The longest start of an absolute pattern that exists. Brackets and stars in it are only characters."""
+    """Return the longest start of an absolute pattern that exists. Brackets and stars in it are only characters."""
     return next(filter(tree.exists, (Path(pattern), *Path(pattern).parents)))
 
 
 def matches(pattern: str | Path, tree: Tree = DISK) -> list[Path]:
-    """As `glob`, but a folder that cannot be read is an error, and a last `**` is the folder before it."""
+    """Match as `glob` does, but a folder that cannot be read is an error, and a last `**` is the folder before it."""
     root = fixed_part(pattern, tree)
     return sorted(_matches(tree, root, Path(pattern).relative_to(root).parts, frozenset()))
 
 
-def _matches(tree: Tree, path: Path, parts: tuple[str, ...], above: frozenset[Path]) -> Iterator[Path]:
-    """`above` has the folders that `**` came through, so that it follows no link in a circle."""
-    if not parts or (parts == ("**",) and tree.is_folder(path)):
+def _matches(tree: Tree, path: Path, patterns: tuple[str, ...], above: frozenset[Path]) -> Iterator[Path]:
+    """Match one pattern at each level. `above` has the folders that `**` came through, so that no link is a loop."""
+    if not patterns:
         yield path
-    elif tree.is_folder(path) and parts[0] != "**":
+    elif not tree.is_folder(path):
+        return
+    elif patterns == ("**",):
+        yield path
+    elif patterns[0] != "**":
         for child in tree.children(path):
-            hidden = child.name.startswith(".") and not parts[0].startswith(".")
-            if fnmatchcase(child.name, parts[0]) and not hidden:
-                yield from _matches(tree, child, parts[1:], above)
-    elif tree.is_folder(path) and tree.real(path) not in above:
-        yield from _matches(tree, path, parts[1:], frozenset())
+            hidden = child.name.startswith(".") and not patterns[0].startswith(".")
+            if fnmatchcase(child.name, patterns[0]) and not hidden:
+                yield from _matches(tree, child, patterns[1:], above)
+    elif tree.real(path) not in above:
+        yield from _matches(tree, path, patterns[1:], frozenset())
         for child in tree.children(path):
             if not child.name.startswith("."):
-                yield from _matches(tree, child, parts, above | {tree.real(path)})
-
-
-# What a URL's listing holds, as folders and files, so that input is found there by the rules for a disk.
-
-
-_RECENT_SECONDS = 600  # allows for a server whose clock is behind
+                yield from _matches(tree, child, patterns, above | {tree.real(path)})
 
 
 class RemoteObject(NamedTuple):
@@ -92,7 +92,7 @@ class RemoteObject(NamedTuple):
 
     @property
     def path(self) -> Path:
-        """Serves only to name it, beside local files."""
+        """Return a path that names the object among local files, but cannot be opened."""
         return _as_path(self.location, self.key)
 
     def __str__(self) -> str:
@@ -103,14 +103,15 @@ class RemoteTree(Tree):
     """All that lies below the part of a URL before its first wildcard. `pattern` is the whole URL as a path."""
 
     def __init__(self, url: str) -> None:
-        is_web = Location(url).is_web
-        wildcard = re.search(r"\*" if is_web else r"[*?]|\[.+\]", url.partition("?")[0] if is_web else url)
-        fixed = url.rfind("/", 0, wildcard.start()) + 1 if wildcard else len(url)
-        location, self.identity = Location(url[:fixed]), f"url {hidden_identity(url[:fixed])}"
-        self.pattern, self._location = _as_path(location, url[fixed:]), location
-        listed = (RemoteObject(location, key, facts) for key, facts in _listing(location).items())
+        is_web = Location(url).is_web  # there, a question mark starts the query
+        wildcard = re.search(r"\*", url.partition("?")[0]) if is_web else re.search(r"[*?]|\[.+\]", url)
+        fixed_end = url.rfind("/", 0, wildcard.start()) + 1 if wildcard else len(url)
+        self._location = Location(url[:fixed_end])
+        self.identity = f"url {hidden_identity(url[:fixed_end])}"
+        self.pattern = _as_path(self._location, url[fixed_end:])
+        listed = (RemoteObject(self._location, key, facts) for key, facts in _listing(self._location).items())
         self.objects = {each.path: each for each in listed}
-        self._folders = defaultdict[Path, set[Path]](set, {Path("/"): set()})
+        self._folders: dict[Path, set[Path]] = defaultdict(set, {Path("/"): set()})
         for path in self.objects:
             while path != path.parent and path not in self._folders[path.parent]:
                 self._folders[path.parent].add(path)
@@ -143,11 +144,15 @@ def _as_path(location: Location, key: str) -> Path:
 
 
 def _listing(location: Location) -> dict[str, StoredObject]:
-    """Some web servers say that all was modified just now. A date that has moved a second later is no version."""
+    """List a location. Some web servers date everything just now, so a date that moves in a second is no version."""
     listing = location.listing()
-    dates = (parsedate_tz(each.version) for each in listing.values() if each.version and location.is_web)
-    if not any(date and time.time() - mktime_tz(date) < _RECENT_SECONDS for date in dates):
+    if not location.is_web or not any(_is_recent(each.version) for each in listing.values()):
         return listing
     time.sleep(1)
     later = location.listing()
     return {name: each if later.get(name) == each else each._replace(version=None) for name, each in listing.items()}
+
+
+def _is_recent(version: str | None) -> bool:
+    date = parsedate_tz(version)
+    return date is not None and time.time() - mktime_tz(date) < _RECENT_SECONDS

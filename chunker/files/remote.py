@@ -1,4 +1,7 @@
-"""A URL, and the few things that chunker asks of a store. Every failure becomes a message without secrets."""
+"""Objects behind a URL, and requests for them: with retries, a timeout, and several transfers at a time.
+
+Every failure becomes a message without secrets, and no request holds up a signal.
+"""
 
 import errno
 import os
@@ -16,91 +19,16 @@ from urllib.parse import quote, unquote, urljoin
 from chunker.errors import ChunkerError, ConfigError
 from chunker.files.urls import public_url
 
-# Requests to a server: retries, a timeout, and several transfers at a time. None of them holds up a signal.
-
-
 T = TypeVar("T")
 
 _RETRY_SECONDS = (0.5, 1, 2, 4)
 _BUSY_STATUSES = (429, 500, 502, 503, 504)
 _TRANSFERS_AT_ONCE = 8
-
-
-def status_of(error: BaseException) -> int | None:
-    """The HTTP status behind an error of requests, httpx or aiohttp, or behind one that it caused."""
-    for each in (error, error.__cause__):
-        if status := getattr(each, "status", None) or getattr(getattr(each, "response", None), "status_code", None):
-            return int(status)
-    return None
-
-
-def with_retries(request: Callable[[], T]) -> T:
-    for pause in _RETRY_SECONDS:
-        try:
-            return request()
-        except Exception as error:
-            if status_of(error) not in _BUSY_STATUSES:
-                raise
-        time.sleep(pause)
-    return request()
-
-
-def timeout_seconds() -> int:
-    if not (text := os.environ.get("CHUNKER_PATIENCE") or "90").isdecimal() or not int(text):
-        raise ConfigError(f"CHUNKER_PATIENCE is {text!r}. Set it to a whole number of seconds, such as 300.")
-    return int(text)
-
-
-def with_timeout(request: Callable[[Callable[[], None]], T]) -> T:
-    """Give up on a request that makes no progress. It reports progress by calling the function that it is given.
-
-    A client's own limits do not do: they multiply with its retries, and none covers sending.
-    """
-    seconds, last_progress = timeout_seconds(), [time.monotonic()]
-
-    def on_progress() -> None:
-        last_progress[0] = time.monotonic()
-
-    future = _in_daemon_thread(partial(request, on_progress))
-    while not wait([future], last_progress[0] + seconds - time.monotonic()).done:
-        if time.monotonic() >= last_progress[0] + seconds:
-            raise TimeoutError(f"no answer for {seconds} s; on a slow line, raise CHUNKER_PATIENCE")
-    return future.result()
-
-
-def transfer_all(transfer: Callable[[T], object], items: Iterable[T]) -> None:
-    """Several at a time. After a failure, no further one starts. After a signal, none is waited for."""
-    running: set[Future[object]] = set()
-    failed: set[Future[object]] = set()
-    for item in items:
-        if len(running) == _TRANSFERS_AT_ONCE:
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            if failed := {future for future in done if future.exception()}:
-                break
-        running.add(_in_daemon_thread(partial(transfer, item)))
-    for future in (*failed, *wait(running).done):
-        future.result()
-
-
-def _in_daemon_thread(work: Callable[[], T]) -> "Future[T]":
-    """In a thread that does not keep the process alive, as those of an executor would."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
-
-
-_CLIENTS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
-_CLIENTS |= {"http": "aiohttp", "https": "aiohttp"}
+_CLIENT_PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
+_CLIENT_PACKAGES |= {"http": "aiohttp", "https": "aiohttp"}
 # What stores call an object's version, the most telling first.
 _VERSION_KEYS = ("blob_id", "ETag", "etag", "generation", "Content-MD5", "Digest", "Last-Modified", "mtime", "created")
-_PIECE_BYTES = 5 << 20  # of an upload; S3 takes none that is smaller
+_UPLOAD_CHUNK_BYTES = 5 << 20  # S3 takes none that is smaller
 
 
 class StoredObject(NamedTuple):
@@ -112,20 +40,22 @@ class Location:
     """One object, or a prefix. Names are relative to it, and the empty name is the object itself."""
 
     def __init__(self, url: str) -> None:
-        self.url, self.scheme = url, url.partition("://")[0].lower()
-        self.is_web, self._is_s3 = self.scheme in ("http", "https"), self.scheme in ("s3", "s3a")
+        self.url = url
+        self.scheme = url.partition("://")[0].lower()
+        self.is_web = self.scheme in ("http", "https")
+        self._is_s3 = self.scheme in ("s3", "s3a")
 
     def __str__(self) -> str:
         return public_url(self.url).rstrip("/")
 
     @cached_property
-    def _store(self) -> Any:
+    def _client(self) -> Any:
         import fsspec
 
         try:
             return fsspec.core.url_to_fs(self.url, **self._options())[0]
         except ImportError as error:
-            remedy = f"Run: pip install {_CLIENTS[self.scheme]}" if self.scheme in _CLIENTS else error
+            remedy = f"Run: pip install {_CLIENT_PACKAGES[self.scheme]}" if self.scheme in _CLIENT_PACKAGES else error
             raise ConfigError(f"{self} needs a client that is not installed. {remedy}") from None
         except ValueError:
             raise ConfigError(f"{self} is no URL that fsspec knows. Use s3, gs, hf, https or file.") from None
@@ -140,32 +70,35 @@ class Location:
         # By default a whole download may take five minutes, and a signed query is quoted anew.
         return {"client_kwargs": {"timeout": aiohttp.ClientTimeout(), "trust_env": True}, "encoded": "?" in self.url}
 
-    def _ask(self, method: str, *arguments: Any, **options: Any) -> Any:
-        """One call of the client. Others than those for S3 and the web need not tell how far they are."""
+    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        """Call a method of the client."""
         from fsspec.callbacks import Callback
 
-        request = partial(getattr(self._store, method), *arguments, **options)
-        if not (self._is_s3 or self.is_web):
+        request = partial(getattr(self._client, method), *arguments, **options)
+        if not (self._is_s3 or self.is_web):  # other clients may not report progress, which the timeout needs
             return request()
 
-        def watched(on_progress: Callable[[], None]) -> Any:
-            progress = Callback(hooks={"on_progress": lambda *_, **__: on_progress()})
-            return with_retries(partial(request, callback=progress) if method in ("get_file", "put_file") else request)
+        def reporting(on_progress: Callable[[], None]) -> Any:
+            if method not in ("get_file", "put_file"):
+                return with_retries(request)
+            callback = Callback(hooks={"on_progress": lambda *_, **__: on_progress()})
+            return with_retries(partial(request, callback=callback))
 
-        return with_timeout(watched)
+        return _with_timeout(reporting)
 
     def _path(self, name: str = "") -> str:
-        root = self.url if self.is_web else str(self._store._strip_protocol(self.url))
+        root = self.url if self.is_web else str(self._client._strip_protocol(self.url))
         return f"{root.rstrip('/')}/{name}" if name else root
 
     def listing(self) -> dict[str, StoredObject]:
-        """All objects at or below this place, as they are now."""
+        """List all objects at or below this place, as they are at this moment."""
         with self._errors("list"):
-            self._store.invalidate_cache()
+            self._client.invalidate_cache()
             root = self._path().rstrip("/")
             found = dict(self._web_files(self.url)) if self.is_web else self._objects(root)
-            if list(found) == [root] and not self.is_web and not _version(found[root]):  # as on the Hub
-                found = {each["name"]: each for each in self._store.ls(root.rpartition("/")[0], detail=True)}
+            # The Hub tells a file's version only in the listing of its folder.
+            if not self.is_web and list(found) == [root] and not _version(found[root]):
+                found = {each["name"]: each for each in self._client.ls(root.rpartition("/")[0], detail=True)}
         return {
             path[len(root) + 1 :]: StoredObject(info.get("size"), _version(info))
             for path, info in sorted(found.items())
@@ -174,53 +107,56 @@ class Location:
 
     def _objects(self, root: str) -> dict[str, dict[str, Any]]:
         try:
-            return dict(self._ask("find", root, detail=True))
+            return dict(self._call("find", root, detail=True))
         except PermissionError:  # an object may be read by those who may not list
             with suppress(FileNotFoundError):
-                if (info := self._ask("info", root))["type"] == "file":
+                info = self._call("info", root)
+                if info["type"] == "file":
                     return {root: info}
             raise
 
     def _web_files(self, url: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        """On the web, a folder is a URL that ends in a slash and serves a page of links."""
+        """Yield the files at or below a URL. A folder is a URL that ends in a slash and serves a page of links."""
         if not url.endswith("/"):
-            yield url, self._ask("info", url)
+            yield url, self._call("info", url)
             return
-        folder, links = self.plain_name(url), _links(self._ask("cat_file", url).decode(errors="replace"))
-        for link in {self.plain_name(urljoin(url, each)) for each in links if not re.search("[?#]", each)}:
+        folder = self.plain_name(url)
+        page = self._call("cat_file", url).decode(errors="replace")
+        links = {self.plain_name(urljoin(url, each)) for each in _links(page) if not re.search("[?#]", each)}
+        for link in links:
             if link.startswith(folder) and link != folder and "/../" not in link:
                 yield from self._web_files(url + quote(link.removeprefix(folder), errors="surrogateescape"))
 
     def plain_name(self, name: str) -> str:
-        """As a file of this name would be called."""
+        """Undo the percent-encoding of a name on the web."""
         return unquote(name, errors="surrogateescape") if self.is_web else name
 
     def read(self, name: str, may_be_refused: bool = False) -> bytes | None:
-        """None if it is not there. To those who may not list, S3 and the CDNs before it say that with a refusal."""
+        """Return None for a missing object. S3 and its CDNs answer with a refusal instead, if one may not list."""
         with self._errors("read", name):
             try:
-                self._store.invalidate_cache()
-                return bytes(self._ask("cat_file", self._path(name)))
+                self._client.invalidate_cache()
+                return bytes(self._call("cat_file", self._path(name)))
             except Exception as error:
                 if isinstance(error, FileNotFoundError) or (may_be_refused and _is_refusal(error)):
                     return None
                 raise
 
     def download(self, name: str, target: Path) -> bool:
-        """Whether the object is there."""
+        """Download an object, and tell whether it was there."""
         with self._errors("read", name, target):
             try:
-                self._ask("get_file", self._path(name), str(target))
+                self._call("get_file", self._path(name), str(target))
             except FileNotFoundError:
                 return False
         return True
 
     def write(self, name: str, data: bytes) -> None:
         with self._errors("write", name):
-            self._ask("pipe_file", self._path(name), data)
+            self._call("pipe_file", self._path(name), data)
 
     def swap(self, name: str, old: bytes | None, new: bytes) -> bool:
-        """Write an object only if it still holds `old`, or for None, if it is not there. Returns whether it did."""
+        """Write an object only if it still holds `old`, or for None, if it is not there. Tell whether it did."""
         with self._errors("write", name):
             try:
                 condition = self._condition(name, old)
@@ -235,25 +171,25 @@ class Location:
     def _condition(self, name: str, old: bytes | None) -> dict[str, str]:
         """Give the options with which the store itself refuses a write, if another came since."""
         if self._is_s3:
-            return {"IfNoneMatch": "*"} if old is None else {"IfMatch": self._ask("info", self._path(name))["ETag"]}
+            return {"IfNoneMatch": "*"} if old is None else {"IfMatch": self._call("info", self._path(name))["ETag"]}
         return {"mode": "create"} if old is None and self.scheme in ("gs", "gcs") else {}
 
     def _write_if(self, name: str, data: bytes, condition: dict[str, str]) -> None:
         try:
-            self._ask("pipe_file", self._path(name), data, **condition)
+            self._call("pipe_file", self._path(name), data, **condition)
         except OSError as error:
             if error.errno != errno.ENOSYS:  # some copies of S3 know no conditions
                 raise
-            self._ask("pipe_file", self._path(name), data)
+            self._call("pipe_file", self._path(name), data)
 
     def upload(self, name: str, source: Path) -> None:
         with self._errors("write", name):
-            pieces = {"chunksize": _PIECE_BYTES} if self._is_s3 else {}
-            self._ask("put_file", str(source), self._path(name), **pieces)
+            options = {"chunksize": _UPLOAD_CHUNK_BYTES} if self._is_s3 else {}
+            self._call("put_file", str(source), self._path(name), **options)
 
     def delete(self, name: str) -> None:
         with self._errors("delete", name), suppress(FileNotFoundError):
-            self._ask("rm_file", self._path(name))
+            self._call("rm_file", self._path(name))
 
     @contextmanager
     def _errors(self, action: str, name: str = "", local: Path | None = None) -> Iterator[None]:
@@ -276,7 +212,7 @@ class Location:
             return self._explain(error.__cause__)
         status = None if is_missing else status_of(error)
         cause = f"HTTP {status}" if status else f"{type(error).__name__}: {error}".partition("\n")[0]
-        cause = re.sub(r"\?\S+|(?<=://)[^/\s]*@", "", cause).rstrip(". ")
+        cause = re.sub(r"\?\S+|(?<=://)[^/\s]*@", "", cause).rstrip(". ")  # without queries and logins
         if (_is_refusal(error) and not is_missing) or "redentials" in cause:
             return f"{cause}. Check the credentials, and what they allow."
         if is_missing or status == 404:
@@ -285,7 +221,7 @@ class Location:
 
 
 def _links(page: str) -> list[str]:
-    """fsspec's own listing misses `httpd.jsonl` and `./a.jsonl`."""
+    """Return the links of a page. fsspec's own listing misses `httpd.jsonl` and `./a.jsonl`."""
     from html.parser import HTMLParser  # a local run should not wait for it
 
     class Parser(HTMLParser):
@@ -303,3 +239,77 @@ def _version(info: dict[str, Any]) -> str | None:
 
 def _is_refusal(error: BaseException) -> bool:
     return isinstance(error, PermissionError) or status_of(error) in (401, 403)
+
+
+def status_of(error: BaseException) -> int | None:
+    """Find the HTTP status in an error of requests, httpx or aiohttp, or in an error that one of them caused."""
+    for each in (error, error.__cause__):
+        response = getattr(each, "response", None)
+        if status := getattr(each, "status", None) or getattr(response, "status_code", None):
+            return int(status)
+    return None
+
+
+def with_retries(request: Callable[[], T]) -> T:
+    for pause in _RETRY_SECONDS:
+        try:
+            return request()
+        except Exception as error:
+            if status_of(error) not in _BUSY_STATUSES:
+                raise
+        time.sleep(pause)
+    return request()
+
+
+def timeout_seconds() -> int:
+    text = os.environ.get("CHUNKER_PATIENCE") or "90"
+    if not text.isdecimal() or int(text) == 0:
+        raise ConfigError(f"CHUNKER_PATIENCE is {text!r}. Set it to a whole number of seconds, such as 300.")
+    return int(text)
+
+
+def _with_timeout(request: Callable[[Callable[[], None]], T]) -> T:
+    """Give up on a request that makes no progress. It reports progress by calling the function that it is given.
+
+    A client's own limits do not do: they multiply with its retries, and none covers sending.
+    """
+    seconds = timeout_seconds()
+    deadline = time.monotonic() + seconds
+
+    def on_progress() -> None:
+        nonlocal deadline
+        deadline = time.monotonic() + seconds
+
+    future = _in_daemon_thread(partial(request, on_progress))
+    while not wait([future], deadline - time.monotonic()).done:
+        if time.monotonic() >= deadline:
+            raise TimeoutError(f"no answer for {seconds} s; on a slow line, raise CHUNKER_PATIENCE")
+    return future.result()
+
+
+def transfer_all(transfer: Callable[[T], object], items: Iterable[T]) -> None:
+    """Transfer several items at a time. After a failure, no further one starts. After a signal, none is waited for."""
+    running: set[Future[object]] = set()
+    failed: set[Future[object]] = set()
+    for item in items:
+        if len(running) == _TRANSFERS_AT_ONCE:
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            if failed := {future for future in done if future.exception()}:
+                break
+        running.add(_in_daemon_thread(partial(transfer, item)))
+    for future in (*failed, *wait(running).done):
+        future.result()
+
+
+def _in_daemon_thread(work: Callable[[], T]) -> "Future[T]":
+    """Start the work in a thread that does not keep the process alive, as those of an executor would."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

@@ -1,4 +1,4 @@
-"""What of a URL may be shown, what tells it from others, and its folder on this machine."""
+"""URLs without their secrets, and the local folders that belong to them."""
 
 import os
 import re
@@ -21,41 +21,43 @@ def is_url(path: str) -> bool:
 
 
 def public_url(url: str) -> str:
-    """Without a user, a password or a query, any of which may be a secret. A local path stays as it is."""
-    return _url_parts(url)[0]
+    """Remove the user, the password and the query, any of which may be a secret. A local path stays as it is."""
+    return _split_url(url)[0]
 
 
 def hidden_identity(url: str) -> str:
-    """Tells apart URLs whose public forms are equal, and gives nothing away. A password or a signature has no part."""
-    _, user, query = _url_parts(url)
-    naming = query.split("&")
+    """Return a digest that tells apart URLs with equal public forms. It ignores a password and a signature."""
+    _, login, query = _split_url(url)
+    user = login.partition(":")[0]
+    parameters = query.split("&")
     if _IS_SIGNED.search(query):
-        naming = [each for each in naming if not _SIGNING_KEY.match(each)]
-    hidden = [user.partition(":")[0], *naming]
+        parameters = [each for each in parameters if not _SIGNING_KEY.match(each)]
+    hidden = [user, *parameters]
     return digests.of_values(hidden)[:8] if any(hidden) else ""
 
 
-def _url_parts(url: str) -> tuple[str, str, str]:
-    """The public form, what stands before the host, and the query."""
+def _split_url(url: str) -> tuple[str, str, str]:
+    """Return the public form, the login before the host, and the query."""
     if not is_url(url):
         return url, "", ""
     scheme, _, rest = url.partition("://")
-    user = match[1] if (match := re.match("([^/]*)@", rest)) else ""
-    if scheme.lower() in _WITH_CONTAINER and ":" not in user:
-        user = ""
-    rest = rest.removeprefix(f"{user}@")
+    login = rest.partition("/")[0].rpartition("@")[0]
+    if scheme.lower() in _WITH_CONTAINER and ":" not in login:
+        login = ""
     # Outside the web, a question mark is mostly a wildcard.
-    place, *query = re.split(r"\?" if scheme.lower().startswith("http") else r"\?(?=[\w-]+=)", rest, maxsplit=1)
-    return f"{scheme}://{place}", user, "".join(query)
+    query_start = r"\?" if scheme.lower().startswith("http") else r"\?(?=[\w-]+=)"
+    place, *query = re.split(query_start, rest.removeprefix(f"{login}@"), maxsplit=1)
+    return f"{scheme}://{place}", login, "".join(query)
 
 
 def cache_folder(purpose: str, url: str) -> Path:
-    """The local folder that belongs to a URL."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "chunker")
-    return own_folder(Path(os.environ.get("CHUNKER_CACHE") or usual).expanduser().absolute() / purpose, url)
+    cache = Path(os.environ.get("CHUNKER_CACHE") or usual).expanduser().absolute()
+    return own_folder(cache / purpose, url)
 
 
 def own_folder(parent: Path, url: str) -> Path:
+    """Name a subfolder of `parent` that belongs to this URL alone."""
     plain = public_url(url).rstrip("/")
     readable = re.sub(r"[^A-Za-z0-9]+", "-", plain)[-60:]
     return parent / f"{readable}-{digests.of_values(plain)[:16]}{hidden_identity(url)}"

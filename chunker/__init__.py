@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from chunker.training.windows import open as open
     from chunker.windows.passages import Passage as Passage
 
-_HOMES = {
+_MODULES = {
     "Answer": "answers.answer",
     "Candidate": "answers.answer",
     "Chunker": "answers.serving",
@@ -46,13 +46,13 @@ _HOMES = {
     "score": "reports.score",
 }
 __all__ = ["BusyError", "ChunkerError", "ChunkerWarning", "ConfigError", "DataError", "OutputError", "__version__"]
-__all__ += list(_HOMES)
+__all__ += list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'chunker' has no attribute {name!r}")
-    return getattr(import_module(f"chunker.{_HOMES[name]}"), name)
+    return getattr(import_module(f"chunker.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Ragged index arithmetic, and passage between NumPy and Arrow.
+"""Ragged index arithmetic, and conversions between NumPy, Arrow and PyTorch.
 
 Arrow arrays are built from and read as buffers, because `pa.array` and `to_numpy` import pandas, which takes as long
 as a small run.
@@ -26,12 +26,12 @@ class Ragged(NamedTuple):
         return cls(np.concatenate(rows), np.array([len(row) for row in rows]))
 
     def split(self, bounds: list[int]) -> list["Ragged"]:
-        """Into the rows from each bound to the next."""
+        """Split into groups of rows, each from one bound to the next."""
         edges = bounds_of(self.lengths)
         return [Ragged(self.values[edges[a] : edges[b]], self.lengths[a:b]) for a, b in pairwise(bounds)]
 
     def beginnings(self, lengths: Array) -> list[Array]:
-        """That much of each row."""
+        """Return the first `lengths[i]` values of each row `i`."""
         starts = bounds_of(self.lengths)[:-1]
         return [self.values[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)]
 
@@ -40,7 +40,7 @@ class Ragged(NamedTuple):
 
 
 def bounds_of(lengths: ArrayLike) -> Array:
-    """Where each run starts when runs of these lengths lie end to end, and where the last one ends."""
+    """Return where runs of these lengths start, and where the last one ends: [2, 0, 3] gives [0, 2, 2, 5]."""
     lengths = np.asarray(lengths)
     bounds = np.empty(len(lengths) + 1, np.int64)
     bounds[0] = 0
@@ -49,7 +49,7 @@ def bounds_of(lengths: ArrayLike) -> Array:
 
 
 def ranges(starts: Array | int, lengths: Array) -> Array:
-    """`range(start, start + length)` for each pair, end to end."""
+    """Join a range for each start and length: [10, 20] and [2, 3] give [10, 11, 20, 21, 22]."""
     bounds = bounds_of(lengths)
     index = np.repeat(starts - bounds[:-1], lengths)
     index += np.arange(len(index))
@@ -57,58 +57,63 @@ def ranges(starts: Array | int, lengths: Array) -> Array:
 
 
 def run_numbers(bounds: Array) -> Array:
-    """The run in which each item lies. For very short runs, this is twice as fast as `np.repeat`."""
+    """Return the run in which each item lies: the bounds [0, 2, 2, 5] give [0, 0, 2, 2, 2]."""
+    # For very short runs, this is twice as fast as `np.repeat`.
     ended = np.bincount(bounds[1:], minlength=1)[:-1]
     return np.cumsum(ended, out=ended)
 
 
 def slices(weights: Array, limit: int) -> Iterator[slice]:
-    """Consecutive slices that each weigh at most `limit`, or hold a single item."""
-    bounds, start = bounds_of(weights), 0
+    """Yield consecutive slices that each weigh at most `limit`, or hold a single item."""
+    bounds = bounds_of(weights)
+    start = 0
     while start < len(weights):
-        stop = max(int(np.searchsorted(bounds, bounds[start] + limit, "right")) - 1, start + 1)
+        fitting = int(np.searchsorted(bounds, bounds[start] + limit, "right")) - 1
+        stop = max(fitting, start + 1)
         yield slice(start, stop)
         start = stop
 
 
 def in_parts(values: Array, size: int) -> list[Array]:
-    """Consecutive parts of that size. The last may be shorter."""
+    """Split into consecutive arrays of this size. The last may be shorter."""
     return [values[at : at + size] for at in range(0, len(values), size)]
 
 
 def run_starts(values: Array) -> Array:
-    """Whether each value differs from the one before it."""
+    """Tell for each value whether it differs from the one before it."""
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]
     return starts
 
 
 def run_bounds(values: Array) -> Array:
-    """Where each run of equal values starts, and where the last one ends."""
+    """Return where runs of equal values start, and where the last one ends: [7, 7, 4] gives [0, 2, 3]."""
     return np.append(np.flatnonzero(run_starts(values)), len(values))
 
 
 def pair_keys(high: Array, low: Array) -> Array:
-    """One number for each pair, which sorts by `high` and then by `low`. `divmod(key, 1 << 32)` gives the pair."""
+    """Pack each pair into one number that sorts by `high`, then `low`. `divmod(key, 1 << 32)` unpacks it."""
     keys: Array = (high.astype(np.int64) << 32) + low
     return keys
 
 
 def count_distinct(numbers: Array) -> int:
-    """For small numbers from 0 up, where this is many times as fast as `np.unique`."""
+    """Count the distinct ones among small numbers from 0 up, many times as fast as `np.unique` does."""
     return int(np.count_nonzero(np.bincount(numbers)))
 
 
 def narrowed(numbers: Array) -> Array:
-    """In the narrowest signed type that holds them."""
-    return numbers.astype(np.min_scalar_type(min(int(numbers.min(initial=0)), -1 - int(numbers.max(initial=0)))))
+    """Convert to the narrowest signed type that holds the numbers."""
+    lowest = int(numbers.min(initial=0))
+    highest = int(numbers.max(initial=0))
+    return numbers.astype(np.min_scalar_type(min(lowest, -1 - highest)))  # a negative number asks for a signed type
 
 
 def seeded_fractions(seed: int, *keys: Array) -> Array:
-    """Numbers in [0, 1) that depend on the seed and the keys alone: SplitMix64's finalizer, fed one after another."""
+    """Return numbers in [0, 1) that depend only on the seed and the keys, which SplitMix64 mixes in one by one."""
     state: Array = np.zeros(len(keys[0]), np.uint64)
-    for part in (np.array([seed], np.uint64), *keys):
-        state = state + part.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for key in (np.array([seed], np.uint64), *keys):
+        state = state + key.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
         state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         state ^= state >> np.uint64(31)
@@ -125,10 +130,12 @@ def to_arrow(values: Array, valid: Array | None = None) -> pa.Array:
 
 
 def to_numpy(array: pa.Array) -> Array:
-    """A view of integers, or a copy of booleans. Nulls are not looked at."""
-    stop, data = array.offset + len(array), array.buffers()[1] or b""
+    """Return a view of integers, or a copy of booleans. A null gives whatever its place holds."""
+    stop = array.offset + len(array)
+    data = array.buffers()[1] or b""
     if pa.types.is_boolean(array.type):
-        return np.unpackbits(np.frombuffer(data, np.uint8), count=stop, bitorder="little")[array.offset :].view(bool)
+        bits = np.unpackbits(np.frombuffer(data, np.uint8), count=stop, bitorder="little")
+        return bits[array.offset :].view(bool)
     kind = "u" if pa.types.is_unsigned_integer(array.type) else "i"
     return np.frombuffer(data, f"{kind}{array.type.byte_width}", stop)[array.offset :]
 
@@ -138,17 +145,21 @@ def column_to_numpy(column: pa.ChunkedArray) -> Array:
 
 
 def list_array(lengths: ArrayLike, values: pa.Array) -> pa.Array:
-    bounds, kind = bounds_of(lengths).astype(np.int32), pa.list_(values.type)
-    return pa.Array.from_buffers(kind, len(bounds) - 1, [None, pa.py_buffer(bounds)], children=[values])
+    bounds = bounds_of(lengths).astype(np.int32)
+    return pa.Array.from_buffers(
+        pa.list_(values.type), len(bounds) - 1, [None, pa.py_buffer(bounds)], children=[values]
+    )
 
 
 def bytes_array(values: Sequence[bytes], kind: pa.DataType, valid: Array | None = None) -> pa.Array:
     bounds = bounds_of(np.fromiter(map(len, values), np.int64, len(values))).astype(np.int32)
-    return pa.Array.from_buffers(kind, len(values), [_validity(valid), *map(pa.py_buffer, (bounds, b"".join(values)))])
+    data = pa.py_buffer(b"".join(values))
+    return pa.Array.from_buffers(kind, len(values), [_validity(valid), pa.py_buffer(bounds), data])
 
 
 def text_array(texts: Sequence[str | None]) -> pa.Array:
-    if not (missing := texts.count(None)):
+    missing = texts.count(None)
+    if not missing:
         return bytes_array(list(map(str.encode, texts)), pa.string())  # type: ignore[arg-type]
     if missing == len(texts):
         return pa.nulls(len(texts), pa.string())
@@ -157,30 +168,29 @@ def text_array(texts: Sequence[str | None]) -> pa.Array:
 
 
 def text_bytes(texts: pa.Array) -> list[bytes]:
-    """The UTF-8 of each, as it is stored."""
     return list(texts.view(pa.binary()).to_pylist())
 
 
 def take_from(take: Callable[[int, pa.Array], Any], part: Array, row: Array) -> Any:
-    """The given row of each given part. `take` gives some rows of one part, as an Arrow array or table."""
+    """Gather row `row[i]` of part `part[i]` for each `i`. `take` gives rows of one part, as an Arrow array or table."""
+    if not len(part):
+        return take(0, to_arrow(row))
     order = np.argsort(part, kind="stable")
     groups = np.split(order, run_bounds(part[order])[1:-1])
-    taken = [take(int(part[group[0]]) if len(group) else 0, to_arrow(row[group])) for group in groups]
+    taken = [take(int(part[group[0]]), to_arrow(row[group])) for group in groups]
     if len(taken) == 1:
         return taken[0]
     joined = pa.concat_tables(taken) if isinstance(taken[0], pa.Table) else pa.concat_arrays(taken)
-    return joined if (np.diff(part) >= 0).all() else joined.take(to_arrow(np.argsort(order)))
+    is_in_order = (np.diff(part) >= 0).all()
+    return joined if is_in_order else joined.take(to_arrow(np.argsort(order)))
 
 
 def _validity(valid: Array | None) -> pa.Buffer | None:
     return None if valid is None or valid.all() else bitmap(valid)
 
 
-# To and from PyTorch, which is imported only when its tensors are asked for.
-
-
 def as_array(value: Any) -> Array:
-    if hasattr(value, "detach"):
+    if hasattr(value, "detach"):  # a tensor, known without importing PyTorch
         value = value.detach().cpu()
         value = (value.float() if value.is_floating_point() else value).numpy()  # NumPy has no bfloat16
     return np.asarray(value)

@@ -13,15 +13,12 @@ T = TypeVar("T")
 
 _MOST_THREADS = 4
 Hasher = xxhash.xxh3_128
+of_bytes = xxhash.xxh3_128_hexdigest
 raw = xxhash.xxh3_128_digest  # the 16 bytes themselves
 
 
-def of_bytes(data: bytes) -> str:
-    return xxhash.xxh3_128_hexdigest(data)
-
-
 def of_buffer(buffer: Any) -> str:
-    """Unlike `of_bytes`, this lets other threads run meanwhile."""
+    """Hash as `of_bytes` does, but let other threads run meanwhile."""
     hasher = Hasher()
     hasher.update(buffer)
     return hasher.hexdigest()

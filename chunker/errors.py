@@ -1,4 +1,4 @@
-"""Mistakes that a user can mend. Each message says where, why and what to do."""
+"""The errors and warnings that a user can act on. Each message says where, why and what to do."""
 
 import sys
 import warnings
@@ -36,10 +36,12 @@ class ChunkerWarning(UserWarning):
 
 
 def warn(*messages: str) -> None:
-    """Each warning points to the nearest caller outside chunker."""
-    frame, level = sys._getframe(), 1
+    """Issue warnings that point to the nearest caller outside chunker."""
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("chunker."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     for message in messages:
         warnings.warn(message, ChunkerWarning, stacklevel=level)
 

@@ -1,4 +1,4 @@
-"""How a job tells what it is doing. The command line draws this; from Python, nothing shows."""
+"""The receiver of a job's progress. This one ignores it, and the command line's subclass draws it."""
 
 
 class Reporter:

@@ -1,10 +1,10 @@
-"""Wording that messages share, and a fact about scripts."""
+"""Wording that messages share, and a pattern for the scripts that are written without spaces."""
 
 import json
 import re
 from collections.abc import Sequence
 
-# Scripts that put no space between words: Thai and Lao, Tibetan, Burmese, Khmer, kana, and Chinese characters.
+# Thai and Lao, Tibetan, Burmese, Khmer, kana, and Chinese characters.
 UNSPACED = re.compile(
     "[\u0e00-\u0eff\u0f00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\uff66-\uff9f"
     "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f]"
@@ -29,7 +29,7 @@ def size(nbytes: float) -> str:
 
 
 def quote(value: object, limit: int = 60) -> str:
-    """A user's value, short enough for one line."""
+    """Show a user's value, shortened to fit in a line."""
     text = repr(value)
     return text if len(text) <= limit else f"{text[: limit - 4]}...{text[-1]}"
 

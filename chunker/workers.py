@@ -1,6 +1,6 @@
-"""Worker processes that neither hang when one of them is killed nor outlive their parent.
+"""Worker processes that neither hang when one of them is killed nor outlive their parent, and the CPUs for them.
 
-They are forked, so they inherit the loaded tokenizer and need no `__main__` guard in the caller's script.
+Workers are forked, so they inherit the loaded tokenizer and need no `__main__` guard in the caller's script.
 Each has a pipe of its own. `ProcessPoolExecutor` shares one, and hangs if a worker is killed while it sends a result.
 """
 
@@ -14,8 +14,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
-from itertools import chain, cycle, islice
+from itertools import chain, islice
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
@@ -41,77 +40,107 @@ def map_all(
     workers: int,
     done: Callable[[Item, Result], None] = lambda *_: None,
 ) -> list[Result]:
-    """The results in the items' order. `done` is called in this process, as each comes.
+    """Return the results in the items' order. `done` is called in this process, as each comes.
 
     After an error, running items finish and the earliest item's error is raised, as with one worker.
     """
-    items, results = iter(items), dict[int, Result]()
-    first = list(islice(items, workers))
-    queue = enumerate(chain(first, items))
-    if len(first) <= 1 or multiprocessing.current_process().daemon:
-        for number, item in queue:
+    items = iter(items)
+    first_items = list(islice(items, workers))
+    waiting = enumerate(chain(first_items, items))
+    results: dict[int, Result] = {}
+    if len(first_items) <= 1 or multiprocessing.current_process().daemon:  # a daemon may have no children
+        for number, item in waiting:
             results[number] = function(item)
             done(item, results[number])
         return list(results.values())
-    running: dict[Connection, tuple[int, Item]] = {}
+    running: dict[Connection, tuple[_Worker, int, Item]] = {}
     errors: dict[int, BaseException] = {}
 
-    def feed(pipe: Connection) -> None:
-        if not errors and (numbered := next(queue, None)):
-            running[pipe] = numbered
-            _talk(processes[pipe], lambda: pipe.send(numbered[1]))
+    def send_next(worker: _Worker) -> None:
+        for number, item in islice(waiting, 1):
+            running[worker.pipe] = (worker, number, item)
+            worker.send(item)
 
-    with _started(function, len(first)) as processes:
-        for pipe in processes:
-            feed(pipe)
+    with _forked(function, len(first_items)) as pool:
+        for worker in pool:
+            send_next(worker)
         while running:
-            pipe = cast(Connection, wait(list(running))[0])
-            number, item = running.pop(pipe)
-            results[number], error = _talk(processes[pipe], pipe.recv)
+            ready = cast(Connection, wait(list(running))[0])
+            worker, number, item = running.pop(ready)
+            results[number], error = worker.receive()
             if error:
                 errors[number] = error
-            else:
-                feed(pipe)
-                done(item, results[number])
-        if errors:
-            raise errors[min(errors)]
-        return [results[number] for number in range(len(results))]
+                continue
+            if not errors:
+                send_next(worker)
+            done(item, results[number])
+    if errors:
+        raise errors[min(errors)]
+    return [results[number] for number in range(len(results))]
 
 
 def map_in_order(function: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
-    """For results that are too large to keep: each worker is at most one item ahead of the caller."""
-    if (workers := min(workers, len(items))) <= 1:
+    """Yield results that are too large to keep. Each worker is at most one item ahead of the caller."""
+    workers = min(workers, len(items))
+    if workers <= 1:
         yield from map(function, items)
         return
-    with _started(function, workers) as processes:
-        pipes = list(processes)
-        for pipe, item in zip(pipes, items, strict=False):
-            _talk(processes[pipe], partial(pipe.send, item))
-        for following, pipe in zip(range(workers, len(items) + workers), cycle(pipes)):
-            result, error = _talk(processes[pipe], pipe.recv)
+    with _forked(function, workers) as pool:
+        for worker, item in zip(pool, items, strict=False):
+            worker.send(item)
+        for number in range(len(items)):
+            worker = pool[number % workers]
+            result, error = worker.receive()
             if error:
                 raise error
-            if following < len(items):
-                _talk(processes[pipe], partial(pipe.send, items[following]))
+            if number + workers < len(items):
+                worker.send(items[number + workers])
             yield result
 
 
+class _Worker(NamedTuple):
+    process: Any
+    pipe: Connection
+
+    def send(self, item: Any) -> None:
+        try:
+            self.pipe.send(item)
+        except OSError:
+            raise self._exit_error() from None
+
+    def receive(self) -> Any:
+        """Return a result and an error, one of which is None."""
+        try:
+            return self.pipe.recv()
+        except (EOFError, OSError):
+            raise self._exit_error() from None
+
+    def _exit_error(self) -> ChunkerError:
+        self.process.join()
+        code = self.process.exitcode
+        cause = f"was killed by signal {-code}" if code < 0 else "ended unexpectedly"
+        return ChunkerError(
+            f"a worker {cause}. If memory ran out, allow more, or use fewer --workers if the command has that option. "
+            "Run the same command again."
+        )
+
+
 @contextmanager
-def _started(function: Callable[[Any], Any], workers: int) -> Iterator[dict[Connection, Any]]:
-    processes: dict[Connection, Any] = {}
+def _forked(function: Callable[[Any], Any], workers: int) -> Iterator[list[_Worker]]:
+    pool: list[_Worker] = []
     try:
         for _ in range(workers):
-            _start(function, processes)
-        yield processes
+            _add_worker(pool, function)
+        yield pool
     finally:
-        for process in processes.values():
-            process.kill()
-        for pipe, process in processes.items():
-            process.join()
-            pipe.close()
+        for worker in pool:
+            worker.process.kill()
+        for worker in pool:
+            worker.process.join()
+            worker.pipe.close()
 
 
-def _start(function: Callable[[Any], Any], processes: dict[Connection, Any]) -> None:
+def _add_worker(pool: list[_Worker], function: Callable[[Any], Any]) -> None:
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
     process = context.Process(target=_serve, args=(function, theirs, os.getpid()), daemon=True)
@@ -121,22 +150,10 @@ def _start(function: Callable[[Any], Any], processes: dict[Connection, Any]) -> 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # about idle threads that workers never use
             process.start()
-        processes[ours] = process
+        pool.append(_Worker(process, ours))  # before a signal can arrive, so that the worker is sure to be ended
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     theirs.close()
-
-
-def _talk(process: Any, exchange: Callable[[], Any]) -> Any:
-    try:
-        return exchange()
-    except (EOFError, OSError):
-        process.join()
-        cause = f"was killed by signal {-process.exitcode}" if process.exitcode < 0 else "ended unexpectedly"
-        raise ChunkerError(
-            f"a worker {cause}. If memory ran out, allow more, or use fewer --workers if the command has that option. "
-            "Run the same command again."
-        ) from None
 
 
 def _serve(function: Callable[[Any], Any], pipe: Connection, parent: int) -> None:
@@ -160,27 +177,31 @@ def _exit_with(parent: int) -> None:
     os._exit(1)
 
 
-# How many CPUs this process may use.
-
-
 def usable_cpus(root: Path = Path("/")) -> int:
-    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the CPUs that this process's affinity, cgroups and Slurm job allow it."""
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = [visible or 1, *_cgroup_quotas(root)]
     # Slurm sets the first only when the job asked for it, and need not bind the job to what it grants.
     granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
-    return max(min([visible, *_cgroup_quotas(root), *([int(granted)] if granted.isdigit() else [])]), 1)
+    if granted.isdigit():
+        limits.append(int(granted))
+    return max(min(limits), 1)
 
 
 def _cgroup_quotas(root: Path) -> Iterator[int]:
-    """Those of this process's groups and of all groups above them, in either version of cgroups."""
+    """Yield the CPU limits of this process's groups and of all groups above them, in either version of cgroups."""
     try:
         memberships = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:
         return
-    for _, controllers, group in (line.split(":", 2) for line in memberships):
-        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        for level in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
+    for line in memberships:
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        for level in (group, *group.parents):
+            folder = root / "sys/fs/cgroup" / controllers / level
             with suppress(OSError, ValueError):  # no such file, or a quota of "max"
-                folder = root / "sys/fs/cgroup" / controllers / level
-                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                text = " ".join((folder / file).read_text() for file in files)
+                quota, period = map(int, text.split())
                 if quota > 0:
                     yield math.ceil(quota / period)

@@ -1,11 +1,11 @@
-"""Check an output's files, and compare its windows with its texts, tokenized whole by the library itself.
+"""Check an output's files, and compare its tokens with those that the library itself makes of its whole texts.
 
 No cut rule and no cache has a part in those tokens, so a fault in the fast code cannot hide.
 """
 
 import os
 from collections.abc import Callable, Collection, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,15 +24,18 @@ from chunker.store.downloading import download_output
 from chunker.store.folder import shard_name
 from chunker.store.opening import OutputPath, open_source, open_splits
 from chunker.store.output import Output
+from chunker.store.shards import unpack_tokens
 from chunker.tokens.backend import Backend
 from chunker.tokens.spec import single_text_ids
 from chunker.windows.counts import Counts
-from chunker.windows.samples import Samples
 from chunker.windows.source import WindowSource
 from chunker.windows.targets import IGNORED_LABEL
 from chunker.workers import map_all, usable_cpus
 
 _REBUILD = "Run `chunker run --force`."
+_WRONG_CONTEXT = "does not hold its context's tokens"
+_WRONG_OFFSETS = "has wrong offsets"
+_WRONG_LABEL = "has a label that is not its answer"
 _TOKENS_AT_ONCE = 1 << 18
 # The library takes over 200 bytes of memory a byte, so it gets a longer text in stretches that overlap. In characters:
 _STRETCH = 500_000
@@ -82,16 +85,17 @@ def _faults(output: Output, reporter: Reporter, workers: int) -> list[str]:
     if (len(source.samples), len(source.remaining_rows)) != (manifest.counts.rows, manifest.counts.windows):
         return [f"manifest.json: its counts are not those of the samples. {_REBUILD}"]
     source.tokenizer()  # loaded once, before the workers are forked
-    owners = source.numbers("sample_index", np.arange(len(source)))
-    first_rows = owners.searchsorted(np.arange(len(source.samples) + 1))
-    shards = [shard_name(unit.key, manifest.layout) for unit in manifest.units]
-    samples_of = dict(zip(shards, source.samples.units, strict=True))
+    if manifest.layout == "compact":
+        unit_fault = partial(_compact_fault, source, output)
+    else:
+        unit_fault = partial(_windows_fault, source, source.numbers("sample_index", np.arange(len(source))))
+    unit_numbers = {shard_name(unit.key, manifest.layout): number for number, unit in enumerate(manifest.units)}
 
     def shard_fault(shard: str) -> str | None:
-        fault = _unit_fault(source, samples_of[shard], first_rows)
+        fault = unit_fault(unit_numbers[shard])
         return fault and f"{shard}: {fault}. {_REBUILD}"
 
-    return check_files("tokens", shards, shard_fault)
+    return check_files("tokens", unit_numbers, shard_fault)
 
 
 def _file_fault(output: Output, name: str) -> str | None:
@@ -105,11 +109,56 @@ def _file_fault(output: Output, name: str) -> str | None:
     return None
 
 
-def _unit_fault(source: WindowSource, samples: Samples, first_rows: Array) -> str | None:
-    """Describe the first wrong window of a unit. `first_rows` says where each sample's windows begin."""
+def _compact_fault(source: WindowSource, output: Output, unit_number: int) -> str | None:
+    """Describe the first sample of a unit whose stored tokens are wrong, whether or not a window holds them."""
+    samples = source.samples.units[unit_number]
+    (shard,) = output.shards([output.manifest.units[unit_number]])
+    pool = unpack_tokens(shard)
+    tokenize = cache(partial(_WholeText, source))
+
+    @cache  # many samples share a context or a question
+    def has_ids(text: _WholeText, at: int, length: int) -> bool:
+        return np.array_equal(pool.ids[at : at + length], text.ids)
+
+    @cache
+    def has_offsets(text: _WholeText, at: int, length: int) -> bool:
+        return pool.offsets is None or np.array_equal(pool.offsets[at : at + length], text.offsets)
+
+    columns = ["question", "question_at", "question_length", "context_at", "context_length", "answers", "rejected"]
+    for index, sample in zip(samples.sample_index.tolist(), samples.batch.select(columns).to_pylist(), strict=True):
+        if sample["rejected"]:
+            continue
+        context = tokenize(source.samples.context(index))
+        if not has_ids(tokenize(sample["question"]), sample["question_at"], sample["question_length"]):
+            return f"sample {index} does not hold its question's tokens"
+        if not has_ids(context, sample["context_at"], sample["context_length"]):
+            return f"sample {index} {_WRONG_CONTEXT}"
+        if not has_offsets(context, sample["context_at"], sample["context_length"]):
+            return f"sample {index} {_WRONG_OFFSETS}"
+        if not all(_has_right_tokens(source, answer, context, pool.ids) for answer in sample["answers"]):
+            return f"sample {index} {_WRONG_LABEL}"
+    return None
+
+
+def _has_right_tokens(source: WindowSource, answer: dict[str, Any], context: "_WholeText", stored_ids: Array) -> bool:
+    """Tell whether a stored answer names the right tokens of its context and, as a text target, has its own."""
+    has_place = answer["start"] is not None
+    covering = context.tokens_covering(answer["start"], answer["end"]) if has_place else (-1, -1)
+    if (answer["first_token"], answer["last_token"]) != covering:
+        return False
+    if source.config.labels.target == "span":
+        return not has_place or context.holds(answer)
+    ids = stored_ids[answer["target_at"] : answer["target_at"] + answer["target_length"]]
+    return ids.tolist() in _labels_of(source, answer, context)
+
+
+def _windows_fault(source: WindowSource, owners: Array, unit_number: int) -> str | None:
+    """Describe the first wrong window of a unit. `owners` has the `sample_index` of each window of the output."""
+    samples = source.samples.units[unit_number]
     indices = samples.sample_index
-    counts = first_rows[indices + 1] - first_rows[indices]
-    windows = _read_windows(source, ranges(first_rows[indices], counts))
+    first_rows = owners.searchsorted(indices)
+    counts = owners.searchsorted(indices, "right") - first_rows
+    windows = _read_windows(source, ranges(first_rows, counts))
     tokenize = cache(partial(_WholeText, source))
     columns = zip(indices.tolist(), counts, samples.values("question"), samples.values("answers"), strict=True)
     for index, count, question, answers in columns:
@@ -124,7 +173,7 @@ def _unit_fault(source: WindowSource, samples: Samples, first_rows: Array) -> st
 
 
 def _read_windows(source: WindowSource, rows: Array) -> Iterator[dict[str, Any]]:
-    """Give each window's numbers, ids and labels, and the offsets of its context if the output has them."""
+    """Yield each window's numbers, ids and labels, and the offsets of its context if the output has them."""
     lists = [name for name in ("input_ids", "labels") if name in source.token_columns]
     for part in slices(source.numbers("length", rows), _TOKENS_AT_ONCE):
         read = source.read(rows[part], [*lists, *source.number_columns])
@@ -140,6 +189,8 @@ def _read_windows(source: WindowSource, rows: Array) -> Iterator[dict[str, Any]]
 
 
 class _WholeText:
+    """A text with the tokens that the library makes of it."""
+
     def __init__(self, source: WindowSource, text: str) -> None:
         (as_encoded,) = source.target.to_encode([text.encode()])
         tokens = np.concatenate(list(_stretches(source.tokenizer().backend, as_encoded.decode())))
@@ -147,12 +198,16 @@ class _WholeText:
         self.ids = tokens[:, 0]
         self.offsets = tokens[:, 1:].copy()
         self._id_bytes = self.ids.tobytes()
-        # Sorted, whatever the offsets: the earliest start from each token on, and the latest end up to it.
-        self._starts = np.minimum.accumulate(tokens[::-1, 1], dtype=int)[::-1].copy()
-        self._ends = np.maximum.accumulate(tokens[:, 2], dtype=int)
+
+    @cached_property
+    def _sorted_offsets(self) -> tuple[Array, Array]:
+        """Return the earliest start from each token on, and the latest end up to it. Offsets may be out of order."""
+        starts = np.minimum.accumulate(self.offsets[::-1, 0], dtype=int)[::-1].copy()
+        ends = np.maximum.accumulate(self.offsets[:, 1], dtype=int)
+        return starts, ends
 
     def places_of(self, ids: Array, start: int) -> Iterator[int]:
-        """Give each token from `start` on at which these ids stand."""
+        """Yield each token from `start` on at which these ids stand."""
         sought = ids.astype(np.int32).tobytes()
         at = self._id_bytes.find(sought, 4 * start)
         while at >= 0:
@@ -160,9 +215,14 @@ class _WholeText:
                 yield at // 4
             at = self._id_bytes.find(sought, at + 1)
 
-    def ids_covering(self, start: int, end: int) -> list[int]:
-        """Give the ids from the first to the last token that overlaps these characters."""
-        return list(self.ids[self._ends.searchsorted(start, "right") : self._starts.searchsorted(end)].tolist())
+    def tokens_covering(self, start: int, end: int) -> tuple[int, int]:
+        """Return the first and the last token that overlap these characters."""
+        starts, ends = self._sorted_offsets
+        return int(ends.searchsorted(start, "right")), int(starts.searchsorted(end)) - 1
+
+    def holds(self, answer: dict[str, Any]) -> bool:
+        """Tell whether an answer has a place, and its text is there."""
+        return answer["start"] is not None and self.text[answer["start"] : answer["end"]] == answer["text"].strip()
 
 
 class _Sample:
@@ -192,16 +252,16 @@ class _Sample:
         if fault := self._context_fault(ids[start:end], window.get("offsets")):
             return fault
         if self._source.labelled and not self._has_right_label(window):
-            return "has a label that is not its answer"
+            return _WRONG_LABEL
         return None
 
     def _context_fault(self, ids: Array, offsets: Array | None) -> str | None:
-        fault = "does not hold its context's tokens"
+        fault = _WRONG_CONTEXT
         for at in self._context.places_of(ids, self._reached):
             if offsets is None or offsets.tobytes() == self._context.offsets[at : at + len(ids)].tobytes():
                 self._reached = at
                 return None
-            fault = "has wrong offsets"
+            fault = _WRONG_OFFSETS
         return fault
 
     def _has_right_label(self, window: dict[str, Any]) -> bool:
@@ -224,14 +284,15 @@ class _Sample:
 
 def _labels_of(source: WindowSource, answer: dict[str, Any], context: _WholeText) -> list[list[int]]:
     """List the ids that may stand for an answer's text."""
-    text = answer["text"].strip()
     if source.config.labels.target == "span":
-        is_placed = answer["start"] is not None and context.text[answer["start"] : answer["end"]] == text
-        return [context.ids_covering(answer["start"], answer["end"])] if is_placed else []
+        if not context.holds(answer):
+            return []
+        first, last = context.tokens_covering(answer["start"], answer["end"])
+        return [context.ids[first : last + 1].tolist()]
     spec = source.spec
     backend = source.tokenizer().backend
     before, after = ([], list(spec.end_ids)) if source.config.is_chat else single_text_ids(backend)
-    own, _ = backend.encode(spec.answer_prefix + text)
+    own, _ = backend.encode(spec.answer_prefix + answer["text"].strip())
     ids = [*before, *own[spec.answer_prefix_tokens :], *after]
     limit = source.config.max_target_tokens or len(ids)
     if len(ids) <= limit:
@@ -267,7 +328,7 @@ def _stretches(backend: Backend, text: str) -> Iterator[Array]:
 
 
 def _encode(backend: Backend, text: str, start: int, stop: int) -> Array:
-    """Give a row for each token: its id, and its start and end in the whole text."""
+    """Return a row for each token: its id, and its start and end in the whole text."""
     ids, offsets = backend.encode(text[start:stop])
     pairs = np.fromiter(chain.from_iterable(offsets), np.int32, 2 * len(ids)).reshape(-1, 2)
     return np.column_stack([np.array(ids, np.int32), pairs + np.int32(start)])

@@ -151,15 +151,35 @@ def in_answer(**values):
     [
         ("span", "tokens-*", change(3, id=lambda id: id + 1), NOT_ITS_CONTEXT),
         ("span", "tokens-*", change(3, start=lambda at: at + 1), "has wrong offsets"),
-        ("span", "tokens-*", change(61, id=lambda id: id + 1), NOT_ITS_QUESTION),
+        ("span", "tokens-*", change(61, id=lambda id: id + 1), "does not hold its question's tokens"),
         ("text", "tokens-*", change(-2, id=lambda id: id + 1), NOT_ITS_ANSWER),
         ("span", "samples/*", in_answer(first_token=8), NOT_ITS_ANSWER),
+        ("text", "samples/*", in_answer(first_token=8), NOT_ITS_ANSWER),
         ("span", "samples/*", in_answer(text="11"), NOT_ITS_ANSWER),
     ],
 )
 def test_a_wrong_compact_output_is_found(project, target, pattern, tamper, fault):
     project.run([row(NUMBERS, ("10", 18))], output={"layout": "compact"}, labels={"target": target})
     assert fault in fault_after(project, tamper, pattern)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "tamper", "fault"),
+    [
+        ("tokens-*", change(59, id=lambda id: id + 1), NOT_ITS_CONTEXT),
+        ("tokens-*", change(59, start=lambda at: at + 1), "has wrong offsets"),
+        ("tokens-*", change(-1, id=lambda id: id + 1), "does not hold its question's tokens"),
+        ("samples/*", in_answer(first_token=57), NOT_ITS_ANSWER),
+    ],
+)
+def test_wrong_compact_tokens_are_found_although_no_window_holds_them(project, pattern, tamper, fault):
+    rows = [row(NUMBERS, ("59", NUMBERS.index("59")), question="2 or 3")]
+    project.run(rows, output={"layout": "compact"}, windows={"top_k": 1, "max_question_tokens": 1})
+    windows = list(chunker.open(project.output))
+    rewrite(project, next(project.output.glob(pattern)), tamper)
+    assert list(chunker.open(project.output)) == windows
+    (found,) = faults(project)
+    assert fault in found
 
 
 @pytest.mark.parametrize("pattern", ["data-*", "samples/*"])

@@ -1,4 +1,7 @@
-"""Turning finished units into an output. Replacing state.json is the one step at which the new output takes over."""
+"""The work folder, in which finished units wait, and the commit that makes an output of them.
+
+Replacing state.json is the one step at which the new output takes over.
+"""
 
 import os
 import shutil
@@ -18,16 +21,14 @@ from chunker.files.disk import (
     fresh_entries,
     is_there,
     make_folder,
+    size_if_there,
     sync,
     write_file,
 )
 from chunker.store import folder as names
 from chunker.store.manifest import Manifest, SplitsManifest, as_json, read_manifest
-from chunker.store.output import committed, committed_fingerprint, has_size
+from chunker.store.output import committed, committed_fingerprint
 from chunker.windows.setup import OUTPUT_VERSION
-
-# Finished units wait in the work folder, each with a list of its files, until a commit moves them into the output.
-
 
 # The files of a finished unit, by their names in the output.
 UnitFiles: TypeAlias = dict[str, FileFacts]
@@ -45,19 +46,20 @@ class Workspace:
         return self.folder / names.WORK
 
     def waiting(self, name: str) -> Path:
+        """Return where a unit's file lies until the commit."""
         return self.path / name.replace("/", "-")
 
     def write(self, name: str, data: bytes) -> None:
         write_file(self.path / name, data, self.path)
 
     def accept(self, key: str, files: dict[str, tuple[TempFile, FileFacts]]) -> None:
-        """The list of its files comes last, so a unit that has one is whole."""
+        """Store a unit's files. Their list comes last, so a unit that has one is whole."""
         for name, (file, _) in files.items():
             file.publish(self.waiting(name))
         self.write(f"{key}.json", _UNIT_FILES.dump_json({name: facts for name, (_, facts) in files.items()}))
 
     def finished(self, keys: Iterable[str]) -> dict[str, UnitFiles]:
-        """Those of the units that are done, in this run or an earlier one."""
+        """Return the files of those units that are done, in this run or an earlier one."""
         output = committed(self.folder)
         manifest = output.manifest if output else read_manifest(self.folder / names.MANIFEST)
         earlier = _units_in(manifest) if isinstance(manifest, Manifest) else {}
@@ -71,9 +73,10 @@ class Workspace:
             return {}
 
     def _is_whole(self, files: UnitFiles) -> bool:
-        return all(has_size(self.locate(name), facts) for name, facts in files.items())
+        return all(size_if_there(self.locate(name)) == facts.size for name, facts in files.items())
 
     def locate(self, name: str) -> Path:
+        """Return where a file lies: in the work folder, or else in the output."""
         return self.waiting(name) if is_there(self.waiting(name)) else self.folder / name
 
     def corrupt(self, files: dict[str, FileFacts]) -> list[str]:
@@ -96,12 +99,15 @@ class Workspace:
 
 
 def _units_in(manifest: Manifest) -> dict[str, UnitFiles]:
-    own = {u.key: (names.shard_name(u.key, manifest.layout), names.samples_name(u.key)) for u in manifest.units}
-    return {key: {name: manifest.files[name] for name in both} for key, both in own.items()}
+    units = {}
+    for unit in manifest.units:
+        own = [names.shard_name(unit.key, manifest.layout), names.samples_name(unit.key)]
+        units[unit.key] = {name: manifest.files[name] for name in own}
+    return units
 
 
 def commit(workspace: Workspace, draft: Manifest, small_files: dict[str, bytes]) -> Manifest:
-    """`draft` lists the units' files and lacks its fingerprint."""
+    """Replace the output, and return its manifest. `draft` lists only the units' files, and has no fingerprint."""
     if draft.layout == "windows":
         # Without features here, `datasets` takes them from the shards, so this file suits the old output and the new.
         small_files = {**small_files, names.INFO: as_json({})}
@@ -136,7 +142,7 @@ def install(workspace: Workspace, unit_files: Iterable[str], fixed_files: dict[s
 
 
 def _state(fingerprint: str, manifest: Manifest) -> bytes:
-    """For stored windows, this is also what `datasets` opens. It must not open compact shards."""
+    """Return state.json, by which `datasets` opens stored windows. It must not open compact shards."""
     if manifest.layout == "compact":
         return as_json({"_fingerprint": fingerprint, "layout": "compact, which chunker.open reads"})
     return as_json(
@@ -153,14 +159,14 @@ def _state(fingerprint: str, manifest: Manifest) -> bytes:
 
 
 def _set_previous_aside(workspace: Workspace) -> None:
-    """Keep the old output's files of fixed name where readers look for them, since they are about to be replaced."""
+    """Copy the old output's files of fixed name to where `committed` looks for them while they are replaced."""
     output = committed(workspace.folder)
     if not output or output.fixed_folder != workspace.folder:
         return
     _drop_previous(workspace)
     previous = workspace.folder / names.PREVIOUS
     make_folder(previous / "tokenizer")
-    # The manifest comes last, because it is what makes readers use this folder.
+    # The manifest comes last, because it is what makes `committed` use this folder.
     for name in sorted(names.FIXED_NAMES, key=lambda name: name == names.MANIFEST):
         if is_there(workspace.folder / name):
             write_file(previous / name, (workspace.folder / name).read_bytes(), workspace.path)
@@ -173,7 +179,7 @@ def _drop_previous(workspace: Workspace) -> None:
 
 
 def finish_commit(folder: Path, manifest: Manifest) -> None:
-    """After a commit: delete what only older outputs used, and tell Make that this one is current."""
+    """Delete what only older outputs used, and date the manifest so that Make takes it for current."""
     for name in names.own_files(folder):
         if name not in manifest.files and name != names.MANIFEST:
             (folder / name).unlink(missing_ok=True)
@@ -181,24 +187,24 @@ def finish_commit(folder: Path, manifest: Manifest) -> None:
 
 
 def announce_splits(folder: Path, changing: Sequence[str]) -> None:
-    """Splits are committed one by one. This lets readers refuse a mixture of old and new ones."""
+    """Note which splits are about to be committed one by one, so that a mixture of old and new ones is refused."""
     if len(changing) > 1 and not is_there(folder / names.REPLACING):
         before = {name: committed_fingerprint(folder / name) for name in changing}
         write_file(folder / names.REPLACING, as_json({"splits": before}), folder / names.WORK)
 
 
-def commit_splits(folder: Path, splits: dict[str, str]) -> None:
-    """Once each split is committed, name them at the top, and delete those that the config no longer has.
-
-    `splits` has their fingerprints.
-    """
-    scratch, before = folder / names.WORK, read_manifest(folder / names.MANIFEST)
-    write_file(folder / names.SPLITS, as_json({"splits": list(splits)}), scratch)
+def commit_splits(folder: Path, fingerprints: dict[str, str]) -> None:
+    """Name the committed splits at the top, and delete those that the config does not have."""
+    scratch = folder / names.WORK
+    before = read_manifest(folder / names.MANIFEST)
+    write_file(folder / names.SPLITS, as_json({"splits": list(fingerprints)}), scratch)
     (folder / names.REPLACING).unlink(missing_ok=True)
-    for name in before.splits if isinstance(before, SplitsManifest) else ():
-        if name not in splits and name.replace("-", "").replace("_", "").isalnum() and not (folder / name).is_symlink():
+    old_splits = before.splits if isinstance(before, SplitsManifest) else []
+    for name in old_splits:
+        is_plain_name = name.replace("-", "").replace("_", "").isalnum()  # any other could lead out of the folder
+        if name not in fingerprints and is_plain_name and not (folder / name).is_symlink():
             _delete_output(folder / name)
-    manifest = SplitsManifest(format_version=OUTPUT_VERSION, splits=list(splits), fingerprints=splits)
+    manifest = SplitsManifest(format_version=OUTPUT_VERSION, splits=list(fingerprints), fingerprints=fingerprints)
     write_file(folder / names.MANIFEST, as_json(manifest), scratch)
 
 

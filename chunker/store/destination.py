@@ -49,11 +49,12 @@ def check_destination(to: Path, output: Output, inputs: Iterable[Path] = ()) -> 
         return
     if not to.is_file():
         raise ConfigError(f"--to {to} is {'a folder' if to.is_dir() else 'no regular file'}. Name a file.")
-    record, size = record_of(output), to.stat().st_size
+    record = record_of(output)
+    size = to.stat().st_size
     paths: list[Path | str] = [*inputs, *(record.files if record else ())]
-    checksums = [facts.checksum for facts in output.manifest.inputs if size and facts.size == size]
     is_named = any(os.path.exists(path) and to.samefile(path) for path in paths)
-    if is_named or (checksums and digests.of_file(to) in checksums):
+    checksums = [facts.checksum for facts in output.manifest.inputs if size and facts.size == size]
+    if is_named or (checksums and digests.of_file(to) in checksums):  # an input that was moved has its checksum
         raise ConfigError(f"--to {to} is an input of this command or of {output}. Name another file.")
 
 
@@ -80,7 +81,7 @@ class Destination:
 
     @contextmanager
     def open(self) -> Iterator[HashingFile]:
-        """Give a draft, and publish it once it is whole."""
+        """Yield a draft, and publish it once it is whole."""
         draft = self.draft()
         yield draft
         self.publish({self.path: draft})
@@ -130,7 +131,7 @@ class Destination:
 
 @contextmanager
 def claim(to: Path) -> Iterator[Destination]:
-    """Hold `to` until the block ends. Raises BusyError if another command does."""
+    """Hold `to` until the block ends, or raise BusyError if another command holds it."""
     place = to.resolve()
     make_folder(place.parent)
     fresh_entries(place.parent)
@@ -139,13 +140,13 @@ def claim(to: Path) -> Iterator[Destination]:
         _lock(receipt, to)
         _share(receipt, place.parent)
         stack.callback(_remove_if_empty, receipt_of(place))
-        for left_by_a_kill in place.parent.glob(f".{escape(to.name)}.{'?' * 32}{TEMPORARY}"):
-            left_by_a_kill.unlink()
+        for leftover in place.parent.glob(f".{escape(to.name)}.{'?' * 32}{TEMPORARY}"):
+            leftover.unlink()  # a killed command left it
         yield Destination(to, receipt, stack)
 
 
 def notes_on(path: Path, content: bytes) -> Any:
-    """Give those that were published with a file. One that was edited since has the latest."""
+    """Return the notes that were published with a file, or the latest ones if it was edited since."""
     receipt = bytes_if_there(receipt_of(path.resolve()))
     notes = value_in(receipt, "files") or {}
     return notes.get(digests.of_bytes(content)) or notes.get(value_in(receipt, "latest"))

@@ -22,7 +22,7 @@ LOCK = ".chunker.lock"
 INPUT_RECORD = ".chunker.input"
 WORK = ".chunker.work"
 SPOOL = f"{WORK}/spool"
-LEASE = f"{WORK}/lease"  # at a URL, held by whoever publishes; in the local folder, the name that it goes by
+LEASE = f"{WORK}/lease"  # at a URL, the lease itself; in the local folder, the id of its owner
 PREVIOUS = f"{WORK}/previous"
 REPLACING = f"{WORK}/replacing.json"  # while several splits are committed: the fingerprints that they had
 
@@ -48,30 +48,33 @@ def is_unit_file(name: str) -> bool:
     return _UNIT_NAME.fullmatch(name) is not None
 
 
-def is_hidden(name: str) -> bool:
-    return any(part.startswith(".") for part in name.split("/"))
-
-
 def holds_output(folder: Path) -> bool:
-    """The lock's file is not opened, since closing it would release the lock. A copy of an output may lack it."""
-    has = {name for name in (LOCK, MANIFEST, STATE, SPLITS) if os.path.isfile(folder / name)}
-    looks_like_one = {MANIFEST, STATE} <= has or {MANIFEST, SPLITS} <= has
-    return LOCK in has or (looks_like_one and read_manifest(folder / MANIFEST) is not None)
+    """Tell whether a folder has a lock file or, as a copy may lack that, a manifest of ours."""
+    # The lock file is not opened, since closing it would release the lock.
+    present = {name for name in (LOCK, MANIFEST, STATE, SPLITS) if os.path.isfile(folder / name)}
+    if LOCK in present:
+        return True
+    has_main_files = MANIFEST in present and (STATE in present or SPLITS in present)
+    return has_main_files and read_manifest(folder / MANIFEST) is not None
 
 
 def refresh(folder: Path) -> set[Path]:
-    """Make this node see an output, with its splits and work, as the others have left it. Returns all that is in it."""
+    """Make this node see an output, with its splits and work, as the others have left it. Return all that is in it."""
     fresh_entries(folder.parent)  # the folder itself may have been replaced
-    entries, found = fresh_entries(folder), set[Path]()
-    is_output = any(entry.name in (LOCK, MANIFEST) for entry in entries)  # any other folder may be huge
-    for _ in range(_DEEPEST if is_output else 0):
+    entries = fresh_entries(folder)
+    if not any(entry.name in (LOCK, MANIFEST) for entry in entries):
+        return set()  # a folder that is no output may be huge
+    found: set[Path] = set()
+    for _ in range(_DEEPEST):
         found.update(map(Path, entries))
         entries = [inner for entry in entries if entry.is_dir() for inner in fresh_entries(Path(entry))]
     return found
 
 
 def _names(folder: Path) -> Iterator[str]:
-    for name in sorted(os.listdir(folder)) if folder.is_dir() else ():
+    if not folder.is_dir():
+        return
+    for name in sorted(os.listdir(folder)):
         if name in SUBFOLDERS and (folder / name).is_dir():
             yield from (f"{name}/{inner}" for inner in sorted(os.listdir(folder / name)))
         else:
@@ -79,7 +82,7 @@ def _names(folder: Path) -> Iterator[str]:
 
 
 def own_among(names: Sequence[str], has_manifest: bool) -> list[str]:
-    """A name like state.json is ours only beside our manifest or our shards, which a commit brings in first."""
+    """List chunker's own names. One like state.json counts only beside our manifest or shards, which come first."""
     units = list(filter(is_unit_file, names))
     fixed = [name for name in names if name.removeprefix(f"{PREVIOUS}/") in FIXED_NAMES]
     return units + fixed if units or has_manifest else []
@@ -87,7 +90,8 @@ def own_among(names: Sequence[str], has_manifest: bool) -> list[str]:
 
 def own_files(folder: Path) -> list[str]:
     names = list(_names(folder))
-    return own_among(names, any(map(is_unit_file, names)) or isinstance(read_manifest(folder / MANIFEST), Manifest))
+    is_ours = any(map(is_unit_file, names)) or isinstance(read_manifest(folder / MANIFEST), Manifest)
+    return own_among(names, is_ours)
 
 
 def check_free(folder: Path, splits: Sequence[str] = ()) -> None:
@@ -104,8 +108,10 @@ def check_free(folder: Path, splits: Sequence[str] = ()) -> None:
         own = set(own_files(folder))
     elif isinstance(manifest, SplitsManifest):
         own = {MANIFEST, SPLITS, *splits, *manifest.splits}
+    elif any(own_files(folder / name) for name in splits):  # a first commit was stopped
+        own = {MANIFEST, SPLITS, *splits}
     else:
-        own = {*splits, *([MANIFEST, SPLITS] if any(own_files(folder / name) for name in splits) else [])}
+        own = set(splits)
     if foreign := [name for name in names if name not in own and not _is_harmless(folder, name)]:
         raise ConfigError(
             f"output.path: {folder} holds files that are not part of this output: {listing(foreign)}. "
@@ -114,7 +120,7 @@ def check_free(folder: Path, splits: Sequence[str] = ()) -> None:
 
 
 def _is_harmless(folder: Path, name: str) -> bool:
-    """So is a folder of harmless files, which is what a former split leaves."""
+    """Tell whether a file may stay. So may a folder of such files, which is what a deleted split leaves."""
     path = folder / name
     if _HARMLESS.fullmatch(name) or not path.exists():
         return True

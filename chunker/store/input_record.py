@@ -25,6 +25,8 @@ from chunker.text import listing
 
 @dataclass(frozen=True)
 class InputRecord:
+    """The content of `.chunker.input`."""
+
     output: str  # the folder or URL, as the run knew it
     questions: list[str]  # the local patterns of the latest run, even of one that failed
     documents: list[str]
@@ -35,8 +37,9 @@ class InputRecord:
 
     @classmethod
     def of(cls, output: str, settings: Input, files: dict[str, tuple[str, str]], content: str) -> "InputRecord":
-        questions, documents = settings.path, settings.documents.path if settings.documents else []
-        return cls(output, _local(questions), _local(documents), settings.format, settings.pairing, files, content)
+        questions = _local(settings.path)
+        documents = _local(settings.documents.path) if settings.documents else []
+        return cls(output, questions, documents, settings.format, settings.pairing, files, content)
 
     @classmethod
     def read(cls, output: str) -> "InputRecord | None":
@@ -50,7 +53,8 @@ class InputRecord:
         return moved if moved.is_here() else record
 
     def write(self) -> None:
-        path, data = _record_path(self.output), json.dumps(asdict(self)).encode()
+        path = _record_path(self.output)
+        data = json.dumps(asdict(self)).encode()
         if bytes_if_there(path) == data:
             return
         try:
@@ -61,12 +65,13 @@ class InputRecord:
             warn(f"{path.parent} is closed to you, so a change of the input will go unnoticed. Set CHUNKER_CACHE")
 
     def _moved_along(self, output: str) -> "InputRecord":
-        """Give the record as it would be if the input was moved or copied together with the output."""
+        """Return the record as it would be if the input was moved or copied together with the output."""
 
         def moved(path: str) -> str:
             return os.path.normpath(os.path.join(output, os.path.relpath(path, self.output)))
 
-        questions, documents = list(map(moved, self.questions)), list(map(moved, self.documents))
+        questions = list(map(moved, self.questions))
+        documents = list(map(moved, self.documents))
         files = {moved(path): facts for path, facts in self.files.items()}
         return replace(self, output=output, questions=questions, documents=documents, files=files)
 
@@ -75,6 +80,7 @@ class InputRecord:
         return any(map(os.path.exists, self.files)) or any(map(globbing.matches, self.questions + self.documents))
 
     def changes(self) -> Iterator[str]:
+        """Describe each difference between the input and this record of it."""
         try:
             found = {str(file.path): file for file in self._find_files()}
         except ChunkerError as error:
@@ -106,8 +112,10 @@ def record_files(
     output: str, settings: Input, files: Sequence[InputFile], stamps: Sequence[str], inputs: Sequence[InputFacts]
 ) -> None:
     """Note the files that an output was made from. Their `stamps` are from before they were read."""
-    described = zip(files, stamps, inputs, strict=True)
-    local = {str(file.path): (stamp, facts.checksum) for file, stamp, facts in described if type(file) is InputFile}
+    local = {}
+    for file, stamp, facts in zip(files, stamps, inputs, strict=True):
+        if type(file) is InputFile:  # its subclasses are not on this disk
+            local[str(file.path)] = (stamp, facts.checksum)
     if local or InputRecord.read(output):
         InputRecord.of(output, settings, local, _content(inputs)).write()
 
@@ -139,4 +147,5 @@ def _local(patterns: list[str]) -> list[str]:
 
 
 def _record_path(output: str) -> Path:
-    return (urls.cache_folder("inputs", output) if urls.is_url(output) else Path(output)) / INPUT_RECORD
+    folder = urls.cache_folder("inputs", output) if urls.is_url(output) else Path(output)
+    return folder / INPUT_RECORD

@@ -21,10 +21,10 @@ from chunker.store.folder import LOCK, refresh
 
 # Each lock is one byte of the file.
 _USE = 0  # held throughout: shared by tasks, exclusive for a run
-_DOOR = 1  # held for a moment, on coming and on going
+_ENTRY = 1  # held for a moment, to take or give up `_USE`
 _TURN = 2  # held by the task that plans or commits
 
-# Record locks do not tell the threads of one process apart.
+# The process that holds each lock file. Record locks do not tell the threads of one process apart.
 _held: dict[Path, int] = {}
 _held_guard = threading.Lock()
 
@@ -33,7 +33,8 @@ class OutputLock:
     """The open lock file of an output."""
 
     def __init__(self, folder: Path, descriptor: int) -> None:
-        self._folder, self._descriptor = folder, descriptor
+        self._folder = folder
+        self._descriptor = descriptor
 
     @contextmanager
     def _exclusively(self, byte: int) -> Iterator[None]:
@@ -52,12 +53,13 @@ class OutputLock:
         return True
 
     def turn(self) -> AbstractContextManager[None]:
+        """Wait until no other task plans or commits, and keep it so until the block ends."""
         return self._exclusively(_TURN)
 
     @contextmanager
     def leaving(self) -> Iterator[bool]:
-        """Gives up the output, saying first whether nobody else is left."""
-        with self._exclusively(_DOOR):
+        """Yield whether this is the last holder, and then give up the output."""
+        with self._exclusively(_ENTRY):
             alone = self._try_use(fcntl.LOCK_EX)
             yield alone
             if alone:
@@ -70,7 +72,7 @@ class OutputLock:
         return os.pread(self._descriptor, 500, 0).decode(errors="replace").strip() or "another run"
 
     def enter(self, shared: bool, guarded: Path) -> None:
-        with self._exclusively(_DOOR):
+        with self._exclusively(_ENTRY):
             if not self._try_use(fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
                 raise BusyError(f"{guarded} is held by {self._holder()}. Wait for it to end, or write elsewhere.")
             os.ftruncate(self._descriptor, 0)
@@ -86,7 +88,7 @@ def _describe_self(shared: bool) -> str:
 
 @contextmanager
 def hold(folder: Path, shared: bool, guarded: Path | None = None) -> Iterator[OutputLock]:
-    """`guarded` is what the lock stands for, if that is not the folder itself."""
+    """Hold a folder, or raise BusyError. That error names `guarded`, if the lock stands for another path."""
     refresh(folder)
     make_folder(folder)
     path = folder.resolve() / LOCK
@@ -113,16 +115,16 @@ def hold(folder: Path, shared: bool, guarded: Path | None = None) -> Iterator[Ou
 
 
 def is_held(folder: Path) -> bool:
-    """Whether a run or a task is at work there."""
+    """Tell whether a run or a task is at work in a folder."""
     path = folder.resolve() / LOCK
     with _held_guard:
         if _held.get(path) == os.getpid():  # closing the file would give up this process's locks
             return True
         try:
             with path.open("rb") as file:
-                os.lockf(file.fileno(), os.F_TEST, _TURN + 1)
+                os.lockf(file.fileno(), os.F_TEST, _TURN + 1)  # all three bytes
         except OSError as error:
-            return error.errno in (errno.EAGAIN, errno.EACCES) and not error.filename
+            return error.errno in (errno.EAGAIN, errno.EACCES) and not error.filename  # only `open` names the file
     return False
 
 

@@ -50,7 +50,7 @@ class BuildSettings(BaseModel, frozen=True):
     versions: dict[str, str]
 
     def of_units(self) -> list[Any]:
-        """All that shapes a unit's files. What is left out here is judged or applied at the commit."""
+        """List all that shapes a unit's files. What is left out here is judged or applied at the commit."""
         later: tuple[str, ...] = ("input.on_bad_row", "input.seed")
         if self.settings["output"]["layout"] == "compact":
             later += (*READ_TIME_KEYS, "output.token_type_ids")
@@ -68,7 +68,7 @@ class BuildSettings(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
-    """Of one split, or of an output without splits."""
+    """The manifest of one split, or of an output without splits."""
 
     format_version: int
     fingerprint: str  # of everything else here; state.json repeats it
@@ -99,7 +99,7 @@ class Manifest(BaseModel, frozen=True):
 
 
 class SplitsManifest(BaseModel, frozen=True):
-    """At the top of an output with splits, each of which has a manifest of its own."""
+    """The manifest at the top of an output with splits, each of which has one of its own."""
 
     format_version: int
     splits: list[str]
@@ -107,6 +107,7 @@ class SplitsManifest(BaseModel, frozen=True):
 
 
 def shaping_settings(config: Config) -> dict[str, Any]:
+    """Return the settings that a manifest stores: those that shape the output, without any path."""
     return config.explicit().model_dump(
         mode="json",
         include={"input", "tokenizer", "windows", "labels", "output"},
@@ -124,7 +125,7 @@ def as_json(value: BaseModel | dict[str, Any]) -> bytes:
 
 
 def parse_versioned(data: bytes | None, newest: int, place: object) -> dict[str, Any]:
-    """A JSON file of ours. Empty if it is missing, damaged or someone else's."""
+    """Parse a JSON file of ours, and refuse a newer one. Return {} if it is missing, damaged or someone else's."""
     try:
         plain: dict[str, Any] = json.loads(data or b"")
         if plain["format_version"] <= newest:
@@ -137,7 +138,7 @@ def parse_versioned(data: bytes | None, newest: int, place: object) -> dict[str,
 
 
 def parse_manifest(data: bytes | None, place: object) -> Manifest | SplitsManifest | None:
-    """Of any format version so far."""
+    """Parse a manifest of any format so far. Return None if it is missing, damaged or someone else's."""
     plain = parse_versioned(data, OUTPUT_VERSION, place)
     try:
         if "splits" in plain:
@@ -154,7 +155,7 @@ def read_manifest(path: Path) -> Manifest | SplitsManifest | None:
 
 
 def value_in(data: bytes | None, key: str) -> Any:
-    """None if the file is missing, damaged or someone else's."""
+    """Return one value of a JSON file, or None if the file is missing, damaged or someone else's."""
     try:
         return json.loads(data or b"")[key]
     except (ValueError, KeyError, TypeError):

@@ -1,11 +1,11 @@
-"""Opening a committed output by its folder or URL, and refusing anything else."""
+"""Opening a committed output by its folder or URL, and then as a source of windows."""
 
 import os
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -36,65 +36,81 @@ T = TypeVar("T")
 _UNRELEASED_FORMATS = (3, 4)
 
 
-def local_folder(path: OutputPath, split: str | None = None) -> Path:
-    """For a URL, its copy in the cache, with this split or all of them up to date."""
-    if not isinstance(path, str | os.PathLike):
-        raise ValueError(f"an output is a folder or a chunker.Windows, not a {type(path).__name__}")
-    if urls.is_url(text := os.fspath(path)):
-        return download_output(Location(text), urls.cache_folder("outputs", text), split)
-    return Path(absolute(text, Path()))
-
-
-def between_commits(folder: Path, read: Callable[[], T]) -> T:
-    """Read again if a commit got in the way, so that the result is of the old output or of the new one."""
-
-    def marks() -> tuple[list[object], bool]:
-        """What a commit changes, and whether several splits are being replaced."""
-        present = names.refresh(folder)
-        splits = [folder / name for name in split_names(folder) or [UNSPLIT]]
-        previous = [split / names.PREVIOUS / names.MANIFEST in present for split in splits]
-        return [*map(committed_fingerprint, splits), *previous], folder / names.REPLACING in present
-
-    failed_at = None
-    while True:
-        before = _, is_replacing = marks()
-        try:
-            result = read()
-        except (OutputError, OSError):
-            # A commit on another node can slip between a listing and a read, so a failure counts the second time.
-            if failed_at == before == marks() and not (is_replacing and is_held(folder)):
-                raise
-            failed_at = before
-            time.sleep(0.02)
-        else:
-            if marks() == before:
-                return result
+def open_output(path: OutputPath, split: str | None = None) -> Output:
+    """Open one split, which must be named if there are several."""
+    outputs = open_splits(path, split)
+    if len(outputs) > 1:
+        raise _no_such_split(os.fspath(path), list(outputs))
+    return next(iter(outputs.values()))
 
 
 def open_splits(path: OutputPath, split: str | None = None, whole: bool = True) -> dict[str, Output]:
-    """Each split by name, or only this one. Unless `whole` is false, a missing or cut file is an error."""
-    folder, place = local_folder(path, split), os.fspath(path)
+    """Open each split, or only the named one. Unless `whole` is false, a missing or cut file is an error."""
+    folder = local_folder(path, split)
+    place = os.fspath(path)
 
     def read() -> dict[str, Output]:
         known = split_names(folder) or []
         if split is None:
             _check_not_mixed(folder)
-        elif split not in known:
+            return {name: _open(folder / name, whole) for name in known or [UNSPLIT]}
+        if split not in known:
             raise _no_such_split(place, known)
-        return {name: _open(folder / name, whole) for name in ([split] if split else known or [UNSPLIT])}
+        return {split: _open(folder / split, whole)}
 
     outputs = between_commits(folder, read)
-    for name, output in outputs.items() if urls.is_url(place) else ():
-        output.url = f"{Location(place)}/{name}".rstrip("/")
+    if urls.is_url(place):
+        for name, output in outputs.items():
+            output.url = f"{Location(place)}/{name}".rstrip("/")
     return outputs
 
 
-def open_output(path: OutputPath, split: str | None = None) -> Output:
-    """The one split that is meant."""
-    outputs = open_splits(path, split)
-    if len(outputs) > 1:
-        raise _no_such_split(os.fspath(path), list(outputs))
-    return next(iter(outputs.values()))
+def local_folder(path: OutputPath, split: str | None = None) -> Path:
+    """Return an output's folder. For a URL that is its copy in the cache, with this split or all of them up to date."""
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"an output is a folder or a chunker.Windows, not a {type(path).__name__}")
+    place = os.fspath(path)
+    if urls.is_url(place):
+        return download_output(Location(place), urls.cache_folder("outputs", place), split)
+    return Path(absolute(place, Path()))
+
+
+def between_commits(folder: Path, read: Callable[[], T]) -> T:
+    """Call `read` until no commit gets in the way, so that the result is of the old output or of the new one."""
+    failed_at = None
+    while True:
+        before = _commit_state(folder)
+        try:
+            result = read()
+        except (OutputError, OSError):
+            # A commit on another node can slip between a listing and a read, so a failure counts the second time.
+            if failed_at == before == _commit_state(folder):
+                commit_running = before.is_replacing_splits and is_held(folder)
+                if not commit_running:
+                    raise
+            failed_at = before
+            time.sleep(0.02)
+        else:
+            if _commit_state(folder) == before:
+                return result
+
+
+class _CommitState(NamedTuple):
+    """What a commit changes. The lists have an entry for each split."""
+
+    fingerprints: list[str | None]
+    is_set_aside: list[bool]
+    is_replacing_splits: bool
+
+
+def _commit_state(folder: Path) -> _CommitState:
+    present = names.refresh(folder)
+    splits = [folder / name for name in split_names(folder) or [UNSPLIT]]
+    return _CommitState(
+        fingerprints=[committed_fingerprint(split) for split in splits],
+        is_set_aside=[split / names.PREVIOUS / names.MANIFEST in present for split in splits],
+        is_replacing_splits=folder / names.REPLACING in present,
+    )
 
 
 def _no_such_split(place: str, known: list[str]) -> OutputError:
@@ -103,31 +119,36 @@ def _no_such_split(place: str, known: list[str]) -> OutputError:
 
 
 def _check_not_mixed(folder: Path) -> None:
-    note = folder / names.REPLACING  # another user's work folder may be closed to us
-    before = (os.path.exists(note) and value_in(bytes_if_there(note), "splits")) or {}
-    if len({committed_fingerprint(folder / name) == old for name, old in before.items()}) > 1:
+    note = folder / names.REPLACING
+    if not os.path.exists(note):  # which is also false if another user's work folder is closed to us
+        return
+    before = value_in(bytes_if_there(note), "splits") or {}
+    is_old = [committed_fingerprint(folder / name) == fingerprint for name, fingerprint in before.items()]
+    if any(is_old) and not all(is_old):
         raise OutputError(f"{folder} is incomplete: only some splits are new yet. Run `chunker run` with its config.")
 
 
 def _open(folder: Path, whole: bool) -> Output:
-    if not (output := committed(folder)):
-        raise OutputError(_why_not(folder))
+    output = committed(folder)
+    if not output:
+        raise OutputError(_why_no_output(folder))
     if output.manifest.format_version in _UNRELEASED_FORMATS:
         raise OutputError(
             f"{folder} has format version {output.manifest.format_version}, which no release wrote. "
             "Run `chunker run` again with its config."
         )
-    if whole and (damaged := output.damaged()):
+    if not whole:
+        return output
+    if damaged := output.damaged():
         raise OutputError(
             f"{folder} is incomplete: missing or cut: {listing(damaged)}. "
             "Copy it again, or run `chunker run` with its config, which rebuilds only those."
         )
-    if whole:
-        _ = output.mapped
+    _ = output.mapped  # at once, before a commit can take a file away
     return output
 
 
-def _why_not(folder: Path) -> str:
+def _why_no_output(folder: Path) -> str:
     if not folder.is_dir():
         beside = sorted(str(each.parent) for each in folder.parent.glob(f"*/{names.MANIFEST}"))
         such_as = f", such as {listing(beside, 3)}" if beside else ""
@@ -141,16 +162,49 @@ def _why_not(folder: Path) -> str:
     return f"{folder} is not an output of chunker: it has no manifest.json of ours. Give the output.path of a run."
 
 
-# An output of either layout as a source of windows.
+def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> WindowSource:
+    """Return the windows of an output of either layout, at its own settings or with these overrides."""
+    config = override(output.config, overrides).explicit()
+    changed = list(differences(output.config.model_dump(), config.model_dump()))
+    _check_overridable(output, changed)
+    if output.manifest.layout == "windows":
+        return _StoredWindows(output, config)
+    spec: TokenizerSpec = output.manifest.tokenizer
+    if config.model_dump(include=SHAPING_KEYS) != output.config.model_dump(include=SHAPING_KEYS):
+        # Only the prompt changes. The answers' tokens are stored, and "no answer" must stay like them.
+        fresh = target_of(config).complete(spec, output.tokenizer.backend)
+        spec = spec.model_copy(update={"template": fresh.template, "message": fresh.message})
+    if any(key.startswith("windows.") for key in changed):
+        warn(*tokenizer_warnings(output.length_limit, spec, config))
+    pools = list(map(unpack_tokens, output.shards(output.manifest.units)))
+    return AssembledWindows(output.setup._replace(config=config, spec=spec), output.units(), pools)
 
 
-class StoredWindows(WindowSource):
+def _check_overridable(output: Output, changed: list[str]) -> None:
+    if fixed := [key for key in changed if not key.startswith(READ_TIME_KEYS)]:
+        allowed = [f"{key}*" if key.endswith(".") else key for key in READ_TIME_KEYS]
+        raise ConfigError(
+            f"{listing(fixed)} cannot be overridden, since the stored tokens depend on it. Change it in the config and "
+            f"run again. These can be: {', '.join(allowed)}."
+        )
+    has_all_negatives = output.manifest.labelled and output.config.labels.negatives == 1
+    only_drops_windows = has_all_negatives and set(changed) <= {"labels.negatives", "labels.seed"}
+    if output.manifest.layout == "windows" and changed and not only_drops_windows:
+        raise ConfigError(
+            f"{listing(changed)} cannot be overridden, since {output} has its windows stored as they were "
+            "cut. Run again with output.layout: compact, which opens at any window setting."
+        )
+
+
+class _StoredWindows(WindowSource):
     """The shards of the windows layout, or those of some `units`. They are read and checked on first use."""
 
     def __init__(self, output: Output, config: Config, units: Sequence[UnitFacts] | None = None) -> None:
         super().__init__(output.setup._replace(config=config), map(output.samples, units) if units else output.units())
         self._output = output
         self._units = units or output.manifest.units
+        self._number_arrays: dict[str, Array] = {}
+        self._list_arrays: dict[str, tuple[list[Array], Array, Array]] = {}
 
     @cached_property
     def _table(self) -> pa.Table:
@@ -160,73 +214,47 @@ class StoredWindows(WindowSource):
     def _chunk_bounds(self) -> Array:
         return bounds_of([len(chunk) for chunk in self._table["length"].chunks])
 
-    # These two are no cached methods, which would keep the mapped files alive until the next garbage collection.
-    @cached_property
-    def _column(self) -> Callable[[str], Array]:
-        return cache(partial(_numbers, self._table, self.number_columns))
-
-    @cached_property
-    def _lists(self) -> Callable[[str], tuple[list[Array], Array, Array]]:
-        return cache(partial(_lists, self._table))
-
     def with_sample(self, sample_index: int) -> WindowSource:
-        return StoredWindows(self._output, self.config, [self._units[self.samples.unit_numbers[sample_index]]])
+        return _StoredWindows(self._output, self.config, [self._units[self.samples.unit_numbers[sample_index]]])
 
     def __len__(self) -> int:
         return len(self._table)
 
     def read(self, rows: Array, names: Collection[str]) -> dict[str, Any]:
         return {
-            name: Ragged.of(self._values(name, rows)) if name in self.token_columns else self._column(name)[rows]
+            name: Ragged.of(self._lists(name, rows)) if name in self.token_columns else self._numbers(name, rows)
             for name in names
         }
 
     def context_offsets(self, rows: Array) -> list[Array]:
-        begin, stop = (self._column(name)[rows].tolist() for name in ("context_start", "context_end"))
-        return [pairs[a:b] for pairs, a, b in zip(self._values("offset_mapping", rows), begin, stop, strict=True)]
+        starts = self._numbers("context_start", rows).tolist()
+        ends = self._numbers("context_end", rows).tolist()
+        offsets = self._lists("offset_mapping", rows)
+        return [pairs[start:end] for pairs, start, end in zip(offsets, starts, ends, strict=True)]
 
-    def _values(self, name: str, rows: Array) -> list[Array]:
-        values, starts, stops = self._lists(name)
-        chunk = np.searchsorted(self._chunk_bounds, rows, "right") - 1
-        places = zip(chunk.tolist(), starts[rows].tolist(), stops[rows].tolist(), strict=True)
-        return [values[at][start:stop] for at, start, stop in places]
+    def _numbers(self, name: str, rows: Array) -> Array:
+        if name not in self.number_columns:  # a flag that is not stored is false, as `is_partial` is
+            return np.zeros(len(rows), bool)
+        if name not in self._number_arrays:
+            self._number_arrays[name] = column_to_numpy(self._table[name])
+        numbers: Array = self._number_arrays[name][rows]
+        return numbers
+
+    def _lists(self, name: str, rows: Array) -> list[Array]:
+        if name not in self._list_arrays:
+            self._list_arrays[name] = _list_arrays(self._table, name)
+        values, starts, stops = self._list_arrays[name]
+        chunks = np.searchsorted(self._chunk_bounds, rows, "right") - 1
+        places = zip(chunks.tolist(), starts[rows].tolist(), stops[rows].tolist(), strict=True)
+        return [values[chunk][start:stop] for chunk, start, stop in places]
 
 
-def _numbers(table: pa.Table, stored: list[str], name: str) -> Array:
-    """A flag that is not stored is false: windows that `labels.partial` drops were never written."""
-    return column_to_numpy(table[name]) if name in stored else np.zeros(len(table), bool)
-
-
-def _lists(table: pa.Table, name: str) -> tuple[list[Array], Array, Array]:
-    """The values of each chunk, and where each row starts and stops in those."""
-    chunks, has_pairs = table[name].chunks, name == "offset_mapping"
-    values = [to_numpy(c.values.values).reshape(-1, 2) if has_pairs else to_numpy(c.values) for c in chunks]
+def _list_arrays(table: pa.Table, name: str) -> tuple[list[Array], Array, Array]:
+    """Return the values of each chunk of a list column, and where each row starts and stops in its chunk's."""
+    chunks = table[name].chunks
+    if name == "offset_mapping":
+        values = [to_numpy(chunk.values.values).reshape(-1, 2) for chunk in chunks]
+    else:
+        values = [to_numpy(chunk.values) for chunk in chunks]
     bounds = [to_numpy(chunk.offsets) for chunk in chunks]
-    return values, np.concatenate([b[:-1] for b in bounds]), np.concatenate([b[1:] for b in bounds])
-
-
-def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> WindowSource:
-    config, manifest = override(output.config, overrides).explicit(), output.manifest
-    changed = list(differences(output.config.model_dump(), config.model_dump()))
-    if fixed := [key for key in changed if not key.startswith(READ_TIME_KEYS)]:
-        raise ConfigError(
-            f"{listing(fixed)} cannot be overridden, since the stored tokens depend on it. Change it in the config and "
-            f"run again. These can be: {', '.join(key + '*' * key.endswith('.') for key in READ_TIME_KEYS)}."
-        )
-    if manifest.layout == "windows":
-        has_all_negatives = manifest.labelled and output.config.labels.negatives == 1
-        if changed and not (has_all_negatives and set(changed) <= {"labels.negatives", "labels.seed"}):
-            raise ConfigError(
-                f"{listing(changed)} cannot be overridden, since {output} has its windows stored as they were "
-                "cut. Run again with output.layout: compact, which opens at any window setting."
-            )
-        return StoredWindows(output, config)
-    spec: TokenizerSpec = manifest.tokenizer
-    if config.model_dump(include=SHAPING_KEYS) != output.config.model_dump(include=SHAPING_KEYS):
-        # Only the prompt changes. The answers' tokens are stored, and "no answer" must stay like them.
-        fresh = target_of(config).complete(spec, output.tokenizer.backend)
-        spec = spec.model_copy(update={"template": fresh.template, "message": fresh.message})
-    if any(key.startswith("windows.") for key in changed):
-        warn(*tokenizer_warnings(output.length_limit, spec, config))
-    pools = list(map(unpack_tokens, output.shards(manifest.units)))
-    return AssembledWindows(output.setup._replace(config=config, spec=spec), output.units(), pools)
+    return values, np.concatenate([each[:-1] for each in bounds]), np.concatenate([each[1:] for each in bounds])

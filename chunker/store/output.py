@@ -12,7 +12,7 @@ import pyarrow as pa
 from chunker import digests
 from chunker.config.schema import Config
 from chunker.errors import OutputError
-from chunker.files.disk import FileFacts, bytes_if_there, size_if_there
+from chunker.files.disk import bytes_if_there, size_if_there
 from chunker.store import folder as names
 from chunker.store.manifest import Manifest, UnitFacts, read_manifest, value_in
 from chunker.store.shards import from_format_1, from_format_2, map_file, read_stream
@@ -36,19 +36,20 @@ class Output:
         return self.url or str(self.folder)
 
     def path(self, name: str) -> Path:
-        return (self.fixed_folder if name in names.FIXED_NAMES and name != names.STATE else self.folder) / name
+        may_be_set_aside = name in names.FIXED_NAMES and name != names.STATE
+        return self.fixed_folder / name if may_be_set_aside else self.folder / name
 
     def damaged(self) -> list[str]:
-        """The files that are missing or have the wrong size."""
-        return [name for name, facts in self.manifest.files.items() if not has_size(self.path(name), facts)]
+        """List the files that are missing or have the wrong size."""
+        return [name for name, facts in self.manifest.files.items() if size_if_there(self.path(name)) != facts.size]
 
     @cached_property
     def mapped(self) -> dict[str, pa.Buffer]:
-        """All files at once, so that a later commit cannot take one away."""
+        """Map all files at once, so that a later commit cannot take one away."""
         return {name: map_file(self.path(name)) for name in self.manifest.files}
 
     def contents(self, files: Sequence[str]) -> list[pa.Buffer]:
-        """Give the bytes of these files. Each is checked the first time, so that damage is never read as data."""
+        """Return the bytes of these files. Each is checked the first time, so that damage is never read as data."""
         unchecked = [name for name in files if name not in self._sound]
         checksums = digests.of_each(digests.of_buffer, [self.mapped[name] for name in unchecked])
         for name, checksum in zip(unchecked, checksums, strict=True):
@@ -82,7 +83,7 @@ class Output:
         return limit
 
     def shards(self, units: Sequence[UnitFacts]) -> list[pa.Table]:
-        """Give each unit's windows or, in the compact layout, its tokens."""
+        """Return each unit's windows or, in the compact layout, its tokens."""
         return self._tables([names.shard_name(unit.key, self.manifest.layout) for unit in units])
 
     def samples(self, unit: UnitFacts) -> Samples:
@@ -101,18 +102,15 @@ class Output:
         return [read_stream(data, self.folder / name) for name, data in zip(files, self.contents(files), strict=True)]
 
 
-def has_size(path: Path, facts: FileFacts) -> bool:
-    return size_if_there(path) == facts.size
-
-
 def committed_fingerprint(folder: Path) -> str | None:
     fingerprint: str | None = value_in(bytes_if_there(folder / names.STATE), "_fingerprint")
     return fingerprint
 
 
 def committed(folder: Path) -> Output | None:
-    """The output that state.json names, whole or not."""
-    if not (fingerprint := committed_fingerprint(folder)):
+    """Return the output that state.json names, whole or not."""
+    fingerprint = committed_fingerprint(folder)
+    if not fingerprint:
         return None
     # Another user's work folder may be closed to us.
     for fixed_folder in filter(os.path.isdir, (folder / names.PREVIOUS, folder)):

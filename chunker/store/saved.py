@@ -30,11 +30,11 @@ class SavedSettings(BaseModel, frozen=True, extra="forbid"):
 
     @classmethod
     def of(cls, setup: Setup) -> "SavedSettings":
-        config, spec = setup.config, setup.spec
+        config = setup.config
         return cls(
             windows=config.explicit().windows,
             match_special_text=config.tokenizer.match_special_text,
-            tokenizer=TokenizerSpec(**{name: getattr(spec, name) for name in TokenizerSpec.model_fields}),
+            tokenizer=TokenizerSpec(**{name: getattr(setup.spec, name) for name in TokenizerSpec.model_fields}),
             writes_answers=config.labels.target != "span",
             max_target_tokens=config.max_target_tokens,
             output_version=setup.format_version,
@@ -50,7 +50,9 @@ class SavedSettings(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def config(self) -> Config:
-        target: TargetName = "chat" if self.tokenizer.end_ids else "text" if self.writes_answers else "span"
+        target: TargetName = "text" if self.writes_answers else "span"
+        if self.tokenizer.end_ids:
+            target = "chat"
         return Config(windows=self.windows, labels=Labels(target=target, max_target_tokens=self.max_target_tokens))
 
 
@@ -59,6 +61,6 @@ def damaged_chunker(folder: Path) -> OutputError:
 
 
 def window_shape(config: Config) -> dict[str, Any]:
-    """Give the window settings that a model gets used to. Those that only choose among the windows are left out."""
+    """Return the window settings that a model gets used to. Those that only choose among the windows are left out."""
     settings = config.explicit().windows
     return settings.model_dump(exclude={"top_k", "max_windows"}) | {"stride": settings.overlap}

@@ -1,4 +1,8 @@
-"""The Arrow files of a unit: its samples, and either its windows or its tokens."""
+"""The Arrow files of a unit: its samples, and either its windows or its tokens.
+
+The samples of earlier formats are converted as they are loaded. Manifests and saved Chunkers need no such step: each
+format only added fields to them, and those have defaults.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,7 +27,7 @@ def write_stream(folder: Path, schema: pa.Schema, batches: Iterable[pa.RecordBat
 
 
 def map_file(path: Path) -> pa.Buffer:
-    """The bytes stay readable after the file is replaced or deleted."""
+    """Map a file into memory. Its bytes stay readable after it is replaced or deleted."""
     with pa.memory_map(bytes(path)) as file:
         return file.read_buffer()
 
@@ -36,19 +40,21 @@ def read_stream(data: pa.Buffer, path: Path) -> pa.Table:
 
 
 def pack_tokens(pool: TokenPool, vocab_size: int, with_offsets: bool) -> pa.RecordBatch:
-    """One row a token, in the narrowest types that hold them all."""
+    """Make one row of each token, in the narrowest types that hold them all."""
     columns = {"id": pool.ids.astype(np.uint16 if vocab_size <= 1 << 16 else np.int32)}
     if with_offsets:
         starts, widths = np.zeros((2, len(pool.ids)), np.int32)  # targets come last, and have no offsets
         starts[: len(pool.offsets)] = pool.offsets[:, 0]
         np.subtract(pool.offsets[:, 1], pool.offsets[:, 0], out=widths[: len(pool.offsets)])
-        is_narrow = widths.view(np.uint32).max(initial=0) < 1 << 8
+        is_narrow = widths.view(np.uint32).max(initial=0) < 1 << 8  # unsigned, so a negative width is wide
         columns |= {"start": starts, "width": widths.astype(np.uint8) if is_narrow else widths}
     return pa.RecordBatch.from_pydict({name: to_arrow(values) for name, values in columns.items()})
 
 
 @dataclass(frozen=True)
 class _PackedOffsets:
+    """Starts and widths that are indexed like an array of (start, end) pairs."""
+
     starts: Array
     widths: Array
 
@@ -60,16 +66,14 @@ class _PackedOffsets:
 
 def unpack_tokens(table: pa.Table) -> TokenPool:
     columns = {name: to_numpy(table[name].chunk(0)) for name in table.column_names}
-    return TokenPool(columns["id"], _PackedOffsets(columns["start"], columns["width"]) if "start" in columns else None)
-
-
-# How the samples of earlier formats read as those of the current one.  Manifests and saved Chunkers need no such step:
-# each format only added fields to them, and those have defaults.
+    offsets = _PackedOffsets(columns["start"], columns["width"]) if "start" in columns else None
+    return TokenPool(columns["id"], offsets)
 
 
 def from_format_1(old: pa.RecordBatch, windows: pa.Table, kept: list[str]) -> pa.RecordBatch:
-    """Gives format 2. Format 1 has kept columns on its windows alone, so a sample without windows has no values."""
-    index, owners = to_numpy(old["sample_index"]), column_to_numpy(windows["sample_index"])
+    """Convert samples to format 2. Format 1 has kept columns only on its windows, so a sample without any has nulls."""
+    index = to_numpy(old["sample_index"])
+    owners = column_to_numpy(windows["sample_index"])
     first_window = to_arrow(np.searchsorted(owners, index), np.isin(index, owners))
     return pa.RecordBatch.from_pydict(
         {
@@ -85,7 +89,8 @@ def from_format_1(old: pa.RecordBatch, windows: pa.Table, kept: list[str]) -> pa
 
 def from_format_2(old: pa.RecordBatch) -> pa.RecordBatch:
     """Add the flags of later formats, which are all false."""
-    columns, answers = dict(zip(old.schema.names, old.columns, strict=True)), old["answers"].values
+    columns = dict(zip(old.schema.names, old.columns, strict=True))
+    answers = old["answers"].values
     fields = {field.name: answers.field(field.name) for field in answers.type}
     fields |= dict.fromkeys(("again", "cuts_word", "target_unknown"), to_arrow(np.zeros(len(answers), bool)))
     per_row = np.diff(to_numpy(old["answers"].offsets))

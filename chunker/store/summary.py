@@ -1,5 +1,6 @@
-"""What a run returns and prints."""
+"""The figures and warnings that `run`, `check` and `stats` give about an output."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,11 +18,12 @@ from chunker.windows.targets import target_of
 
 _MANY_UNKNOWN = 0.05  # of all tokens
 _MANY_COPIES = 10  # of each context token
-_QUESTION_TOKENS = 12
+_QUESTION_TOKENS = 12  # a guess, for the size of the compact layout
+_BINS = 8
 
 
 def summarize(resolved: ResolvedConfig, manifests: dict[str, Manifest] | None) -> dict[str, Any]:
-    """Without manifests, other tasks are still at work."""
+    """Return the result of a run. `manifests` is None while other tasks are still at work."""
     if manifests is None:
         return {"output": resolved.place(), "complete": False}
     splits = {name: summarize_split(resolved.place(name), manifests[name]) for name in resolved.splits}
@@ -31,13 +33,15 @@ def summarize(resolved: ResolvedConfig, manifests: dict[str, Manifest] | None) -
         "output": resolved.place(),
         "complete": True,
         **sum((manifest.counts for manifest in manifests.values()), Counts()).model_dump(),
-        **{key: sum(split[key] for split in splits.values()) for key in ("bytes", "units")},
+        "bytes": sum(split["bytes"] for split in splits.values()),
+        "units": sum(split["units"] for split in splits.values()),
         "splits": splits,
     }
 
 
 def summarize_split(place: str, manifest: Manifest) -> dict[str, Any]:
-    config, counts = manifest.build_settings.config, manifest.counts
+    config = manifest.build_settings.config
+    counts = manifest.counts
     facts = {
         "output": place,
         "complete": True,
@@ -69,8 +73,10 @@ def input_notes(inputs: list[InputFacts]) -> dict[str, Any]:
 
 
 def compact_bytes(config: Config, vocab_size: int, tokens: int) -> int:
-    """What these tokens take in the compact layout."""
-    return tokens * ((2 if vocab_size <= 1 << 16 else 4) + 5 * config.output.offsets)
+    """Return the size of so many tokens in the compact layout."""
+    id_bytes = 2 if vocab_size <= 1 << 16 else 4
+    offset_bytes = 5 if config.output.offsets else 0
+    return tokens * (id_bytes + offset_bytes)
 
 
 def result_warnings(manifest: Manifest) -> Iterator[str]:
@@ -127,29 +133,31 @@ def count_warnings(config: Config, counts: Counts, repeated_ids: int) -> Iterato
         )
 
 
-# Lengths in a few round bins.
-
-
-_BINS = 8
-
-
 def distribution(values: Array) -> dict[str, Any] | None:
-    """Bins double in width if the values have a long tail, and are even otherwise. Both ends are inclusive."""
+    """Describe lengths by a few figures, and count them in bins. Both ends of a bin are inclusive."""
     if not len(values):
         return None
-    low, high, median = int(values.min()), int(values.max()), int(np.median(values))
-    if high > 8 * max(median, 1):
-        tops = [1 << power for power in range(max(low - 1, 0).bit_length(), (high - 1).bit_length() + 1)]
-    else:
-        width = 1 << ((high - low) // _BINS).bit_length()
-        tops = list(range(-(-low // width) * width, high + width, width))
-    counts = np.bincount(np.searchsorted(tops, values), minlength=len(tops)).tolist()
-    starts = [low, *(top + 1 for top in tops)]
+    low = int(values.min())
+    high = int(values.max())
+    median = int(np.median(values))
+    ends = _bin_ends(low, median, high)
+    starts = [low, *(end + 1 for end in ends[:-1])]
+    counts = np.bincount(np.searchsorted(ends, values), minlength=len(ends)).tolist()
+    bins = zip(starts, ends, counts, strict=True)
     return {
         "min": low,
         "median": median,
         "p95": int(np.percentile(values, 95, method="higher")),
         "max": high,
         "mean": round(float(values.mean()), 2),
-        "bins": [{"from": a, "to": min(b, high), "count": n} for a, b, n in zip(starts, tops, counts, strict=False)],
+        "bins": [{"from": start, "to": min(end, high), "count": number} for start, end, number in bins],
     }
+
+
+def _bin_ends(low: int, median: int, high: int) -> list[int]:
+    """Return powers of two if the values have a long tail, and otherwise the multiples of one such power."""
+    if high > 8 * max(median, 1):
+        powers = range(max(low - 1, 0).bit_length(), (high - 1).bit_length() + 1)
+        return [1 << power for power in powers]
+    width = 1 << ((high - low) // _BINS).bit_length()
+    return list(range(math.ceil(low / width) * width, high + width, width))

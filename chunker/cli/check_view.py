@@ -1,6 +1,5 @@
 """Draws the result of `chunker check`."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from rich.text import Text
@@ -11,7 +10,8 @@ from chunker.cli.summaries import count_lines, each_split, saving_lines
 from chunker.text import count, quote, size
 
 # `top_k` is worth naming if this share of the questions keep an answer, in at most this share of the windows.
-_ENOUGH_KEPT, _FEW_WINDOWS = 0.95, 0.5
+_ENOUGH_KEPT = 0.95
+_FEW_WINDOWS = 0.5
 _MARKS = {"configured": "yours", "best": "best", "better": "better"}
 _GROUPS = {
     "bad_rows": ("Bad rows", "red"),
@@ -42,18 +42,17 @@ def print_check(result: dict[str, Any]) -> None:
 def _print_overview(screen: Screen, split: dict[str, Any]) -> None:
     sampled = split["rows"] < split["input_rows"]
     title = f"{count(split['input_rows'], 'row')} in {count(split['files'], 'file')}"
-    title = f"{split['split']}: {title}" if split["split"] else title
+    if split["split"]:
+        title = f"{split['split']}: {title}"
     screen.print(Text.assemble((title, "bold"), f"; figures are for a sample of {split['rows']:,}" if sampled else ""))
-    whole = f" and {count(split['estimated_windows'], 'window')} for the whole input" if sampled else ""
-    nbytes = split["estimated_bytes"]
-    sizes = [("size", f"about {size(nbytes)}{whole}"), *saving_lines(split, nbytes)]
-    screen.pairs([*count_lines(split, False), *_prompt_lines(split["prompts"]), *sizes])
-
-
-def _prompt_lines(prompts: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
-    if prompts:
+    lines = list(count_lines(split, written=False))
+    if prompts := split["prompts"]:
         share = f"{prompts['differing']:,} of {prompts['compared']:,} compared ({prompts['differing_share']:.1%})"
-        yield "prompts", f"{share} have other ids than a server would make of their messages"
+        lines.append(("prompts", f"{share} have other ids than a server would make of their messages"))
+    whole = f" and {count(split['estimated_windows'], 'window')} for the whole input" if sampled else ""
+    lines.append(("size", f"about {size(split['estimated_bytes'])}{whole}"))
+    lines += saving_lines(split, split["estimated_bytes"])
+    screen.pairs(lines)
 
 
 def _print_findings(screen: Screen, group: str, kinds: list[dict[str, Any]]) -> None:
@@ -68,7 +67,8 @@ def _print_findings(screen: Screen, group: str, kinds: list[dict[str, Any]]) -> 
 
 
 def _print_grid(screen: Screen, split: dict[str, Any]) -> None:
-    limit, grid = split["length_limit"], split["grid"]
+    limit = split["length_limit"]
+    grid = split["grid"]
     screen.heading("Window settings", f"the model takes up to {limit:,} tokens" if limit else "")
     columns = {"max_length": "max_length", "stride": "stride", "windows": "windows", "tokens": "tokens"}
     if split["labelled"]:
@@ -96,24 +96,30 @@ def _grid_line(row: dict[str, Any], keys: list[str], your_boundaries: str) -> tu
 
 
 def _marked(cells: list[str], row: dict[str, Any]) -> tuple[list[str], str]:
+    """Add a last cell such as "< yours, best", and choose the style of the line."""
     marks = [mark for key, mark in _MARKS.items() if row.get(key)]
-    style = "bold green" if row.get("best") or row.get("better") else "bold" if marks else ""
-    return [*cells, f"< {', '.join(marks)}" if marks else ""], style
+    if not marks:
+        return [*cells, ""], ""
+    return [*cells, f"< {', '.join(marks)}"], "bold" if marks == ["yours"] else "bold green"
 
 
 def _print_top_k(screen: Screen, split: dict[str, Any]) -> None:
-    rows, answerable = split["top_k"], split["samples"] - split["unanswerable"]
-    if rows[0]["windows"] == rows[-1]["windows"]:
+    rows = split["top_k"]
+    all_windows = rows[-1]["windows"]
+    if rows[0]["windows"] == all_windows:
         return
-
-    def cells(row: dict[str, Any]) -> Iterator[str]:
-        yield from (f"{row['top_k']:,}" if row["top_k"] else "all", _with_share(row["windows"], rows[-1]["windows"]))
+    answerable = split["samples"] - split["unanswerable"]
+    titles = ["top_k", "windows"]
+    if answerable:
+        titles += ["questions that keep an answer", "lost answers"]
+    lines = []
+    for row in rows:
+        cells = [f"{row['top_k']:,}" if row["top_k"] else "all", _with_share(row["windows"], all_windows)]
         if answerable:
-            yield from (_with_share(row["samples_with_answer"], answerable), f"{row['lost_answers']:,}")
-
+            cells += [_with_share(row["samples_with_answer"], answerable), f"{row['lost_answers']:,}"]
+        lines.append(_marked(cells, row))
     screen.heading("Best windows", "windows.top_k keeps those that match each question's words")
-    titles = ["top_k", "windows", *(["questions that keep an answer", "lost answers"] if answerable else [])]
-    screen.table(titles, [""], (_marked(list(cells(row)), row) for row in rows))
+    screen.table(titles, [""], lines)
     screen.indented(Text(_top_k_advice(rows, answerable)))
 
 
@@ -126,7 +132,8 @@ def _top_k_advice(rows: list[dict[str, Any]], answerable: int) -> str:
     for row in limited:
         keeps_enough = row["samples_with_answer"] >= _ENOUGH_KEPT * whole["samples_with_answer"]
         if keeps_enough and row["windows"] <= _FEW_WINDOWS * whole["windows"]:
-            kept, read = row["samples_with_answer"] / answerable, row["windows"] / whole["windows"]
+            kept = row["samples_with_answer"] / answerable
+            read = row["windows"] / whole["windows"]
             return f"top_k: {row['top_k']} reads {read:.0%} of the windows, and {kept:.0%} of questions keep an answer."
     return "top_k does not suit this data: it loses many answers, or saves few windows."
 

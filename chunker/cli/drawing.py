@@ -1,5 +1,6 @@
-"""What the views draw on."""
+"""The headings, tables and histograms that the views print with rich."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +15,7 @@ _BAR_CELLS = 40
 
 
 class Screen(Console):
-    """Nothing in a string is taken for markup."""
+    """A console that takes nothing in a string for markup."""
 
     def __init__(self) -> None:
         super().__init__(markup=False, emoji=False, highlight=False)
@@ -39,7 +40,7 @@ class Screen(Console):
         self.indented(table)
 
     def table(self, numbers: Iterable[str], texts: Iterable[str], rows: Iterable[tuple[Iterable[str], str]]) -> None:
-        """The columns of numbers come before those of texts. Each row has its cells and its style."""
+        """Print columns of numbers and then columns of texts, with these titles. Each row is (cells, style)."""
         right = (Column(title, justify="right", overflow="fold") for title in numbers)
         left = (Column(title, overflow="fold") for title in texts)
         table = Table(*right, *left, box=None, pad_edge=False, header_style="dim")
@@ -51,11 +52,12 @@ class Screen(Console):
         if not lengths:
             return
         self.heading(title, f"median {lengths['median']:,}, 95% up to {lengths['p95']:,}, most {lengths['max']:,}")
-        tallest, cells = max(each["count"] for each in lengths["bins"]), min(_BAR_CELLS, max(self.width - 34, 4))
+        highest = max(each["count"] for each in lengths["bins"])
+        cells = min(_BAR_CELLS, max(self.width - 34, 4))
         for each in lengths["bins"]:
-            span = f"{each['from']:,}" + (f"-{each['to']:,}" if each["to"] > each["from"] else "")
-            bar = self.glyph("▇", "#") * -(-each["count"] * cells // tallest)
-            self.print(Text.assemble(f"  {span:>15} ", (bar, "cyan"), f"{' ' if bar else ''}{each['count']:,}"))
+            name = f"{each['from']:,}-{each['to']:,}" if each["to"] > each["from"] else f"{each['from']:,}"
+            bar = self.glyph("▇", "#") * math.ceil(each["count"] * cells / highest)
+            self.print(Text.assemble(f"  {name:>15} ", (bar, "cyan"), " " if bar else "", f"{each['count']:,}"))
 
 
 def one_line(text: str) -> str:

@@ -34,7 +34,10 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings 
 def config_from(config: Path, overrides: list[str] | None, workers: int | None = None) -> "ResolvedConfig":
     from chunker.config.resolved import resolve_config
 
-    return resolve_config(config, parse_overrides(overrides) | ({"run.workers": workers} if workers else {}))
+    changed = parse_overrides(overrides)
+    if workers:
+        changed["run.workers"] = workers
+    return resolve_config(config, changed)
 
 
 def current_output(path: str, split: str | None, stale_ok: bool) -> "Output":
@@ -66,7 +69,7 @@ def parse_task(text: str | None) -> "Task | None":
 
 
 def executor_for(terminal: Terminal, workers: int | None) -> "Executor":
-    """One process writes the result, so many workers would only wait for it."""
+    """Use at most four workers by default. One process writes the result, so more would only wait for it."""
     from chunker.readers.executor import Executor
     from chunker.workers import usable_cpus
 

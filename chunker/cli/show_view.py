@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.text import Text
 
@@ -11,15 +11,34 @@ from chunker.cli.drawing import Screen, one_line
 from chunker.cli.terminal import printable
 from chunker.text import count, listing, quote
 
-_MOST_BARS, _MOST_TEXTS, _MOST_ANSWERS = 16, 3, 5
+_MOST_BARS = 16
+_MOST_TEXTS = 3
+_MOST_ANSWERS = 5
 _MOST_CHARACTERS = 1200  # of a window that has more than twice as many
-_ANSWER, _SHARED, _PREDICTED = "bold black on yellow", "cyan", "bold underline magenta"
 
 Window = dict[str, Any]
 
 
+class _Mark(NamedTuple):
+    """How one kind of span is marked in a window's text."""
+
+    meaning: str
+    style: str
+    fancy_brackets: str
+    plain_brackets: str
+
+    def brackets(self, screen: Screen) -> list[str]:
+        return screen.glyph(self.fancy_brackets, self.plain_brackets).split()
+
+
+_SHARED = _Mark("shared with a neighbour", "cyan", "‹ ›", "<< >>")
+_ANSWER = _Mark("answer", "bold black on yellow", "⟦ ⟧", "[[ ]]")
+_PREDICTED = _Mark("predicted", "bold underline magenta", "⟪ ⟫", "{{ }}")
+
+
 def print_sample(sample: dict[str, Any], chosen: list[int], everything: bool) -> None:
-    screen, windows = Screen(), sample["windows"]
+    screen = Screen()
+    windows = sample["windows"]
     screen.print(one_line(sample["example_id"]), style="bold")
     screen.pairs(_facts(sample))
     if not windows:
@@ -27,30 +46,34 @@ def print_sample(sample: dict[str, Any], chosen: list[int], everything: bool) ->
     screen.heading(count(len(windows), "window"), f"along {count(len(sample['context']), 'character')}")
     _print_bars(screen, sample, len(windows) if everything else _MOST_BARS)
 
-    shown = range(len(windows))
     if chosen:
-        texts = [at for at in shown if windows[at]["window_index"] in chosen]
+        shown = [at for at, window in enumerate(windows) if window["window_index"] in chosen]
     elif everything or len(windows) <= _MOST_TEXTS:
-        texts = list(shown)
+        shown = list(range(len(windows)))
     else:
-        texts = sorted(_of_interest(sample)[:_MOST_TEXTS] or [0])
-    for at in texts:
-        window, labels = windows[at], listing(list(map(_label, windows[at]["labels"])), 3)
-        label = one_line(f", answer {labels}") if labels else ""
-        screen.heading(f"Window {window['window_index']}", f"characters {window['start']:,}-{window['end']:,}{label}")
-        if "tokens" in window:
-            screen.table(("position", "id"), ("token", "offset", "text", ""), _token_rows(sample, window))
-        else:
-            screen.indented(_marked_text(screen, sample, at, whole=everything or bool(chosen)))
+        shown = sorted(_windows_with_answers(sample)[:_MOST_TEXTS] or [0])
+    for at in shown:
+        _print_window(screen, sample, at, whole=everything or bool(chosen))
     screen.print()
-    if "tokens" not in windows[texts[0]]:
-        meanings = ["shared with a neighbour", "answer", *(["predicted"] if "predicted" in sample else [])]
-        marks = zip(meanings, _brackets(screen), (_SHARED, _ANSWER, _PREDICTED), strict=False)
-        screen.print(Text("  ").join(Text(meaning.join(brackets), style) for meaning, brackets, style in marks))
-    if len(texts) < len(windows) and not chosen:
+    if "tokens" not in windows[shown[0]]:
+        marks = [_SHARED, _ANSWER, _PREDICTED] if "predicted" in sample else [_SHARED, _ANSWER]
+        legend = [Text(mark.meaning.join(mark.brackets(screen)), mark.style) for mark in marks]
+        screen.print(Text("  ").join(legend))
+    if len(shown) < len(windows) and not chosen:
         screen.print(
-            f"Showing {len(texts)} of {len(windows):,} windows. --window N picks one, --all prints all.", style="dim"
+            f"Showing {len(shown)} of {len(windows):,} windows. --window N picks one, --all prints all.", style="dim"
         )
+
+
+def _print_window(screen: Screen, sample: dict[str, Any], at: int, whole: bool) -> None:
+    window = sample["windows"][at]
+    labels = listing(list(map(_label, window["labels"])), 3)
+    answer = one_line(f", answer {labels}") if labels else ""
+    screen.heading(f"Window {window['window_index']}", f"characters {window['start']:,}-{window['end']:,}{answer}")
+    if "tokens" in window:
+        screen.table(("position", "id"), ("token", "offset", "text", ""), _token_rows(sample, window))
+    else:
+        screen.indented(_marked_text(screen, sample, at, whole))
 
 
 def _label(label: dict[str, Any]) -> str:
@@ -64,20 +87,30 @@ def _gold_spans(sample: dict[str, Any]) -> list[tuple[int, int]]:
 
 
 def _predicted_spans(sample: dict[str, Any]) -> list[tuple[int, int]]:
-    """One or none."""
+    """List the span of the predicted answer, if it has one."""
     predicted = sample.get("predicted")
     return [(predicted["start"], predicted["end"])] if predicted and predicted["start"] is not None else []
 
 
-def _holds(window: Window, span: tuple[int, int]) -> bool:
-    return bool(window["start"] <= span[0] and span[1] <= window["end"])
+def _held(spans: list[tuple[int, int]], windows: list[Window]) -> list[tuple[int, int]]:
+    """List the spans that lie whole in one of these windows."""
+    return [(start, end) for start, end in spans if any(w["start"] <= start and end <= w["end"] for w in windows)]
 
 
-def _of_interest(sample: dict[str, Any]) -> list[int]:
-    """The first window that holds the predicted answer, and then those with a gold one."""
-    windows = list(enumerate(sample["windows"]))
-    predicted = [at for at, window in windows for span in _predicted_spans(sample) if _holds(window, span)]
-    return list(dict.fromkeys([*predicted[:1], *(at for at, window in windows if window["answer"])]))
+def _windows_with_answers(sample: dict[str, Any]) -> list[int]:
+    """List the first window that holds the predicted answer, and then those with a gold one."""
+    spans = _predicted_spans(sample)
+    predicted = [at for at, window in enumerate(sample["windows"]) if _held(spans, [window])]
+    gold = [at for at, window in enumerate(sample["windows"]) if window["answer"]]
+    return list(dict.fromkeys(predicted[:1] + gold))
+
+
+def _describe_gold(answer: dict[str, Any]) -> str:
+    place = "dropped" if answer["note"] else "free"
+    if answer["start"] is not None:
+        place = f"at {answer['start']:,}"
+    note = f" ({answer['note']})" if answer["note"] else ""
+    return f"{quote(answer['text'], 200)} {place}{note}"
 
 
 def _describe_predicted(predicted: dict[str, Any] | None) -> str:
@@ -96,13 +129,13 @@ def _facts(sample: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "document", sample["document_id"]
     yield "question", sample["question"]
     for answer in sample["answers"][:_MOST_ANSWERS]:
-        place = f"at {answer['start']:,}" if answer["start"] is not None else "dropped" if answer["note"] else "free"
-        yield "answer", f"{quote(answer['text'], 200)} {place}" + (f" ({answer['note']})" if answer["note"] else "")
+        yield "answer", _describe_gold(answer)
     if len(sample["answers"]) > _MOST_ANSWERS:
         yield "", f"and {len(sample['answers']) - _MOST_ANSWERS} more"
     if "predicted" in sample:
         yield "predicted", _describe_predicted(sample["predicted"])
-        if any(not any(_holds(window, span) for window in sample["windows"]) for span in _predicted_spans(sample)):
+        spans = _predicted_spans(sample)
+        if spans and not _held(spans, sample["windows"]):
             yield "", "no window holds all of it, so it is not marked below"
     if sample["rejected"]:
         yield "rejected", sample["rejected"]
@@ -112,62 +145,78 @@ def _facts(sample: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "label", "none: no window holds a whole answer" if sample["answers"] else "none: unanswerable"
     if sample["top_k"] and not sample["rejected"]:
         yield "top_k", f"{sample['top_k']:,}: windows that match the question less are left out"
-    if same := sample["same_id"]:
-        flags = [f"--index {o['sample_index']}" + (f" --split {o['split']}" if o["split"] else "") for o in same]
-        yield "same id", listing(flags)
+    if sample["same_id"]:
+        yield "same id", listing(list(map(_flags_for, sample["same_id"])))
+
+
+def _flags_for(sample: dict[str, Any]) -> str:
+    split = f" --split {sample['split']}" if sample["split"] else ""
+    return f"--index {sample['sample_index']}{split}"
 
 
 def _print_bars(screen: Screen, sample: dict[str, Any], most: int) -> None:
-    """With many windows, those with an answer keep a bar of their own, and the runs between them share one."""
-    windows, cells = sample["windows"], max(screen.width - 26, 10)
-    cuts = set(range(len(windows) + 1))
+    """Print a bar for each window. If there are too many, those between the ones with an answer share a bar."""
+    windows = sample["windows"]
+    bounds = set(range(len(windows) + 1))
     if len(windows) > most:
-        own = [0, *_of_interest(sample)[: most // 2 - 1], len(windows) - 1]
-        cuts = {edge for at in own for edge in (at, at + 1)}
-
-    def cell(character: int) -> int:
-        return min(character * cells // len(sample["context"]), cells - 1)
-
-    predicted, gold = (screen.glyph("▲", "^"), "magenta"), (screen.glyph("█", "#"), "yellow")
-    for low, high in pairwise(sorted(cuts)):
-        run = windows[low:high]
-        marks = [(screen.glyph("·", "."), "dim")] * cells
-        spans = [(window["start"], window["end"], (screen.glyph("━", "="), _SHARED)) for window in run]
-        for own_spans, mark in ((_predicted_spans(sample), predicted), (_gold_spans(sample), gold)):
-            spans += [(*span, mark) for span in own_spans if any(_holds(window, span) for window in run)]
-        for start, end, mark in spans:
-            for at in range(cell(start), cell(max(end - 1, start)) + 1):
-                marks[at] = mark
-        name = str(run[0]["window_index"]) + (f"-{run[-1]['window_index']}" if len(run) > 1 else "")
-        remark = count(run[0]["length"], "token") if len(run) == 1 else count(len(run), "window")
-        screen.print(Text.assemble(f"{name:>9} ", *marks, (f" {remark}", "dim")))
+        alone = [0, *_windows_with_answers(sample)[: most // 2 - 1], len(windows) - 1]
+        bounds = {*alone, *(at + 1 for at in alone)}
+    for low, high in pairwise(sorted(bounds)):
+        screen.print(_bar(screen, sample, windows[low:high]))
 
 
-def _brackets(screen: Screen) -> list[list[str]]:
-    """Those round shared text, round a gold answer, and round a predicted one."""
-    return [screen.glyph(*kinds).split() for kinds in (("‹ ›", "<< >>"), ("⟦ ⟧", "[[ ]]"), ("⟪ ⟫", "{{ }}"))]
+def _bar(screen: Screen, sample: dict[str, Any], windows: list[Window]) -> Text:
+    """Draw where these windows, and the answers that they hold, lie along the context."""
+    cells = [(screen.glyph("·", "."), "dim")] * max(screen.width - 26, 10)
+
+    def cell_of(character: int) -> int:
+        return min(character * len(cells) // len(sample["context"]), len(cells) - 1)
+
+    def fill(spans: list[tuple[int, int]], glyph: str, style: str) -> None:
+        for start, end in spans:
+            for at in range(cell_of(start), cell_of(max(end - 1, start)) + 1):
+                cells[at] = (glyph, style)
+
+    fill([(window["start"], window["end"]) for window in windows], screen.glyph("━", "="), _SHARED.style)
+    fill(_held(_predicted_spans(sample), windows), screen.glyph("▲", "^"), "magenta")
+    fill(_held(_gold_spans(sample), windows), screen.glyph("█", "#"), "yellow")
+    name = str(windows[0]["window_index"])
+    remark = count(windows[0]["length"], "token")
+    if len(windows) > 1:
+        name += f"-{windows[-1]['window_index']}"
+        remark = count(len(windows), "window")
+    return Text.assemble(f"{name:>9} ", *cells, (f" {remark}", "dim"))
+
+
+def _marked_spans(sample: dict[str, Any], at: int) -> list[tuple[int, int, _Mark]]:
+    """List what a window shares with its neighbours, and the answers that it holds."""
+    windows = sample["windows"]
+    window = windows[at]
+    neighbours = [windows[other] for other in (at - 1, at + 1) if 0 <= other < len(windows)]
+    spans = [(max(window["start"], other["start"]), min(window["end"], other["end"]), _SHARED) for other in neighbours]
+    spans += [(start, end, _ANSWER) for start, end in _held(_gold_spans(sample), [window])]
+    spans += [(start, end, _PREDICTED) for start, end in _held(_predicted_spans(sample), [window])]
+    return [(start, end, mark) for start, end, mark in spans if start < end]
 
 
 def _marked_text(screen: Screen, sample: dict[str, Any], at: int, whole: bool) -> Text:
-    windows, (shared, answer, predicted) = sample["windows"], _brackets(screen)
-    start, end = windows[at]["start"], windows[at]["end"]
-    spans = [
-        (max(start, other["start"]), min(end, other["end"]), shared, _SHARED)
-        for other in (*windows[max(at - 1, 0) : at], *windows[at + 1 : at + 2])
-    ]
-    spans += [(*span, answer, _ANSWER) for span in _gold_spans(sample) if _holds(windows[at], span)]
-    spans += [(*span, predicted, _PREDICTED) for span in _predicted_spans(sample) if _holds(windows[at], span)]
-    spans = [span for span in spans if span[0] < span[1]]
-    text, edges = Text(), sorted({start, end, *(edge for span in spans for edge in span[:2])})
-    half = max(_MOST_CHARACTERS // (2 * len(edges) - 2 or 1), 40)
-    for low, high in pairwise(edges):
-        style = " ".join(span[3] for span in spans if span[0] <= low < span[1])
-        opening = "".join(span[2][0] for span in spans if span[0] == low)
-        closing = "".join(span[2][1] for span in reversed(spans) if span[1] == high)
+    """Draw a window's text. Unless it is wanted `whole`, a long one keeps only what is near an edge or a mark."""
+    window = sample["windows"][at]
+    spans = _marked_spans(sample, at)
+    edges = {window["start"], window["end"]}
+    for start, end, _ in spans:
+        edges |= {start, end}
+    may_shorten = not whole and window["end"] - window["start"] > 2 * _MOST_CHARACTERS
+    text = Text()
+    for low, high in pairwise(sorted(edges)):
+        style = " ".join(mark.style for start, end, mark in spans if start <= low < end)
+        opening = "".join(mark.brackets(screen)[0] for start, _, mark in spans if start == low)
+        closing = "".join(mark.brackets(screen)[1] for _, end, mark in reversed(spans) if end == high)
         # Documents made from PDFs are mostly blank lines and padding.
         words = re.sub(r"[ \t\r\n]+", " ", sample["context"][low:high])
-        if not whole and end - start > 2 * _MOST_CHARACTERS and len(words) > 3 * half:
-            words = f"{words[:half]} (... {len(words) - 2 * half:,} more characters ...) {words[-half:]}"
+        kept = max(_MOST_CHARACTERS // (2 * (len(edges) - 1)), 40)  # at each end
+        if may_shorten and len(words) > 3 * kept:
+            words = f"{words[:kept]} (... {len(words) - 2 * kept:,} more characters ...) {words[-kept:]}"
         text.append(opening + printable(words) + closing, style)
     return text
 

@@ -16,21 +16,27 @@ def print_stats(result: dict[str, Any]) -> None:
         if number:
             screen.print()
         screen.print(one_line(split["output"]), style="bold", soft_wrap=True)
-        share = split["answer_share"]
-        share_lines = [] if share is None else [("share", f"{share:.1%} of windows have an answer")]
-        screen.pairs([*count_lines(split), *share_lines, *size_lines(split)])
+        lines = list(count_lines(split))
+        if split["answer_share"] is not None:
+            lines.append(("share", f"{split['answer_share']:.1%} of windows have an answer"))
+        screen.pairs([*lines, *size_lines(split)])
         screen.heading("Settings")
         screen.pairs(_settings(split))
         screen.histogram("Windows per sample", split["windows_per_sample"])
         screen.histogram("Window tokens", split["lengths"])
         screen.heading("Padding", f"share of all positions, in shuffled batches of {split['batch_size']}")
-        screen.pairs(((_PADDINGS[name], f"{share:6.1%}") for name, share in split["padding_share"].items()))
+        screen.pairs((_PADDINGS[name], f"{share:6.1%}") for name, share in split["padding_share"].items())
 
 
 def _settings(split: dict[str, Any]) -> Iterator[tuple[str, str]]:
     added = f", with {' '.join(split['added_tokens'])}" if split["added_tokens"] else ""
     yield "tokenizer", f"{split['tokenizer'] or 'a local one'}, {count(split['vocab_size'], 'token')}{added}"
-    for section in ("windows", "labels") if split["labelled"] else ("windows",):
-        values = {key: value for key, value in split["settings"][section].items() if value not in (None, "")}
-        yield section, ", ".join(f"{key}={str(v).lower() if isinstance(v, bool) else v}" for key, v in values.items())
+    yield "windows", _as_assignments(split["settings"]["windows"])
+    if split["labelled"]:
+        yield "labels", _as_assignments(split["settings"]["labels"])
     yield "columns", ", ".join(split["columns"])
+
+
+def _as_assignments(settings: dict[str, Any]) -> str:
+    texts = {key: str(value).lower() if isinstance(value, bool) else value for key, value in settings.items()}
+    return ", ".join(f"{key}={text}" for key, text in texts.items() if text not in (None, ""))

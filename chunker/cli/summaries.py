@@ -33,12 +33,25 @@ def each_split(result: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[str, str]]:
-    def see(number: int, file: str) -> str:
-        return f" (see {file})" if number and written else ""
+    """Yield a name and a text for each count. If the output is `written`, they point to the files that tell more."""
+    yield from _input_lines(facts, written)
+    dropped = f"; {facts['dropped_windows']:,} more dropped" if facts["dropped_windows"] else ""
+    yield "windows", f"{facts['windows']:,}, holding {count(facts['tokens'], 'token')}{dropped}"
+    if facts.get("outranked_windows"):
+        yield "top_k", f"{count(facts['outranked_windows'], 'more window')} left out"
+    if facts["labelled"]:
+        yield from _label_lines(facts, written)
+    else:
+        yield "labels", "none: the input is unlabelled"
 
-    rejected = f"{facts['rejected']:,} rejected{see(facts['rejected'], 'rejected.jsonl')}"
+
+def _input_lines(facts: dict[str, Any], written: bool) -> Iterator[tuple[str, str]]:
+    see = " (see rejected.jsonl)" if written and facts["rejected"] else ""
     unanswerable = f" ({facts['unanswerable']:,} unanswerable)" if facts["labelled"] and facts["unanswerable"] else ""
-    yield "rows", f"{facts['rows']:,} read, {facts['samples']:,} chunked{unanswerable}, {rejected}"
+    yield (
+        "rows",
+        f"{facts['rows']:,} read, {facts['samples']:,} chunked{unanswerable}, {facts['rejected']:,} rejected{see}",
+    )
     if facts.get("documents"):
         unasked = f"; {facts['unasked_documents']:,} more that no question names" if facts["unasked_documents"] else ""
         unknown = f", of which {facts['unknown_tokens']:,} unknown" if facts["unknown_tokens"] else ""
@@ -50,18 +63,14 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
         yield "left out", f"as headings or comments: {listing(skipped, 50)}"
     if facts["cut_questions"]:
         yield "questions", f"{facts['cut_questions']:,} cut to max_question_tokens"
-    dropped = f"; {facts['dropped_windows']:,} more dropped" if facts["dropped_windows"] else ""
-    yield "windows", f"{facts['windows']:,}, holding {count(facts['tokens'], 'token')}{dropped}"
-    if facts.get("outranked_windows"):
-        yield "top_k", f"{count(facts['outranked_windows'], 'more window')} left out"
-    if not facts["labelled"]:
-        yield "labels", "none: the input is unlabelled"
-        return
+
+
+def _label_lines(facts: dict[str, Any], written: bool) -> Iterator[tuple[str, str]]:
     partial = "" if facts["partial_windows"] is None else f", {facts['partial_windows']:,} with only part of one"
     yield "labelled", f"{count(facts['answer_windows'], 'window')} with an answer{partial}"
-    mended = f"{facts['repaired']:,} repaired, {facts['dropped_answers']:,} dropped"
-    listed = see(facts["repaired"] + facts["dropped_answers"], "repaired.jsonl")
-    yield "answers", f"{facts['answers']:,} placed, {mended}{listed}"
+    see = " (see repaired.jsonl)" if written and (facts["repaired"] or facts["dropped_answers"]) else ""
+    mended = f"{facts['repaired']:,} repaired, {facts['dropped_answers']:,} dropped{see}"
+    yield "answers", f"{facts['answers']:,} placed, {mended}"
     samples = f"; {count(facts['lost_samples'], 'question')} left without any" if facts.get("lost_samples") else ""
     yield "lost", f"{count(facts['lost_answers'], 'answer')} in no window{samples}"
     for name, key, meaning in _ANSWER_COUNTS:
@@ -123,7 +132,8 @@ def print_status(result: dict[str, Any]) -> None:
 def print_verify(result: dict[str, Any]) -> None:
     for split in each_split(result):
         checked = f"{count(split['files'], 'file')} and {count(split['windows'], 'window')}"
-        say(f"{split['output']}: {f'{checked} are sound' if split['ok'] else count(len(split['faults']), 'fault')}")
+        state = f"{checked} are sound" if split["ok"] else count(len(split["faults"]), "fault")
+        say(f"{split['output']}: {state}")
         for fault in split["faults"]:
             say(f"  {fault}")
 
@@ -139,14 +149,15 @@ def print_predict(result: dict[str, Any]) -> None:
             say("With --null-threshold inf, every question gets a span.")
     else:
         say(f"Predicted {done}. The last task to end writes {result['file']}.")
-    _print_doubts(result)
+    _print_problems(result)
 
 
 def print_export(result: dict[str, Any]) -> None:
     first, *more = result["files"]
     files = f"{count(len(result['files']), 'file')}, {first} to {more[-1]}," if more else first
-    say(f"Wrote {count(result['windows'], result['holds'].removesuffix('s'))} to {files} in {result['seconds']:.1f} s.")
-    _print_doubts(result)
+    written = count(result["windows"], result["holds"].removesuffix("s"))
+    say(f"Wrote {written} to {files} in {result['seconds']:.1f} s.")
+    _print_problems(result)
 
 
 def print_merge(result: dict[str, Any]) -> None:
@@ -156,7 +167,7 @@ def print_merge(result: dict[str, Any]) -> None:
         say(f"Wrote {count(result['samples'], 'answer')} to {result['file']}, from {replies}.")
     else:
         say(f"Did not write {result['file']}: there are {replies}.")
-    _print_doubts(result)
+    _print_problems(result)
     if result["first_failure"]:
         say(f"The first failure is {result['first_failure']}")
     if not result["written"]:
@@ -179,7 +190,7 @@ def print_review(result: dict[str, Any]) -> None:
         say("--samples N shows another number.")
 
 
-def _print_doubts(result: dict[str, Any]) -> None:
+def _print_problems(result: dict[str, Any]) -> None:
     for key, noun, meaning in _REPLY_COUNTS:
         if result.get(key):
             say(f"  {key:<15}{count(result[key], noun)} {meaning}")

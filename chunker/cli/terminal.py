@@ -24,16 +24,22 @@ if TYPE_CHECKING:
 
 # Control characters, direction overrides, and the bytes of file names that are not UTF-8.
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_DRAW_EVERY_SECONDS = 0.1
 _LOG_EVERY_SECONDS = 10
 _ADVICE = {
     errno.ENOSPC: "Free some space; the same command then resumes.",
     errno.EDQUOT: "Free some space; the same command then resumes.",
     errno.EACCES: "Check its permissions.",
 }
+_LEFT_OUT_COUNTS = (
+    ("rejected", "bad row", "; rejected.jsonl in the output lists them"),
+    ("dropped_answers", "answer", " that could not be placed; repaired.jsonl in the output lists them"),
+    ("unasked_documents", "document", " that no question names"),
+)
 
 
 def printable(text: str) -> str:
-    """Users' text, with whatever a terminal would obey written out as an escape."""
+    """Write out as an escape each character that a terminal would obey."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -47,15 +53,27 @@ def say(text: str, stream: TextIO | None = None) -> None:
     print(text, file=stream or sys.stdout, flush=True)
 
 
+class _Stage:
+    """One step of a command, and how far it has come."""
+
+    def __init__(self, name: str, total: int, noun: str) -> None:
+        self.name = name
+        self.total = total
+        self.noun = noun
+        self.done = 0
+        self.began_at = time.monotonic()
+        self.shown_at = self.began_at
+
+
 class Terminal(Reporter):
     """A progress bar on a terminal, and a plain line now and then elsewhere."""
 
     def __init__(self, as_json: bool, quiet: bool) -> None:
-        self.as_json, self.quiet = as_json, quiet
+        self.as_json = as_json
+        self.quiet = quiet
         self.warnings: list[str] = []
         self._bar: Progress | None = None
-        self._stage, self._noun, self._total, self._done = "", "", 0, 0
-        self._began = self._shown = 0.0
+        self._stage = _Stage("", 0, "")
 
     def note(self, message: str) -> None:
         self.end()
@@ -63,7 +81,7 @@ class Terminal(Reporter):
             say(message, sys.stderr)
 
     def warn(self, message: str, is_ours: bool = True) -> None:
-        """`--quiet` hides only the warnings of other libraries."""
+        """Print a warning once. `--quiet` hides only those of other libraries."""
         if message not in self.warnings:
             self.warnings.append(message)
             self.end()
@@ -72,20 +90,21 @@ class Terminal(Reporter):
 
     def begin(self, stage: str, total: int | None = None, noun: str = "byte") -> None:
         self.end()
-        self._stage, self._noun, self._total, self._done = stage, noun, total or 0, 0
-        self._began = self._shown = time.monotonic()
+        self._stage = _Stage(stage, total or 0, noun)
         if not self.quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             self._bar = _progress_bar(stage, total, noun)
 
     def advance(self, amount: int) -> None:
-        self._done += amount
+        stage = self._stage
+        stage.done += amount
         now = time.monotonic()
+        is_due = now - stage.shown_at > (_DRAW_EVERY_SECONDS if self._bar else _LOG_EVERY_SECONDS)
+        if is_due:
+            stage.shown_at = now
         if self._bar:
-            self._bar.update(self._bar.task_ids[0], completed=self._done, refresh=now - self._shown > 0.1)
-            self._shown = now if now - self._shown > 0.1 else self._shown
-        elif now - self._shown > _LOG_EVERY_SECONDS:
-            self._shown = now
-            self.note(f"{self._stage}: {progress_line(self._done, self._total, self._noun, now - self._began)}")
+            self._bar.update(self._bar.task_ids[0], completed=stage.done, refresh=is_due)
+        elif is_due:
+            self.note(f"{stage.name}: {progress_line(stage.done, stage.total, stage.noun, now - stage.began_at)}")
 
     def end(self) -> None:
         if self._bar:
@@ -99,7 +118,7 @@ class Terminal(Reporter):
         elif not self.quiet:
             render(result)
         else:
-            for message in left_out(result):
+            for message in _left_out(result):
                 self.warn(message)
 
 
@@ -108,7 +127,8 @@ def progress_line(done: int, total: int, noun: str, seconds: float) -> str:
     if noun == "byte":
         line = f"{size(done)} at {size(rate)}/s"
     else:
-        line = f"{count(done, noun)} at {f'{rate:.2g}' if rate < 10 else f'{rate:,.0f}'} {noun}s/s"
+        rounded = f"{rate:.2g}" if rate < 10 else f"{rate:,.0f}"
+        line = f"{count(done, noun)} at {rounded} {noun}s/s"
     return f"{line}, {done / total:.0%} done, {(total - done) / rate:.0f} s left" if total and done else line
 
 
@@ -135,7 +155,7 @@ def _progress_bar(stage: str, total: int | None, noun: str) -> "Progress":
 
 @contextmanager
 def reporting(as_json: bool = False, quiet: bool = False) -> Iterator[Terminal]:
-    """Turns a user's mistake into a message and an exit code."""
+    """Yield the terminal, and turn a user's mistake into a message and an exit code."""
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
@@ -150,10 +170,13 @@ def reporting(as_json: bool = False, quiet: bool = False) -> Iterator[Terminal]:
         raise typer.Exit(141) from None
     except (ChunkerError, OSError, MemoryError) as error:
         terminal.end()
-        message, code = _explain(error), getattr(error, "exit_code", 1)
+        message = _explain(error)
+        code = getattr(error, "exit_code", 1)
         say(f"error: {message}", sys.stderr)
         try:
-            print(json.dumps({"error": message, "exit_code": code}) + "\n" if as_json else "", end="", flush=True)
+            if as_json:
+                print(json.dumps({"error": message, "exit_code": code}))
+            sys.stdout.flush()
         except OSError:  # stdout itself is what failed
             _discard_stdout()
         raise typer.Exit(code) from None
@@ -162,7 +185,7 @@ def reporting(as_json: bool = False, quiet: bool = False) -> Iterator[Terminal]:
 
 
 def _discard_stdout() -> None:
-    """Or Python would try to write what is left, and complain as it exits."""
+    """Point stdout at nothing, or Python would try to write what is left and complain as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -176,22 +199,13 @@ def _explain(error: Exception) -> str:
     return str(error)
 
 
-# What a summary says of data that was left out. `--quiet` hides the summary, so it gives these as warnings.
-
-
-_COUNTS = (
-    ("rejected", "bad row", "; rejected.jsonl in the output lists them"),
-    ("dropped_answers", "answer", " that could not be placed; repaired.jsonl in the output lists them"),
-    ("unasked_documents", "document", " that no question names"),
-)
-
-
-def left_out(result: dict[str, Any]) -> Iterator[str]:
-    for name, split in result.get("splits", {}).items():
-        yield from (f"{name}: {message}" for message in left_out(split))
+def _left_out(result: dict[str, Any]) -> Iterator[str]:
+    """Say what data was left out. `--quiet` hides the summary that says so, and gives these as warnings."""
     if "splits" in result:
+        for name, split in result["splits"].items():
+            yield from (f"{name}: {message}" for message in _left_out(split))
         return
-    for key, noun, more in _COUNTS:
+    for key, noun, more in _LEFT_OUT_COUNTS:
         if result.get(key):
             yield f"left out {count(result[key], noun)}{more}"
     if result.get("skipped_lines"):
@@ -200,5 +214,5 @@ def left_out(result: dict[str, Any]) -> Iterator[str]:
         yield loss(result["lost_answers"], result.get("lost_samples", 0))
     if result.get("written") and not result["complete"]:
         yield f"there is no reply to {count(result['missing'] + result['failed'], 'window')}"
-    if result.get("shown", 0) and result["shown"] < result["samples"]:
+    if result.get("shown") and result["shown"] < result["samples"]:
         yield f"the page shows only {result['shown']:,} of {count(result['samples'], 'question')}"

@@ -1,4 +1,4 @@
-"""From a config to windows."""
+"""The commands that cut documents into windows, and those that look at the windows."""
 
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +21,7 @@ from chunker.cli.options import (
 from chunker.cli.terminal import reporting, say
 
 chunking = typer.Typer()
+looking = typer.Typer()
 
 
 @chunking.command(epilog="Example: chunker init train.jsonl --tokenizer FacebookAI/roberta-base")
@@ -77,8 +78,9 @@ def run(
     with reporting(as_json, quiet) as terminal:
         from chunker.build.run import run_config
 
-        own = parse_task(task)
-        terminal.result(run_config(config_from(config, overrides, workers), terminal, force, own), summaries.print_run)
+        own_task = parse_task(task)
+        result = run_config(config_from(config, overrides, workers), terminal, force, own_task)
+        terminal.result(result, summaries.print_run)
 
 
 @chunking.command(epilog="Example: chunker submit chunker.yaml --set slurm.tasks=20 --wait")
@@ -98,7 +100,8 @@ def submit(
         if not dry_run:
             terminal.result(jobs.submit(resolved, terminal, wait), summaries.print_submit)
             return
-        if not (script := jobs.dry_run(resolved, terminal)):
+        script = jobs.dry_run(resolved, terminal)
+        if not script:
             terminal.note("Nothing to submit.")
         terminal.result({"script": script}, lambda _: print(script or "", end=""))
 
@@ -112,12 +115,6 @@ def status(config: ConfigFile, overrides: Overrides = None, as_json: Json = Fals
         result = status_of(config_from(config, overrides), terminal)
         terminal.result(result, summaries.print_status)
     raise typer.Exit(0 if result["current"] else 1)
-
-
-# What an output holds.
-
-
-looking = typer.Typer()
 
 
 @looking.command(epilog="Example: chunker stats out/train --batch-size 16")

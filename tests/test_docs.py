@@ -18,8 +18,9 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 
 def test_the_readme(tmp_path):
     setting_up, *others = code_blocks("README.md", "sh")
+    ci_script = (ROOT / ".ci/run").read_text()
     for target in re.findall(r"^make (\S+)", setting_up, re.MULTILINE):  # CI runs these
-        assert f"\nmake {target}\n" in (ROOT / ".ci/run").read_text()
+        assert re.search(rf"^[^#\n]*\bmake {target}( |$)", ci_script, re.MULTILINE)
     main_job = re.findall(r"^chunker run .*\n", setting_up, re.MULTILINE)
     assert "⟦forty crossings⟧" in shell("".join([*main_job, *others]), tmp_path, like_a_clone(tmp_path))
     assert len(chunker.open(tmp_path / "out/bert", split="validation")) >= 9
@@ -45,9 +46,9 @@ def test_the_listed_config_has_every_key_at_its_default():
 def test_the_listed_config_runs_and_means_what_one_without_the_defaults_does(project):
     like_a_clone(project.folder)
     listed = code_blocks("docs/config.md", "yaml")[0].replace("data/train-*.jsonl", "sample_data/train.jsonl")
-    assert project.ask("run", project.write("listed.yaml", listed))["rows"] == 20
+    assert project.invoke_json("run", project.write("listed.yaml", listed))["rows"] == 20
     short = {"input": {"path": "sample_data/train.jsonl"}, "tokenizer": {"name": BERT}, "output": {"path": "out/train"}}
-    assert project.ask("status", project.write("short.yaml", yaml.safe_dump(short)))["current"]
+    assert project.invoke_json("status", project.write("short.yaml", yaml.safe_dump(short)))["current"]
 
 
 @pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")

@@ -1,4 +1,4 @@
-"""Past a limit, a refusal. Below it, work in proportion. Both under a cap on memory and processor time."""
+"""Past a limit, a refusal. Below it, work in proportion. Both under caps on memory, processor time and open files."""
 
 import gzip
 import itertools
@@ -22,22 +22,24 @@ def capped_run(project, code=0, **settings):
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20,) * 2)
         resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
 
     project.configure(windows=USUAL_WINDOWS, **settings)
     return json.loads(project.cli("run", project.config, "--json", "--workers=2", code=code, preexec_fn=cap).stdout)
 
 
 def swollen(start, filler, megabytes):
+    """A small gzip file. The tests make it unpack to more than the cap on memory."""
     return gzip.compress(start) + gzip.compress(filler * (1 << 20)) * megabytes
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.jsonl.gz", lambda: swollen(b'{"context": "', b"x", 5000), "line 1: longer than the limit of 64 MiB"),
-        ("a.csv.gz", lambda: swollen(b"question,context\na,", b"x", 5000), "line 2: longer than the limit of 64 MiB"),
-        ("lines.csv.gz", lambda: swollen(b'question,context\na,"', b"x" * 9 + b"\n", 500), "limit of 64 MiB"),
-        ("a.json.gz", lambda: swollen(b"[\n{\n", b" ", 5000), "more than 2 GiB"),
+        ("a.jsonl.gz", lambda: swollen(b'{"context": "', b"x", 1600), "line 1: longer than the limit of 64 MiB"),
+        ("a.csv.gz", lambda: swollen(b"question,context\na,", b"x", 1600), "line 2: longer than the limit of 64 MiB"),
+        ("lines.csv.gz", lambda: swollen(b'question,context\na,"', b"x" * 9 + b"\n", 160), "limit of 64 MiB"),
+        ("a.json.gz", lambda: swollen(b"[\n{\n", b" ", 2100), "more than 2 GiB"),
         ("deep.json", lambda: "[" * 200_000, "more than 200 levels deep"),
         ("deep.jsonl", lambda: '{"a":' * 200_000, "more than 200 levels deep"),
     ],
@@ -73,10 +75,10 @@ def test_5000_questions_on_one_document(project):
     assert stored_text < 5000 * len(context) / 20
 
 
-def test_2000_small_files(project):
-    for number, each in enumerate(random_rows(2000, 10)):
+def test_more_small_files_than_may_be_open(project):
+    for number, each in enumerate(random_rows(400, 10)):
         project.write(f"data/{number:04}.jsonl", [each])
-    assert capped_run(project, input={"path": "data"})["samples"] == 2000
+    assert capped_run(project, input={"path": "data"})["samples"] == 400
 
 
 @pytest.mark.parametrize("filler", ["大阪。", "QUJD+/"])
@@ -99,4 +101,4 @@ def test_thousands_of_answers_with_miscounted_offsets_in_one_document(project):
     answers = [(lines[at], starts[at - 1]) for at in range(10, len(lines), 10)]
     summary = capped_run(project, rows=[row("\r\n".join(lines), *answers)], labels={"answers": "each"})
     assert (summary["repaired"], summary["lost_answers"]) == (4999, 0)
-    assert project.ask("verify", "out")["ok"]
+    assert project.invoke_json("verify", "out")["ok"]

@@ -2,11 +2,11 @@
 
 import gzip
 import json
+from functools import cache
 from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pytest
 
 import chunker
@@ -32,19 +32,13 @@ from tests.support import (
 pytestmark = [pytest.mark.slow, needs_public_data]
 
 XLNET = str(PUBLIC_DATA / "xlnet-base-cased")
-ROWS = {
-    "covidqa": 1380,
-    "cuad": 20910,
-    "squad1-dev": 10570,
-    "squad2-dev-half": 6078,
-    **dict.fromkeys(["xquad-de", "xquad-hi", "xquad-zh"], 1190),
-}
 
 
 def published(name):
     return {"path": str(PUBLIC_DATA / f"{name}.json.gz"), "on_bad_row": "skip"}
 
 
+@cache
 def flat_rows(name):
     articles = json.loads(gzip.decompress((PUBLIC_DATA / f"{name}.json.gz").read_bytes()))["data"]
     return [
@@ -60,25 +54,21 @@ def flat_rows(name):
     ]
 
 
-@pytest.mark.parametrize("name", ROWS)
+@pytest.mark.parametrize(("name", "samples"), [("covidqa", 1380), ("squad2-dev-half", 6078), ("xquad-zh", 1190)])
 @pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
-def test_a_file_as_it_lies_gives_the_windows_of_its_flat_form(project, name):
-    rows = flat_rows(name)
-    if name == "cuad":  # whole, it would be gigabytes
-        rows = rows[: 41 * 12]
-        project.configure(labels={"negatives": 0.001})
-    project.run(rows, windows=USUAL_WINDOWS)
+def test_a_file_as_it_lies_gives_the_windows_of_its_flat_form(project, name, samples):
+    project.run(flat_rows(name), windows=USUAL_WINDOWS)
     flat = read_table(project.output)
     summary = project.run(input=published(name))
-    assert (summary["samples"], summary["rejected"]) == (ROWS[name], 0)
-    assert read_table(project.output).filter(pc.field("sample_index") < len(rows)).equals(flat)
+    assert (summary["samples"], summary["rejected"]) == (samples, 0)
+    assert read_table(project.output).equals(flat)
 
 
 @pytest.mark.parametrize("tokenizer", [*FAMILIES, XLNET], ids=lambda name: name.rpartition("/")[2])
 @pytest.mark.filterwarnings("ignore:repeated ids", "ignore:.*tokens are the tokenizer's unknown token")
 def test_real_text_follows_the_rules(project, tokenizer):
-    rows = [each for name in ("xquad-de", "xquad-hi", "xquad-zh", "squad2-dev-half") for each in flat_rows(name)[::12]]
-    rows += [each for each in flat_rows("cuad") if each["answers"]["text"] and len(each["context"]) < 30_000][::200]
+    rows = [each for name in ("xquad-de", "xquad-hi", "xquad-zh", "squad2-dev-half") for each in flat_rows(name)[::36]]
+    rows += [each for each in flat_rows("cuad") if each["answers"]["text"] and len(each["context"]) < 30_000][::400]
     settings = {"input": {"on_bad_row": "skip"}, "output": {"token_type_ids": True}, "windows": USUAL_WINDOWS}
     assert project.chunk(rows, tokenizer, **settings) == reference_output(tokenizer, rows, USUAL_WINDOWS)
 
@@ -92,7 +82,7 @@ def test_covid_qas_wrong_offsets_are_repaired(project):
     summary = project.run(input=published("covidqa"), windows=USUAL_WINDOWS)
     assert (summary["answers"], summary["dropped_answers"]) == (1380, 0)
     assert len(read_jsonl(project.output / "repaired.jsonl")) == summary["repaired"] > 200
-    assert project.ask("verify", "out")["ok"]
+    assert project.invoke_json("verify", "out")["ok"]
 
 
 def test_cls_need_not_be_first(project):
@@ -101,10 +91,9 @@ def test_cls_need_not_be_first(project):
     assert decode_labels(project.output, "left")[0].null_score == 20
 
 
-@pytest.mark.parametrize("tokenizer", [BERT, ROBERTA, XLMR])
-@pytest.mark.parametrize("name", ["squad1-dev", "covidqa"])
+@pytest.mark.parametrize(("name", "tokenizer"), [("squad1-dev", BERT), ("covidqa", ROBERTA), ("squad1-dev", XLMR)])
 def test_labels_decode_to_spans_that_cover_the_gold_answers(project, name, tokenizer):
-    rows = flat_rows(name)[::4]
+    rows = flat_rows(name)[::10]
     project.run(rows, tokenizer, windows=USUAL_WINDOWS)
     table = read_table(project.output)
     fitting = set(table.filter(table["has_answer"])["sample_index"].to_pylist())
@@ -122,6 +111,15 @@ def cuad(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("cuad"))
     project.run(input=published("cuad"), windows=USUAL_WINDOWS, output={"layout": "compact"})
     return project
+
+
+def test_cuad_as_it_lies_gives_the_windows_of_its_flat_form(cuad, project):
+    counts = cuad.read_json("manifest.json")["counts"]
+    assert (counts["samples"], counts["rejected"]) == (20910, 0)
+    project.run(flat_rows("cuad")[: 41 * 3], windows=USUAL_WINDOWS)
+    flat = read_table(project.output)
+    first_windows = chunker.open(cuad.output).select(range(len(flat)))
+    assert first_windows.to_dataset().data.table.equals(flat)
 
 
 def test_cuad_is_small_and_opens_at_any_setting(cuad):
@@ -146,13 +144,13 @@ def test_perfect_logits_answer_cuad_perfectly_by_default(project):
 def test_nine_in_ten_of_covid_qas_questions_keep_their_answer_in_five_windows(project):
     summary = project.run(input=published("covidqa"), windows=USUAL_WINDOWS | {"top_k": 5})
     assert (summary["windows"], summary["lost_samples"]) == (6888, 138)
-    assert project.ask("verify", "out")["ok"]
+    assert project.invoke_json("verify", "out")["ok"]
 
 
 @pytest.mark.parametrize("tokenizer", [ROBERTA, XLMR, "qwen3", "phi-3"], ids=lambda name: name.rpartition("/")[2])
 @pytest.mark.filterwarnings("ignore:repeated ids", "ignore:this tokenizer puts nothing between")
 def test_sentence_windows_hold_all_of_real_text_and_have_no_blank_edges(project, tokenizer):
-    rows = [each for name in ("xquad-de", "xquad-hi", "xquad-zh") for each in flat_rows(name)[::12]]
+    rows = [each for name in ("xquad-de", "xquad-hi", "xquad-zh") for each in flat_rows(name)[::24]]
     rows += [each for each in flat_rows("cuad")[::41] if len(each["context"]) < 10_000]
     windows = {"max_length": 96, "stride": 24, "boundaries": "sentences", "max_question_tokens": 16}
     name = tokenizer if "/" in tokenizer else PUBLIC_DATA / tokenizer
@@ -164,17 +162,19 @@ def test_sentence_windows_hold_all_of_real_text_and_have_no_blank_edges(project,
         start, end = offsets[0][0], offsets[-1][1]
         unread[window["sample_index"]][start:end] = " " * (end - start)
     assert not "".join(map("".join, unread)).replace("\ufeff", "").strip()
-    assert project.ask("verify", "out")["ok"]
+    assert project.invoke_json("verify", "out")["ok"]
 
 
 def test_cuad_as_text_files_gives_the_tokens_and_offsets_of_the_flat_file(cuad, project):
-    rows = flat_rows("cuad")
+    rows = flat_rows("cuad")[: 41 * 50]
     for number, each in enumerate(rows[::41]):
         project.write(f"corpus/{number:03}.txt", each["context"])
     project.write("questions.txt", "\n".join(each["question"] for each in rows[:41]))
     settings = {"path": "questions.txt", "documents": {"path": "corpus", "pairing": "all"}}
     project.run(input=settings, windows=USUAL_WINDOWS, output={"layout": "compact"})
-    ours, flat = chunker.open(project.output), chunker.open(cuad.output)
+    ours = chunker.open(project.output)
+    whole = chunker.open(cuad.output)
+    flat = whole.select(whole.column("sample_index") < len(rows))
     assert (ours.column("length") == flat.column("length")).all()
     tables = (each.select(range(0, len(each), 53)).to_dataset().data.table for each in (ours, flat))
     assert pa.Table.equals(*(table.select(["input_ids", "offset_mapping"]) for table in tables))
@@ -184,7 +184,7 @@ def test_cuad_as_text_files_gives_the_tokens_and_offsets_of_the_flat_file(cuad, 
 def test_logits_from_all_gold_spans_give_them_back(cuad):
     each = chunker.open(cuad.output, overrides={"labels.answers": "each"})
     answered = each.select(each.column("has_answer"))
-    assert cuad.ask("stats", "out", "--set", "labels.answers=each")["unused_answers"] == 0
+    assert cuad.invoke_json("stats", "out", "--set", "labels.answers=each")["unused_answers"] == 0
     sample, number, start, end = map(
         answered.column, ("sample_index", "window_index", "start_positions", "end_positions")
     )

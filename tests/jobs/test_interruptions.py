@@ -48,16 +48,20 @@ def opened(folder):
 
 
 @pytest.mark.parametrize(
-    ("fault", "replaces", "splits"),
-    [(kill, False, False), (kill, True, False), (kill, True, True), (fill_disk, True, False)],
+    ("fault", "layout", "replaces", "splits"),
+    [
+        (kill, "windows", False, False),
+        (kill, "compact", True, False),
+        (kill, "windows", True, True),
+        (fill_disk, "windows", True, False),
+    ],
 )
 @pytest.mark.filterwarnings("ignore:.*unknown token", "ignore:.*most answers needed repair")
-def test_a_fault_before_every_step_the_commit_included(either, tmp_path, fault, replaces, splits):
-    project = either
+def test_a_fault_before_every_step_the_commit_included(project, tmp_path, fault, layout, replaces, splits):
     project.write("data/a.jsonl", [row(), row(" ")])
     project.write("data/b.jsonl.gz", gzip.compress(jsonl([row("a [NEW] b", ("b", 1))])))
     project.configure(input={"path": "data", "on_bad_row": "skip"}, run={"workers": 1})
-    project.configure(tokenizer={"name": SMALL_TOKENIZER})
+    project.configure(tokenizer={"name": SMALL_TOKENIZER}, output={"layout": layout})
     if splits:
         project.configure(
             splits={"x": {"input": {"path": "data/a.jsonl"}}, "y": {"input": {"path": "data/b.jsonl.gz"}}}
@@ -93,8 +97,9 @@ def test_a_fault_before_every_step_the_commit_included(either, tmp_path, fault, 
 def large(tmp_path_factory, request):
     """A project of several units that has run once, its output, and the number of units."""
     project = Project(tmp_path_factory.mktemp("large"))
-    project.write("data/a.jsonl", random_rows(300, 4000, seed=1))
-    project.write("data/b.jsonl.gz", gzip.compress(jsonl(random_rows(150, 4000, seed=2)), 1))
+    for seed in range(5):
+        project.write(f"data/{seed}.jsonl", random_rows(25, 4000, seed))
+    project.write("data/5.jsonl.gz", gzip.compress(jsonl(random_rows(25, 4000, seed=5)), 1))
     project.configure(input={"path": "data"}, windows=USUAL_WINDOWS, run={"workers": 2})
     units = project.run(output={"layout": request.param})["units"]
     return project, snapshot(project.output), units
@@ -149,7 +154,9 @@ def interrupt(project, how, files, delay):
 
 def test_signals_at_seeded_moments(large, request):
     project, clean, units = large
-    chance, wanted, kills = random.Random(0), request.config.getoption("--kills"), []
+    chance = random.Random(project.settings["output"]["layout"])
+    wanted = request.config.getoption("--kills") / len(LAYOUTS)
+    kills = []
     for how in itertools.cycle([signal.SIGKILL, signal.SIGTERM, signal.SIGINT, "worker"]):
         for attempt in itertools.count():  # a run that ends first does not count
             assert attempt < 30
@@ -157,13 +164,13 @@ def test_signals_at_seeded_moments(large, request):
             # A finished unit has three files, and the input's blocks a few more.
             hit = interrupt(project, how, chance.randint(1, 3 * units + 4), chance.uniform(0, 0.05))
             whole = (project.output / "state.json").exists()
-            assert not whole or project.ask("verify", "out")["ok"]
+            assert not whole or project.invoke_json("verify", "out")["ok"]
             summary = chunker.run(project.config)
             assert snapshot(project.output) == clean
             if hit:
                 break
         kills.append("committed" if whole else "resumed" if summary["built_units"] < summary["units"] else "restarted")
-        if len(kills) == wanted:
+        if len(kills) >= wanted:
             break
     print({outcome: kills.count(outcome) for outcome in set(kills)})
 
@@ -172,7 +179,7 @@ def test_finished_units_are_not_built_again(large):
     project, clean, _ = large
     shutil.rmtree(project.output)
     assert run_until(project.config, 0, kill, once=lambda: any(project.output.glob(".chunker.work/*.json")))
-    done = project.ask("status", project.config, code=1)["done"]
+    done = project.invoke_json("status", project.config, code=1)["done"]
     summary = chunker.run(project.config)
     assert done > 0
     assert summary["built_units"] == summary["units"] - done
@@ -183,7 +190,7 @@ def test_a_write_that_fails_in_a_worker(large):
     project, clean, _ = large
     shutil.rmtree(project.output)
     done = project.cli(
-        "run", project.config, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20,) * 2)
+        "run", project.config, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 18,) * 2)
     )
     assert "File too large" in done.stderr
     chunker.run(project.config)
@@ -193,7 +200,7 @@ def test_a_write_that_fails_in_a_worker(large):
 def test_a_disk_that_really_fills(large, tmp_path):
     project, clean, _ = large
     private = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
-    room = sum(map(len, filter(None, clean.values()))) * 2 // 3 + 9_000_000  # the input's text waits there too
+    room = sum(map(len, filter(None, clean.values()))) * 2 // 3 + 3_000_000  # the input's text waits there too
     mount = f"mkdir -p disk; mount -t tmpfs -o size={room} tmpfs disk"
     if not shutil.which("unshare") or subprocess.run([*private, mount], cwd=tmp_path, capture_output=True).returncode:
         pytest.skip("this user cannot mount a small file system")

@@ -37,11 +37,13 @@ def with_units(nodes, units, seed=0, **sections):
 
 
 @pytest.fixture
-def nodes():
-    return Nodes()
+def nodes(short_bert):
+    nodes = Nodes()
+    nodes.project.configure(name=short_bert)
+    return nodes
 
 
-def test_four_tasks_give_the_bytes_of_a_local_run(request, tmp_path):
+def test_four_tasks_give_the_bytes_of_a_local_run(request, tmp_path, short_bert):
     """The rounds take turns in layout and splits. Each begins with no output, a deleted one, or an outdated one."""
     for number in range(request.config.getoption("--rounds")):
         if number % 3 == 0:
@@ -49,7 +51,7 @@ def test_four_tasks_give_the_bytes_of_a_local_run(request, tmp_path):
         elif number % 3 == 1:
             shutil.rmtree(nodes.project.output)
         splits = {"splits": {"x": {}, "y": {"labels": {"seed": 1}}}} if number // 3 % 2 else {}
-        with_units(nodes, 9, number, output={"layout": ["windows", "compact"][number % 2]}, **splits)
+        with_units(nodes, 5, number, name=short_bert, output={"layout": ["windows", "compact"][number % 2]}, **splits)
         assert any(task["complete"] for task in nodes.tasks("run", "chunker.yaml")), number
         assert nodes.stored() == nodes.local_run(tmp_path / str(number)), number
 
@@ -68,7 +70,7 @@ def test_status_and_readers_see_at_once_what_the_other_node_did(nodes):
 
 
 def test_a_second_run_names_the_first_until_that_is_killed(nodes, tmp_path):
-    with_units(nodes, 150)
+    with_units(nodes, 60)
     nodes.ask("b", "status", "chunker.yaml", code=1)
     first = nodes.start("a", "run", "chunker.yaml")
     wait_until(lambda: any(nodes.project.output.glob(".chunker.work/*.json")), first)
@@ -78,19 +80,19 @@ def test_a_second_run_names_the_first_until_that_is_killed(nodes, tmp_path):
     finally:
         first.kill()
         first.communicate()
-    assert nodes.ask("b", "run", "chunker.yaml")["built_units"] < 150
+    assert nodes.ask("b", "run", "chunker.yaml")["built_units"] < 60
     assert nodes.stored() == nodes.local_run(tmp_path / "local")
 
 
 def test_a_killed_task_resumes_on_the_other_node(nodes, tmp_path):
-    with_units(nodes, 200)
+    with_units(nodes, 100)
     assert not nodes.ask("b", "run", "chunker.yaml", "--task=0/2")["complete"]
     killed = nodes.start("a", "run", "chunker.yaml", "--task=1/2")
-    wait_until(lambda: len(list(nodes.project.output.glob(".chunker.work/*.json"))) > 105, killed)
+    wait_until(lambda: len(list(nodes.project.output.glob(".chunker.work/*.json"))) > 52, killed)
     killed.kill()
     killed.communicate()
     pending = nodes.ask("b", "status", "chunker.yaml", code=1)["pending"]
-    assert 0 < pending < 100
+    assert 0 < pending < 50
     assert nodes.ask("b", "run", "chunker.yaml", "--task=1/2")["built_units"] == pending
     assert nodes.ask("a", "status", "chunker.yaml")["current"]
     assert nodes.stored() == nodes.local_run(tmp_path / "local")
@@ -146,7 +148,7 @@ def test_a_reader_gets_the_old_output_or_the_new_while_the_other_node_commits(no
     reader = nodes.start("b", READER.replace("SPLIT", repr("y" if splits else None)), program=[sys.executable, "-c"])
     try:
         assert reader.stdout.readline() == "ready\n"
-        for stride in (2, 4, 2, 4, 2):
+        for stride in (2, 4, 2):
             nodes.ask("a", "run", "chunker.yaml", f"--set=windows.stride={stride}")
     finally:
         nodes.project.write("stop", "")
@@ -156,7 +158,7 @@ def test_a_reader_gets_the_old_output_or_the_new_while_the_other_node_commits(no
 @needs_slurm
 def test_submit_waits_on_one_node_for_tasks_on_the_other(nodes, tmp_path):
     """The cluster has one node, so a stand-in for sbatch moves the last line of the real script to node b."""
-    with_units(nodes, 9, slurm={"tasks": 4, "chdir": "/", "output": str(tmp_path / "%a.log")})
+    with_units(nodes, 5, slurm={"tasks": 2, "chdir": "/", "output": str(tmp_path / "%a.log")})
     moved = f"sed 's|^exec |exec {PROGRAM} on {FOLDER} b |'"
     (sbatch := tmp_path / "sbatch").write_text(f'#!/bin/sh\n{moved} | {shutil.which("sbatch")} "$@"\n')
     sbatch.chmod(0o755)

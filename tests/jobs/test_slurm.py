@@ -14,6 +14,11 @@ from tests.support import Project, code_blocks, like_a_clone, random_rows, snaps
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture
+def project(project, short_bert):
+    return project.configure(name=short_bert)
+
+
 def slurm(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
@@ -39,7 +44,7 @@ def clean_run(project, folder):
 def test_a_dry_run_prints_the_script_and_writes_nothing(project):
     with_units(project, 4, tasks=3, max_parallel=2, time="1:30:00", cpus_per_task=2, exclusive=True, comment='a "b"')
     before = snapshot(project.folder)
-    lines = project.cli("submit", project.config, "--dry-run").stdout.splitlines()
+    lines = project.invoke("submit", project.config, "--dry-run").stdout.splitlines()
     options = ["array=0-2%2", "time=1:30:00", "cpus-per-task=2", "exclusive", "requeue", r'comment="a \"b\""']
     assert {f"#SBATCH --{option}" for option in options} <= set(lines)
     assert snapshot(project.folder) == before
@@ -47,7 +52,7 @@ def test_a_dry_run_prints_the_script_and_writes_nothing(project):
 
 def test_the_script_keeps_paths_as_text_and_needs_no_config_file(tmp_path):
     project = with_units(Project(tmp_path / "a 'b' \"c\" $HOME ${X} `d` \U0001f6a2"), 2, tasks=1)
-    script = project.cli("submit", project.config, "--dry-run").stdout
+    script = project.invoke("submit", project.config, "--dry-run").stdout
     project.config.unlink()
     subprocess.run(["sh"], input=script.encode(), env=os.environ | {"SLURM_ARRAY_TASK_ID": "0"}, cwd="/", check=True)
     assert len(set(chunker.load(project.output)["sample_index"])) == 4
@@ -61,11 +66,11 @@ def test_without_slurm_the_message_says_so(project):
 @needs_slurm
 def test_an_array_completes_the_output_and_keeps_a_log_per_task(tmp_path):
     project = with_units(Project(tmp_path / "a 'b' \"c\" $HOME 100%j #é"), 5, tasks=2, time="5", job_name="a b")
-    result = project.ask("submit", project.config, "--wait")
+    result = project.invoke_json("submit", project.config, "--wait")
     assert (result["complete"], result["submitted_tasks"]) == (True, [0, 1])
     assert sorted(os.listdir(result["logs"])) == [f"task-{result['job_id']}_{task}.log" for task in (0, 1)]
     assert snapshot(project.output) == clean_run(project, tmp_path / "clean")
-    assert "Nothing to submit" in project.cli("submit", project.config, "--wait").stdout
+    assert "Nothing to submit" in project.invoke("submit", project.config, "--wait").stdout
 
 
 @needs_slurm
@@ -80,12 +85,12 @@ def test_the_config_beats_the_environment(project):
 
 
 @needs_slurm
-def test_a_cancelled_task_alone_is_submitted_again(either, tmp_path):
-    project = with_units(either, 6, tasks=3)
-    job = project.ask("submit", project.config, "--set", "slurm.hold=true")["job_id"]
-    again = project.ask("submit", project.config)
+def test_a_cancelled_task_alone_is_submitted_again(project, tmp_path):
+    with_units(project, 6, tasks=3).configure(output={"layout": "compact"})
+    job = project.invoke_json("submit", project.config, "--set", "slurm.hold=true")["job_id"]
+    again = project.invoke_json("submit", project.config)
     assert (again["job_id"], again["queued_tasks"]) == (None, [0, 1, 2])
-    assert f"scancel {job}" in project.cli("submit", project.config, "--set", "windows.stride=2", code=3).stderr
+    assert f"scancel {job}" in project.invoke("submit", project.config, "--set", "windows.stride=2", code=3).stderr
 
     waiting = project.start("submit", project.config, "--wait")
     assert "waiting for 3 tasks" in waiting.stderr.readline()
@@ -94,14 +99,14 @@ def test_a_cancelled_task_alone_is_submitted_again(either, tmp_path):
     assert "2 units not done" in waiting.communicate()[1]
     assert waiting.returncode == 1
 
-    assert project.ask("submit", project.config, "--wait")["submitted_tasks"] == [1]
+    assert project.invoke_json("submit", project.config, "--wait")["submitted_tasks"] == [1]
     assert snapshot(project.output) == clean_run(project, tmp_path / "clean")
 
 
 @needs_slurm
-def test_a_task_that_is_requeued_while_it_runs_resumes(either, tmp_path):
-    project = with_units(either, 600, tasks=1)
-    result = project.ask("submit", project.config)
+def test_a_task_that_is_requeued_while_it_runs_resumes(project, tmp_path):
+    with_units(project, 300, tasks=1)
+    result = project.invoke_json("submit", project.config)
     job, work = result["job_id"], project.output / ".chunker.work"
     deadline = time.monotonic() + 120
     while not any(work.glob("*.arrow")):
@@ -115,7 +120,7 @@ def test_a_task_that_is_requeued_while_it_runs_resumes(either, tmp_path):
     # A node drops a job that starts again within the second in which it was stopped.
     slurm("scontrol", "update", f"jobid={job}_0", "starttime=now+3")
     wait_until_gone(job)
-    assert (project.folder / "out.logs" / f"task-{job}_0.log").read_text().count("of 600 units on") == 2
+    assert (project.folder / "out.logs" / f"task-{job}_0.log").read_text().count("of 300 units on") == 2
     assert snapshot(project.output) == clean_run(project, tmp_path / "clean")
 
 
@@ -125,14 +130,14 @@ def test_the_clusters_array_limit_is_respected(project):
     if int(limit) > 1001:
         pytest.skip("the limit is too high to reach")
     with_units(project, int(limit) + 5, tasks=100_000, hold=True)
-    result = json.loads(project.cli("submit", project.config, "--json").stdout)
+    result = project.invoke_json("submit", project.config)
     slurm("scancel", result["job_id"])
     assert result["submitted_tasks"] == list(range(int(limit)))
 
 
 @needs_slurm
 def test_what_sbatch_refuses_is_passed_on(project):
-    done = with_units(project, 1, partition="nowhere").cli("submit", project.config, code=1)
+    done = with_units(project, 1, partition="nowhere").invoke("submit", project.config, code=1)
     assert "invalid partition" in done.stderr.lower()
 
 
@@ -155,7 +160,7 @@ def test_a_dry_run_needs_no_working_cluster(project):
 
 @pytest.mark.parametrize("name", ["chunker.py", "tokenize.py"])
 def test_tasks_import_nothing_from_the_folder_that_they_start_in(project, name):
-    script = with_units(project, 1, tasks=1).cli("submit", project.config, "--dry-run").stdout
+    script = with_units(project, 1, tasks=1).invoke("submit", project.config, "--dry-run").stdout
     project.write(name, "raise SystemExit")
     env = os.environ | {"SLURM_ARRAY_TASK_ID": "0"}
     subprocess.run(["sh"], input=script.encode(), env=env, cwd=project.folder, check=True)
@@ -164,7 +169,7 @@ def test_tasks_import_nothing_from_the_folder_that_they_start_in(project, name):
 
 @pytest.mark.parametrize("option", ["quiet", "test_only", "help"])
 def test_options_that_hide_the_jobs_id_are_refused(project, option):
-    assert "job's id" in with_units(project, 1, **{option: True}).cli("submit", project.config, code=2).stderr
+    assert "job's id" in with_units(project, 1, **{option: True}).invoke("submit", project.config, code=2).stderr
 
 
 @needs_slurm

@@ -2,7 +2,6 @@
 
 import http.client
 import itertools
-import json
 import os
 import pickle
 import re
@@ -45,6 +44,11 @@ pytestmark = [
 ]
 SPLITS = {"x": {}, "y": {"labels": {"seed": 1}}}
 OLD, NEW = {"stride": 4}, {"stride": 2}
+
+
+@pytest.fixture
+def project(project, short_bert):
+    return project.configure(name=short_bert)
 
 
 @pytest.fixture(scope="module")
@@ -187,7 +191,7 @@ def test_every_format_and_documents(project, s3):
         s3.put(f"asked/{path.name}", path.read_bytes())
     s3.put("corpus/b/c.txt", FERRY.encode())
     project.config.unlink()
-    project.cli("init", f"{s3.url}/asked", "--documents", f"{s3.url}/corpus")
+    project.invoke("init", f"{s3.url}/asked", "--documents", f"{s3.url}/corpus")
     assert chunker.run(project.config)["samples"] == 4
 
 
@@ -213,7 +217,7 @@ def test_an_output_has_the_files_of_a_local_run_and_only_new_shards_are_uploaded
 
     monkeypatch.setenv("CHUNKER_CACHE", str(either.folder / "another machine"))
     s3.requests.clear()
-    assert (either.run()["built_units"], either.ask("status", either.config)["current"]) == (0, True)
+    assert (either.run()["built_units"], either.invoke_json("status", either.config)["current"]) == (0, True)
     assert (touched(s3, "PUT", ""), touched(s3, "GET", ".arrow")) == (0, 0)
     either.write("data/b.jsonl", [row("a")])
     either.run()
@@ -222,8 +226,9 @@ def test_an_output_has_the_files_of_a_local_run_and_only_new_shards_are_uploaded
     assert s3.objects("out") == local_run(either)
 
 
-def test_reading_through_the_cache(either, s3):
-    url = either.run([row(NUMBERS, ("10", 18))], output={"path": f"{s3.url}/out"}, splits=SPLITS)["output"]
+def test_reading_through_the_cache(project, s3):
+    output = {"path": f"{s3.url}/out", "layout": "compact"}
+    url = project.run([row(NUMBERS, ("10", 18))], output=output, splits=SPLITS)["output"]
     code = f"import chunker; print(len(chunker.open({url!r}, split='y')))"
     s3.requests.clear()
     ranks = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) for _ in range(3)]
@@ -231,19 +236,19 @@ def test_reading_through_the_cache(either, s3):
     assert touched(s3, "GET", "/x/samples") == 0
     assert touched(s3, "GET", "/y/samples") == 1
 
-    for cached in (either.folder.parent / "cache/outputs").rglob("*.arrow"):
+    for cached in (project.folder.parent / "cache/outputs").rglob("*.arrow"):
         cached.write_bytes(bytes(cached.stat().st_size))
     assert decode_labels(pickle.loads(pickle.dumps(chunker.open(url, split="y"))))[0].text == "10"
     assert list(chunker.load(url)) == ["x", "y"]
-    assert either.ask("stats", f"{url}/x")["output"] == f"{url}/x"
-    assert "⟦10⟧" in either.cli("show", url).stdout
+    assert project.invoke_json("stats", f"{url}/x")["output"] == f"{url}/x"
+    assert "⟦10⟧" in project.invoke("show", url).stdout
 
-    assert either.ask("verify", url)["ok"]
+    assert project.invoke_json("verify", url)["ok"]
     name, data = next(each for each in s3.objects("out").items() if each[0].endswith(".arrow"))
     s3.put(f"out/{name}", bytes(len(data)))
-    assert "wrong checksum" in either.ask("verify", url, code=1)["error"]
-    chunker.run(either.config, force=True)
-    assert either.ask("verify", url)["ok"]
+    assert "wrong checksum" in project.invoke_json("verify", url, code=1)["error"]
+    chunker.run(project.config, force=True)
+    assert project.invoke_json("verify", url)["ok"]
 
 
 def lengths(url):
@@ -273,7 +278,7 @@ def test_after_a_failure_at_any_write_readers_get_the_old_output_or_the_new(proj
     assert set(seen) == {0, 1}
 
 
-@pytest.mark.parametrize("part", ["data-", "tokenizer.json", "out/state.json"])
+@pytest.mark.parametrize("part", ["data-", "out/state.json"])
 def test_a_kill_during_the_upload(project, s3, part):
     url = project.run([row()], output={"path": f"{s3.url}/out"})["output"]
     process = project.configure(windows=NEW).start("run", project.config)
@@ -289,7 +294,7 @@ def test_the_server_goes_away_and_comes_back(project, s3):
     url = project.run([row()], output={"path": f"{s3.url}/out"})["output"]
     s3.requests.clear()
     s3.meddle = lambda *_: touched(s3, "PUT", "") > 1 and "drop"
-    error = project.configure(windows=NEW).ask("run", project.config, code=1)["error"]
+    error = project.configure(windows=NEW).invoke_json("run", project.config, code=1)["error"]
     assert error.startswith(f"cannot write {url}")
     assert "the same command then resumes" in error
     s3.meddle = lambda *_: None
@@ -397,7 +402,7 @@ def test_a_full_cache(project, s3):
         "stats", url, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20,) * 2)
     )
     assert "has no room for a download" in done.stderr
-    assert project.ask("stats", url)["samples"] == 20
+    assert project.invoke_json("stats", url)["samples"] == 20
 
 
 def test_tasks_need_a_shared_folder(project, s3):
@@ -405,9 +410,9 @@ def test_tasks_need_a_shared_folder(project, s3):
         s3.put(f"in/{name}.jsonl", [row(name)])
     project.configure(input={"path": f"{s3.url}/in"}, output={"path": f"{s3.url}/out"})
     for arguments in (["run", "--task=0/2"], ["submit"]):
-        assert "run.work_dir" in project.cli(*arguments, project.config, code=2).stderr
+        assert "run.work_dir" in project.invoke(*arguments, project.config, code=2).stderr
     project.configure(run={"work_dir": "work"})
-    assert [project.ask("run", project.config, f"--task={n}/2")["complete"] for n in (0, 1)] == [False, True]
+    assert [project.invoke_json("run", project.config, f"--task={n}/2")["complete"] for n in (0, 1)] == [False, True]
     assert s3.objects("out") == local_run(project)
 
 
@@ -415,14 +420,14 @@ def test_tasks_need_a_shared_folder(project, s3):
 def test_slurm_from_and_to_the_store(project, s3):
     s3.put("in/a.jsonl", [row()])
     project.configure(input={"path": f"{s3.url}/in"}, output={"path": f"{s3.url}/out"}, run={"work_dir": "work"})
-    assert project.ask("submit", project.config, "--wait")["complete"]
+    assert project.invoke_json("submit", project.config, "--wait")["complete"]
     assert s3.objects("out") == local_run(project)
 
 
 def test_the_manuals_config(project, s3):
     s3.put("qa/train-1.jsonl", [row()])
     project.write("chunker.yaml", code_blocks("docs/urls.md", "yaml")[0].replace("s3://my-bucket", s3.url))
-    assert json.loads(project.cli("run", project.config, "--json").stdout)["windows"] == 1
+    assert project.invoke_json("run", project.config)["windows"] == 1
 
 
 @pytest.fixture

@@ -29,11 +29,19 @@ SIGNED = "?signature=s3cr3t%2Fs3cr3t"
 
 
 @pytest.fixture
+def project(project, short_bert):
+    return project.configure(name=short_bert)
+
+
+@pytest.fixture
 def web(project, tmp_path, monkeypatch):
-    """Serves the project's folder over TLS. Gives its address, and the paths that were downloaded."""
+    """Serves the project's folder over TLS. Gives its address, and the paths that were downloaded.
+
+    Only a new process trusts its certificate, since aiohttp loads the trusted ones when it is imported.
+    """
     pytest.importorskip("aiohttp")
     key, downloads = tmp_path / "key.pem", []
-    request = f"openssl req -x509 -newkey rsa:2048 -nodes -keyout {key} -out {key}.crt -subj /CN=127.0.0.1"
+    request = f"openssl req -x509 -newkey ed25519 -nodes -keyout {key} -out {key}.crt -subj /CN=127.0.0.1"
     subprocess.run([*request.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(f"{key}.crt", key)
@@ -247,14 +255,13 @@ def test_urls_that_differ_only_in_their_query_are_two_files(project):
     with odd_server(project, lambda path, *_: (200, OLD_DATE, jsonl([row(path[12])]))) as address:
         first, second = (f"{address}/export?gid={gid}&key=s3cr3t" for gid in (0, 1))
         project.configure(input={"path": [first, second, first], "format": "jsonl"})
-        done = project.cli("run", project.config, "--json")
+        done = project.invoke("run", project.config, "--json")
         assert (json.loads(done.stdout)["rows"], json.loads(done.stdout)["documents"]) == (2, 2)
         assert not any(b"s3cr3t" in data for data in (done.stderr.encode(), *snapshot(project.output).values()) if data)
         before = project.chunk(input={"path": first})
         assert project.chunk(input={"path": second}) != before
-        assert project.configure(input={"path": f"{second}&X-Amz-Signature=new"}).ask("status", project.config)[
-            "current"
-        ]
+        project.configure(input={"path": f"{second}&X-Amz-Signature=new"})
+        assert project.invoke_json("status", project.config)["current"]
 
 
 @pytest.mark.parametrize("key", ["policy", "st", "expires"])
@@ -323,7 +330,7 @@ def test_a_server_that_sends_gzip_as_an_encoding(project, name, packings, method
 
     with odd_server(project, reply) as address:
         assert project.run(input={"path": f"{address}/{name}"})["windows"] == 10
-        assert "HEAD" not in methods or project.ask("status", project.config)["current"]
+        assert "HEAD" not in methods or project.invoke_json("status", project.config)["current"]
 
 
 @pytest.mark.parametrize("splits", [{}, {"splits": {"x": {}}}])

@@ -78,10 +78,11 @@ def test_a_contract_with_a_line_separator_is_one_row(project):
     assert project.run([contract], windows=USUAL_WINDOWS)["rows"] == 1
 
 
-def test_covid_qas_wrong_offsets_are_repaired(project):
-    summary = project.run(input=published("covidqa"), windows=USUAL_WINDOWS)
+def test_covid_qas_wrong_offsets_are_repaired_and_five_windows_keep_nine_in_ten_answers(project):
+    summary = project.run(input=published("covidqa"), windows=USUAL_WINDOWS | {"top_k": 5})
     assert (summary["answers"], summary["dropped_answers"]) == (1380, 0)
     assert len(read_jsonl(project.output / "repaired.jsonl")) == summary["repaired"] > 200
+    assert (summary["windows"], summary["lost_samples"]) == (6888, 138)
     assert project.invoke_json("verify", "out")["ok"]
 
 
@@ -139,12 +140,6 @@ def test_perfect_logits_answer_cuad_perfectly_by_default(project):
     figures = chunker.score(project.output, answers)
     assert (summary["lost_samples"], figures["unanswerable_f1"]) == (0, 100)
     assert figures["f1"] > 99
-
-
-def test_nine_in_ten_of_covid_qas_questions_keep_their_answer_in_five_windows(project):
-    summary = project.run(input=published("covidqa"), windows=USUAL_WINDOWS | {"top_k": 5})
-    assert (summary["windows"], summary["lost_samples"]) == (6888, 138)
-    assert project.invoke_json("verify", "out")["ok"]
 
 
 @pytest.mark.parametrize("tokenizer", [ROBERTA, XLMR, "qwen3", "phi-3"], ids=lambda name: name.rpartition("/")[2])

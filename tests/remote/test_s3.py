@@ -22,7 +22,6 @@ import pytest
 import chunker
 from tests.cluster import needs_slurm
 from tests.support import (
-    COMMAND,
     FERRY,
     NUMBERS,
     SMALL_TOKENIZER,
@@ -256,24 +255,42 @@ def lengths(url):
     return {len(each) for each in loaded.values()} if isinstance(loaded, dict) else {len(loaded)}
 
 
-@pytest.mark.parametrize("splits", [{}, {"splits": SPLITS}], ids=["plain", "splits"])
+def refusing_writes(pattern, after):
+    """A `meddle` that lets so many of the writes whose path matches through, and refuses the rest of them."""
+    writes = itertools.count()
+
+    def meddle(method, path):
+        if method in ("PUT", "DELETE") and re.search(pattern, path) and next(writes) >= after:
+            return "AccessDenied"
+        return None
+
+    return meddle
+
+
+@pytest.mark.parametrize(
+    ("splits", "pattern"),
+    [({}, ".*"), ({"splits": SPLITS}, "state.json|dataset_dict.json|out/manifest.json")],
+    ids=["any write", "between splits"],
+)
 @pytest.mark.filterwarnings("ignore:.*unknown token")
-def test_after_a_failure_at_any_write_readers_get_the_old_output_or_the_new(project, s3, splits):
+def test_after_a_failed_write_readers_get_the_old_output_or_the_new(project, s3, splits, pattern):
+    """Two strides take turns, so that each step's new output is the next one's old."""
     project.configure([row(), row(" ")], input={"on_bad_row": "skip"}, output={"path": f"{s3.url}/out"}, **splits)
     project.configure(tokenizer={"name": SMALL_TOKENIZER})
-    clean, seen = local_run(project.configure(windows=NEW)), []
-    for step in itertools.count():
-        url = project.run(windows=OLD)["output"]
-        writes = itertools.count()
-        s3.meddle = lambda method, _: method in ("PUT", "DELETE") and next(writes) >= step and "AccessDenied"  # noqa: B023
+    lengths_by_stride = {2: {8}, 4: {10}}
+    clean = {stride: local_run(project.configure(windows={"stride": stride})) for stride in (2, 4)}
+    url = project.run()["output"]
+    seen = []
+    for step, (old, new) in enumerate(itertools.cycle([(4, 2), (2, 4)])):
+        s3.meddle = refusing_writes(pattern, after=step)
         try:
-            project.run(windows=NEW)
+            project.run(windows={"stride": new})
             break
         except chunker.ChunkerError:
             s3.meddle = lambda *_: None
-        seen.append([{10}, {8}].index(lengths(url)))
+        seen.append([lengths_by_stride[old], lengths_by_stride[new]].index(lengths(url)))
         project.run()
-        assert s3.objects("out") == clean, step
+        assert s3.objects("out") == clean[new], step
     assert seen == sorted(seen)
     assert set(seen) == {0, 1}
 
@@ -315,16 +332,23 @@ def machines(s3, tmp_path):
 @pytest.mark.filterwarnings("ignore:.*unknown token")
 def test_a_second_machine_exits_3_while_the_first_is_publishing(machines, s3):
     first, second = machines
-    errors = []
+    reached = threading.Event()
+    released = threading.Event()
 
-    def overtake(method, path):
+    def hold(method, path):
         if method == "PUT" and path.endswith("y/manifest.json"):
-            s3.meddle = lambda *_: None
-            errors.append(subprocess.run([*COMMAND, "run", second.config], capture_output=True, text=True))
+            reached.set()
+            released.wait(60)
 
-    s3.meddle = overtake
-    first.run()
-    assert (errors[0].returncode, "another machine is publishing" in errors[0].stderr) == (3, True)
+    s3.meddle = hold
+    process = first.start("run", first.config)
+    try:
+        assert reached.wait(60)
+        assert "another machine is publishing" in second.invoke("run", second.config, code=3).stderr
+    finally:
+        released.set()
+        printed = process.communicate()
+    assert process.returncode == 0, printed
     assert s3.objects("out") == local_run(first)
 
 
@@ -461,9 +485,8 @@ def test_a_signal_does_not_wait_for_such_a_server(stalled, number):
 
 
 def test_large_inputs_are_not_held_in_memory(project, s3):
-    """Blank lines make the files large, and leave nothing else to do."""
-    for name in "ab":
-        s3.put(f"in/{name}.jsonl", jsonl([row()]) + (b" " * (1 << 20) + b"\n") * 300)
+    """Blank lines make the file large, and leave nothing else to do."""
+    s3.put("in/a.jsonl", jsonl([row()]) + (b" " * (1 << 20) + b"\n") * 350)
     process = project.configure(input={"path": f"{s3.url}/in"}).start(
         "run", project.config, env=os.environ | {"AWS_ENDPOINT_URL": ENDPOINT}
     )

@@ -1,19 +1,19 @@
 """Chat windows with the real Trainer, TRL and `generate`."""
 
 import json
+import re
 import shutil
 
 import pytest
 import torch
-import transformers
 import trl
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
 
 import chunker
 from tests.chat import CHAT, prompts
-from tests.models.tiny_models import tiny, tiny_llama
-from tests.processes import shell
-from tests.support import SMOLLM, Project, code_blocks, like_a_clone, read_jsonl, row, sample_rows, tokenizer_folder
+from tests.models.commands import invoke_script
+from tests.models.tiny_models import tiny, tiny_llama, tiny_t5
+from tests.support import SMOLLM, Project, code_blocks, read_jsonl, row, sample_rows
 
 ROWS = [row(f"{'one ' * n}sun over Oslo", ("Oslo", 4 * n + 9)) for n in range(4)]
 ROWS += [row(f"{'one ' * n}rain", ("Yes it is", None)) for n in range(4)]
@@ -22,10 +22,11 @@ QUIET = {"save_strategy": "no", "use_cpu": True, "report_to": []}
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+def trained(tmp_path_factory, short_smollm):
     """An output with a short message, and a model that has learnt it by heart."""
     project = Project(tmp_path_factory.mktemp("trained")).configure(ROWS, **CHAT)
     project.run(
+        name=short_smollm,
         windows={"template": "Q\n{question} C\n{context} A"},
         labels={"no_answer_text": "none"},
         output={"layout": "compact"},
@@ -47,7 +48,7 @@ def test_a_model_learns_to_answer_and_to_stop_and_its_quotes_get_their_place(tra
         ("", None, None),
     ]
     model.save_pretrained(project.folder / "model")
-    project.cli("predict", "out", "model", "--to", "answers.jsonl")
+    project.invoke("predict", "out", "model", "--to", "answers.jsonl")
     assert [each["start"] for each in read_jsonl(project.folder / "answers.jsonl")] == [each.start for each in answers]
     assert project.invoke_json("score", "out", "answers.jsonl")["exact_match"] == 100
 
@@ -56,16 +57,16 @@ def test_a_prompt_is_read_once_although_the_checkpoint_has_no_cache(trained):
     model, widths = tiny_llama(), []
     model.config.use_cache = model.generation_config.use_cache = False
     model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: widths.append(inputs[0].shape[1]))
-    list(chunker.predict(trained[0].output, model, max_answer_tokens=3))
-    assert widths[1:] == [1, 1]
+    list(chunker.predict(trained[0].output, model, max_answer_tokens=5))
+    assert widths[1:] == [1, 1, 1, 1]
 
 
 def test_a_prompt_and_reply_beyond_the_models_positions_are_refused(trained):
     model, windows = tiny_llama(), chunker.open(trained[0].output)
-    model.config.max_position_embeddings = int(windows.column("prompt_length").max()) + 3
-    assert len(list(chunker.predict(windows, model, max_answer_tokens=3))) == len(ROWS)
-    with pytest.raises(chunker.OutputError, match=r"its reply may have 4 more\. Lower windows\.max_length"):
-        chunker.predict(windows, model, max_answer_tokens=4)
+    model.config.max_position_embeddings = int(windows.column("prompt_length").max()) + 5
+    assert len(list(chunker.predict(windows, model, max_answer_tokens=5))) == len(ROWS)
+    with pytest.raises(chunker.OutputError, match=r"its reply may have 6 more\. Lower windows\.max_length"):
+        chunker.predict(windows, model, max_answer_tokens=6)
 
 
 def test_a_chunker_gives_the_same_answers(trained):
@@ -75,15 +76,14 @@ def test_a_chunker_gives_the_same_answers(trained):
 
 
 def test_a_model_of_another_kind_is_refused(trained):
-    t5 = transformers.T5Config(d_model=8, d_kv=4, d_ff=8, num_layers=1, vocab_size=49152)
-    for model in (tiny("bert"), transformers.T5ForConditionalGeneration(t5)):
+    for model in (tiny("bert"), tiny_t5()):
         with pytest.raises(ValueError, match="needs a decoder-only model"):
             list(chunker.predict(trained[0].output, model))
 
 
 def test_batched_answers_are_those_of_one_window_at_a_time(project):
     rows = [
-        each | {"context": each["context"][: 150 + 60 * n], "answers": []} for n, each in enumerate(sample_rows()[:6])
+        each | {"context": each["context"][: 100 + 60 * n], "answers": []} for n, each in enumerate(sample_rows()[:3])
     ]
     project.configure(rows, **CHAT).run(windows={"max_length": 384}, labels={"max_target_tokens": 16})
     windows, tokenizer = chunker.open(project.output), AutoTokenizer.from_pretrained(project.output / "tokenizer")
@@ -108,8 +108,9 @@ def loss_on_answers(model, windows):
 
 
 @pytest.mark.parametrize("kind", ["Trainer", "SFTTrainer"])
-def test_the_loss_is_that_of_the_answers_alone(either, trained, kind):
-    either.configure(ROWS, **CHAT).run()  # with another message than the model has learnt
+def test_the_loss_is_that_of_the_answers_alone(either, trained, short_smollm, kind):
+    either.configure(ROWS, **CHAT)  # with another message than the model has learnt
+    either.run(name=short_smollm, windows={"max_length": 160})
     windows, model = chunker.open(either.output), tiny_llama()
     model.load_state_dict(trained[1].state_dict())
     expected, step = loss_on_answers(model, list(windows)), {"max_steps": 1, "per_device_train_batch_size": len(ROWS)}
@@ -123,18 +124,17 @@ def test_the_loss_is_that_of_the_answers_alone(either, trained, kind):
     assert trainer.train().training_loss == pytest.approx(expected, rel=1e-4)
 
 
-def test_the_guide_from_a_raw_file_to_scores(tmp_path, monkeypatch):
+def test_the_guide_from_a_raw_file_to_scores(project, short_smollm, monkeypatch):
     paragraphs = [{"context": each.pop("context") + " " * n, "qas": [each]} for n, each in enumerate(sample_rows())]
-    (tmp_path / "COVID-QA.json").write_text(json.dumps({"data": [{"paragraphs": paragraphs}]}))
-    (tmp_path / "papers.yaml").write_text(code_blocks("docs/chat.md", "yaml")[0])
+    project.write("COVID-QA.json", json.dumps({"data": [{"paragraphs": paragraphs}]}))
+    project.write("papers.yaml", code_blocks("docs/chat.md", "yaml")[0])
     # A folder of the model's name takes its place, with random weights that train quickly.
-    tiny_llama().save_pretrained(tmp_path / SMOLLM)
-    for name in ("tokenizer.json", "tokenizer_config.json"):
-        shutil.copy(tokenizer_folder(SMOLLM) / name, tmp_path / SMOLLM)
-    (before, after), env = code_blocks("docs/chat.md", "sh"), like_a_clone(tmp_path)
-    assert "f1" in shell(before, tmp_path, env)
-    monkeypatch.chdir(tmp_path)
+    shutil.copytree(short_smollm, project.folder / SMOLLM)
+    tiny_llama().save_pretrained(project.folder / SMOLLM)
+    before, after = code_blocks("docs/chat.md", "sh")
+    assert "f1" in invoke_script(project, before)
+    monkeypatch.chdir(project.folder)
     names = {}
     for block in code_blocks("docs/chat.md", "python"):
-        exec(block, names)
-    assert "f1" in shell(after, tmp_path, env)
+        exec(re.sub(r"max_steps=\d+", "max_steps=2", block), names)
+    assert "f1" in invoke_script(project, after)

@@ -8,7 +8,7 @@ import transformers
 from transformers import AutoModelForSeq2SeqLM, DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 import chunker
-from tests.models.tiny_models import MODELS
+from tests.models.tiny_models import MODELS, tiny_t5
 from tests.support import ROBERTA, T5, Project, row
 
 # The answer is no span, and depends on the context.
@@ -16,28 +16,27 @@ ROWS = [
     row(word + " one" * n, (answer, None)) for n in range(8) for word, answer in (("sun", "Yes"), ("rain", "No way"))
 ]
 ROWS += [row("fog" + " one" * n) for n in range(8)]
-KINDS = {
-    "led": (ROBERTA, "question", lambda: MODELS["led"][2]()),
-    "t5": (
-        T5,
-        "none",
-        lambda: transformers.T5Config(
-            d_model=32, d_kv=16, d_ff=32, num_layers=1, num_heads=2, decoder_start_token_id=0
-        ),
-    ),
-}
+
+
+def tiny_led():
+    config = MODELS["led"][2]()
+    config.dropout = 0.0
+    config.init_std = 0.2
+    transformers.set_seed(0)
+    return AutoModelForSeq2SeqLM.from_config(config)
+
+
+KINDS = {"led": (ROBERTA, "question", tiny_led), "t5": (T5, "none", tiny_t5)}
 
 
 @pytest.mark.parametrize(("kind", "layout"), [("led", "compact"), ("t5", "windows")])
 def test_a_model_learns_from_shards_and_generates(project, kind, layout):
-    name, attention, make_config = KINDS[kind]
+    name, attention, make_model = KINDS[kind]
     windows = {"template": "question: {question} context: {context}", "max_length": 32, "global_attention": attention}
     labels = {"target": "text", "no_answer_text": "none", "max_target_tokens": 6}
     project.run(ROWS, name, windows=windows, labels=labels, output={"layout": layout})
-    dataset, config = chunker.load(project.output), make_config()
-    config.dropout, config.dropout_rate, config.init_std = 0.0, 0.0, 0.2
-    transformers.set_seed(0)
-    model = AutoModelForSeq2SeqLM.from_config(config)
+    dataset = chunker.load(project.output)
+    model = make_model()
     tokenizer = transformers.AutoTokenizer.from_pretrained(project.output / "tokenizer")
     collator = chunker.Collator.from_output(project.output) if kind == "led" else DataCollatorForSeq2Seq(tokenizer)
     arguments = Seq2SeqTrainingArguments(
@@ -59,8 +58,8 @@ def test_a_model_learns_from_shards_and_generates(project, kind, layout):
     assert [answer.text for answer in (*answers[:2], answers[-1])] == ["Yes", "No way", ""]
 
     trainer.save_model()
-    project.cli("predict", "out", "model", "--to", "answers.jsonl")
-    assert project.ask("score", "out", "answers.jsonl")["exact_match"] == 100
+    project.invoke("predict", "out", "model", "--to", "answers.jsonl")
+    assert project.invoke_json("score", "out", "answers.jsonl")["exact_match"] == 100
 
 
 REPEATED, LONG = "12 12 12 12 12", " ".join(map(str, range(30)))
@@ -72,10 +71,7 @@ def trained(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("trained"))
     rows = [row("sun", (REPEATED, None)), row("rain and wind", (LONG, None)), row("a fog", ("Yes", None))]
     project.run(rows, T5, windows={"max_length": 32}, labels={"target": "text"})
-    config = KINDS["t5"][2]()
-    config.dropout_rate = 0.0
-    transformers.set_seed(0)
-    model = AutoModelForSeq2SeqLM.from_config(config)
+    model = tiny_t5()
     trainer_of(project, model, num_train_epochs=300, learning_rate=1e-2).train()
     return project, model
 

@@ -13,6 +13,7 @@ import torch
 import transformers
 
 import chunker
+from tests.models.commands import invoke_script
 from tests.models.tiny_models import ROWS, SMALL, tiny
 from tests.processes import shell
 from tests.support import (
@@ -36,7 +37,7 @@ def test_a_model_that_does_not_fit_is_refused(project, fault):
     kind.from_config(config).save_pretrained(project.folder / "model")
     if fault == "tokenizer":
         shutil.copy(tokenizer_folder(ROBERTA) / "tokenizer.json", project.folder / "model")
-    done = project.cli("predict", "out", "model", "--to", "a.json", code=1 + (fault == "head"))
+    done = project.invoke("predict", "out", "model", "--to", "a.json", code=1 + (fault == "head"))
     assert ("was not trained to answer" if fault == "head" else "is not the one that") in done.stderr
 
 
@@ -114,29 +115,29 @@ def test_the_manuals_makefile_redoes_only_what_changed(tmp_path):
     assert "up to date" in make()
     (papers / "barn.txt").write_text("The barn is let for a year.")
     assert make() == 2
-    questions.write_text("Where?\n" + questions.read_text())
-    assert make() == 4
+    questions.write_text("How long?\n")
+    assert make() == 0
+    assert len(read_jsonl(tmp_path / "answers.jsonl")) == 4
     makefile.write_text(makefile.read_text().replace("--to $@", "--to $@ --null-threshold -100"))
     assert make() == 0
-    assert [each["text"] for each in read_jsonl(tmp_path / "answers.jsonl")] == [""] * 12
+    assert [each["text"] for each in read_jsonl(tmp_path / "answers.jsonl")] == [""] * 4
 
 
-def test_the_manuals_way_from_a_raw_file_to_scores(tmp_path, monkeypatch):
+def test_the_manuals_way_from_a_raw_file_to_scores(project, monkeypatch):
     paragraphs = [{"context": each.pop("context") + " " * n, "qas": [each]} for n, each in enumerate(sample_rows())]
-    (tmp_path / "CUADv1.json").write_text(json.dumps({"data": [{"title": "T", "paragraphs": paragraphs}]}))
-    (tmp_path / "cuad.yaml").write_text(code_blocks("docs/loading.md", "yaml")[0])
+    project.write("CUADv1.json", json.dumps({"data": [{"title": "T", "paragraphs": paragraphs}]}))
+    project.write("cuad.yaml", code_blocks("docs/loading.md", "yaml")[0])
     # A folder of the model's name takes its place, with random weights that train quickly.
-    stand_in = tmp_path / "deepset/tinyroberta-squad2"
+    stand_in = project.folder / "deepset/tinyroberta-squad2"
     config = transformers.RobertaConfig(max_position_embeddings=514, **SMALL)
     transformers.AutoModelForQuestionAnswering.from_config(config).save_pretrained(stand_in)
     shutil.copy(tokenizer_folder(ROBERTA) / "tokenizer.json", stand_in)
     before, after = code_blocks("docs/loading.md", "sh")
-    env = like_a_clone(tmp_path)
-    shell(before, tmp_path, env)
-    monkeypatch.chdir(tmp_path)
+    invoke_script(project, before)
+    monkeypatch.chdir(project.folder)
     exec(code_blocks("docs/loading.md", "python")[0], {})
-    assert "aupr" in shell(after, tmp_path, env)
-    assert "worst first" in (tmp_path / "page.html").read_text()
+    assert "aupr" in invoke_script(project, after)
+    assert "worst first" in (project.folder / "page.html").read_text()
 
 
 def test_predict_reads_only_the_best_windows_and_says_what_that_loses(project):
@@ -162,7 +163,9 @@ def test_a_wrapped_model_gets_what_trainer_would_pass(project, wrapper):
         model = peft.get_peft_model(model, peft.LoraConfig(task_type="QUESTION_ANS", target_modules=["query"]))
     model = torch.compile(model, backend="eager") if "compiled" in wrapper else model
     model = torch.nn.DataParallel(model) if wrapper == "parallel" else model
-    assert scores(project.output, model, batch_size=2) == pytest.approx(expected, abs=1e-6)
+    # Tracing takes ten seconds, so only one case does it.
+    with torch.compiler.set_stance("default" if wrapper == "compiled" else "force_eager"):
+        assert scores(project.output, model, batch_size=2) == pytest.approx(expected, abs=1e-6)
     project.run(windows={"global_attention": "none"}, output={"path": "local"})
     assert scores(project.folder / "local", lambda batch: tiny("longformer").eval()(**batch)) != expected
 
@@ -184,6 +187,6 @@ def test_a_checkpoint_may_lack_a_special_token_that_no_window_holds(project):
     transformers.AutoModelForQuestionAnswering.from_config(config).save_pretrained(project.folder / "model")
     shutil.copy(tokenizer_folder(ROBERTA) / "tokenizer.json", project.folder / "model")
     project.run([row("a <mask>")], ROBERTA)
-    assert project.ask("predict", "out", "model", "--to", "a.json")["complete"]
+    assert project.invoke_json("predict", "out", "model", "--to", "a.json")["complete"]
     project.run(tokenizer={"match_special_text": True})
-    assert "resize its embeddings" in project.cli("predict", "out", "model", "--to", "a.json", code=1).stderr
+    assert "resize its embeddings" in project.invoke("predict", "out", "model", "--to", "a.json", code=1).stderr

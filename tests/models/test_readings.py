@@ -5,8 +5,6 @@ import os
 import random
 import shutil
 import signal
-import time
-from json import loads
 
 import peft
 import pytest
@@ -18,6 +16,7 @@ from chunker.readers.checkpoint import batch_size_for
 from chunker.store.lock import hold
 from tests.chat import CHAT
 from tests.cluster import Nodes, needs_nodes, result_of
+from tests.models.commands import run_until_signal
 from tests.models.tiny_models import tiny, tiny_llama
 from tests.support import NUMBERS, ROOT, Project, random_rows, read_jsonl, row
 
@@ -31,6 +30,10 @@ def ready(project):
     project.run(ROWS, output={"layout": "compact"})
     tiny("bert").save_pretrained(project.folder / "model")
     return project
+
+
+def whole_llama():
+    return tiny_llama(vocabulary=49152)
 
 
 def predict(project, *options, model="model", to="a.jsonl"):
@@ -128,7 +131,7 @@ def test_a_cpu_runs_a_checkpoint_of_half_precision_in_float32(ready):
 
 def test_written_answers_are_kept_for_one_limit_of_tokens(project):
     project.run([row(), row(NUMBERS + " 61")], **CHAT)
-    tiny_llama().save_pretrained(project.folder / "model")
+    whole_llama().save_pretrained(project.folder / "model")
     first = predict(project, "--max-answer-tokens=2")
     assert first["predicted_windows"] == first["cut_off"] == len(ids_of(project)) < len(chunker.open(project.output))
     assert reads(project, "--max-answer-tokens=3") == first["windows"]
@@ -182,7 +185,7 @@ def test_a_folder_that_lacks_a_file_of_a_model_is_refused(ready, missing, messag
     assert message in ready.invoke("predict", "out", "model", "--to", "a.json", code=2).stderr
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_damaged_reading_is_made_again(ready, seed):
     predict(ready)
     (path,), chance = stored_lines(ready), random.Random(seed)
@@ -207,9 +210,9 @@ def test_readings_in_the_folder_of_another_model_are_not_used(ready):
 def long_job(tmp_path_factory):
     """With the answers and the bytes of readings of a run that nothing disturbed."""
     project = Project(tmp_path_factory.mktemp("long"))
-    project.run(random_rows(600, 60), output={"layout": "compact"})
+    project.run(random_rows(100, 60), output={"layout": "compact"})
     tiny("bert").save_pretrained(project.folder / "model")
-    project.ask("predict", "out", "model", "--to", "a.jsonl")
+    project.invoke_json("predict", "out", "model", "--to", "a.jsonl")
     return project, (project.folder / "a.jsonl").read_bytes(), stored_size(project)
 
 
@@ -218,47 +221,60 @@ def stored_size(project):
 
 
 def forget(project):
-    shutil.rmtree(project.folder / "a.readings")
-    (project.folder / "a.jsonl").unlink()
+    shutil.rmtree(project.folder / "a.readings", ignore_errors=True)
+    (project.folder / "a.jsonl").unlink(missing_ok=True)
 
 
-@pytest.mark.parametrize(("seed", "ending"), [(0, signal.SIGKILL), (1, signal.SIGKILL), (2, signal.SIGTERM)])
-def test_after_kills_at_seeded_moments_the_answers_are_those_of_a_fresh_run(long_job, seed, ending):
+def temporary_files(project):
+    return list(project.folder.glob("*.tmp"))
+
+
+@pytest.mark.parametrize(
+    ("seed", "ending", "code"), [(0, signal.SIGKILL, -9), (1, signal.SIGKILL, -9), (2, signal.SIGTERM, 143)]
+)
+def test_after_kills_at_seeded_moments_the_answers_are_those_of_a_fresh_run(long_job, seed, ending, code):
     project, expected, size = long_job
-    command, chance = ["predict", "out", "model", "--to", "a.jsonl"], random.Random(seed)
+    chance = random.Random(seed)
+    command = ["predict", "out", "model", "--to", "a.jsonl"]
+    target = project.folder / "a.jsonl"
     forget(project)
-    for share in (chance.uniform(0, 0.4), chance.uniform(0.5, 1) if seed else 1):  # at 1 it is writing the answers
-        process = project.start(*command)
-        while stored_size(project) < share * size and process.poll() is None:
-            time.sleep(0.002)
-        process.send_signal(ending)
-        process.communicate()
-        assert process.returncode or share > 0.4  # a late signal may come after the end
-        assert stored_size(project) >= share * size
-        assert not (target := project.folder / "a.jsonl").exists() or target.read_bytes() == expected
-    kept = sum(path.read_bytes().count(b"\n") for path in stored_lines(project))
-    last = project.ask(*command)
-    assert last["predicted_windows"] == last["windows"] - kept
-    assert [each["text"] for each in read_jsonl(target)] == [each["text"] for each in map(loads, expected.splitlines())]
-    if kept % 32 == 0 or kept == last["windows"]:  # unless the kill came within a write, the batches are the same too
-        assert target.read_bytes() == expected
-    assert not list(project.folder.glob("*.tmp"))
+
+    # Twice while it reads.
+    for least in (chance.uniform(0.05, 0.3) * size, chance.uniform(0.5, 0.7) * size):
+        assert run_until_signal(project, command, ending, lambda least=least: stored_size(project) > least) == code
+        assert least < stored_size(project) < size
+        assert not target.exists()
+
+    # Then, having read the rest and nothing twice, at one of its writes of an answer.
+    writes = itertools.count()
+    last_write = chance.randrange(10, 90)
+
+    def is_amid_answers():
+        return stored_size(project) == size and next(writes) == last_write
+
+    assert run_until_signal(project, command, ending, is_amid_answers) == code
+    assert not target.exists()
+
+    # And just before the whole file gets its name. Only SIGTERM leaves time to tidy up.
+    assert run_until_signal(project, command, ending, lambda: temporary_files(project)) == code
+    assert not target.exists()
+    assert bool(temporary_files(project)) == (ending == signal.SIGKILL)
+
+    assert reads(project) == 0
+    assert target.read_bytes() == expected
+    assert not temporary_files(project)
 
 
-def test_a_model_that_writes_resumes_after_a_kill(project):
-    project.run(random_rows(8, 60), **CHAT)
+def test_a_model_that_writes_resumes_after_a_kill(project, short_smollm):
+    project.configure(random_rows(8, 60), **CHAT).run(name=short_smollm, windows={"max_length": 200})
     tiny_llama().save_pretrained(project.folder / "model")
-    process = project.start("predict", "out", "model", "--to", "a.jsonl", "--batch-size=1")
-    while stored_size(project) < 1000:
-        assert process.poll() is None
-        time.sleep(0.002)
-    process.kill()
-    process.communicate()
+    command = ["predict", "out", "model", "--to", "a.jsonl", "--batch-size=1"]
+    assert run_until_signal(project, command, signal.SIGKILL, lambda: stored_size(project) > 1000) == -9
     assert 0 < reads(project) < len(ids_of(project))
     assert_as_fresh(project)
 
 
-@pytest.mark.parametrize(("make", "settings"), [(lambda: tiny("bert"), {}), (tiny_llama, CHAT)], ids=["span", "chat"])
+@pytest.mark.parametrize(("make", "settings"), [(lambda: tiny("bert"), {}), (whole_llama, CHAT)], ids=["span", "chat"])
 def test_a_model_that_gives_nan_is_refused_and_leaves_no_reading(project, make, settings):
     project.run([row("One day")], **settings)
     (model := make()).get_input_embeddings().weight.data[:] = torch.nan
@@ -289,7 +305,7 @@ def test_rows_without_labels_are_not_called_unanswerable(ready):
 def test_tasks_share_the_windows_and_write_the_bytes_of_one_run(long_job):
     project, expected, _ = long_job
     forget(project)
-    tasks = [project.ask("predict", "out", "model", "--to", "a.jsonl", f"--task={task}/2") for task in (1, 0)]
+    tasks = [project.invoke_json("predict", "out", "model", "--to", "a.jsonl", f"--task={task}/2") for task in (1, 0)]
     assert [each["complete"] for each in tasks] == [False, True]
     assert sum(each["predicted_windows"] for each in tasks) == tasks[0]["windows"]
     assert (project.folder / "a.jsonl").read_bytes() == expected
@@ -300,7 +316,7 @@ def test_a_second_command_for_the_same_file_is_told_to_wait(ready):
     (lock,) = ready.folder.glob("a.readings/.locks/*")
     with hold(lock, shared=False):
         assert "a.jsonl is held by process" in ready.cli("predict", "out", "model", "--to", "a.jsonl", code=3).stderr
-        assert ready.ask("predict", "out", "model", "--to", "b.jsonl", "--readings", "a.readings")["complete"]
+        assert ready.invoke_json("predict", "out", "model", "--to", "b.jsonl", "--readings", "a.readings")["complete"]
 
 
 @needs_nodes

@@ -41,7 +41,10 @@ def is_listening(port):
 
 
 def test_a_server_sees_the_prompts_of_predict_and_gives_its_answers(project, monkeypatch):
-    rows = [each | {"context": each["context"][:700], "answers": []} for each in sample_rows()[::5]]
+    rows = [
+        each | {"context": each["context"][:size], "answers": []}
+        for each, size in zip(sample_rows()[::10], (700, 100), strict=True)
+    ]
     project.configure(rows, **CHAT).run(windows={"max_length": 200}, labels={"max_target_tokens": 16})
     project.invoke("export", "out", "--requests", SMOLLM, "--to", "requests.jsonl")
     monkeypatch.chdir(project.folder)

@@ -1,7 +1,7 @@
 """Real PyTorch and Trainer, on tiny models with random weights."""
 
 import json
-import subprocess
+import runpy
 import sys
 
 import pytest
@@ -77,13 +77,20 @@ def test_tensors_pass_through_dataloader_workers_and_decode(project):
     assert len(chunker.decode(project.output, logits, logits)) == len(ROWS)
 
 
-def example(name, *arguments):
-    command = [sys.executable, ROOT / "examples" / name, *arguments]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+@pytest.fixture
+def example(monkeypatch, capsys):
+    """Runs an example in this process, and gives the figures that it prints."""
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+        return json.loads(capsys.readouterr().out.splitlines()[-1])
+
+    return run
 
 
 @pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
-def test_the_examples_train_save_and_score(tmp_path):
+def test_the_examples_train_save_and_score(tmp_path, example):
     data, start, trained = tmp_path / "data", tmp_path / "start", tmp_path / "trained"
     added = {"tokenizer.special_tokens.additional_special_tokens": ["[ROW]"]}
     chunker.run(ROOT / "configs/bert.yaml", overrides={"output.path": str(data), **added})

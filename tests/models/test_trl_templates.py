@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +13,7 @@ from transformers import AutoTokenizer
 from transformers.utils import chat_template_utils
 
 import chunker
-from tests.support import FERRY, SMOLLM, tokenizer_folder
+from tests.support import FERRY
 
 TEMPLATES = sorted(Path(trl.__file__).parent.glob("chat_templates/*.jinja"))
 # These take only messages that are lists of parts.
@@ -21,9 +21,14 @@ FOR_IMAGES = [each for each in TEMPLATES if re.fullmatch(r"(idefics\d|smolvlm|ll
 MARKER = re.compile(r"<[|｜][^<>\s'\"]+>|<[^<>\s'\"]+[|｜]>|<(?:start|end)_of_\w+>")
 
 
-@cache
-def smollm():
-    return AutoTokenizer.from_pretrained(tokenizer_folder(SMOLLM))
+@pytest.fixture(scope="module")
+def smollm(short_smollm):
+    return AutoTokenizer.from_pretrained(short_smollm)
+
+
+@pytest.fixture
+def project(project, short_smollm):
+    return project.configure(name=short_smollm)
 
 
 def chunk_with(project, path):
@@ -31,17 +36,17 @@ def chunk_with(project, path):
     markers = {"additional_special_tokens": sorted({*MARKER.findall(path.read_text(encoding="utf-8"))})}
     settings = {"chat_template": str(path), "special_tokens": markers, "chat_variables": {"enable_thinking": False}}
     rows = [{"question": "When?", "context": FERRY, "answers": ["At dawn"]}]
-    return project.chunk(rows, SMOLLM, tokenizer=settings, windows={"max_length": 2048}, labels={"target": "chat"})
+    return project.chunk(rows, tokenizer=settings, windows={"max_length": 4096}, labels={"target": "chat"})
 
 
 @pytest.mark.filterwarnings("ignore:the chat template('s prompt ends in| follows an answer with)")
 @pytest.mark.parametrize("path", [each for each in TEMPLATES if each not in FOR_IMAGES], ids=lambda path: path.stem)
-def test_a_window_is_what_transformers_renders_and_ends_its_turn(project, path, monkeypatch):
+def test_a_window_is_what_transformers_renders_and_ends_its_turn(project, smollm, path, monkeypatch):
     monkeypatch.setattr(chat_template_utils, "datetime", SimpleNamespace(now=lambda: datetime(2024, 7, 26)))
     (window,) = chunk_with(project, path)
     (passage,) = chunker.open(project.output).passages()
     options = {"chat_template": path.read_text(encoding="utf-8"), "tokenize": False, "enable_thinking": False}
-    render = partial(smollm().apply_chat_template, **options)
+    render = partial(smollm.apply_chat_template, **options)
     ids, length = window["input_ids"], window["prompt_length"]
     decode = Tokenizer.from_file(str(project.output / "tokenizer/tokenizer.json")).decode
     assert decode(ids[:length], skip_special_tokens=False) == render(passage.messages, add_generation_prompt=True)
@@ -52,7 +57,7 @@ def test_a_window_is_what_transformers_renders_and_ends_its_turn(project, path, 
     reply = decode(ids[length:], skip_special_tokens=False)
     space = re.search(r"(\s*)At dawn", render(answered))[1]
     assert space.endswith(reply.partition("At dawn")[0])  # the prompt may have the rest of it
-    assert reply.lstrip().startswith(f"At dawn{first_marker[0] if first_marker else smollm().eos_token}")
+    assert reply.lstrip().startswith(f"At dawn{first_marker[0] if first_marker else smollm.eos_token}")
 
 
 @pytest.mark.parametrize(

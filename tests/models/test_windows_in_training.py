@@ -15,40 +15,71 @@ from tests.models.tiny_models import ROWS, tiny
 from tests.support import ROOT, random_rows
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        {},
-        {"dataloader_num_workers": 2},
-        {"dataloader_num_workers": 1, "dataloader_multiprocessing_context": "spawn"},
-        {"train_sampling_strategy": "group_by_length"},
-    ],
-    ids=["default", "fork", "spawn", "grouped"],
-)
-def test_trainer_trains_resumes_in_mid_epoch_and_predicts(project, arguments):
+@pytest.fixture
+def windows(project):
     project.run(ROWS, output={"layout": "compact"})
-    windows, folder = chunker.open(project.output, overrides={"windows.max_length": 32}), project.folder / "model"
+    return chunker.open(project.output, overrides={"windows.max_length": 32})
 
-    def trainer(**more):
-        settings = TrainingArguments(str(folder), num_train_epochs=2, save_steps=3, use_cpu=True, report_to=[], **more)
-        return Trainer(tiny("bert"), settings, chunker.Collator.from_output(windows), train_dataset=windows)
 
-    whole, resumed = trainer(**arguments), trainer(**arguments)
+def trainer_for(windows, folder, **arguments):
+    settings = TrainingArguments(str(folder), num_train_epochs=2, use_cpu=True, report_to=[], **arguments)
+    return Trainer(tiny("bert"), settings, chunker.Collator.from_output(windows), train_dataset=windows)
+
+
+@pytest.mark.parametrize(
+    ("workers", "step"),
+    [
+        ({}, 3),
+        ({"dataloader_num_workers": 2}, 3),
+        # In the last epoch, since each epoch spawns its worker anew.
+        ({"dataloader_num_workers": 1, "dataloader_multiprocessing_context": "spawn"}, 6),
+    ],
+    ids=["default", "fork", "spawn"],
+)
+def test_trainer_trains_resumes_in_mid_epoch_and_predicts(project, windows, tmp_path, workers, step):
+    whole = trainer_for(windows, tmp_path, save_steps=3)
     whole.train()
-    resumed.train(resume_from_checkpoint=str(folder / "checkpoint-3"))
-    is_grouped = "train_sampling_strategy" in arguments  # Trainer's own sampler for that does not resume its order
+    resumed = trainer_for(windows, tmp_path, save_steps=3, **workers)
+    resumed.train(resume_from_checkpoint=str(tmp_path / f"checkpoint-{step}"))
     assert resumed.state.global_step == whole.state.global_step
-    assert is_grouped or all(map(torch.equal, whole.model.parameters(), resumed.model.parameters()))
-    predictions = (trainer() if is_grouped else resumed).predict(windows)
+    assert all(map(torch.equal, whole.model.parameters(), resumed.model.parameters()))
+    predictions = whole.predict(windows)
     assert len(chunker.decode(windows, predictions)) == len(ROWS)
     with pytest.raises(ValueError, match="Windows that"):
         chunker.decode(project.output, predictions)
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
-def test_persistent_workers_follow_the_epoch(either, context):
-    either.run(random_rows(10, 60))
-    epoch = chunker.batches(chunker.open(either.output).resample(), 4, shuffle=True)
+def test_trainer_groups_windows_by_length_and_resumes_in_mid_epoch(windows, tmp_path):
+    """Trainer's sampler for this does not resume its order, so the weights of the two runs cannot be compared."""
+
+    def batches_of_a_run(**resuming):
+        batches = []
+
+        def note(_model, _arguments, batch):
+            pairs = zip(batch["input_ids"], batch["attention_mask"], strict=True)
+            batches.append([ids[mask == 1].tolist() for ids, mask in pairs])
+
+        options = {"train_sampling_strategy": "group_by_length", "per_device_train_batch_size": 2, "save_steps": 15}
+        trainer = trainer_for(windows, tmp_path, **options)
+        trainer.model.register_forward_pre_hook(note, with_kwargs=True)
+        trainer.train(**resuming)
+        return batches
+
+    whole = batches_of_a_run()
+    resumed = batches_of_a_run(resume_from_checkpoint=str(tmp_path / "checkpoint-15"))
+    assert len(resumed) == len(whole) - 15
+    steps = len(whole) // 2
+    for epoch in (whole[:steps], whole[steps:], resumed[-steps:]):
+        assert sorted(ids for batch in epoch for ids in batch) == sorted(window["input_ids"] for window in windows)
+        padding = sum(max(map(len, batch)) - min(map(len, batch)) for batch in epoch)
+        assert padding < 3 * steps
+
+
+# Trainer's test spawns a worker on the compact layout.
+@pytest.mark.parametrize(("layout", "context"), [("windows", "fork"), ("compact", "fork"), ("windows", "spawn")])
+def test_persistent_workers_follow_the_epoch(project, layout, context):
+    project.run(random_rows(10, 60), output={"layout": layout})
+    epoch = chunker.batches(chunker.open(project.output).resample(), 4, shuffle=True)
     loader = DataLoader(epoch, batch_size=None, num_workers=2, persistent_workers=True, multiprocessing_context=context)
     seen = []
     for number in (0, 1):

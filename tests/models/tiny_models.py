@@ -6,6 +6,7 @@ from transformers import AutoModelForQuestionAnswering
 from tests.support import BERT, ROBERTA, row
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+SHORT_VOCABULARY = 2000  # of the fixture `short_smollm`
 ROBERTA_IDS = {"vocab_size": 50265, "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
 MODELS = {
     "bert": (BERT, "none", lambda: transformers.BertConfig(**SMALL)),
@@ -39,8 +40,20 @@ def tiny(kind):
     return AutoModelForQuestionAnswering.from_config(MODELS[kind][2]())
 
 
-def tiny_llama():
+def tiny_t5():
     transformers.set_seed(0)
-    ids = {"vocab_size": 49152, "bos_token_id": 1, "eos_token_id": 0, "pad_token_id": 2}  # it does not know its EOS
+    sizes = {"d_model": 32, "d_kv": 16, "d_ff": 32, "num_layers": 1, "num_heads": 2}
+    config = transformers.T5Config(**sizes, dropout_rate=0.0, decoder_start_token_id=0)
+    return transformers.AutoModelForSeq2SeqLM.from_config(config)
+
+
+def tiny_llama(vocabulary=SHORT_VOCABULARY):
+    transformers.set_seed(0)
+    ids = {
+        "vocab_size": vocabulary,
+        "bos_token_id": 1,
+        "eos_token_id": 0,
+        "pad_token_id": 2,
+    }  # it does not know its EOS
     config = transformers.LlamaConfig(**SMALL, **ids, tie_word_embeddings=True)
     return transformers.AutoModelForCausalLM.from_config(config)

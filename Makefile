@@ -3,6 +3,7 @@ VENV ?= .venv
 # PyTorch gets an environment of its own: the other tests must pass without it, and it would slow the benchmark's baseline.
 MODELS_VENV ?= .venv-models
 OLDEST_VENV ?= .venv-oldest
+OLDEST_TRANSFORMERS = $(MODELS_VENV)/oldest-transformers
 TORCH ?= torch
 CONFIG ?= configs/bert.yaml
 DATA ?= $(or $(CHUNKER_TEST_DATA),../shared/data)
@@ -20,8 +21,12 @@ test: $(VENV)/.dev
 test-slow: $(VENV)/.dev
 	$(VENV)/bin/pytest -n auto --dist loadfile --ignore tests/models -m slow
 
-test-models: $(MODELS_VENV)/.models
+test-models: $(MODELS_VENV)/.models $(OLDEST_TRANSFORMERS)/.installed
+	$(MODELS_VENV)/bin/python -m compileall -q chunker
 	$(MODELS_VENV)/bin/pytest tests/models
+	# The newer huggingface-hub announces a plugin for pytest that the older one lacks.
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(abspath $(OLDEST_TRANSFORMERS)) \
+		$(MODELS_VENV)/bin/pytest tests/models/test_kinds_of_model.py
 
 test-oldest: $(OLDEST_VENV)/.oldest
 	$(OLDEST_VENV)/bin/pytest $(QUICK_TESTS)
@@ -53,6 +58,11 @@ $(VENV)/.dev: $(VENV)/.run
 $(MODELS_VENV)/.models: pyproject.toml
 	$(PYTHON) -m venv $(MODELS_VENV)
 	$(MODELS_VENV)/bin/pip install --quiet '$(TORCH)' --editable '.[models]'
+	touch $@
+
+$(OLDEST_TRANSFORMERS)/.installed: tests/models/oldest.txt | $(MODELS_VENV)/.models
+	rm -rf $(@D)
+	$(MODELS_VENV)/bin/pip install --quiet --no-deps --target $(@D) --requirement $<
 	touch $@
 
 $(OLDEST_VENV)/.oldest: pyproject.toml tests/oldest.txt

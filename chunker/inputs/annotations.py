@@ -79,15 +79,15 @@ _REASON = re.compile("reason|rationale|expla|justif|why", re.IGNORECASE)
 
 
 def with_answers_alone(annotations: list[Any]) -> list[Any]:
-    """Typed text is an answer only in a task without a span."""
-    results = {at: found for at, each in enumerate(annotations) if isinstance(found := lookup(each, "result"), list)}
-    has_span = any(_kind(result) == "span" for own in results.values() for result in own)
-    answers = _spans if has_span else _typed_answers
-    return [each | {"result": answers(results[at])} if at in results else each for at, each in enumerate(annotations)]
-
-
-def _spans(results: list[Any]) -> list[Any]:
-    return [each for each in results if _kind(each) == "span"]
+    """Drop the results of Label Studio that are no answers. Typed text is an answer only in a task without a span."""
+    results = [lookup(annotation, "result") for annotation in annotations]
+    has_span = any(_kind(result) == "span" for own in results if isinstance(own, list) for result in own)
+    cleaned = list(annotations)
+    for at, own in enumerate(results):
+        if isinstance(own, list):
+            answers = [result for result in own if _kind(result) == "span"] if has_span else _typed_answers(own)
+            cleaned[at] = annotations[at] | {"result": answers}
+    return cleaned
 
 
 def _typed_answers(results: list[Any]) -> list[Any]:

@@ -24,11 +24,7 @@ def is_header(record: Any) -> bool:
     return isinstance(record, dict) and list(record) == ["header"]
 
 
-def is_nested(record: Any, settings: Input) -> bool:
-    return isinstance(record, dict) and _level(record, settings) is not None
-
-
-def _level(record: Record, settings: Input) -> str | None:
+def level_of(record: Record, settings: Input) -> str | None:
     """The field that holds the next level. In a row, a field of such a name is just a column."""
     if "question" in record or lookup(record, settings.columns.question, ABSENT) is not ABSENT:
         return None
@@ -56,7 +52,7 @@ def flatten(item: Any, settings: Input, inherited: Record | None = None) -> Iter
     if not isinstance(item, dict):
         yield NOT_AN_OBJECT
         return
-    level = _level(item, settings)
+    level = level_of(item, settings)
     record = (inherited or {}) | {name: value for name, value in item.items() if name != level and name not in _BULK}
     if level is None:
         yield record

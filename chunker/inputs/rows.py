@@ -1,9 +1,7 @@
 """What a record says: a question with its context and answers, or a document."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from operator import methodcaller
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from chunker.config.schema import Input
@@ -113,26 +111,24 @@ class Roles:
     def _items_share_id(self) -> bool:
         return bool(self.explode) and not any(is_within(self.id or "", path) for path in self.explode)
 
-    @cached_property
-    def _getters(self) -> list[Callable[[Record], Any]]:
-        return [_getter(name) for name in (self.id, self.question, self.document_id, self.text)]
-
     def read(self, record: Record) -> tuple[Row, str | None]:
         """The row, and its context or document."""
-        get_id, get_question, get_document_id, get_text = self._getters
         id = document_id = text = None
         question, kind = "", "unreadable id"
         try:
-            id = as_text(get_id(record)) or None
+            id = (as_text(lookup(record, self.id)) or None) if self.id else None
             if self._items_share_id and id and isinstance(record, Item):
                 id = f"{id}/{record.number}"
-            document_id = as_text(get_document_id(record)) or None
+            if self.document_id:
+                document_id = as_text(lookup(record, self.document_id)) or None
             kind = "no question"
-            question = required_text(get_question(record), "question").lstrip() if self.question else ""
+            if self.question:
+                question = required_text(lookup(record, self.question), "question").lstrip()
             kind = NO_CONTEXT
             if self.needs_document_id and document_id is None:
                 raise UnreadableError(f"it has no {self.document_id}")
-            text = required_text(get_text(record), "context") if self.text else None
+            if self.text:
+                text = required_text(lookup(record, self.text), "context")
             kind = "unreadable answers"
             return Row(id, question, document_id, *self._answer_cells(record)), text
         except UnreadableError as error:
@@ -166,10 +162,6 @@ class Roles:
     def _outermost_answer_keys(self) -> set[str]:
         """The keys of a record that its answers may lie under. A key may hold dots itself."""
         return {prefix for path in (*self.answers, *self.starts) for prefix in prefixes(path)}
-
-
-def _getter(name: str | None) -> Callable[[Record], Any]:
-    return partial(lookup, path=name) if name and "." in name else methodcaller("get", name)
 
 
 def _first_value(record: Record, names: tuple[str, ...]) -> Any:

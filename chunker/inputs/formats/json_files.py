@@ -99,10 +99,11 @@ def _structure(file: InputFile, settings: Input) -> str:
     if file.format == "json" and len(lines) == 1:
         return "document"
     try:
-        first = from_json(lines[0].removeprefix(BOM_UTF8))
+        first = parse_json(lines[0])
     except ValueError:
         return "document" if file.format == "json" else "lines"
-    return "nested lines" if nested.is_header(first) or nested.is_nested(first, settings) else "lines"
+    is_nested = isinstance(first, dict) and nested.level_of(first, settings)
+    return "nested lines" if is_nested or nested.is_header(first) else "lines"
 
 
 def _document_records(file: InputFile, settings: Input) -> Iterator[Numbered]:

@@ -1,10 +1,13 @@
-"""What must be known about the whole input before a shard is written: its columns, and whether it has answers."""
+"""What must be known of the whole input before a shard is written.
+
+That is its columns, whether it has answers, and the types of the kept columns, which are copied onto each window.
+"""
 
 import difflib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,31 +19,18 @@ from chunker.errors import DataError
 from chunker.inputs.answers import OFFSET_KEYS
 from chunker.inputs.fields import Record, field_paths, has_column, overlap
 from chunker.inputs.files import InputFile
-from chunker.inputs.formats.columnar import schema_paths
 from chunker.inputs.rows import Roles
 from chunker.text import count, listing
 
-# What data sets call their columns.
-
-
-_CONTEXT = (
-    "context",
-    "passage",
-    "document",
-    "document_text",
-    "paragraph",
-    "article",
-    "story",
-    "plot",
-    "doc",
-    "content",
-)
-# The likeliest come first.
+_MOST_COLUMNS = 200  # that are remembered for messages
+_RECORDS_WITH_ALL_PATHS_LISTED = 50  # later ones are listed only if they have a new key
+_TEXTS = ("context", "passage", "document", "document_text", "paragraph", "article", "story", "plot", "doc", "content")
+# What data sets call the column of each role. The likeliest come first.
 USUAL_NAMES = {
     "id": ("id", "qid", "question_id", "example_id", "uid", "uuid", "_id"),
     "question": ("question", "query", "question_text", "q", "prompt", "instruction"),
-    "context": (*_CONTEXT, "body", "text", "input"),
-    "text": ("text", *_CONTEXT, "body"),
+    "context": (*_TEXTS, "body", "text", "input"),
+    "text": ("text", *_TEXTS, "body"),
     "document_id": ("document_id", "doc_id", "docid", "context_id", "passage_id", "document", "doc", "file", "title"),
     "answers": (
         "answers",
@@ -62,9 +52,9 @@ USUAL_NAMES = {
 
 
 def last_name(column: str) -> str:
-    """A path's last key, in lower case with underscores. In `question.text`, that is `question`."""
-    keys = [key for key in column.removesuffix(".text").split(".") if key != "*" and not key.isdigit()] or [""]
-    return snake_case(keys[-1])
+    """Return a path's last key, in lower case with underscores. In `question.text`, that is `question`."""
+    keys = [key for key in column.removesuffix(".text").split(".") if key != "*" and not key.isdigit()]
+    return snake_case(keys[-1]) if keys else ""
 
 
 def snake_case(name: str) -> str:
@@ -72,16 +62,20 @@ def snake_case(name: str) -> str:
 
 
 def likely_columns(role: str, columns: list[str]) -> list[str]:
-    """The columns whose names suit a role, the likeliest first."""
+    """Return the columns whose names suit a role, the likeliest first."""
     names = USUAL_NAMES.get(role, ())
-    # An object such as `question: {text: ...}` is not itself the text.
-    fit = [c for c in columns if role == "answers" or not any(other.startswith(f"{c}.") for other in columns)]
-    fit.sort(key=lambda column: column.count("."))
-    likely = [column for name in names for column in fit if name in (last_name(column), column.rpartition(".")[2])]
+    if role != "answers":  # an object such as `question: {text: ...}` is not itself the text
+        columns = [column for column in columns if not any(other.startswith(f"{column}.") for other in columns)]
+    columns = sorted(columns, key=lambda column: column.count("."))
+    likely = []
+    for name in names:
+        likely += [column for column in columns if name in (last_name(column), column.rpartition(".")[2])]
     if role == "answers":  # an object with offsets, whatever it is called
-        likely += [c.rpartition(".")[0].rstrip(".*") for c in fit if c.rpartition(".")[2] in OFFSET_KEYS]
+        ends = (column.rpartition(".") for column in columns)
+        likely += [parent.rstrip(".*") for parent, _, key in ends if key in OFFSET_KEYS]
     if names and not role.endswith("id"):
-        likely += [c for c in fit if names[0].removesuffix("s") in last_name(c) and "start" not in c]
+        stem = names[0].removesuffix("s")
+        likely += [column for column in columns if stem in last_name(column) and "start" not in column]
     return list(dict.fromkeys(filter(None, likely)))
 
 
@@ -89,12 +83,9 @@ def guess_column(role: str, columns: list[str]) -> str | None:
     return next(iter(likely_columns(role, columns)), None)
 
 
-_MOST_COLUMNS, _LISTED_RECORDS = 200, 50
-
-
 @dataclass
 class FoundColumns:
-    """Of a table of questions or of documents. What is found in its parts adds up."""
+    """The columns of the questions or of the documents. What is found in their parts adds up."""
 
     names: dict[str, None] = field(default_factory=dict)  # an ordered set, for messages
     present: set[str] = field(default_factory=set)  # among the wanted ones
@@ -102,96 +93,118 @@ class FoundColumns:
     kept_types: dict[str, pa.DataType] = field(default_factory=dict)
     class_labels: dict[str, Any] = field(default_factory=dict)
     has_header: bool = False
-    doubts: Counter[str] = field(default_factory=Counter)  # those of a ListWatcher
+    list_warnings: Counter[str] = field(default_factory=Counter)  # those of a ListWatcher
 
     def add(self, other: "FoundColumns", file: InputFile) -> None:
         if len(self.names) < _MOST_COLUMNS:
             self.names |= other.names
         self.present |= other.present
         self.has_header |= other.has_header
-        self.doubts += other.doubts
+        self.list_warnings += other.list_warnings
         self.labelled |= other.labelled
         for name, kind in other.kept_types.items():
-            self.kept_types[name] = widen(file, name, self.kept_types.get(name, pa.null()), kind)
+            self.kept_types[name] = _common_type(file, name, self.kept_types.get(name, pa.null()), kind)
         for name, feature in other.class_labels.items():
             if self.class_labels.setdefault(name, feature) != feature:
-                raise unfit(file, name, "its classes have other names here than before")
+                raise _cannot_keep(file, name, "its classes have other names here than before")
 
 
-class SchemaScanner:
-    """Looks at the records of one part of a file, until they have shown every column that matters."""
+class ColumnScanner:
+    """Scans the records of one part of a file, until they have shown every column that matters."""
 
-    def __init__(self, file: InputFile, roles: Roles, schema: pa.Schema | None) -> None:
+    def __init__(self, file: InputFile, settings: Input, roles: Roles, schema: pa.Schema | None) -> None:
         self.found = FoundColumns(has_header=file.format in ("csv", "tsv"))
+        self.is_done = False
         self.declared_types = {}
-        self._roles, self._records = roles, 0
-        self._sought = set(roles.wanted)
+        self._roles = roles
+        self._records = 0
+        self._unseen = set(roles.wanted)
         self._needed = {roles.question, roles.text, roles.document_id, *roles.kept, *roles.explode} - {None}
+        if not file.holds_documents:
+            self._needed |= set(_required_columns(settings).values()) - set(roles.answers)
         if schema:
-            types = dict(schema_paths(schema))
+            types = dict(_schema_paths(schema))
             self.found.names = dict.fromkeys(types)
             # What is exploded no longer has the type that the file declares.
-            intact = [n for n in roles.kept if not any(overlap(n, each) for each in roles.explode)]
-            self.declared_types = {n: plain_type(types[n]) for n in intact if n in types and "*" not in n}
-            self.found.class_labels = {n: each for n, each in class_labels(schema).items() if n in intact}
+            intact = [name for name in roles.kept if not any(overlap(name, path) for path in roles.explode)]
+            self.declared_types = {
+                name: _plain_type(types[name]) for name in intact if name in types and "*" not in name
+            }
+            self.found.class_labels = {name: each for name, each in _class_labels(schema).items() if name in intact}
 
-    def look(self, record: Record, required: set[str]) -> bool:
-        """Returns whether later records can tell more."""
-        found, roles = self.found, self._roles
+    def scan(self, record: Record) -> None:
+        found = self.found
+        roles = self._roles
         self._records += 1
-        is_new = self._records <= _LISTED_RECORDS or not record.keys() <= found.names.keys()
+        is_new = self._records <= _RECORDS_WITH_ALL_PATHS_LISTED or not record.keys() <= found.names.keys()
         if is_new and len(found.names) < _MOST_COLUMNS:
             found.names |= dict.fromkeys(field_paths(record))
-        found.present |= {name for name in self._sought if has_column(record, name)}
-        self._sought -= found.present
+        found.present |= {name for name in self._unseen if has_column(record, name)}
+        self._unseen -= found.present
         has_spans = not (found.present.isdisjoint(roles.starts) or found.present.isdisjoint(roles.ends))
         found.labelled = has_spans or not found.present.isdisjoint(roles.answers)
-        return bool(roles.answers and not found.labelled) or not found.present >= self._needed | required
+        self.is_done = (found.labelled or not roles.answers) and found.present >= self._needed
 
 
-def required_columns(settings: Input) -> dict[str, str]:
-    """The columns that the questions must have, by role: those that every row needs, and those named otherwise."""
-    columns = settings.columns
-    named = {"question", "context", *columns.model_dump(exclude_defaults=True)} - {"document_id"}
+def _schema_paths(fields: Iterable[pa.Field]) -> Iterator[tuple[str, pa.DataType]]:
+    """Yield the path and type of each column and nested field."""
+    for each in fields:
+        path = each.name
+        kind = each.type
+        yield path, kind
+        while pa.types.is_list(kind) or pa.types.is_large_list(kind):
+            path += ".*"
+            kind = kind.value_type
+        if pa.types.is_struct(kind):
+            yield from ((f"{path}.{inner}", inner_kind) for inner, inner_kind in _schema_paths(kind))
+
+
+def _required_columns(settings: Input) -> dict[str, str]:
+    """Return the columns that the questions must have, by role: those that every row needs or the config renames."""
+    roles = {"question", "context", *settings.columns.model_dump(exclude_defaults=True)} - {"document_id"}
     if settings.documents:
-        named.remove("context")
-    required = {role: name for role, name in columns if role in named}
-    return {role: name for role, name in (required | {"document_id": settings.document_id_column}).items() if name}
+        roles.remove("context")
+    required = {role: name for role, name in settings.columns if role in roles and name}
+    if settings.document_id_column:
+        required["document_id"] = settings.document_id_column
+    return required
 
 
 def column_warnings(settings: Input, questions: FoundColumns, documents: FoundColumns) -> Iterator[str]:
-    for message, records in (questions.doubts + documents.doubts).items():
+    for message, records in (questions.list_warnings + documents.list_warnings).items():
         yield message.replace("{}", count(records, "record"), 1)
     answers = settings.columns.answers
-    offsets = (name for name in questions.names if last_name(name) in OFFSET_KEYS)
-    guess = guess_column("answers", list(questions.names))
-    if not questions.labelled and answers and not guess and (start := next(offsets, None)):
-        yield f"no labels are made, but {start} looks like an answer's offset. `chunker init` finds out if it is"
-    if not questions.labelled and answers and guess:
+    if questions.labelled or not answers:
+        return
+    if guess := guess_column("answers", list(questions.names)):
         yield (
             f"the input has no {answers} column, so no labels are made. If {guess} holds the answers, write under "
             f"input: columns: {{answers: {guess}}}, or let `chunker init` find them; if not, columns: {{answers: null}}"
         )
+    elif start := next((name for name in questions.names if last_name(name) in OFFSET_KEYS), None):
+        yield f"no labels are made, but {start} looks like an answer's offset. `chunker init` finds out if it is"
 
 
 def column_mistakes(config: Config, questions: FoundColumns, documents: FoundColumns) -> Iterator[str]:
-    """What the input shows to be wrong with the config."""
+    """Yield what the input shows to be wrong with the config."""
     settings = config.input
     if not questions.names:
         return  # no row parses, which the rows themselves will explain
-    for role, name in required_columns(settings).items():
-        if not (questions.labelled if role == "answers" else name in questions.present):
-            yield _missing("input", role, name, questions)
+    for role, name in _required_columns(settings).items():
+        is_present = questions.labelled if role == "answers" else name in questions.present
+        if not is_present:
+            yield _missing_column("input", role, name, questions)
     # A split without answers may lack their list.
     if questions.labelled or questions.present.isdisjoint(settings.explode):
-        for name in (name for name in settings.explode if name not in questions.present):
-            columns = listing(list(questions.names), 30)
-            yield f"input.explode: the input has no column {name}. Its columns are {columns}."
+        for name in settings.explode:
+            if name not in questions.present:
+                columns = listing(list(questions.names), 30)
+                yield f"input.explode: the input has no column {name}. Its columns are {columns}."
     if settings.pairing == "by_id" and settings.document_id_column not in questions.present:
         yield "input.documents.pairing: to ask every question of every document, set it to all"
     for role, name in settings.documents.columns if settings.documents else ():
         if name not in documents.present:
-            yield _missing("input.documents", role, name, documents)
+            yield _missing_column("input.documents", role, name, documents)
     for name in settings.kept:
         if name not in questions.present | documents.present:
             columns = listing([*questions.names, *documents.names], 30)
@@ -200,7 +213,7 @@ def column_mistakes(config: Config, questions: FoundColumns, documents: FoundCol
         yield "labels.negatives: the input has no answers, so every window would be a negative. Remove this key."
 
 
-def _missing(section: str, role: str, name: str, found: FoundColumns) -> str:
+def _missing_column(section: str, role: str, name: str, found: FoundColumns) -> str:
     columns = list(found.names)
     source = ", going by the first row; delete any rows above the header" if found.has_header else ""
     guess = guess_column(role, columns) or next(iter(difflib.get_close_matches(name, columns, 1)), "NAME")
@@ -213,13 +226,7 @@ def _missing(section: str, role: str, name: str, found: FoundColumns) -> str:
     )
 
 
-# Columns that are copied onto each window. Their types are settled over the whole input.
-
-
-_ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError)
-
-
-def unfit(place: object, name: str, cause: object) -> DataError:
+def _cannot_keep(place: object, name: str, cause: object) -> DataError:
     return DataError(
         f"{place}: the column {name} cannot be kept, because {cause}. "
         "Give it one plain type, or take it out of input.keep."
@@ -227,7 +234,7 @@ def unfit(place: object, name: str, cause: object) -> DataError:
 
 
 def kept_array(place: object, name: str, values: list[Any], kind: pa.DataType | None) -> pa.Array:
-    """Of this type, or else of the one that the values have."""
+    """Make an array of a kept column's values, of this type or else of the one that they have."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds == {str}:
         return text_array(values)  # the usual case, without importing pandas
@@ -237,46 +244,45 @@ def kept_array(place: object, name: str, values: list[Any], kind: pa.DataType | 
         if bool in kinds and len(kinds) > 1:
             raise TypeError("true and false beside other values")
         return pa.array(values, kind)
-    except _ARROW_ERRORS as error:
+    except (pa.ArrowException, OverflowError, TypeError) as error:
         rounded = "an integer would be rounded" if "exactly representable" in str(error) else None
-        raise unfit(place, name, rounded or f"its values do not fit one type ({error})") from None
+        raise _cannot_keep(place, name, rounded or f"its values do not fit one type ({error})") from None
 
 
-def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The same values without dictionaries, views or 64-bit offsets."""
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    """Return the type that holds the same values without dictionaries, views or 64-bit offsets."""
     if pa.types.is_dictionary(kind):
-        return plain_type(kind.value_type)
+        return _plain_type(kind.value_type)
     if pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
         return pa.string()
     if pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind):
         return pa.binary()
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.list_(plain_type(kind.value_type))
+        return pa.list_(_plain_type(kind.value_type))
     if pa.types.is_struct(kind):
-        return pa.struct([(field.name, plain_type(field.type)) for field in kind])
+        return pa.struct([(field.name, _plain_type(field.type)) for field in kind])
     return kind
 
 
-def _loads(kind: pa.DataType) -> bool:
-    """Whether `datasets` has a feature for this type."""
+def _datasets_can_load(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind) or pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
-        return all(_loads(kind.field(at).type) for at in range(kind.num_fields))
+        return all(_datasets_can_load(kind.field(at).type) for at in range(kind.num_fields))
     plain = pa.types.is_primitive(kind) and not pa.types.is_interval(kind)
     return plain or kind in (pa.null(), pa.string(), pa.binary()) or pa.types.is_decimal128(kind)
 
 
-def widen(place: object, name: str, known: pa.DataType, seen: pa.DataType) -> pa.DataType:
-    if not _loads(seen):
-        raise unfit(place, name, f"`datasets` cannot load its type, {seen}")
+def _common_type(place: object, name: str, known: pa.DataType, seen: pa.DataType) -> pa.DataType:
+    if not _datasets_can_load(seen):
+        raise _cannot_keep(place, name, f"`datasets` cannot load its type, {seen}")
     schemas = [pa.schema([("", known)]), pa.schema([("", seen)])]
     try:
         return pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except pa.ArrowException:
-        raise unfit(place, name, f"it holds {seen} here and {known} before") from None
+        raise _cannot_keep(place, name, f"it holds {seen} here and {known} before") from None
 
 
-def class_labels(schema: pa.Schema) -> dict[str, Any]:
-    """The features of `datasets` that give names to a column's numbers, by column."""
+def _class_labels(schema: pa.Schema) -> dict[str, Any]:
+    """Return the features of `datasets` that give names to a column's numbers, by column."""
     try:
         features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
         return {name: feature for name, feature in features.items() if '"ClassLabel"' in json.dumps(feature)}
@@ -289,7 +295,7 @@ def kept_schema(types: dict[str, pa.DataType], labels: dict[str, Any]) -> pa.Sch
 
 
 def names_beside(taken: tuple[str, ...], kept_names: list[str]) -> list[str]:
-    """In a file that has columns of its own, a kept column with the same name as one gets `kept_` before it."""
+    """Name the kept columns for a file that has columns of its own: a name that is taken gets `kept_` before it."""
     names: list[str] = []
     for name in kept_names:
         while name in (*taken, *names):

@@ -1,10 +1,10 @@
-"""Which files to read, and in which order. The rules are the same on disk and at a URL."""
+"""Which files to load, and in which order. The rules are the same on disk and at a URL."""
 
 import json
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path, PurePath
@@ -15,7 +15,8 @@ from chunker.errors import ConfigError, DataError, warn
 from chunker.files import globbing, urls
 from chunker.files.disk import fresh_entries
 from chunker.files.globbing import DISK, RemoteObject, RemoteTree, Tree
-from chunker.inputs.files import COMPRESSIONS, FORMATS, InputFile, RemoteFile, receipt_of, uncompressed_name
+from chunker.inputs.files import COMPRESSIONS, InputFile, RemoteFile, receipt_of, uncompressed_name
+from chunker.inputs.formats import FORMATS
 from chunker.text import count, listing
 
 # An output must not become input, whichever config made it. One that is being uploaded may have nothing but shards.
@@ -29,23 +30,30 @@ _SHARD = re.compile(r"/(data-|tokens-|samples/)[0-9a-f]{32}\.arrow$")
 
 
 def find_files(settings: Input, output: Path | None = None) -> list[InputFile]:
-    """The files of questions, and then those of documents."""
-    questions = _Finder("input.path", settings.format, settings.pairing == "all", output)
+    """List the files of questions, and then those of documents."""
+    formats = [name for name, format in FORMATS.items() if not format.document]
+    if settings.pairing == "all":
+        formats.append("text")
+    questions = _Finder("input.path", settings.format, _endings(formats), output)
     files = questions.find(settings.path) if settings.path else []
     if settings.documents and settings.documents.path:
-        documents = _Finder("input.documents.path", "auto", True, output, holds_documents=True)
+        documents = _Finder("input.documents.path", "auto", _endings(FORMATS), output, holds_documents=True)
         found = documents.find(settings.documents.path)
         files += _without_questions(found, files, settings.documents.path)
     return files
+
+
+def _endings(formats: Iterable[str]) -> dict[str, str]:
+    return {ending: name for name in formats for ending in FORMATS[name].endings}
 
 
 def _without_questions(documents: list[InputFile], questions: list[InputFile], named: list[str]) -> list[InputFile]:
     """Leave out the files of questions that lie among the documents. A table that is named, or alone, holds both."""
     names = {file.path.name for file in questions}
     places = {file.path.resolve() for file in questions}
-    asking = [file for file in documents if file.path.name in names and file.path.resolve() in places]
-    tables = [file for file in asking if file.format != "text"]
-    if len(asking) == len(documents):
+    in_both = [file for file in documents if file.path.name in names and file.path.resolve() in places]
+    tables = [file for file in in_both if not file.is_document]
+    if len(in_both) == len(documents):
         return tables
     unnamed = [file for file in tables if type(file) is InputFile and file.path not in map(Path, named)]
     if unnamed:
@@ -53,22 +61,24 @@ def _without_questions(documents: list[InputFile], questions: list[InputFile], n
             f"passed over {listing([file.name for file in unnamed])} among the documents, for holding the questions. "
             "If it holds documents too, name it in input.documents.path"
         )
-    left_out = {id(file) for file in asking if file.format == "text" or file in unnamed}
+    left_out = {id(file) for file in in_both if file.is_document or file in unnamed}
     return [file for file in documents if id(file) not in left_out]
 
 
 class _Found(NamedTuple):
     path: Path
-    below: PurePath  # the folder that its pattern names
+    relative: PurePath  # to the folder that its pattern names
     origin: RemoteObject | None
     format: str | None  # as its name tells it
 
 
 @dataclass
 class _Finder:
+    """Finds the files that one key of the config names."""
+
     key: str
-    format: str
-    takes_text: bool
+    format: str  # as the config gives it
+    endings: dict[str, str]  # those that it takes, each with its format
     output: Path | None
     holds_documents: bool = False
     seen: dict[object, Path] = field(default_factory=dict)  # the first path that led to each file
@@ -79,32 +89,42 @@ class _Finder:
     def find(self, patterns: list[str]) -> list[InputFile]:
         for folder in {Path(pattern).parent for pattern in patterns if not urls.is_url(pattern)}:
             fresh_entries(folder)  # another node may have edited a file that is named
-        found = [each for one in patterns for each in self._matching(one)]
+        found = [each for pattern in patterns for each in self._matching(pattern)]
         for reason, names in self.left_out.items():
             warn(f"passed over {count(len(names), 'file')} {reason}: {listing(names)}")
         if any(name.lower().endswith(".pdf") for names in self.left_out.values() for name in names):
             warn("chunker reads no PDFs. Make text files of them, for example with `pdftotext`")
         if not found:
-            endings = " ".join(ending for ending in FORMATS if self._format_by_name(PurePath(f"a{ending}")))
             places = listing(list(map(urls.public_url, patterns)))
-            hint = "" if self.takes_text else ". Text files go under input.documents, or after init's --documents"
-            raise ConfigError(f"{self.key}: no data file in {places}. Known endings: {endings}{hint}")
-        # Partition folders are data, so they stay in the names.
+            message = f"{self.key}: no data file in {places}. Known endings: {' '.join(self.endings)}"
+            if ".txt" not in self.endings:
+                message += ". Text files go under input.documents, or after init's --documents"
+            raise ConfigError(message)
+        return list(self._input_files(found))
+
+    def _input_files(self, found: list[_Found]) -> Iterator[InputFile]:
         common = Path(os.path.commonpath(list({os.path.dirname(each.path) for each in found})))
-        parent = Path(*takewhile(lambda part: "=" not in part, common.parts))
-        files, met = [], Counter[Path]()
-        for path, below, origin, format in found:
-            id = _storable(os.path.splitext(uncompressed_name(below))[0])
-            name = f"{met[path] + 1}/" * bool(met[path]) + "/".join(path.parts[len(parent.parts) :])
-            facts = (path, _storable(name), self._format(path, origin, format), self.holds_documents, id)
-            files.append(RemoteFile(*facts, origin=origin, namesakes=met[path]) if origin else InputFile(*facts))
-            met[path] += 1
-        return files
+        # Partition folders are data, so they stay in the names.
+        depth = len(list(takewhile(lambda folder: "=" not in folder, common.parts)))
+        times_met = Counter[Path]()
+        for each in found:
+            namesakes = times_met[each.path]
+            times_met[each.path] += 1
+            name = "/".join(each.path.parts[depth:])
+            if namesakes:
+                name = f"{namesakes + 1}/{name}"
+            document_id = None
+            if self._is_document(each):
+                document_id = _storable(os.path.splitext(uncompressed_name(each.relative))[0])
+            facts = (each.path, _storable(name), self._format(each), self.holds_documents, document_id)
+            yield RemoteFile(*facts, origin=each.origin, namesakes=namesakes) if each.origin else InputFile(*facts)
 
     def _matching(self, given: str) -> Iterator[_Found]:
         remote = RemoteTree(given) if urls.is_url(given) else None
-        tree, pattern = (remote, remote.pattern) if remote else (DISK, Path(given))
-        if not (matches := globbing.matches(pattern, tree)):
+        tree = remote or DISK
+        pattern = remote.pattern if remote else Path(given)
+        matches = globbing.matches(pattern, tree)
+        if not matches:
             raise ConfigError(f"{self.key}: nothing matches {urls.public_url(given)}")
         root = globbing.fixed_part(pattern, tree)
         if self.output and tree.real(root).is_relative_to(self.output.resolve()):
@@ -116,52 +136,47 @@ class _Finder:
             if any(self._is_output(tree, each) for each in on_the_way if each != root):
                 continue
             for path in self._files(tree, match, frozenset(map(tree.real, on_the_way[1:]))):
-                below = PurePath(*path.parts[len(folder.parts) :])
-                found = _Found(path, below, remote.objects[path] if remote else None, self._format_by_name(path))
-                if path != pattern and found.format not in (None, "text") and _is_chunkers(tree, path):
-                    self.left_out[f"in {place} that chunker wrote itself"].append(str(below))
+                relative = PurePath(*path.parts[len(folder.parts) :])
+                format = self.endings.get(uncompressed_name(path).suffix.lower())
+                found = _Found(path, relative, remote.objects[path] if remote else None, format)
+                if path != pattern and format not in (None, "text") and _is_written_by_chunker(tree, path):
+                    self.left_out[f"in {place} that chunker wrote itself"].append(str(relative))
                 elif self._takes(found, path.parts[len(match.parts) :], place) and self._is_new(tree, found, place):
                     yield found
 
     def _takes(self, found: _Found, unnamed: tuple[str, ...], place: str) -> bool:
-        """`unnamed` is the part of a file's path that neither the user nor a wildcard named."""
-        below, is_data = found.below, bool(found.format)
-        # Spark and others keep their own tables under names with _, but to a text document that is a name like any.
+        """Tell whether a file is input. `unnamed` is the end of its path that neither user nor wildcard named."""
+        # Spark and others keep their own tables under names with _, but to a document that is a name like any.
         marks = (".",) if self._is_document(found) else (".", "_")
         if mark := next((name[0] for name in unnamed if name.startswith(marks)), None):
-            if is_data:
-                self.left_out[f"in {place}, for a name that starts with {mark}"].append(str(below))
+            if found.format:
+                self.left_out[f"in {place}, for a name that starts with {mark}"].append(str(found.relative))
             return False
-        if unnamed and not is_data and self.format == "auto":
-            if not any(name.startswith("_") for name in unnamed):
-                self.left_out[f"of unknown format in {place}"].append(str(below))
+        if unnamed and not found.format and self.format == "auto":
+            self.left_out[f"of unknown format in {place}"].append(str(found.relative))
             return False
         return True
 
     def _is_new(self, tree: Tree, found: _Found, place: str) -> bool:
-        """A table is read once, whatever links lead to it. A document is known by its name."""
-        if not tree.is_file(found.path):
-            if not tree.exists(found.path):
-                raise ConfigError(f"{self.key}: {found.path} is a link that leads nowhere. Mend or remove it.")
-            raise ConfigError(
-                f"{self.key}: {found.path} is not a regular file. Input is read twice, so save it to one."
-            )
-        name = tree.identity, str(found.path)
-        document_name = str(found.below) if self._is_document(found) else None
-        content = (
-            tree.identity,
-            self._real_file(tree, found.path),
-            document_name,
-        )
-        if first := self.seen.get(name) or self.seen.get(content):
-            if first != found.path:
-                self.left_out[f"in {place}, for being read under another name"].append(str(found.below))
+        """Tell whether a file is met for the first time. A link to a table is that table; one to a document is new."""
+        path = found.path
+        if not tree.is_file(path):
+            if not tree.exists(path):
+                raise ConfigError(f"{self.key}: {path} is a link that leads nowhere. Mend or remove it.")
+            raise ConfigError(f"{self.key}: {path} is not a regular file. Input is read twice, so save it to one.")
+        document_name = str(found.relative) if self._is_document(found) else None
+        by_name = (tree.identity, str(path))
+        by_content = (tree.identity, self._real_file(tree, path), document_name)
+        if first := self.seen.get(by_name) or self.seen.get(by_content):
+            if first != path:
+                self.left_out[f"in {place}, for being read under another name"].append(str(found.relative))
             return False
-        self.seen[name] = self.seen[content] = found.path
+        self.seen[by_name] = path
+        self.seen[by_content] = path
         return True
 
     def _real_file(self, tree: Tree, path: Path) -> str:
-        """Follow the links to a folder once, since that takes most of the time for thousands of documents."""
+        """Resolve a path. Each folder is resolved once, since that takes most of the time for many documents."""
         if tree is not DISK or os.path.islink(path):
             return str(tree.real(path))
         if path.parts[:-1] not in self.real_folders:
@@ -169,7 +184,7 @@ class _Finder:
         return os.path.join(self.real_folders[path.parts[:-1]], path.name)
 
     def _is_document(self, found: _Found) -> bool:
-        return self.holds_documents and found.format == "text"
+        return bool(self.holds_documents and found.format and FORMATS[found.format].document)
 
     def _is_output(self, tree: Tree, path: Path) -> bool:
         if path not in self.outputs and tree.is_folder(path):
@@ -182,7 +197,7 @@ class _Finder:
         return self.outputs.get(path, False)
 
     def _files(self, tree: Tree, path: Path, above: frozenset[Path]) -> list[Path]:
-        """All at or below a path, but for hidden folders, outputs, and links back to a folder `above` it."""
+        """List the files at or below a path, but not in hidden folders, outputs or links to a folder `above` it."""
         if not tree.is_folder(path):
             return [path]
         if (real := tree.real(path)) in above:
@@ -203,17 +218,16 @@ class _Finder:
                 files += self._files(tree, child, above | {real})
         return files
 
-    def _format_by_name(self, path: PurePath) -> str | None:
-        known = FORMATS.get(uncompressed_name(path).suffix.lower())
-        return known if known != "text" or self.takes_text else None
-
-    def _format(self, path: PurePath, origin: RemoteObject | None, by_name: str | None) -> str:
-        if known := (by_name if self.format == "auto" else self.format):
-            return known
-        fault = f"the name of {origin or path} does not tell its format."
-        fault += " If it is a folder, end its URL in a slash." if origin and origin.location.is_web else ""
+    def _format(self, found: _Found) -> str:
+        if self.format != "auto":
+            return self.format
+        if found.format:
+            return found.format
+        fault = f"the name of {found.origin or found.path} does not tell its format."
+        if found.origin and found.origin.location.is_web:
+            fault += " If it is a folder, end its URL in a slash."
         if self.holds_documents:
-            raise ConfigError(f"{self.key}: {fault} End it in {' '.join(FORMATS)}")
+            raise ConfigError(f"{self.key}: {fault} End it in {' '.join(self.endings)}")
         raise ConfigError(
             f"input.format: {fault} Rename it, or set the format: jsonl, parquet, json, csv, tsv or arrow. Unpack or "
             f"export it first unless it is plain or ends in {' '.join(COMPRESSIONS)}. A .txt file of questions needs "
@@ -221,17 +235,18 @@ class _Finder:
         )
 
 
-def _is_chunkers(tree: Tree, path: Path) -> bool:
+def _is_written_by_chunker(tree: Tree, path: Path) -> bool:
     """Tell whether a `--to` made this file, also as one of its numbered or kept files."""
     return tree.exists(receipt_of(path.with_name(_NUMBERED_OR_KEPT.sub("", path.name))))
 
 
 def _storable(name: str) -> str:
+    """Escape the bytes of a file name that are not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _saved_dataset_files(tree: Tree, folder: Path) -> list[Path]:
-    """The shards that `save_to_disk` lists. Others in the folder are from an earlier save, or caches of `.map()`."""
+    """List the shards that `save_to_disk` names. Others are from an earlier save, or caches of `.map()`."""
     try:
         files = [folder / entry["filename"] for entry in json.loads(tree.read(folder / "state.json"))["_data_files"]]
     except (ValueError, KeyError, TypeError):

@@ -100,7 +100,7 @@ class Item(dict[str, Any]):
     number = 0  # among those made from the same record
 
 
-def explode(record: Record, paths: list[str], empty: Counter[str]) -> Iterator[Record | str]:
+def explode(record: Record, paths: Sequence[str], empty: Counter[str]) -> Iterator[Record | str]:
     """Lists go side by side, and one in the items of another is exploded within each. `empty` counts empty ones."""
     for number, row in enumerate(_rows(record, paths, empty)):
         if isinstance(row, dict):
@@ -109,7 +109,7 @@ def explode(record: Record, paths: list[str], empty: Counter[str]) -> Iterator[R
         yield row
 
 
-def _rows(record: Record, paths: list[str], empty: Counter[str]) -> Iterator[Record | str]:
+def _rows(record: Record, paths: Sequence[str], empty: Counter[str]) -> Iterator[Record | str]:
     inner = [path for path in paths if any(other != path and is_within(path, other) for other in paths)]
     values = {path: lookup(record, path) for path in paths if path not in inner}
     lists = {path: items_of(value) for path, value in values.items() if value is not None}
@@ -138,8 +138,8 @@ def items_of(value: Any) -> list[Any]:
 class ListWatcher:
     """Makes rows of records, and counts the records whose lists may not be read as the user means them."""
 
-    def __init__(self, exploded: list[str], wanted: Iterable[str], answers: Sequence[str]) -> None:
-        self.doubts = Counter[str]()  # by a message, in which {} stands for how many records
+    def __init__(self, exploded: Sequence[str], wanted: Iterable[str], answers: Sequence[str]) -> None:
+        self.warnings = Counter[str]()  # by a message, in which {} stands for how many records
         self._exploded = exploded
         self._read: dict[str, set[str]] = defaultdict(set)  # the items of each list that paths name by their number
         for steps in (path.split(".") for path in wanted):
@@ -155,16 +155,16 @@ class ListWatcher:
         empty = Counter[str]()
         rows: list[Record | str] = list(explode(record, self._exploded, empty)) if self._exploded else [record]
         for path, times in empty.items():
-            self.doubts[f"{{}} had nothing in {path}, and so gave no row"] += times
+            self.warnings[f"{{}} had nothing in {path}, and so gave no row"] += times
         for path in self._shared if len(rows) > 1 else ():
             if len(items_of(lookup(record, path))) == len(rows):
-                self.doubts[
+                self.warnings[
                     f"in {{}}, {path} has as many items as {self._exploded[0]}, yet each row got them all. "
                     "If they go side by side, name both in input.explode"
                 ] += 1
         for path, numbers in self._read.items():
             if any(len(items) > len(numbers) for row in rows for items in _lists_at(row, path)):
-                self.doubts[
+                self.warnings[
                     f"in {{}}, {path} has more items than {path}.{min(numbers)}, and those are not read. To make a row "
                     f"of each, set input.explode: [{path}] and drop the number from the paths; * takes all answers"
                 ] += 1

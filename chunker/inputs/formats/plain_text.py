@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from chunker.config.schema import Input
 from chunker.inputs.fields import Numbered
-from chunker.inputs.files import MAX_ROW_BYTES, FileNotes, InputFile, encoding_of
+from chunker.inputs.files import MAX_ROW_BYTES, FileNotes, InputFile, Part, encoding_of
+from chunker.inputs.rows import Roles
 from chunker.text import quote
 
 # Such as 1. or 1) or (a) or Q1: or a bullet. U+F0B7 is the bullet of Word's symbol font.
@@ -18,20 +19,18 @@ _BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _COLONS = (":", "：")
 
 
-def document(file: InputFile, settings: Input, notes: FileNotes) -> Iterator[Numbered]:
-    assert settings.documents
+def document(file: InputFile, settings: Input, notes: FileNotes) -> str:
     with file.open() as stream:
         data = stream.read(MAX_ROW_BYTES + 1)
     if len(data) > MAX_ROW_BYTES:
         raise file.too_long("its text")
     notes.encoding = settings.encoding or encoding_of([data])
-    columns = settings.documents.columns
-    yield 1, {columns.id: file.document_id, columns.text: data.decode(notes.encoding)}
+    return data.decode(notes.encoding)
 
 
-def questions(file: InputFile, settings: Input, notes: FileNotes) -> Iterator[Numbered]:
-    """Give the questions without their numbers or bullets. Headings and comments go into the notes."""
-    with file.open_text(settings.encoding, notes) as stream:
+def questions(part: Part, settings: Input, roles: Roles | None, notes: FileNotes) -> Iterator[Numbered]:
+    """Yield the questions without their numbers or bullets. Headings and comments go into the notes."""
+    with part.file.open_text(settings.encoding, notes) as stream:
         lines = {number: _BOLD.sub(r"\1", line).strip() for number, line in enumerate(stream, 1) if line.strip()}
     asked = [line for line in lines.values() if not _is_comment(line)]
     has_headings = not all(line.endswith(_COLONS) for line in asked)  # or else they are fields, such as "Tenant:"
@@ -46,5 +45,5 @@ def questions(file: InputFile, settings: Input, notes: FileNotes) -> Iterator[Nu
 
 
 def _is_comment(line: str) -> bool:
-    """A line of dashes counts too, and so does a list's number with nothing after it."""
+    """Tell whether a line is a comment, a line of dashes, or a list's number with nothing after it."""
     return line.startswith(("#", "//")) or not any(map(str.isalnum, line)) or bool(_LIST_MARK.fullmatch(f"{line} "))

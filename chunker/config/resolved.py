@@ -4,7 +4,6 @@ import difflib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 from typing import Any, TypeAlias, get_args, get_origin
 
@@ -12,13 +11,13 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from chunker.config.schema import Config, Run, Share, Slurm
-from chunker.config.syntax import absolute, expand_variables, read_document
+from chunker.config.syntax import absolute, expand_variables, load_config_file
 from chunker.errors import ConfigError, raise_mistakes
 from chunker.files import globbing, urls
 from chunker.text import quote
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
-Key: TypeAlias = tuple[str, ...]
+_Key: TypeAlias = tuple[str, ...]
 
 _REQUIRED = {
     ("input", "path"): "a file, folder or glob of QA pairs",
@@ -48,53 +47,64 @@ class ResolvedConfig:
         return UNSPLIT not in self.splits
 
     def place(self, split: str = UNSPLIT) -> str:
-        """The output or one of its splits, as users know it."""
+        """Name the output or one of its splits, as users know it."""
         return f"{urls.public_url(self.url).rstrip('/')}/{split}".rstrip("/") if self.url else str(self.output / split)
 
 
 def resolve_config(
     source: ConfigSource, overrides: Mapping[str, Any] | None = None, needs_input: bool = True
 ) -> ResolvedConfig:
-    """`overrides` maps dotted keys to values. Without `needs_input`, rows from Python replace `input.path`."""
-    document: Mapping[str, Any]
-    if isinstance(source, str | os.PathLike):
-        document, folder = read_document(Path(source)), Path(source).absolute().parent
-    else:
-        document = source.model_dump(exclude_unset=True) if isinstance(source, Config) else source
-        folder = Path.cwd()
-    overridden = _flat_overrides(overrides)
-    document = _with_overrides(document, overridden if needs_input else overridden | {("input", "path"): None})
+    """Check a config, with overrides by dotted key. Without `needs_input`, rows from Python replace `input.path`."""
+    written, folder = _load(source)
+    overridden = _flatten(overrides)
+    written = _with_overrides(written, overridden)
+    if not needs_input:
+        written = _with_overrides(written, {("input", "path"): None})
 
-    resolver = _Resolver(folder, list(overridden))
+    mistakes: list[str] = []
     try:
-        resolved = resolver.resolve(document, ())
+        resolved = _Resolver(folder, list(overridden), mistakes).resolve(written, ())
     except RecursionError:
         raise ConfigError("the config contains itself. Remove the alias that refers to its own section.") from None
-    mistakes = resolver.mistakes
-    sections, splits = _split_sections(resolved, mistakes), {}
+    sections = _split_sections(resolved, mistakes)
     shares = _take_shares(sections, mistakes)
-    mistakes += [
-        f"{'.'.join(key)}: every split sets its own, so overriding it does nothing; set splits.NAME.{'.'.join(key)}"
-        for key in overridden
-        if sections and all(_at(own, key) is not None for own in sections.values())
-    ]
+    for key in overridden:
+        if sections and all(_at(own, key) is not None for own in sections.values()):
+            name = ".".join(key)
+            mistakes.append(f"{name}: every split sets its own, so overriding it does nothing; set splits.NAME.{name}")
+    common = {key: value for key, value in resolved.items() if key != "splits"}
+    splits = {}
     for name, own in sections.items():
-        merged = _merge({key: value for key, value in resolved.items() if key != "splits"}, own)
-        for key, remedy in _REQUIRED.items():
-            if not _at(merged, key) and (needs_input or key[0] != "input"):
-                place = f"splits.{name}." if name and key[0] == "input" else ""
-                mistakes.append(f"{place}{'.'.join(key)}: missing; give {remedy}")
-        if _at(merged, ("input", "documents")) is not None and not _at(merged, ("input", "documents", "path")):
-            mistakes.append("input.documents.path: missing; give tables, or a folder of .txt and .md files")
+        merged = _merge(common, own)
+        mistakes += _missing_keys(merged, name, needs_input)
         try:
             splits[name] = Config.model_validate(merged)
         except ValidationError as error:
-            mistakes += [_describe(details, name, own) for details in error.errors()]
+            mistakes += _describe_all(error, name, own)
     raise_mistakes(mistakes)
+
     first = next(iter(splits.values()))
     url = first.output.path if urls.is_url(first.output.path) else None
     output = _work_folder(url, first.run.work_dir) if url else Path(first.output.path)
     return ResolvedConfig(output, url, splits, shares, first.run, first.slurm, resolved)
+
+
+def _load(source: ConfigSource) -> tuple[Mapping[str, Any], Path]:
+    """Return a config as it was written, and the folder at which its relative paths start."""
+    if isinstance(source, str | os.PathLike):
+        return load_config_file(Path(source)), Path(source).absolute().parent
+    if isinstance(source, Config):
+        return source.model_dump(exclude_unset=True), Path.cwd()
+    return source, Path.cwd()
+
+
+def _missing_keys(config: dict[str, Any], split: str, needs_input: bool) -> Iterator[str]:
+    for key, remedy in _REQUIRED.items():
+        if not _at(config, key) and (needs_input or key[0] != "input"):
+            place = f"splits.{split}." if split and key[0] == "input" else ""
+            yield f"{place}{'.'.join(key)}: missing; give {remedy}"
+    if _at(config, ("input", "documents")) is not None and not _at(config, ("input", "documents", "path")):
+        yield "input.documents.path: missing; give tables, or a folder of .txt and .md files"
 
 
 def _work_folder(url: str, work_dir: str | None) -> Path:
@@ -103,42 +113,42 @@ def _work_folder(url: str, work_dir: str | None) -> Path:
     return urls.own_folder(Path(work_dir), url) if work_dir else urls.cache_folder("work", url)
 
 
-def _flat_overrides(overrides: Mapping[str, Any] | None) -> dict[Key, Any]:
-    return dict(leaf for key, value in (overrides or {}).items() for leaf in _leaves(tuple(key.split(".")), value))
-
-
 def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {".".join(key): value for key, value in _flat_overrides(settings).items()}
+    """Flatten nested settings: `{"a": {"b": 1}}` becomes `{"a.b": 1}`."""
+    return {".".join(key): value for key, value in _flatten(settings).items()}
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
-    """The old and the new value of each dotted key that has changed."""
+    """Return the old and the new value of each dotted key that has changed."""
     before = dotted(old)
     return {key: (before.get(key), value) for key, value in dotted(new).items() if before.get(key) != value}
 
 
 def override(config: Config, overrides: Mapping[str, Any] | None) -> Config:
-    """Another config, with these dotted keys changed."""
+    """Return a checked copy of a config, with these dotted keys changed."""
     try:
-        return Config.model_validate(_with_overrides(config.model_dump(), _flat_overrides(overrides)))
+        return Config.model_validate(_with_overrides(config.model_dump(), _flatten(overrides)))
     except ValidationError as error:
-        raise ConfigError("; ".join(_describe(details, UNSPLIT, {}) for details in error.errors())) from None
+        raise ConfigError("; ".join(_describe_all(error, UNSPLIT, {}))) from None
 
 
-def _with_overrides(document: Mapping[str, Any], overridden: dict[Key, Any]) -> Mapping[str, Any]:
+def _with_overrides(config: Mapping[str, Any], overridden: dict[_Key, Any]) -> Mapping[str, Any]:
     for key, value in overridden.items():
-        document = _merge(document, reduce(lambda inner, part: {part: inner}, reversed(key), value))
-    return document
+        for name in reversed(key):
+            value = {name: value}
+        config = _merge(config, value)
+    return config
 
 
+@dataclass
 class _Resolver:
-    """Expands variables and anchors paths, noting those that lead nowhere."""
+    """Expands variables and makes paths absolute, noting those that lead nowhere."""
 
-    def __init__(self, folder: Path, overridden: list[Key]) -> None:
-        self.folder, self.overridden = folder, overridden
-        self.mistakes: list[str] = []
+    folder: Path
+    overridden: list[_Key]
+    mistakes: list[str]
 
-    def resolve(self, value: Any, key: Key) -> Any:
+    def resolve(self, value: Any, key: _Key) -> Any:
         if isinstance(value, Mapping):
             return {str(name): self.resolve(inner, (*key, str(name))) for name, inner in value.items()}
         if isinstance(value, list | tuple):
@@ -148,15 +158,15 @@ class _Resolver:
         try:
             text = expand_variables(os.fspath(value))
         except KeyError as error:
-            self.mistakes.append(
-                f"{'.'.join(key)}: the variable {error.args[0]} is not set; export it, or write it out"
-            )
+            name = ".".join(key)
+            self.mistakes.append(f"{name}: the variable {error.args[0]} is not set; export it, or write it out")
             return value
-        return self._anchor(text, key) if key[-2:] in _PATHS and text else text
+        return self._resolve_path(text, key) if key[-2:] in _PATHS and text else text
 
-    def _anchor(self, text: str, key: Key) -> str:
+    def _resolve_path(self, text: str, key: _Key) -> str:
         base = Path.cwd() if key in self.overridden else self.folder
-        path, name = absolute(text, base), ".".join(key)
+        path = absolute(text, base)
+        name = ".".join(key)
         if urls.is_url(path):
             if key[-2] in ("tokenizer", "run"):
                 self.mistakes.append(f"{name}: this cannot be a URL; give a local path")
@@ -164,30 +174,31 @@ class _Resolver:
             start = "" if os.path.isabs(os.path.expanduser(text)) else f" (relative paths start at {base})"
             self.mistakes.append(f"{name}: nothing matches {path}{start}")
         elif key[-2:] == ("tokenizer", "name") and not os.path.exists(path):
-            if text.startswith((".", "/", "~")) or text.endswith(".json") or text.count("/") > 1:
+            is_no_hub_id = text.startswith((".", "/", "~")) or text.endswith(".json") or text.count("/") > 1
+            if is_no_hub_id:
                 self.mistakes.append(f"{name}: {path} does not exist; give {_REQUIRED['tokenizer', 'name']}")
             return text
         return path
 
 
-def _split_sections(document: dict[str, Any], mistakes: list[str]) -> dict[str, dict[str, Any]]:
+def _split_sections(config: dict[str, Any], mistakes: list[str]) -> dict[str, dict[str, Any]]:
+    """Return each split's own settings, by its name."""
     try:
-        splits = Config.model_validate({"splits": document.get("splits")}).splits
+        splits = Config.model_validate({"splits": config.get("splits")}).splits or {UNSPLIT: {}}
     except ValidationError as error:
-        mistakes += [_describe(details, "", {}) for details in error.errors()]
+        mistakes += _describe_all(error, UNSPLIT, {})
         return {}
-    for name, own in (splits or {}).items():
-        mistakes += [
-            f"splits.{name}.{'.'.join(key)}: cannot differ by split; set it at the top"
-            for key in _NOT_PER_SPLIT
-            if _at(own, key) is not None
-        ]
-    return splits or {UNSPLIT: {}}
+    for name, own in splits.items():
+        for key in _NOT_PER_SPLIT:
+            if _at(own, key) is not None:
+                mistakes.append(f"splits.{name}.{'.'.join(key)}: cannot differ by split; set it at the top")
+    return splits
 
 
 def _take_shares(sections: dict[str, dict[str, Any]], mistakes: list[str]) -> dict[str, tuple[float, float]]:
-    """Removes `share` from each split's section. Shares lie end to end, in the config's order."""
-    shares, taken = {}, 0.0
+    """Remove `share` from each split's section, and lay the shares end to end, in the config's order."""
+    shares = {}
+    taken = 0.0
     for name, own in sections.items():
         try:
             share = Share(share=own.pop("share", None)).share
@@ -198,18 +209,24 @@ def _take_shares(sections: dict[str, dict[str, Any]], mistakes: list[str]) -> di
             continue
         if any(_at(own, ("input", key)) for key in ("path", "documents")):
             mistakes.append(f"splits.{name}: a share is one of the top-level input; remove it, or the split's input")
-        shares[name] = (taken, taken := round(taken + share, 12))
+        end = round(taken + share, 12)
+        shares[name] = (taken, end)
+        taken = end
     if taken > 1:
         mistakes.append(f"splits: the shares add up to {taken:g}; lower them to at most 1 in all")
     return shares
 
 
-def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
-    if not isinstance(value, Mapping) or not value:
+def _flatten(settings: Mapping[str, Any] | None) -> dict[_Key, Any]:
+    return dict(leaf for key, value in (settings or {}).items() for leaf in _leaves(tuple(key.split(".")), value))
+
+
+def _leaves(key: _Key, value: Any) -> Iterator[tuple[_Key, Any]]:
+    if isinstance(value, Mapping) and value:
+        for name, inner in value.items():
+            yield from _leaves((*key, str(name)), inner)
+    else:
         yield key, value
-        return
-    for name, inner in value.items():
-        yield from _leaves((*key, str(name)), inner)
 
 
 def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -220,25 +237,35 @@ def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _at(document: Any, key: Key) -> Any:
-    return reduce(lambda inner, part: inner.get(part) if isinstance(inner, dict) else None, key, document)
+def _at(value: Any, key: _Key) -> Any:
+    for name in key:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _describe_all(error: ValidationError, split: str, own: dict[str, Any]) -> list[str]:
+    """Describe each mistake. One in `own`, the split's own settings, is named as a key of that split."""
+    return [_describe(details, split, own) for details in error.errors()]
 
 
 def _describe(details: ErrorDetails, split: str, own: dict[str, Any]) -> str:
     key = tuple(part for part in details["loc"] if isinstance(part, str) and part != "[key]")
     place = ".".join(("splits", split, *key) if _at(own, key) is not None else key)
     if details["type"] == "extra_forbidden":
-        return f"{place}: unknown key; {_nearest(key)}"
+        return f"{place}: unknown key; {_suggest_key(key)}"
     if details["type"] == "value_error":
         return f"{place}: {details['ctx']['error']}".removeprefix(": ")
     expected = "should be a section of keys" if details["type"] in ("model_type", "dict_type") else details["msg"]
-    remedy = '; quote a token in brackets, as in "[PAD]"' if "special_tokens" in key[:-1] else ""
-    remedy = "; put it in quotes" if key[-1:] in (("template",), ("system",)) else remedy
-    return f"{place}: {expected.removeprefix('Input ')}, not {quote(details['input'])}{remedy}"
+    mistake = f"{place}: {expected.removeprefix('Input ')}, not {quote(details['input'])}"
+    if key and key[-1] in ("template", "system"):
+        return f"{mistake}; put it in quotes"
+    if "special_tokens" in key[:-1]:
+        return f'{mistake}; quote a token in brackets, as in "[PAD]"'
+    return mistake
 
 
-def _nearest(key: Key) -> str:
-    known = list(_keys(Config, ()))
+def _suggest_key(key: _Key) -> str:
+    known = list(_known_keys(Config, ()))
     if elsewhere := sorted((other for other in known if other[-1] == key[-1]), key=len):
         return f"did you mean {'.'.join(elsewhere[0])}?"
     siblings = [other[-1] for other in known if other[:-1] == key[:-1]]
@@ -247,9 +274,9 @@ def _nearest(key: Key) -> str:
     return f"the keys here are {', '.join(siblings)}"
 
 
-def _keys(model: type[BaseModel], above: Key) -> Iterator[Key]:
+def _known_keys(model: type[BaseModel], above: _Key) -> Iterator[_Key]:
     for name, field in model.model_fields.items():
         yield (*above, name)
         for kind in (field.annotation, *get_args(field.annotation)):
             if get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel):
-                yield from _keys(kind, (*above, name))
+                yield from _known_keys(kind, (*above, name))

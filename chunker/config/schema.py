@@ -20,9 +20,15 @@ from pydantic import (
     model_validator,
 )
 
-Format = Literal["jsonl", "parquet", "json", "csv", "tsv", "arrow"]
+
+def _as_list(value: Any) -> Any:
+    if value is None:
+        return []
+    return [value] if isinstance(value, str) else value
+
+
 Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str) else [] if v is None else v)]
+Names = Annotated[list[Name], BeforeValidator(_as_list)]
 Character = Annotated[str, Field(min_length=1, max_length=1)]
 Count = Annotated[int, Field(gt=0, lt=2**31)]
 Seed = Annotated[int, Field(ge=0, lt=2**64)]
@@ -31,17 +37,15 @@ TargetName = Literal["span", "text", "chat"]
 OffsetUnit = Literal["characters", "utf16", "bytes", "crlf", "utf16_crlf", "words"]
 NO_ANSWER = "NO ANSWER"
 PLACEHOLDER = re.compile(r"\{(question|context)\}")
-AUTO_IS_NONE = BeforeValidator(lambda value: None if value == "auto" else value)
+_AUTO_IS_NONE = BeforeValidator(lambda value: None if value == "auto" else value)
 
 # Output columns, and names that Trainer would hand to the model.
-RESERVED_COLUMNS = frozenset(
-    {
-        *("input_ids", "token_type_ids", "global_attention_mask", "offset_mapping"),
-        *("start_positions", "end_positions", "has_answer"),
-        *("sample_index", "example_id", "window_index", "context_start", "context_end", "length"),
-        *("attention_mask", "label", "labels", "label_ids", "position_ids", "inputs_embeds", "decoder_input_ids"),
-    }
-)
+_RESERVED_COLUMNS = {
+    *("input_ids", "token_type_ids", "global_attention_mask", "offset_mapping"),
+    *("start_positions", "end_positions", "has_answer"),
+    *("sample_index", "example_id", "window_index", "context_start", "context_end", "length"),
+    *("attention_mask", "label", "labels", "label_ids", "position_ids", "inputs_embeds", "decoder_input_ids"),
+}
 
 
 class Section(BaseModel):
@@ -90,7 +94,7 @@ class Csv(Section):
 
 class Input(Section):
     path: Names = []
-    format: Literal["auto", Format] = "auto"
+    format: Literal["auto", "jsonl", "parquet", "json", "csv", "tsv", "arrow"] = "auto"
     columns: Columns = Columns()
     explode: Names = []
     documents: Documents | None = None
@@ -105,13 +109,15 @@ class Input(Section):
 
     @property
     def pairing(self) -> str | None:
-        """None if each row holds its own context."""
+        """Return how questions and documents are paired, or None if each row holds its own context."""
         return self.documents.pairing if self.documents else None
 
     @property
     def document_id_column(self) -> str | None:
-        """The column in which a question names its document."""
-        return None if self.pairing == "all" else self.columns.document_id or (self.pairing and "document_id")
+        """Name the column in which a question names its document."""
+        if self.pairing == "by_id":
+            return self.columns.document_id or "document_id"
+        return None if self.pairing == "all" else self.columns.document_id
 
     @property
     def has_document_ids(self) -> bool:
@@ -119,7 +125,7 @@ class Input(Section):
 
     @property
     def kept(self) -> list[str]:
-        """`keep`, less a column that windows have anyway."""
+        """Return `keep`, less a column that windows have anyway."""
         return [name for name in self.keep if not (name == "document_id" and self.has_document_ids)]
 
     @field_validator("explode")
@@ -141,7 +147,7 @@ class Input(Section):
     @field_validator("keep")
     @classmethod
     def _keep_has_free_names(cls, keep: list[str]) -> list[str]:
-        if taken := [name for name in keep if name in RESERVED_COLUMNS]:
+        if taken := [name for name in keep if name in _RESERVED_COLUMNS]:
             raise ValueError(
                 f"{', '.join(taken)} would collide with an output column or a model argument; "
                 "leave it out, or rename it in the data"
@@ -167,7 +173,7 @@ class SpecialTokens(Section):
 
 
 def _typed(value: JsonValue) -> JsonValue:
-    """A config's scalars arrive as text, and a template would take "false" for true."""
+    """Turn text into booleans and numbers. Scalars arrive as text, and a template would take "false" for true."""
     if isinstance(value, dict):
         return {name: _typed(inner) for name, inner in value.items()}
     if isinstance(value, list):
@@ -208,7 +214,7 @@ class WindowSettings(Section):
 
     @property
     def overlap(self) -> int:
-        """The stride, unless a window has no neighbour."""
+        """Return the stride, or 0 if no window has a neighbour."""
         return 0 if self.max_windows == 1 else self.stride
 
     @field_validator("stride")
@@ -260,11 +266,11 @@ class OutputSettings(Section):
     path: str = ""
     layout: Literal["windows", "compact"] = "windows"
     offsets: bool = True
-    token_type_ids: Annotated[bool | None, AUTO_IS_NONE] = None
+    token_type_ids: Annotated[bool | None, _AUTO_IS_NONE] = None
 
 
 class Run(Section):
-    workers: Annotated[PositiveInt | None, AUTO_IS_NONE] = None
+    workers: Annotated[PositiveInt | None, _AUTO_IS_NONE] = None
     work_dir: Name | None = None
 
 
@@ -335,11 +341,11 @@ class Config(Section):
         return self.labels.max_target_tokens or (128 if self.is_chat else None)
 
     def explicit(self) -> "Config":
-        """With the value that each empty one stands for, so that configs which mean the same are equal."""
+        """Fill in the defaults that depend on the target, so that configs which mean the same are equal."""
         meant = {"no_answer_text": self.no_answer_text, "max_target_tokens": self.max_target_tokens}
         labels = self.labels.model_copy(update=meant)
         return self.with_windows(boundaries=self.boundaries).model_copy(update={"labels": labels})
 
     def with_windows(self, **settings: Any) -> "Config":
-        """Another config, with these window settings, which are not checked."""
+        """Return a copy with these window settings, which are not checked."""
         return self.model_copy(update={"windows": self.windows.model_copy(update=settings)})

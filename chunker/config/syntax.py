@@ -1,4 +1,4 @@
-"""YAML text and `--set` arguments, as nested dicts."""
+"""How a config is written: YAML text, `--set` arguments, variables and relative paths."""
 
 import os
 import re
@@ -47,31 +47,28 @@ def _parse(text: bytes | str, where: str) -> Any:
         raise ConfigError(f"{where} is nested too deeply to be a config.") from None
 
 
-def read_document(path: Path) -> dict[str, Any]:
-    """The config in a file, or on standard input if the path is `-`."""
+def load_config_file(path: Path) -> dict[str, Any]:
+    """Parse the config in a file, or on standard input if the path is `-`."""
     if path.suffix.lower() in (".jsonl", ".csv", ".tsv", ".parquet", ".gz"):
         raise ConfigError(f"{path} seems to be data, not a config. `chunker init {path}` writes one for it.")
     try:
         text = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}. Give a config file; `chunker init DATA` writes one.") from None
-    document = _parse(text, str(path))
-    if not isinstance(document, dict):
+    sections = _parse(text, str(path))
+    if not isinstance(sections, dict):
         raise ConfigError(f"{path} has no sections such as `input:`. `chunker init DATA` writes a config.")
-    return document
+    return sections
 
 
 def parse_override(argument: str) -> tuple[str, Any]:
-    """`key.sub=value` as its key and value. Only lists, mappings, quotes and null are YAML; the rest is text."""
+    """Split `key.sub=value` into key and value. Only lists, mappings, quotes and null are YAML; the rest is text."""
     key, equals, value = argument.partition("=")
     if not equals or not all(key.split(".")):
         raise ConfigError(f"--set {argument}: write it as key.sub=value, such as windows.stride=64")
     openers = ("'", '"') if key.endswith(("_token", ".template", ".system")) else ("'", '"', "[", "{")
     is_yaml = (value.startswith(openers) and len(value) > 1) or value in ("", "null")
     return key, _parse(value, f"--set {key}") if is_yaml else value
-
-
-# Variables and relative paths in config values.
 
 
 def expand_variables(text: str) -> str:
@@ -84,6 +81,7 @@ def escape_variables(text: str) -> str:
 
 
 def absolute(path: str, base: Path) -> str:
+    """Return a path as seen from the folder `base`. A URL stays as it is, unless it names a local file."""
     if is_url(path):
         return path
     if path.startswith("file://"):

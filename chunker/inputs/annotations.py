@@ -1,7 +1,7 @@
 """What annotation tools export beside their answers, and which answers count by that."""
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 from chunker.inputs.answers import OFFSET_KEYS, TEXT_KEYS, UnreadableError
 from chunker.inputs.fields import Record, container_in, lookup, replaced
@@ -9,10 +9,12 @@ from chunker.inputs.fields import Record, container_in, lookup, replaced
 _REFUSED = ("discarded", "draft", "was_cancelled")
 # A path that names a result by its number, or a field such as `choices`, says itself which results it wants.
 _TAKES_ANY_RESULT = re.compile(r"\.result\.\*\.value(\.text|\.start\w*)?$")
+_NOTE = re.compile("note|comment|remark|feedback", re.IGNORECASE)
+_REASON = re.compile("reason|rationale|expla|justif|why", re.IGNORECASE)
 
 
 def verdict_columns(answers: str) -> list[str]:
-    """Those that a tool may have written its verdicts on this column of answers in. Most columns have none."""
+    """List the columns in which a tool may say which of these answers count. Most answer columns have none."""
     annotations = _annotations_path(answers)
     if annotations == "spans":
         return ["answer"]
@@ -22,7 +24,7 @@ def verdict_columns(answers: str) -> list[str]:
 
 
 def accepted(record: Record, answers: str) -> Record:
-    """The record with only the answers that count. Raises if it was skipped, which does not make it unanswerable."""
+    """Return the record with only the answers that count. Raise if it was skipped, which is not "unanswerable"."""
     path = _annotations_path(answers)
     if path == "spans" and record.get("answer") in ("reject", "ignore"):  # Prodigy
         raise UnreadableError(f"its spans were not accepted: its answer is {record['answer']!r}")
@@ -35,13 +37,13 @@ def accepted(record: Record, answers: str) -> Record:
     statuses = container_in(record.get(f"{path}.status"))  # Argilla's flat export has them side by side
     if not isinstance(statuses, list) or len(statuses) != len(annotations):
         statuses = list(map(_status, annotations))
-    good = [None if status in _REFUSED else each for each, status in zip(annotations, statuses, strict=True)]
     if all(status in _REFUSED for status in statuses):
         raise UnreadableError(f"it was skipped, not annotated: its annotation's status is {statuses[0]}")
+    good = [None if status in _REFUSED else each for each, status in zip(annotations, statuses, strict=True)]
     if not re.match(r"\.[1-9]", answers[len(path) :]):  # a later one that the path names must stay in its place
         good = [each for each in good if each is not None]
     if _TAKES_ANY_RESULT.search(answers):
-        good = with_answers_alone(good)
+        good = _with_answers_alone(good)
     if good == annotations and path == answers:
         return record  # as it was written, since `[1]` may be an answer and no list
     return dict(replaced(record, path, good[0] if isinstance(cell, dict) else good))
@@ -58,7 +60,7 @@ def is_annotated(record: Record, answers: str) -> bool | None:
 
 
 def _annotations_path(answers: str) -> str:
-    """Up to the first list, or to the item that stands for an exploded one."""
+    """Return the answers' path up to the first list, or to the item that stands for an exploded one."""
     path = re.split(r"\.(?:\*|\d+|result)(?:\.|$)", answers)[0]
     return path.removesuffix(".value") if "responses" in path.split(".") else path
 
@@ -71,14 +73,7 @@ def _status(annotation: Any) -> Any:
     return annotation.get("status") if "value" in annotation else None
 
 
-# Label Studio lists all that was filled in as results. This tells the answers among them.
-
-
-_NOTE = re.compile("note|comment|remark|feedback", re.IGNORECASE)
-_REASON = re.compile("reason|rationale|expla|justif|why", re.IGNORECASE)
-
-
-def with_answers_alone(annotations: list[Any]) -> list[Any]:
+def _with_answers_alone(annotations: list[Any]) -> list[Any]:
     """Drop the results of Label Studio that are no answers. Typed text is an answer only in a task without a span."""
     results = [lookup(annotation, "result") for annotation in annotations]
     has_span = any(_kind(result) == "span" for own in results if isinstance(own, list) for result in own)
@@ -91,13 +86,22 @@ def with_answers_alone(annotations: list[Any]) -> list[Any]:
 
 
 def _typed_answers(results: list[Any]) -> list[Any]:
-    """By the names of their fields. A reason is the answer if there is nothing else that it could be the reason for."""
-    named = [(str(each.get("from_name")), each) for each in results if _kind(each) == "typed"]
-    named = [(name, each) for name, each in named if not (_NOTE.search(name) or (results[1:] and _REASON.search(name)))]
-    return [each for name, each in named if "answer" in name.lower()] or [each for _, each in named]
+    """Choose typed texts by the names of their fields. A reason is an answer only if there is no other result."""
+    texts = []
+    named_answers = []
+    for result in results:
+        if _kind(result) != "typed":
+            continue
+        name = str(result.get("from_name"))
+        if _NOTE.search(name) or (len(results) > 1 and _REASON.search(name)):
+            continue
+        texts.append(result)
+        if "answer" in name.lower():
+            named_answers.append(result)
+    return named_answers or texts
 
 
-def _kind(result: Any) -> str:
+def _kind(result: Any) -> Literal["span", "typed", "other"]:
     if not isinstance(result, dict):
         return "span"
     value = result["value"] if isinstance(result.get("value"), dict) else {}

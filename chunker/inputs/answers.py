@@ -40,50 +40,56 @@ class UnreadableError(ValueError):
 
 
 def parse_answers(value: Any, starts: Any, ends: Any, context: str) -> list[GivenAnswer]:
-    """`starts` and `ends` are the offset columns, which count only if `value` is bare text or missing."""
+    """Parse a row's answers. The offset columns `starts` and `ends` count only if `value` is bare text or missing."""
     if isinstance(value, dict):
         return _object(value, context)
     if value == "null" and value in context and starts is None:
         raise UnreadableError("its answer null may be that word or no answer; give an answer_start, or write []")
-    value, starts, ends = _decode_cell(value, context), _decode_cell(starts, ""), _decode_cell(ends, "")
+    value = _decode_cell(value, context)
+    starts = _decode_cell(starts, "")
+    ends = _decode_cell(ends, "")
     if isinstance(value, list) and _is_span(value) and (starts is not None or _are_numbers_in(value, context)):
         return _side_by_side(value, starts, ends, context)
     return _answers(value, starts, ends, context)
 
 
 def alias_texts(cell: Any) -> list[str]:
-    """The further texts that score as right: a list of them, perhaps written out in a cell, or a single one."""
+    """Return the further texts that score as right. The cell has a list, perhaps written out, or a single text."""
     with suppress(UnreadableError):
         cell = _decode_cell(cell, "")
-    return [text for each in _flat(cell) if isinstance(each, str | int | float) and (text := as_text(each))]
+    texts = [as_text(each) for each in _flat(cell) if isinstance(each, str | int | float)]
+    return list(filter(None, texts))
 
 
 def without_other_keys(value: Any) -> Any:
-    """The same answers, less the fields that the grammar does not look at."""
+    """Return the same answers, less the fields that the grammar does not look at."""
     if isinstance(value, dict):
         return {key: value[key] for key in (*TEXT_KEYS, *OFFSET_KEYS, *OFFSET_KEYS.values()) if key in value}
     return list(map(without_other_keys, value)) if isinstance(value, list) else value
 
 
 def as_text(value: Any) -> str | None:
-    """An id or an answer as text. Tables turn whole numbers into floats, and empty cells into NaN."""
+    """Return an id or an answer as text. Tables turn whole numbers into floats, and empty cells into NaN."""
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, float):
-        return None if math.isnan(value) else str(int(value)) if value.is_integer() else repr(value)
+        if math.isnan(value):
+            return None
+        return str(int(value)) if value.is_integer() else repr(value)
     if isinstance(value, list | tuple | dict):
         raise UnreadableError(f"{quote(value)} stands where text should")
     return str(value)
 
 
 def _decode_cell(cell: Any, context: str) -> Any:
-    """An answer such as `[1]`, which the context has, stays text."""
+    """Return the value that a cell has written out. An answer such as `[1]`, which the context has, stays text."""
     if not isinstance(cell, str):
         return cell
     bare = cell.strip()
-    if (bare != "null" and not bare.startswith(("{", "[", "(", '"'))) or (bare != "[]" and bare in context):
+    looks_written_out = bare == "null" or bare.startswith(("{", "[", "(", '"'))
+    if not looks_written_out or (bare in context and bare != "[]"):
         return cell
     with suppress(ValueError):
         value = decode(bare)
@@ -98,7 +104,7 @@ def _is_span(items: Any) -> bool:
 
 
 def _are_numbers_in(items: list[Any], context: str) -> bool:
-    """Whether a list such as [1999, 2004] is two answers rather than one span."""
+    """Tell whether a list such as [1999, 2004] is two answers rather than one span."""
     fits = 0 <= items[0] < items[1] <= len(context)
     return not fits or all(re.search(rf"(?<!\d){number}(?!\d)", context) for number in items[:2])
 
@@ -109,7 +115,8 @@ def _answers(value: Any, starts: Any, ends: Any, context: str, is_inner: bool = 
     if isinstance(value, list | tuple):
         if _is_span(value):
             return _side_by_side(None, value[0], value[1], context)
-        if starts is None and (answer := _text_with_offsets(value, context, is_inner)):
+        answer = _text_with_offsets(value, context, is_inner) if starts is None else None
+        if answer:
             return [answer]
         holds_lists = any(isinstance(item, list | tuple) for item in value)
         if any(isinstance(item, dict) for item in _flat(value)) or (holds_lists and starts is None):
@@ -117,18 +124,21 @@ def _answers(value: Any, starts: Any, ends: Any, context: str, is_inner: bool = 
     return _side_by_side(value, starts, ends, context)
 
 
-def _text_with_offsets(items: Any, context: str, is_inner: bool) -> GivenAnswer | None:
-    """A list such as [29, "Bergen"] or ["Bergen", 29, 35, "LOC"].
+def _text_with_offsets(written: Any, context: str, is_inner: bool) -> GivenAnswer | None:
+    """Parse a list such as [29, "Bergen"], ["Bergen", [29, 35]] or ["Bergen", 29, 35, "LOC"] as one answer.
 
     It could also be several answers, so its text must be at that offset. In a list within a list that has no label, a
     true number that fits the context is enough, since a wrong offset is the likelier there.
     """
-    items = [each for item in items for each in (item if isinstance(item, list) and _are_offsets(item) else [item])]
+    items = []
+    for item in written:
+        items += item if isinstance(item, list) and all(map(_is_offset, item)) else [item]
     if not 2 <= len(items) <= 4 or not all(isinstance(each, str | int | float) for each in items):
         return None
-    misplaced, most_labels = None, 1 if is_inner else 0
+    most_labels = 1 if is_inner else 0
+    misplaced = None
     for at, text in enumerate(items):
-        offsets = [each for each in items[:at] + items[at + 1 :] if _are_offsets([each])]
+        offsets = list(filter(_is_offset, items[:at] + items[at + 1 :]))
         labels = len(items) - 1 - len(offsets)
         if isinstance(text, str) and 1 <= len(offsets) <= 2 and labels <= most_labels:
             for answer in _side_by_side(text, offsets[0], offsets[1:], context):
@@ -139,8 +149,8 @@ def _text_with_offsets(items: Any, context: str, is_inner: bool) -> GivenAnswer 
     return misplaced
 
 
-def _are_offsets(items: list[Any]) -> bool:
-    return all(_OFFSET.fullmatch(str(each)) for each in items)
+def _is_offset(value: Any) -> bool:
+    return bool(_OFFSET.fullmatch(str(value)))
 
 
 def _object(value: dict[str, Any], context: str) -> list[GivenAnswer]:
@@ -161,8 +171,10 @@ def _flat(value: Any) -> list[Any]:
 
 
 def _side_by_side(texts: Any, starts: Any, ends: Any, context: str) -> list[GivenAnswer]:
-    """Blank texts without a span are left out: they are how data sets write "no answer"."""
-    texts, starts, ends = _flat(texts), _flat(starts), _flat(ends)
+    """Pair texts, starts and ends. Leave out blank texts without a span, which is how data sets say "no answer"."""
+    texts = _flat(texts)
+    starts = _flat(starts)
+    ends = _flat(ends)
     if texts and starts and len(texts) != len(starts):
         raise UnreadableError(f"its answers' texts and offsets differ in number: {len(texts)} and {len(starts)}")
     if not texts and starts and ends and len(starts) != len(ends):
@@ -184,15 +196,13 @@ def _side_by_side(texts: Any, starts: Any, ends: Any, context: str) -> list[Give
         elif start is not None and end is not None and start != end and not text:
             answers.append(GivenAnswer("", start, end))
         elif end and not texts:
-            fault = (
-                "has no start" if start is None else "is empty; an end is the place after the last character or word"
-            )
-            raise UnreadableError(f"its span that ends at {end} {fault}")
+            empty = "is empty; an end is the place after the last character or word"
+            raise UnreadableError(f"its span that ends at {end} {'has no start' if start is None else empty}")
     return answers
 
 
 def _text(value: Any, context: str) -> str:
-    """A column of numbers with gaps turns 1999 into 1999.0, so the context decides between the two."""
+    """Return an answer's text. A column of numbers with gaps turns 1999 into 1999.0, so the context decides."""
     if type(value) is str and not value.endswith("0"):
         return value
     text = repr(value) if isinstance(value, float) and math.isfinite(value) else as_text(value) or ""

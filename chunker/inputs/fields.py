@@ -1,4 +1,4 @@
-"""Finding a configured column in a record."""
+"""The fields of a record: finding them by a path, and decoding the lists and objects that a table holds as text."""
 
 import ast
 import json
@@ -15,16 +15,23 @@ Numbered: TypeAlias = tuple[int, Record | str]
 
 ABSENT: Any = object()
 
+_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?|,\s*dtype=[^()]*|[\w.+-]+|\S""")
+_NUMPY_ONLY = re.compile(r"array|np\.\w+|,\s*dtype=[^()]*")
+_LIST_STEP = re.compile(r"\.(\*|\d+)(?=\.|$)")
+_BEFORE_VALUE = frozenset("[{(:,")
+_AFTER_VALUE = frozenset("]}):,")
+
 
 def lookup(value: Any, path: str, default: Any = None) -> Any:
-    """What lies at `path`. Dots separate keys, unless a key has them itself. A number or `*` enters a list."""
+    """Return what lies at a path. Dots separate keys, unless a key has them itself. A number or `*` enters a list."""
     if isinstance(value, dict):
         if path in value:
             return value[path]
-        at = len(path)
-        while (at := path.rfind(".", 0, at)) > 0:
+        at = path.rfind(".")
+        while at > 0:
             if path[:at] in value:
                 return lookup(value[path[:at]], path[at + 1 :], default)
+            at = path.rfind(".", 0, at)
     elif isinstance(value, list):
         step, _, rest = path.partition(".")
         if step == "*":
@@ -36,7 +43,7 @@ def lookup(value: Any, path: str, default: Any = None) -> Any:
 
 
 def replaced(value: Any, path: str, new: Any) -> Any:
-    """A copy with `new` in the place of what `lookup` finds. The path must lead somewhere, and have no `*`."""
+    """Return a copy with `new` in the place of what `lookup` finds. The path must lead somewhere, and have no `*`."""
     if isinstance(value, list):
         step, _, rest = path.partition(".")
         at = int(step)
@@ -46,18 +53,19 @@ def replaced(value: Any, path: str, new: Any) -> Any:
 
 
 def is_within(path: str, outer: str) -> bool:
-    """Whether a path is another, or goes on from it."""
+    """Tell whether a path is another, or goes on from it."""
     return f"{path}.".startswith(f"{outer}.")
 
 
 def overlap(one: str, other: str) -> bool:
-    """Whether two paths reach any of the same values, whichever items of lists they name."""
-    one, other = (re.sub(r"\.(\*|\d+)(?=\.|$)", "", path) for path in (one, other))
+    """Tell whether two paths reach any of the same values, whichever items of lists they name."""
+    one = _LIST_STEP.sub("", one)
+    other = _LIST_STEP.sub("", other)
     return is_within(one, other) or is_within(other, one)
 
 
 def has_column(record: Record, path: str) -> bool:
-    """A list with nothing in it has every path, but one whose items all lack the rest of the path does not."""
+    """Tell whether a record has a path. An empty list has every path; any other needs an item that has it."""
     found = lookup(record, path, ABSENT)
     if "*" in path and isinstance(found, list) and found:
         return any(each is not None for each in found)
@@ -77,7 +85,7 @@ def prefixes(path: str) -> list[str]:
 
 
 def field_paths(value: Any, depth: int = 6) -> Iterator[str]:
-    """The paths into a record. Some come more than once."""
+    """Yield the paths into a record. Some come more than once."""
     if not depth:
         return
     if isinstance(value, dict):
@@ -88,16 +96,8 @@ def field_paths(value: Any, depth: int = 6) -> Iterator[str]:
         yield from (f"*.{path}" for item in value[:3] for path in field_paths(item, depth - 1))
 
 
-# Lists and objects that a table holds as text: JSON, or what pandas prints of Python and NumPy values.
-
-
-_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?|,\s*dtype=[^()]*|[\w.+-]+|\S""")
-_NUMPY_ONLY = re.compile(r"array|np\.\w+|,\s*dtype=[^()]*")
-_BEFORE_VALUE, _AFTER_VALUE = frozenset("[{(:,"), frozenset("]}):,")
-
-
 def decode(cell: str) -> Any:
-    """Raises ValueError if the cell is neither."""
+    """Parse JSON, or what pandas prints of Python and NumPy values. Raise ValueError if the cell is neither."""
     try:
         try:
             value = json.loads(cell)
@@ -112,7 +112,7 @@ def decode(cell: str) -> Any:
 
 
 def container_in(cell: Any) -> Any:
-    """The list or object that a cell has written out. Any other value stays as it is."""
+    """Return the list or object that a cell has written out. Any other value stays as it is."""
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
         with suppress(ValueError):
             return decode(cell.strip())
@@ -120,7 +120,7 @@ def container_in(cell: Any) -> Any:
 
 
 def _as_python(cell: str) -> str:
-    """NumPy prints `array([1, 2], dtype=int32)` and `['a' 'b']`, which Python would read as one string."""
+    """Rewrite NumPy's `array([1, 2], dtype=int32)` and `['a' 'b']`, which Python would take for one string."""
     tokens: list[str] = []
     for token in _TOKEN.findall(cell):
         if not _NUMPY_ONLY.fullmatch(token):

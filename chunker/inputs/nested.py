@@ -1,4 +1,4 @@
-"""The SQuAD and MRQA layouts, as one flat record per question."""
+"""Making rows of records that hold several questions: the SQuAD and MRQA layouts, and `input.explode`."""
 
 import re
 from collections import Counter, defaultdict
@@ -17,18 +17,20 @@ ONLY_ALIASES = "only_answer_aliases"  # true if no others do: MRQA scores agains
 
 _LEVELS = ("data", "paragraphs", "qas")
 _NAMES_QUESTIONS = re.compile(r"question|quer(y|ies)|(^|_)qas?($|_)", re.IGNORECASE)
-_BULK = ("context_tokens", "question_tokens")
+_UNUSED = ("context_tokens", "question_tokens")
 
 
 def is_header(record: Any) -> bool:
+    """Tell whether a record is the first line of an MRQA file."""
     return isinstance(record, dict) and list(record) == ["header"]
 
 
 def level_of(record: Record, settings: Input) -> str | None:
-    """The field that holds the next level. In a row, a field of such a name is just a column."""
+    """Name the field that holds the next level, if any. Beside a question, a field of such a name is just a column."""
     if "question" in record or lookup(record, settings.columns.question, ABSENT) is not ABSENT:
         return None
-    for name in _LEVELS if lookup(record, settings.columns.context) is None else ["qas"]:
+    has_context = lookup(record, settings.columns.context) is not None
+    for name in ["qas"] if has_context else _LEVELS:
         if name in settings.explode and name in record:
             return None
         items = record.get(name)
@@ -39,7 +41,7 @@ def level_of(record: Record, settings: Input) -> str | None:
 
 
 def _lies_beside_questions(record: Record, level: str, settings: Input) -> bool:
-    """Tell paragraphs that have no questions of their own, and so would each inherit a list of all of them."""
+    """Tell whether a level's items have no questions, and so would each inherit a list of all of them."""
     lists = (key for key, value in record.items() if key != level and isinstance(value, list))
     if not any(key in settings.explode or _NAMES_QUESTIONS.search(str(key)) for key in lists):
         return False
@@ -48,26 +50,29 @@ def _lies_beside_questions(record: Record, level: str, settings: Input) -> bool:
 
 
 def flatten(item: Any, settings: Input, inherited: Record | None = None) -> Iterator[Record | str]:
-    """A question takes the fields of its paragraph and article, except their ids, which are not its own."""
+    """Yield a record for each question, with the fields of its paragraph and article, except their ids."""
     if not isinstance(item, dict):
         yield NOT_AN_OBJECT
         return
     level = level_of(item, settings)
-    record = (inherited or {}) | {name: value for name, value in item.items() if name != level and name not in _BULK}
+    own = {name: value for name, value in item.items() if name != level and name not in _UNUSED}
+    record = (inherited or {}) | own
     if level is None:
         yield record
         return
     record.pop("id", None)
     for inner in item[level]:
         for row in flatten(inner, settings, record):
-            yield _question(row) if level == "qas" and isinstance(row, dict) else row
+            yield _with_usual_fields(row) if level == "qas" and isinstance(row, dict) else row
 
 
-def _question(row: Record) -> Record | str:
+def _with_usual_fields(row: Record) -> Record | str:
+    """Give a question of MRQA or SQuAD 2.0 the `id` and `answers` that any row has."""
     if "qid" in row:
         row["id"] = row["qid"]
     if "detected_answers" in row:
-        row[ALIASES], row[ONLY_ALIASES] = row.get("answers"), True
+        row[ALIASES] = row.get("answers")
+        row[ONLY_ALIASES] = True
         try:
             row["answers"] = [
                 _mrqa_answer(row["context"], answer["text"], start, end)
@@ -82,16 +87,13 @@ def _question(row: Record) -> Record | str:
 
 
 def _mrqa_answer(context: str, text: str, start: int, end: int) -> Record:
-    """MRQA's texts may differ from their spans in case and punctuation. A span that differs by more needs repair."""
+    """Prefer the span to a text that differs in case and punctuation. One that differs by more needs repair."""
     span = context[start : end + 1]
     return {"text": span if _letters(span) == _letters(text) else text, "answer_start": start}
 
 
 def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
-
-
-# `input.explode`: a row for each item of some lists. And noticing a list that is read only in part.
 
 
 class Item(dict[str, Any]):
@@ -101,7 +103,10 @@ class Item(dict[str, Any]):
 
 
 def explode(record: Record, paths: Sequence[str], empty: Counter[str]) -> Iterator[Record | str]:
-    """Lists go side by side, and one in the items of another is exploded within each. `empty` counts empty ones."""
+    """Yield a row for each item of some lists, and count the empty lists in `empty`.
+
+    Lists go side by side, and a list in the items of another is exploded within each of them.
+    """
     for number, row in enumerate(_rows(record, paths, empty)):
         if isinstance(row, dict):
             row = Item(row)
@@ -127,7 +132,7 @@ def _rows(record: Record, paths: Sequence[str], empty: Counter[str]) -> Iterator
 
 
 def items_of(value: Any) -> list[Any]:
-    """A list may be written out in a cell, or be an object of lists, as `datasets` stores it. All else is one item."""
+    """Return the items of a list, which may be written out in a cell or be an object of lists. All else is one item."""
     value = container_in(value)
     columns = list(value.values()) if isinstance(value, dict) else []
     if columns and all(isinstance(each, list) and len(each) == len(columns[0]) for each in columns):
@@ -141,13 +146,15 @@ class ListWatcher:
     def __init__(self, exploded: Sequence[str], wanted: Iterable[str], answers: Sequence[str]) -> None:
         self.warnings = Counter[str]()  # by a message, in which {} stands for how many records
         self._exploded = exploded
-        self._read: dict[str, set[str]] = defaultdict(set)  # the items of each list that paths name by their number
-        for steps in (path.split(".") for path in wanted):
-            for at in (at for at, step in enumerate(steps) if step.isdecimal()):
-                self._read[".".join(steps[:at])].add(steps[at])
+        self._item_numbers: dict[str, set[str]] = defaultdict(set)  # that wanted paths name, by their list
+        for path in wanted:
+            steps = path.split(".")
+            for at, step in enumerate(steps):
+                if step.isdecimal():
+                    self._item_numbers[".".join(steps[:at])].add(step)
         per_row = [*answers, IMPOSSIBLE, ALIASES]
-        self._shared = [path for path in per_row if not any(overlap(path, each) for each in exploded)]
-        self.is_needed = bool(exploded or self._read)
+        self._unexploded = [path for path in per_row if not any(overlap(path, each) for each in exploded)]
+        self.is_needed = bool(exploded or self._item_numbers)
 
     def rows(self, record: Record | str) -> list[Record | str]:
         if isinstance(record, str):
@@ -156,13 +163,13 @@ class ListWatcher:
         rows: list[Record | str] = list(explode(record, self._exploded, empty)) if self._exploded else [record]
         for path, times in empty.items():
             self.warnings[f"{{}} had nothing in {path}, and so gave no row"] += times
-        for path in self._shared if len(rows) > 1 else ():
+        for path in self._unexploded if len(rows) > 1 else ():
             if len(items_of(lookup(record, path))) == len(rows):
                 self.warnings[
                     f"in {{}}, {path} has as many items as {self._exploded[0]}, yet each row got them all. "
                     "If they go side by side, name both in input.explode"
                 ] += 1
-        for path, numbers in self._read.items():
+        for path, numbers in self._item_numbers.items():
             if any(len(items) > len(numbers) for row in rows for items in _lists_at(row, path)):
                 self.warnings[
                     f"in {{}}, {path} has more items than {path}.{min(numbers)}, and those are not read. To make a row "
@@ -173,4 +180,5 @@ class ListWatcher:
 
 def _lists_at(row: Record | str, path: str) -> list[list[Any]]:
     found = lookup(row, path)
-    return [each for each in ((found or []) if "*" in path else [found]) if isinstance(each, list)]
+    values = found if "*" in path else [found]
+    return [value for value in values or [] if isinstance(value, list)]

@@ -11,6 +11,13 @@ from chunker.inputs.fields import Record, is_within, lacks, lookup, prefixes
 from chunker.inputs.nested import ALIASES, IMPOSSIBLE, ONLY_ALIASES, Item
 from chunker.text import quote
 
+# Kinds of problem that lie in a context, and so concern every row that has it.
+_NO_CONTEXT = "no context"
+NO_TOKENS = "context without tokens"
+TOO_LONG = "too long to tokenize"
+DRIFTS = "control character shifts the offsets"
+CONTEXT_PROBLEMS = (_NO_CONTEXT, NO_TOKENS, TOO_LONG, DRIFTS)
+
 
 class Problem(NamedTuple):
     """Why a row is bad. Rows are counted by `kind`."""
@@ -19,15 +26,8 @@ class Problem(NamedTuple):
     reason: str
 
 
-NO_CONTEXT = "no context"
-NO_TOKENS = "context without tokens"
-TOO_LONG = "too long to tokenize"
-DRIFTS = "control character shifts the offsets"
-CONTEXT_PROBLEMS = (NO_CONTEXT, NO_TOKENS, TOO_LONG, DRIFTS)
-
-
 class Row(NamedTuple):
-    """A record's cells, apart from its long text. Answers stay as they were written until they meet their context."""
+    """A record's cells, apart from its long text. Answers stay as written, since parsing them needs the context."""
 
     id: str | None = None
     question: str = ""
@@ -59,17 +59,12 @@ class Roles:
     @classmethod
     def of(cls, settings: Input, holds_documents: bool) -> "Roles":
         if holds_documents and settings.documents:
-            return cls(settings.documents.columns.text, settings.documents.columns.id, True, settings.kept)
+            names = settings.documents.columns
+            return cls(text=names.text, document_id=names.id, needs_document_id=True, kept=settings.kept)
         columns = settings.columns
-
-        def offsets(name: str | None, usual: str) -> tuple[str, ...]:
-            if not (name and columns.answers):
-                return ()
-            # Flattening puts the offsets beside `answers.text`.
-            has_sibling = name == usual and ("*" not in columns.answers or columns.answers.endswith(".text"))
-            return (name, f"{columns.answers.removesuffix('.text')}.{name}") if has_sibling else (name,)
-
-        usual_answers = ("answers", "answer_text", "answers.text")
+        answers: tuple[str, ...] = (columns.answers,) if columns.answers else ()
+        if columns.answers == "answers":
+            answers += ("answer_text", "answers.text")
         return cls(
             text=None if settings.documents else columns.context,
             document_id=settings.document_id_column,
@@ -77,22 +72,25 @@ class Roles:
             kept=settings.kept,
             id=columns.id,
             question=columns.question,
-            answers=usual_answers if columns.answers == "answers" else tuple(filter(None, [columns.answers])),
-            starts=offsets(columns.answer_start, "answer_start"),
-            ends=offsets(columns.answer_end, "answer_end"),
+            answers=answers,
+            starts=_offset_columns(columns.answer_start, "answer_start", columns.answers),
+            ends=_offset_columns(columns.answer_end, "answer_end", columns.answers),
             explode=tuple(settings.explode),
         )
 
     @cached_property
     def named(self) -> list[str]:
+        """List the columns that have a role or are kept."""
         names = [self.id, self.question, self.text, self.document_id, *self.answers, *self.starts, *self.ends]
-        return list(dict.fromkeys(name for name in (*names, *self.kept) if name))
+        return list(dict.fromkeys(filter(None, names + self.kept)))
 
     @cached_property
     def wanted(self) -> list[str]:
-        """Also those that may qualify the answers."""
-        marks = [*self._in_items(IMPOSSIBLE), *self._in_items(ALIASES), *self._verdicts] if self.answers else []
-        return list(dict.fromkeys([*self.named, *marks, *self.explode]))
+        """List the columns to load: the named ones, those that qualify the answers, and the exploded lists."""
+        qualifiers = (
+            [*self._in_items(IMPOSSIBLE), *self._in_items(ALIASES), *self._status_columns] if self.answers else []
+        )
+        return list(dict.fromkeys([*self.named, *qualifiers, *self.explode]))
 
     @cached_property
     def _answers_path(self) -> str:
@@ -100,11 +98,11 @@ class Roles:
         return self.starts[0] if names_offsets_alone else self.answers[0]
 
     @cached_property
-    def _verdicts(self) -> list[str]:
+    def _status_columns(self) -> list[str]:
         return verdict_columns(self._answers_path)
 
     def _in_items(self, field: str) -> tuple[str, ...]:
-        """Where a field about the answers may be: in an exploded item, or else in its record."""
+        """List where a field about the answers may be: in an exploded item, or else in its record."""
         return (*(f"{path}.{field}" for path in reversed(self.explode)), field)
 
     @cached_property
@@ -112,23 +110,27 @@ class Roles:
         return bool(self.explode) and not any(is_within(self.id or "", path) for path in self.explode)
 
     def read(self, record: Record) -> tuple[Row, str | None]:
-        """The row, and its context or document."""
-        id = document_id = text = None
-        question, kind = "", "unreadable id"
+        """Return a record's row, and its context or document."""
+        id = None
+        document_id = None
+        question = ""
+        text = None
+        kind = "unreadable id"  # of the problem, should the next step fail
         try:
-            id = (as_text(lookup(record, self.id)) or None) if self.id else None
-            if self._items_share_id and id and isinstance(record, Item):
+            if self.id:
+                id = as_text(lookup(record, self.id)) or None
+            if id and self._items_share_id and isinstance(record, Item):
                 id = f"{id}/{record.number}"
             if self.document_id:
                 document_id = as_text(lookup(record, self.document_id)) or None
             kind = "no question"
             if self.question:
-                question = required_text(lookup(record, self.question), "question").lstrip()
-            kind = NO_CONTEXT
+                question = _required_text(lookup(record, self.question), "question").lstrip()
+            kind = _NO_CONTEXT
             if self.needs_document_id and document_id is None:
                 raise UnreadableError(f"it has no {self.document_id}")
             if self.text:
-                text = required_text(lookup(record, self.text), "context")
+                text = _required_text(lookup(record, self.text), "context")
             kind = "unreadable answers"
             return Row(id, question, document_id, *self._answer_cells(record)), text
         except UnreadableError as error:
@@ -138,21 +140,25 @@ class Roles:
         return Row(id, question, document_id, problem=Problem(kind, reason)), text
 
     def _answer_cells(self, record: Record) -> tuple[Any, ...]:
+        """Return the fields of a Row from `answers` on. Those that are left off keep their defaults."""
         is_impossible = _first_value(record, self._in_items(IMPOSSIBLE)) if self.explode else record.get(IMPOSSIBLE)
         if not self.answers or str(is_impossible).strip().lower() in ("true", "1", "1.0", "yes"):
             return ()
-        record = accepted(record, self._answers_path) if self._verdicts else record
+        if self._status_columns:
+            record = accepted(record, self._answers_path)
         answers = _first_value(record, self.answers)
         aliases = _first_value(record, self._in_items(ALIASES)) if self.explode else record.get(ALIASES)
         only_aliases = record.get(ONLY_ALIASES) is True
         if isinstance(answers, dict):  # it has its own offsets
             return answers, None, None, aliases, only_aliases
-        starts, ends = _first_value(record, self.starts), _first_value(record, self.ends)
+        starts = _first_value(record, self.starts)
+        ends = _first_value(record, self.ends)
         is_unlabelled = not answers and starts is None and self._says_nothing_of_answers(record)
         return answers, starts, ends, aliases, only_aliases, is_unlabelled
 
     def _says_nothing_of_answers(self, record: Record) -> bool:
-        if self._verdicts and (annotated := is_annotated(record, self._answers_path)) is not None:
+        annotated = is_annotated(record, self._answers_path) if self._status_columns else None
+        if annotated is not None:
             return not annotated
         if self._outermost_answer_keys.isdisjoint(record):  # which is quicker to see
             return True
@@ -160,18 +166,28 @@ class Roles:
 
     @cached_property
     def _outermost_answer_keys(self) -> set[str]:
-        """The keys of a record that its answers may lie under. A key may hold dots itself."""
+        """Return the keys of a record that its answers may lie under. A key may hold dots itself."""
         return {prefix for path in (*self.answers, *self.starts) for prefix in prefixes(path)}
+
+
+def _offset_columns(name: str | None, usual_name: str, answers: str | None) -> tuple[str, ...]:
+    """List where offsets may be. Flattening puts them beside `answers.text`, as `answers.answer_start`."""
+    if not name or not answers:
+        return ()
+    if name == usual_name and ("*" not in answers or answers.endswith(".text")):
+        return name, f"{answers.removesuffix('.text')}.{name}"
+    return (name,)
 
 
 def _first_value(record: Record, names: tuple[str, ...]) -> Any:
     for name in names:
-        if (value := lookup(record, name)) is not None:
+        value = lookup(record, name)
+        if value is not None:
             return value
     return None
 
 
-def required_text(value: Any, what: str) -> str:
+def _required_text(value: Any, what: str) -> str:
     if isinstance(value, bytes):
         value = value.decode()
     if value is None:

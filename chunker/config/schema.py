@@ -165,11 +165,9 @@ class SpecialTokens(Section):
     mask_token: Name | None = None
     additional_special_tokens: Names = []
 
-    def roles(self) -> dict[str, str]:
-        return self.model_dump(exclude={"additional_special_tokens"}, exclude_none=True)
-
     def tokens(self) -> list[str]:
-        return list(dict.fromkeys([*self.roles().values(), *self.additional_special_tokens]))
+        by_role = self.model_dump(exclude={"additional_special_tokens"}, exclude_none=True)
+        return list(dict.fromkeys([*by_role.values(), *self.additional_special_tokens]))
 
 
 def _typed(value: JsonValue) -> JsonValue:

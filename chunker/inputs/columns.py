@@ -25,6 +25,7 @@ from chunker.text import count, listing
 _MOST_COLUMNS = 200  # that are remembered for messages
 _RECORDS_WITH_ALL_PATHS_LISTED = 50  # later ones are listed only if they have a new key
 _TEXTS = ("context", "passage", "document", "document_text", "paragraph", "article", "story", "plot", "doc", "content")
+_OUTPUTS = ("target", "output", "outputs", "response_text", "response", "completion")
 # What data sets call the column of each role. The likeliest come first.
 USUAL_NAMES = {
     "id": ("id", "qid", "question_id", "example_id", "uid", "uuid", "_id"),
@@ -32,22 +33,7 @@ USUAL_NAMES = {
     "context": (*_TEXTS, "body", "text", "input"),
     "text": ("text", *_TEXTS, "body"),
     "document_id": ("document_id", "doc_id", "docid", "context_id", "passage_id", "document", "doc", "file", "title"),
-    "answers": (
-        "answers",
-        "answer_text",
-        "answer",
-        "answer_texts",
-        "gold",
-        "spans",
-        "label",
-        "labels",
-        "target",
-        "output",
-        "outputs",
-        "response_text",
-        "response",
-        "completion",
-    ),
+    "answers": ("answers", "answer_text", "answer", "answer_texts", "gold", "spans", "label", "labels", *_OUTPUTS),
 }
 
 

@@ -200,7 +200,8 @@ class _Finder:
         """List the files at or below a path, but not in hidden folders, outputs or links to a folder `above` it."""
         if not tree.is_folder(path):
             return [path]
-        if (real := tree.real(path)) in above:
+        real = tree.real(path)
+        if real in above:
             return []
         children = tree.children(path)
         if path / "dataset_dict.json" in children:

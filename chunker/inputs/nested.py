@@ -107,14 +107,15 @@ def explode(record: Record, paths: Sequence[str], empty: Counter[str]) -> Iterat
 
     Lists go side by side, and a list in the items of another is exploded within each of them.
     """
-    for number, row in enumerate(_rows(record, paths, empty)):
+    for number, row in enumerate(_exploded_rows(record, paths, empty)):
         if isinstance(row, dict):
             row = Item(row)
             row.number = number
         yield row
 
 
-def _rows(record: Record, paths: Sequence[str], empty: Counter[str]) -> Iterator[Record | str]:
+def _exploded_rows(record: Record, paths: Sequence[str], empty: Counter[str]) -> Iterator[Record | str]:
+    """Explode the outermost lists side by side, and then the inner ones within each row."""
     inner = [path for path in paths if any(other != path and is_within(path, other) for other in paths)]
     values = {path: lookup(record, path) for path in paths if path not in inner}
     lists = {path: items_of(value) for path, value in values.items() if value is not None}
@@ -128,7 +129,7 @@ def _rows(record: Record, paths: Sequence[str], empty: Counter[str]) -> Iterator
         row = record
         for path, item in zip(lists, items, strict=True):
             row = replaced(row, path, item)
-        yield from _rows(row, inner, empty) if inner else [row]
+        yield from _exploded_rows(row, inner, empty) if inner else [row]
 
 
 def items_of(value: Any) -> list[Any]:

@@ -169,9 +169,11 @@ def _load_value(file: InputFile) -> Any:
 def _decompressed_size(file: InputFile) -> int:
     """Count the bytes no further than the limit, and without holding them."""
     if not file.compression:
-        return file.path.stat().st_size
+        return file.size
     total = 0
     with file.open() as stream:
-        while total <= _MAX_VALUE_BYTES and (chunk := stream.read(1 << 20)):
+        while chunk := stream.read(1 << 20):
             total += len(chunk)
+            if total > _MAX_VALUE_BYTES:
+                break
     return total

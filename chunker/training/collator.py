@@ -11,14 +11,15 @@ from chunker.arrays import Array, Ragged, as_array, as_tensors, bounds_of
 from chunker.training.windows import OutputOrWindows, setups_of
 from chunker.windows.setup import Setup
 from chunker.windows.source import WindowSource
-from chunker.windows.targets import IGNORED_LABEL, LABEL_PADDING, PaddingRule
+from chunker.windows.targets import IGNORED_LABEL
 
 PaddingMode: TypeAlias = Literal["longest", "max_length"]
 Side: TypeAlias = Literal["right", "left"]
 TensorKind: TypeAlias = Literal["pt", "np"]
 
 INPUT_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "global_attention_mask")
-_RULES: dict[str, PaddingRule] = {**dict.fromkeys(INPUT_COLUMNS, "as_ids"), **LABEL_PADDING}
+_POSITION_COLUMNS = ("start_positions", "end_positions")
+_MODEL_COLUMNS = (*INPUT_COLUMNS, *_POSITION_COLUMNS, "labels")
 
 
 def check_choice(name: str, value: object, *choices: str) -> None:
@@ -77,21 +78,21 @@ class Collator:
     def __call__(self, features: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> dict[str, Any]:
         """Takes a list of windows, or a dict of columns such as `dataset[:8]`."""
         if isinstance(features, Mapping):
-            given = {name: features[name] for name in _RULES if name in features}
+            given = {name: features[name] for name in _MODEL_COLUMNS if name in features}
         else:
             windows = list(features)
-            given = {name: [w.get(name) for w in windows] for name in _RULES if any(name in w for w in windows)}
+            given = {name: [w.get(name) for w in windows] for name in _MODEL_COLUMNS if any(name in w for w in windows)}
         if not len(given.get("input_ids", ())):
             raise ValueError("a batch needs at least one window with input_ids")
         columns: dict[str, Any] = {}
         for name, values in given.items():
-            rows, rule = [_flat(name, value) for value in values], _RULES[name]
+            rows = [_flat(name, value) for value in values]
             # `labels` may also hold a class or a number.
-            if rule == "position" or (name not in INPUT_COLUMNS and all(as_array(value).ndim == 0 for value in values)):
+            if name in _POSITION_COLUMNS or (name == "labels" and all(as_array(value).ndim == 0 for value in values)):
                 columns[name] = np.concatenate([row.reshape(1) for row in rows])
             else:
                 columns[name] = Ragged.of(rows)
-                if rule == "as_ids" and not np.array_equal(columns[name].lengths, columns["input_ids"].lengths):
+                if name != "labels" and not np.array_equal(columns[name].lengths, columns["input_ids"].lengths):
                     raise ValueError(f"{name} and input_ids differ in length")
         return _pad(self, columns)
 
@@ -112,7 +113,7 @@ def collator_for(
 
 def padded_batches(collator: Collator, source: WindowSource, batches: Sequence[Array]) -> Iterator[dict[str, Any]]:
     """What the collator makes of each array of rows. Several are read together, since each reading has a fixed cost."""
-    names = [name for name in (*source.token_columns, *source.number_columns) if name in _RULES]
+    names = [name for name in (*source.token_columns, *source.number_columns) if name in _MODEL_COLUMNS]
     if len(batches) == 1:
         return iter([_pad(collator, source.read(batches[0], names))])
     bounds = bounds_of(list(map(len, batches))).tolist()
@@ -144,13 +145,12 @@ def _pad(collator: Collator, columns: dict[str, Any]) -> dict[str, Any]:
     }
     batch = {}
     for name, column in columns.items():
-        rule = _RULES[name]
-        if rule == "position":
+        if name in _POSITION_COLUMNS:
             batch[name] = column.astype(np.int64) + (width - lengths if is_left else 0)
         elif not isinstance(column, Ragged):
             batch[name] = column
         else:
-            as_ids = rule == "as_ids" or _repeats_ids(column, columns["input_ids"])
+            as_ids = name in INPUT_COLUMNS or _repeats_ids(column, columns["input_ids"])
             places = real if as_ids else _real_places(column.lengths, column.lengths.max())
             batch[name] = _filled(column.values, places, fill.get(name, IGNORED_LABEL))
     if "attention_mask" not in batch:  # it goes after the other inputs, and before the labels

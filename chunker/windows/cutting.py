@@ -21,7 +21,7 @@ class ContextCapacity:
 
     def __init__(self, samples: Samples, setup: Setup) -> None:
         settings, spec = setup.config.windows, setup.spec
-        self.samples, self.setup, self._max_length = samples, setup, settings.max_length
+        self.samples, self.setup = samples, setup
         self._overlap = settings.overlap
         self.question: Array = samples.array("question_length").astype(np.int64).clip(0, settings.max_question_tokens)
         self.around_context: Array = self.question + spec.fixed_tokens
@@ -35,7 +35,7 @@ class ContextCapacity:
             return Problem(self.samples.value("rejected_kind", row), self.samples.value("rejected", row))
         question, room = int(self.question[row]), int(self.context[row])
         shortfall = self._overlap + 1 - room
-        remedies = [f"raise windows.max_length to {self._max_length + shortfall} or more"]
+        remedies = [f"raise windows.max_length to {self.setup.config.windows.max_length + shortfall} or more"]
         if room > 0:
             remedies.append(f"lower windows.stride to {room - 1} or less")
         if question > shortfall:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,9 +21,6 @@ from chunker.tokens.tokenizer import Tokenizer
 # What every target must say.
 
 
-# How a batch pads a column: as it pads the ids, at the end of a list with a length of its own, or, for a position in
-# the window, by moving it with the ids.
-PaddingRule: TypeAlias = Literal["as_ids", "at_end", "position"]
 IGNORED_LABEL = -100
 
 
@@ -49,7 +46,6 @@ class WindowsToLabel(NamedTuple):
 class Target(ABC):
     label_columns: ClassVar[dict[str, pa.DataType]]
     prompt_columns: ClassVar[dict[str, pa.DataType]] = {}  # which input without answers has too
-    padding: ClassVar[dict[str, PaddingRule]]  # of the columns that a model takes
     expects_offsets: ClassVar[bool]  # whether it is odd that most answers have to be searched for
     holds_answer: ClassVar[bool] = False  # whether the answer's tokens are part of the window, at its end
 
@@ -94,7 +90,6 @@ class Target(ABC):
 
 class SpanTarget(Target):
     label_columns: ClassVar = {"start_positions": pa.int32(), "end_positions": pa.int32()}
-    padding: ClassVar = {"start_positions": "position", "end_positions": "position"}
     expects_offsets = True
 
     def place(self, answer: GivenAnswer, context: Context) -> list[PlacedAnswer]:
@@ -120,7 +115,6 @@ class SpanTarget(Target):
 
 class TextTarget(Target):
     label_columns: ClassVar = {"labels": pa.list_(pa.int32())}
-    padding: ClassVar = {"labels": "at_end"}
     expects_offsets = False
 
     def complete(self, spec: TokenizerSpec, backend: Backend) -> TokenizerSpec:
@@ -216,7 +210,6 @@ class ChatTarget(TextTarget):
 
 
 _TARGETS: dict[str, type[Target]] = {"span": SpanTarget, "text": TextTarget, "chat": ChatTarget}
-LABEL_PADDING = {name: rule for target in _TARGETS.values() for name, rule in target.padding.items()}
 # Besides the tokenizer's files and settings, these shape what `Target.complete` gives.
 SHAPING_KEYS = {
     "windows": {"question_first", "template", "system"},

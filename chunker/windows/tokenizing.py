@@ -128,7 +128,7 @@ def _bisect(low: Array, high: Array, is_past: Callable[[Array], Array]) -> Array
         middle = (low + high) // 2
         past = is_past(middle)
         low, high = np.where(open & ~past, middle + 1, low), np.where(open & past, middle, high)
-    return low.copy()
+    return low
 
 
 _NO_TOKEN = Problem(NO_TOKENS, "its context gives no token")

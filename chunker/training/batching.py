@@ -14,15 +14,15 @@ from chunker.training.collator import Collator, PaddingMode, Side, TensorKind, c
 from chunker.training.selection import Selection, SharedEpoch
 from chunker.training.windows import OutputOrWindows, open, selection_of
 
-# Which windows go into which batch.
-
-
 # Lengths are sorted within this many steps: enough to save most padding, few enough to keep batches random.
 _GROUPED_STEPS = 50
+_WINDOWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
 class Order:
+    """Which windows go into which batch. A step is one batch on each rank."""
+
     batch_size: int
     seed: int | None  # None keeps the stored order
     group_by_length: bool
@@ -31,7 +31,7 @@ class Order:
     drop_last: bool = False
 
     def steps(self, windows: int, lengths: Callable[[], Array], epoch: int) -> list[Array]:
-        """The rows of each of this rank's batches. Every rank gets as many."""
+        """Return the rows of each of this rank's batches. Every rank gets as many batches."""
         random = None if self.seed is None else np.random.default_rng([self.seed, epoch])
         order = random.permutation(windows) if random else np.arange(windows)
         step = self.batch_size * self.world_size
@@ -40,21 +40,26 @@ class Order:
         if self.group_by_length:
             groups = np.arange(len(order)) // (step * _GROUPED_STEPS)
             order = order[np.lexsort((-lengths()[order], groups))]
+        rows = self._rank_batches(order)
+        if random and self.group_by_length:
+            return [rows[at] for at in random.permutation(len(rows))]
+        return rows
 
+    def _rank_batches(self, order: Array) -> list[Array]:
+        step = self.batch_size * self.world_size
         full_steps, left = divmod(len(order), step)
         # The last step shares what is left among the ranks. If that is too little, the step before it is shared too.
         last_steps = 1 if left else 0
         if 0 < left < self.world_size and full_steps:
-            full_steps, last_steps = full_steps - 1, 2
+            full_steps -= 1
+            last_steps = 2
         rows = list(order[: full_steps * step].reshape(-1, self.batch_size)[self.rank :: self.world_size])
         if last_steps:
-            tail, parts = order[full_steps * step :], last_steps * self.world_size
-            tail = np.resize(tail, max(len(tail), parts))  # repeats only if a rank would get nothing
-            rows += np.array_split(tail, parts)[self.rank :: self.world_size]
-        return [rows[at] for at in random.permutation(len(rows))] if random and self.group_by_length else rows
-
-
-_WINDOWS_AT_ONCE = 512
+            tail = order[full_steps * step :]
+            last_batches = last_steps * self.world_size
+            tail = np.resize(tail, max(len(tail), last_batches))  # repeats only if a rank would get nothing
+            rows += np.array_split(tail, last_batches)[self.rank :: self.world_size]
+        return rows
 
 
 class _Batches:
@@ -68,7 +73,7 @@ class _Batches:
         self._epoch = of.epoch or SharedEpoch(0)  # that of resampled windows, so that row numbers are theirs
         if epoch is not None:
             self._epoch.set(epoch)
-        self._skipped = {self._epoch.get(): start_step}
+        self._skipped = {self._epoch.get(): start_step}  # steps by epoch; later epochs are whole
         self._latest: tuple[int, list[Array]] | None = None  # an epoch, and its steps
 
     def set_epoch(self, epoch: int) -> None:
@@ -76,7 +81,7 @@ class _Batches:
         self._epoch.set(epoch)
 
     def _steps(self) -> list[Array]:
-        """The rows of each of this rank's batches."""
+        """Return the rows of each batch that this rank has left in this epoch."""
         epoch = self._epoch.get()
         if not self._latest or self._latest[0] != epoch:
             steps = self._order.steps(len(self._selection.rows), lambda: self._selection.numbers("length"), epoch)
@@ -90,7 +95,8 @@ class _Batches:
         return next(self._batches([self._steps()[operator.index(step)]]))
 
     def __iter__(self) -> Iterator[Any]:
-        steps, at_once = self._steps(), max(_WINDOWS_AT_ONCE // self._order.batch_size, 1)
+        steps = self._steps()
+        at_once = max(_WINDOWS_AT_ONCE // self._order.batch_size, 1)
         for at in range(0, len(steps), at_once):
             yield from self._batches(steps[at : at + at_once])
 
@@ -124,7 +130,7 @@ def batches(
     padding_side: Side = "right",
     return_tensors: TensorKind = "pt",
 ) -> _Batches:
-    """One epoch of padded batches, with a `len`, indexing and `set_epoch`. The order depends on `seed` and `epoch`.
+    """Return one epoch of padded batches, with `len`, indexing and `set_epoch`. `seed` and `epoch` set the order.
 
     Every rank gets the same number of batches. With `with_rows`, each item is `(batch, rows)`, for `decode`.
     """
@@ -142,7 +148,7 @@ def batches(
 
 
 def _distributed_rank() -> tuple[int, int]:
-    """From `torch.distributed`, or before that is set up, from the variables that torchrun sets for it."""
+    """Get the rank and world size from `torch.distributed`, or before its set-up from torchrun's variables."""
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()

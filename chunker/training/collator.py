@@ -68,7 +68,7 @@ class Collator:
         *,
         split: str | None = None,
     ) -> "Collator":
-        """With the output's padding values. `padding="max_length"` defaults to its `windows.max_length`."""
+        """Make a collator with the output's padding values. `padding="max_length"` defaults to `windows.max_length`."""
         setups = setups_of(output, split)
         if len({each.spec.padding for each in setups}) > 1:
             raise ValueError(f"the splits of {output} are padded with different tokens; name one with split=")
@@ -76,24 +76,14 @@ class Collator:
         return collator_for(longest, padding, max_length, pad_to_multiple_of, padding_side, return_tensors)
 
     def __call__(self, features: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> dict[str, Any]:
-        """Takes a list of windows, or a dict of columns such as `dataset[:8]`."""
-        if isinstance(features, Mapping):
-            given = {name: features[name] for name in _MODEL_COLUMNS if name in features}
-        else:
-            windows = list(features)
-            given = {name: [w.get(name) for w in windows] for name in _MODEL_COLUMNS if any(name in w for w in windows)}
+        """Pad a list of windows, or a dict of columns such as `dataset[:8]`."""
+        given = features if isinstance(features, Mapping) else _as_columns(list(features))
         if not len(given.get("input_ids", ())):
             raise ValueError("a batch needs at least one window with input_ids")
-        columns: dict[str, Any] = {}
-        for name, values in given.items():
-            rows = [_flat(name, value) for value in values]
-            # `labels` may also hold a class or a number.
-            if name in _POSITION_COLUMNS or (name == "labels" and all(as_array(value).ndim == 0 for value in values)):
-                columns[name] = np.concatenate([row.reshape(1) for row in rows])
-            else:
-                columns[name] = Ragged.of(rows)
-                if name != "labels" and not np.array_equal(columns[name].lengths, columns["input_ids"].lengths):
-                    raise ValueError(f"{name} and input_ids differ in length")
+        columns = {name: _joined(name, given[name]) for name in _MODEL_COLUMNS if name in given}
+        for name in INPUT_COLUMNS:
+            if name in columns and not np.array_equal(columns[name].lengths, columns["input_ids"].lengths):
+                raise ValueError(f"{name} and input_ids differ in length")
         return _pad(self, columns)
 
 
@@ -112,16 +102,31 @@ def collator_for(
 
 
 def padded_batches(collator: Collator, source: WindowSource, batches: Sequence[Array]) -> Iterator[dict[str, Any]]:
-    """What the collator makes of each array of rows. Several are read together, since each reading has a fixed cost."""
+    """Pad a batch for each array of rows. They are read together, since each call of `read` has a fixed cost."""
     names = [name for name in (*source.token_columns, *source.number_columns) if name in _MODEL_COLUMNS]
     if len(batches) == 1:
         return iter([_pad(collator, source.read(batches[0], names))])
     bounds = bounds_of(list(map(len, batches))).tolist()
-    parts = (
-        column.split(bounds) if isinstance(column, Ragged) else [column[a:b] for a, b in pairwise(bounds)]
-        for column in source.read(np.concatenate(batches), names).values()
-    )
-    return (_pad(collator, dict(zip(names, columns, strict=True))) for columns in zip(*parts, strict=True))
+    columns = [_split(column, bounds) for column in source.read(np.concatenate(batches), names).values()]
+    return (_pad(collator, dict(zip(names, batch, strict=True))) for batch in zip(*columns, strict=True))
+
+
+def _split(column: Ragged | Array, bounds: list[int]) -> list[Any]:
+    return column.split(bounds) if isinstance(column, Ragged) else [column[a:b] for a, b in pairwise(bounds)]
+
+
+def _as_columns(windows: list[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    names = [name for name in _MODEL_COLUMNS if any(name in window for window in windows)]
+    return {name: [window.get(name) for window in windows] for name in names}
+
+
+def _joined(name: str, values: Any) -> Any:
+    """Join the windows' values into an array if each has one number, and else into a `Ragged`."""
+    rows = [_flat(name, value) for value in values]
+    is_class_label = name == "labels" and all(as_array(value).ndim == 0 for value in values)
+    if name in _POSITION_COLUMNS or is_class_label:
+        return np.concatenate([row.reshape(1) for row in rows])
+    return Ragged.of(rows)
 
 
 def _flat(name: str, value: Any) -> Array:
@@ -134,9 +139,13 @@ def _flat(name: str, value: Any) -> Array:
 
 
 def _pad(collator: Collator, columns: dict[str, Any]) -> dict[str, Any]:
-    lengths, is_left = columns["input_ids"].lengths, collator.padding_side == "left"
+    lengths = columns["input_ids"].lengths
     width = _width(collator, int(lengths.max()))
-    real = _real_places(lengths, width)[:, :: -1 if is_left else 1]
+    real = _real_places(lengths, width)
+    shift = 0
+    if collator.padding_side == "left":
+        real = real[:, ::-1]
+        shift = width - lengths
     fill = {
         "input_ids": collator.pad_token_id,
         "attention_mask": 0,
@@ -146,7 +155,7 @@ def _pad(collator: Collator, columns: dict[str, Any]) -> dict[str, Any]:
     batch = {}
     for name, column in columns.items():
         if name in _POSITION_COLUMNS:
-            batch[name] = column.astype(np.int64) + (width - lengths if is_left else 0)
+            batch[name] = column.astype(np.int64) + shift
         elif not isinstance(column, Ragged):
             batch[name] = column
         else:
@@ -160,20 +169,21 @@ def _pad(collator: Collator, columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def _repeats_ids(labels: Ragged, ids: Ragged) -> bool:
-    """As a chat's labels do. Nothing else can tell them, since Trainer passes on only what a model takes."""
+    """Tell whether these are a chat's labels. Only their values can tell, since Trainer drops other columns."""
     is_as_long = np.array_equal(labels.lengths, ids.lengths)
     return is_as_long and bool(((labels.values == ids.values) | (labels.values == IGNORED_LABEL)).all())
 
 
 def _real_places(lengths: Array, width: int) -> Array:
-    kind = np.min_scalar_type(width)  # narrow types are compared, and below copied, faster
+    """Mark the places that are no padding: [1, 2] at width 3 gives [[1, 0, 0], [1, 1, 0]]."""
+    kind = np.min_scalar_type(width)  # narrow types are compared faster
     return np.arange(width, dtype=kind) < lengths.astype(kind)[:, None]
 
 
 def _filled(values: Array, real: Array, fill: int) -> Array:
     if len(values) == real.size:
         return values.astype(np.int64).reshape(real.shape)
-    narrow = np.zeros(real.shape, values.dtype)
+    narrow = np.zeros(real.shape, values.dtype)  # narrow types are copied faster
     narrow[real] = values
     padded = narrow.astype(np.int64)
     if fill != 0:

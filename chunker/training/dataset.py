@@ -14,21 +14,22 @@ from chunker.training.selection import Selection
 
 
 def stored_dataset(output: Output) -> Any:
-    """What `load_from_disk` gives. That would take a path with `::` in it for a chain of URLs."""
+    """Map the shards as `load_from_disk` would, but that takes a path with `::` in it for a chain of URLs."""
     from datasets import Dataset, table
 
     files = [shard_name(unit.key, "windows") for unit in output.manifest.units]
-    output.contents(files)  # `datasets` maps them again by their names, and checks nothing
+    output.contents(files)  # checks them, which `datasets` does not
     paths = [output.folder.absolute() / name for name in files]
     shards = table.concat_tables([table.MemoryMappedTable.from_file(str(path)) for path in paths])
     return Dataset(shards, fingerprint=output.manifest.fingerprint)
 
 
 def assembled_dataset(selection: Selection) -> Any:
-    """Mapped from a temporary file without a name, which takes the disk as long as the Dataset lives."""
+    """Map the windows from a temporary file without a name, which takes disk space while the Dataset lives."""
     from datasets import Dataset, table
 
-    output, source = selection.output, selection.source
+    output = selection.output
+    source = selection.source
     is_whole = selection.is_whole and not selection.overrides
     if output and output.manifest.layout == "windows" and is_whole and not output.damaged():
         return stored_dataset(output)
@@ -38,6 +39,6 @@ def assembled_dataset(selection: Selection) -> Any:
                 writer.write_batch(batch)
         file.flush()
         windows = pa.ipc.open_stream(map_file(Path(file.name))).read_all()
-    settings, rows = source.config.model_dump_json(), digests.of_bytes(selection.rows.astype(int).tobytes())
-    content = output and digests.of_values(output.manifest.fingerprint, settings, rows)
-    return Dataset(table.InMemoryTable(windows), fingerprint=content)
+    rows = digests.of_bytes(selection.rows.astype(int).tobytes())
+    fingerprint = output and digests.of_values(output.manifest.fingerprint, source.config.model_dump_json(), rows)
+    return Dataset(table.InMemoryTable(windows), fingerprint=fingerprint)

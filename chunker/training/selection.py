@@ -1,6 +1,6 @@
-"""Which of a source's windows are meant, and the way back to them from another process.
+"""Which of a source's windows are meant, and how another process opens the same ones.
 
-Of those that `labels` keeps, `select` takes some, and `resample` draws some of those anew in each epoch.
+Of the windows that `labels` keeps, `select` takes some, and `resample` draws some anew in each epoch.
 """
 
 import multiprocessing
@@ -22,11 +22,9 @@ from chunker.text import count, quote
 from chunker.windows.counts import Counts, count_all
 from chunker.windows.source import WindowSource
 
-# An epoch's number, as DataLoader workers see it too.
-
 
 class SharedEpoch:
-    """It lies in shared memory, because persistent workers keep their copy of a data set from epoch to epoch."""
+    """An epoch's number in shared memory, because a DataLoader's persistent workers keep their copy of a data set."""
 
     def __init__(self, number: int) -> None:
         self._number = multiprocessing.RawValue("q")
@@ -42,17 +40,19 @@ class SharedEpoch:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only a process that is being started can be given shared memory. Any other copy is on its own.
-        return SharedEpoch, (self.get(),), vars(self) if get_spawning_popen() else None
+        state = vars(self) if get_spawning_popen() else None
+        return SharedEpoch, (self.get(),), state
 
 
-class NegativeSampling(NamedTuple):
+class _NegativeSampling(NamedTuple):
     negatives_per_answer: float
     seed: int
     selected: Array | None = None  # the rows that `select` took of a draw, which are those of epoch 0
 
     def rows(self, source: WindowSource, among: Array, epoch: int) -> Array:
-        random, taken = np.random.default_rng([self.seed, epoch]), source.numbers("has_answer", among)
-        (negatives,) = (~taken).nonzero()
+        random = np.random.default_rng([self.seed, epoch])
+        taken = source.numbers("has_answer", among)
+        negatives = np.flatnonzero(~taken)
         if self.selected is None:
             wanted = min(round(self.negatives_per_answer * int(taken.sum())), len(negatives))
             taken[random.choice(negatives, wanted, replace=False)] = True
@@ -61,7 +61,7 @@ class NegativeSampling(NamedTuple):
         if epoch:  # only from the same samples, since a selection may keep training from evaluation
             others = among[negatives]
             others = others[np.isin(source.numbers("sample_index", others), source.numbers("sample_index", rows))]
-            (places,) = (~source.numbers("has_answer", rows)).nonzero()
+            places = np.flatnonzero(~source.numbers("has_answer", rows))
             rows[places] = random.choice(others, len(places), replace=len(places) > len(others))
         return rows
 
@@ -72,7 +72,7 @@ class Selection:
     output: Output | None = None  # None for windows in memory
     overrides: Mapping[str, Any] | None = None  # None if they change nothing
     chosen: Array | None = None  # rows of the source; None is all that remain
-    draw: NegativeSampling | None = None
+    sampling: _NegativeSampling | None = None
     epoch: SharedEpoch | None = None
     _drawn: dict[int, Array] = field(default_factory=dict, init=False)  # for the latest epoch
 
@@ -81,14 +81,15 @@ class Selection:
         source = open_source(output, overrides)
         if source.config == output.config:
             return cls(source, output)
-        (bad,) = (~source.good).nonzero()
+        bad = np.flatnonzero(~source.good)
         if len(bad) and source.config.input.on_bad_row == "fail":
             raise DataError(
                 f"{output} has {count(len(bad), 'bad row')} at these settings. The first is sample {bad[0]} "
                 f"(id {quote(source.samples.value('example_id', bad[0]))}): {source.rejection(bad[0])}. "
                 "To leave them out, also override input.on_bad_row with skip."
             )
-        if (more := len(bad) - output.manifest.counts.rejected) > 0:
+        more = len(bad) - output.manifest.counts.rejected
+        if more > 0:
             warn(f"these settings leave no room in {count(more, 'more row')} of {output}, which get no windows")
         return cls(source, output, dict(overrides or {}))
 
@@ -97,48 +98,53 @@ class Selection:
 
     @property
     def is_whole(self) -> bool:
-        return self.chosen is None and self.draw is None
+        return self.chosen is None and self.sampling is None
 
     @property
     def rows(self) -> Array:
-        """As they are in this epoch."""
+        """Return the source's rows that are selected in this epoch."""
         among = self.source.remaining_rows if self.chosen is None else self.chosen
-        if not (self.draw and self.epoch):
+        if not (self.sampling and self.epoch):
             return among
-        if (rows := self._drawn.get(epoch := self.epoch.get())) is None:
+        epoch = self.epoch.get()
+        rows = self._drawn.get(epoch)
+        if rows is None:
             self._drawn.clear()
-            rows = self._drawn[epoch] = self.draw.rows(self.source, among, epoch)
+            rows = self.sampling.rows(self.source, among, epoch)
+            self._drawn[epoch] = rows
         return rows
 
     def numbers(self, name: str) -> Array:
         return self.source.numbers(name, self.rows)
 
     def select(self, rows: Array) -> "Selection":
-        """`rows` are the source's."""
-        if not self.draw:
+        """Keep only these rows of the source."""
+        if not self.sampling:
             return replace(self, chosen=narrowed(rows))
-        return replace(self, draw=self.draw._replace(selected=rows), epoch=SharedEpoch(0))
+        return replace(self, sampling=self.sampling._replace(selected=rows), epoch=SharedEpoch(0))
 
     def resample(self, negatives_per_answer: float, seed: int) -> "Selection":
-        chosen = self.rows if self.draw and self.draw.selected is not None else self.chosen
-        return replace(self, chosen=chosen, draw=NegativeSampling(negatives_per_answer, seed), epoch=SharedEpoch(0))
+        chosen = self.rows if self.sampling and self.sampling.selected is not None else self.chosen
+        sampling = _NegativeSampling(negatives_per_answer, seed)
+        return replace(self, chosen=chosen, sampling=sampling, epoch=SharedEpoch(0))
 
     @cached_property
     def counts(self) -> Counts:
-        """Of all windows at these settings, whichever are selected."""
+        """Count all windows at these settings, whichever are selected."""
         source = self.source
         if self.output and not self.overrides:
             return self.output.manifest.counts
         if not self.output or self.output.manifest.format_version > 1:
             return count_all(source.unit_windows())
         # The samples of format 1 cannot be cut again.
-        stored, lengths = self.output.manifest.counts, source.numbers("length", source.remaining_rows)
+        stored = self.output.manifest.counts
+        lengths = source.numbers("length", source.remaining_rows)
         dropped = stored.dropped_windows + stored.windows - len(lengths)
         changed = {"windows": len(lengths), "tokens": int(lengths.sum()), "dropped_windows": dropped}
         return stored.model_copy(update=changed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        choice = self.chosen, self.draw, self.epoch
+        choice = self.chosen, self.sampling, self.epoch
         if not self.output:
             return Selection, (self.source, None, None, *choice)
         return _reopen, (self.output.folder.absolute(), self.output.manifest.fingerprint, self.overrides, *choice)

@@ -23,7 +23,9 @@ def output_stats(path: str, split: str | None, batch_size: int, overrides: Mappi
 
 def _stats(output: Output, batch_size: int, overrides: Mapping[str, Any]) -> dict[str, Any]:
     selection = Selection.open(output, overrides)
-    source, counts, lengths = selection.source, selection.counts, selection.numbers("length")
+    source = selection.source
+    counts = selection.counts
+    lengths = selection.numbers("length")
     manifest = output.manifest.model_copy(update={"settings": shaping_settings(source.config)})
     per_sample = np.bincount(selection.numbers("sample_index"))
     padded = {
@@ -48,6 +50,6 @@ def _stats(output: Output, batch_size: int, overrides: Mapping[str, Any]) -> dic
 
 
 def _padded_tokens(lengths: Array, batch_size: int, group_by_length: bool) -> int:
-    """For the batches of `chunker.batches(shuffle=True)` in its first epoch."""
+    """Count the tokens, with padding, in the first epoch of `chunker.batches(shuffle=True)`."""
     rows = Order(batch_size, 0, group_by_length).steps(len(lengths), lambda: lengths, epoch=0)
     return sum(len(batch) * int(lengths[batch].max()) for batch in rows)

@@ -44,7 +44,7 @@ class Windows(Sequence[dict[str, Any]]):
         return self._items(self._selection.rows[[operator.index(at)]])[0]
 
     def __getitems__(self, rows: Sequence[int]) -> list[dict[str, Any]]:
-        """How a DataLoader asks for a whole batch."""
+        """Return a whole batch at once, for a DataLoader."""
         return self._items(self._selection.rows[as_array(rows).astype(np.int64)])
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -56,7 +56,7 @@ class Windows(Sequence[dict[str, Any]]):
         return self._selection.source.items(rows, with_offsets=not self._selection.output)
 
     def column(self, name: str) -> Array:
-        """One value a window, for any column that is not a list of tokens."""
+        """Return one value a window, for any column that is not a list of tokens."""
         source = self._selection.source
         if name in source.number_columns:
             return self._selection.numbers(name)
@@ -70,18 +70,18 @@ class Windows(Sequence[dict[str, Any]]):
         return np.asarray(column.to_numpy(zero_copy_only=False))[of_window]
 
     def passages(self) -> Iterator[Passage]:
-        """Each window as text, in this order. They are made as they are asked for."""
+        """Yield each window as text, in this order. They are made as they are asked for."""
         return passages_of(self._selection.source, self._selection.rows)
 
     def select(self, rows: Any) -> "Windows":
-        """The windows with these row numbers, in this order, or those where a mask is true."""
+        """Return the windows with these row numbers, in this order, or those where a mask is true."""
         chosen = as_array(rows if hasattr(rows, "shape") else list(rows))
         if chosen.ndim != 1 or (len(chosen) and chosen.dtype.kind not in "iub"):
             raise ValueError("select takes row numbers, or one boolean for each window")
         return Windows(self._selection.select(self._selection.rows[chosen if len(chosen) else []]))
 
     def resample(self, negatives_per_answer: float = 1.0, seed: int = 0) -> "Windows":
-        """All windows with an answer, and this many others for each. `set_epoch` draws the others anew."""
+        """Return all windows with an answer, and this many others for each. `set_epoch` draws the others anew."""
         if not self._selection.source.labelled:
             raise OutputError(f"{self._selection} has no answers, so there are no negatives to draw.")
         if not 0 <= negatives_per_answer < math.inf or seed < 0:
@@ -89,18 +89,18 @@ class Windows(Sequence[dict[str, Any]]):
         return Windows(self._selection.resample(negatives_per_answer, seed))
 
     def set_epoch(self, epoch: int) -> None:
-        """Draws resampled windows for this epoch, also in DataLoader workers. Others stay as they are."""
+        """Draw resampled windows for this epoch, also in DataLoader workers. Other windows stay as they are."""
         if self._selection.epoch:
             self._selection.epoch.set(epoch)
 
     def callback(self) -> Any:
-        """A callback that calls `set_epoch` for Trainer, which does so itself only when it runs in one process."""
+        """Return a callback that calls `set_epoch` for Trainer, which does so itself only in a single process."""
         from chunker.training.callback import EpochCallback
 
         return EpochCallback(self.set_epoch)
 
     def to_dataset(self) -> Any:
-        """A `datasets.Dataset` with every column of the windows layout."""
+        """Return a `datasets.Dataset` with every column of the windows layout."""
         return assembled_dataset(self._selection)
 
 
@@ -108,7 +108,7 @@ OutputOrWindows: TypeAlias = OutputPath | Windows
 
 
 def open(output: OutputOrWindows, *, split: str | None = None, overrides: Mapping[str, Any] | None = None) -> Windows:
-    """The windows of an output of either layout.
+    """Open the windows of an output of either layout.
 
     On the compact layout, `overrides` cuts them at other settings, such as `{"windows.max_length": 512}`.
     """
@@ -122,26 +122,28 @@ def open(output: OutputOrWindows, *, split: str | None = None, overrides: Mappin
 
 
 def load(output: OutputOrWindows, *, split: str | None = None) -> Any:
-    """A memory-mapped `datasets.Dataset`, or a `DatasetDict` if the output has splits and none is named.
+    """Load a memory-mapped `datasets.Dataset`, or a `DatasetDict` if the output has splits and none is named.
 
     A compact output gives a `Windows`, or a dict of them. A missing or cut shard is an error.
     """
     if isinstance(output, Windows):
         return open(output, split=split)
-    folder, only = local_folder(output, split), split or UNSPLIT
+    folder = local_folder(output, split)
+    loaded = between_commits(folder, lambda: _load_splits(folder, split))
+    if (split or UNSPLIT) in loaded:
+        return loaded[split or UNSPLIT]
+    if any(isinstance(each, Windows) for each in loaded.values()):
+        return loaded
+    import datasets
 
-    def read() -> Any:
-        loaded = {
-            name: Windows(Selection.open(each)) if each.manifest.layout == "compact" else stored_dataset(each)
-            for name, each in open_splits(folder, split).items()
-        }
-        if only in loaded or any(isinstance(each, Windows) for each in loaded.values()):
-            return loaded.get(only, loaded)
-        import datasets
+    return datasets.DatasetDict(loaded)
 
-        return datasets.DatasetDict(loaded)
 
-    return between_commits(folder, read)
+def _load_splits(folder: OutputPath, split: str | None) -> dict[str, Any]:
+    return {
+        name: Windows(Selection.open(output)) if output.manifest.layout == "compact" else stored_dataset(output)
+        for name, output in open_splits(folder, split).items()
+    }
 
 
 def selection_of(output: OutputOrWindows, split: str | None = None) -> Selection:
@@ -149,7 +151,7 @@ def selection_of(output: OutputOrWindows, split: str | None = None) -> Selection
 
 
 def setups_of(output: OutputOrWindows, split: str | None) -> list[Setup]:
-    """One for each split that is meant. This lays out no window."""
+    """Return the setup of this split, or of every split, without cutting any window."""
     if isinstance(output, Windows):
         return [selection_of(output, split).source.setup]
     return [each.setup for each in open_splits(output, split).values()]

@@ -11,7 +11,7 @@ from chunker.windows.unit_windows import PART_OF_ANSWER, UnitWindows
 
 
 class Counts(BaseModel, frozen=True):
-    """docs/output.md says what each counts."""
+    """Numbers of rows, answers and windows. docs/output.md says what each counts."""
 
     rows: int = 0  # always samples + rejected
     samples: int = 0
@@ -50,7 +50,7 @@ class Counts(BaseModel, frozen=True):
 
 
 class UnitCounts(NamedTuple):
-    """No unit can count documents alone, so it lists its own."""
+    """A unit's counts, and a list of its documents, since other units may have the same ones."""
 
     counts: Counts
     document_hashes: Array
@@ -59,14 +59,15 @@ class UnitCounts(NamedTuple):
 
 
 def count_unit(windows: UnitWindows) -> UnitCounts:
-    samples, good = windows.samples, windows.room.good
-    hashes, rows = np.unique(samples.array("document_hash")[good], return_index=True)
-    tokens, unknown = (samples.array(name)[good][rows] for name in ("context_length", "unknown_tokens"))
+    good = windows.room.good
+    hashes, rows = np.unique(windows.samples.array("document_hash")[good], return_index=True)
+    tokens = windows.samples.array("context_length")[good][rows]
+    unknown = windows.samples.array("unknown_tokens")[good][rows]
     return UnitCounts(count_windows(windows), hashes, tokens, unknown)
 
 
 def with_documents(units: Iterable[UnitCounts]) -> Iterator[Counts]:
-    """Each unit's counts, with those of the documents that no unit before it has."""
+    """Yield each unit's counts, with those of the documents that no earlier unit has."""
     seen: set[int] = set()
     for counts, hashes, tokens, unknown in units:
         new = np.array([each not in seen for each in hashes.tolist()], bool)
@@ -79,24 +80,27 @@ def count_all(units: Iterable[UnitWindows]) -> Counts:
 
 
 def count_windows(windows: UnitWindows) -> Counts:
-    """All counts but those of documents."""
-    samples, room, cuts, remaining = windows.samples, windows.room, windows.cuts, windows.remaining
-    good, owner = room.good, samples.answer_rows
-    counted = good[owner] & ~samples.answer_array("again")
-    placed, noted, free = samples.answers_have("start"), samples.answers_have("note"), samples.answer_array("free")
-    answerable = count_distinct(owner[counted])
+    """Count everything but the documents."""
+    samples = windows.samples
+    good = windows.room.good
+    remaining = windows.remaining
+    # These have one entry an answer.
+    counted = good[samples.answer_rows] & ~samples.answer_array("again")
+    placed = samples.answers_have("start")
+    free = samples.answer_array("free")
+    answerable = count_distinct(samples.answer_rows[counted])
     return Counts(
         rows=len(good),
         samples=good.sum(),
         rejected=(~good).sum(),
         unanswerable=good.sum() - answerable,
-        lost_samples=answerable - count_distinct(cuts.sample[windows.label >= 0]),
-        cut_questions=(good & (room.question < samples.array("question_length"))).sum(),
+        lost_samples=answerable - count_distinct(windows.cuts.sample[windows.label >= 0]),
+        cut_questions=(good & (windows.room.question < samples.array("question_length"))).sum(),
         special_text_rows=(good & samples.array("special_text")).sum(),
         offset_drift_rows=(good & samples.array("offset_drift")).sum(),
         context_tokens=samples.array("context_length")[good].sum(dtype=np.int64),
         answers=(counted & placed).sum(),
-        repaired=(counted & placed & noted).sum(),
+        repaired=(counted & placed & samples.answers_have("note")).sum(),
         dropped_answers=(counted & ~placed & ~free).sum(),
         lost_answers=windows.lost_answers,
         unused_answers=windows.unused_answers,

@@ -18,7 +18,7 @@ _WINDOWS_AT_ONCE = 512
 
 
 class Span(NamedTuple):
-    """Characters of a context: `text == context[start:end]`."""
+    """A stretch of a context: `text == context[start:end]`."""
 
     text: str
     start: int
@@ -44,21 +44,21 @@ class Passage:
 
 
 def passages_of(source: WindowSource, rows: Array) -> Iterator[Passage]:
-    gold_of = lru_cache(1)(partial(_gold_spans, source))
-    for part in in_parts(rows, _WINDOWS_AT_ONCE):
-        indices, window_indices = source.read(part, ["sample_index", "window_index"]).values()
-        shown = zip(model_inputs(source, part), indices.tolist(), source.about_samples(indices), strict=True)
-        for (each, index, about), window_index in zip(shown, window_indices.tolist(), strict=True):
-            text, start, end = each.passage
+    gold_of = lru_cache(1)(partial(_gold_spans, source))  # neighbours are often of one sample
+    for batch in in_parts(rows, _WINDOWS_AT_ONCE):
+        indices, window_indices = source.read(batch, ["sample_index", "window_index"]).values()
+        columns = model_inputs(source, batch), indices.tolist(), window_indices.tolist(), source.about_samples(indices)
+        for shown, index, window_index, about in zip(*columns, strict=True):
+            text, start, end = shown.passage
             yield Passage(
-                window_id=each.digest().hex(),
+                window_id=shown.digest().hex(),
                 sample_index=index,
                 window_index=window_index,
                 text=text,
                 start=start,
                 end=end,
                 answers=[span for span in gold_of(index) if start <= span.start and span.end <= end],
-                messages=each.messages(source.prompter) if source.config.is_chat else None,
+                messages=shown.messages(source.prompter) if source.config.is_chat else None,
                 **about,
             )
 
@@ -72,51 +72,53 @@ class ModelInput(NamedTuple):
     inputs: tuple[Array, ...]  # `input_ids` first
 
     def digest(self) -> bytes:
-        """Of the texts too, since other texts can have the same ids, and some readers are given the texts."""
+        """Hash the ids and the texts, since other texts can have the same ids, and some readers get the texts."""
         texts = f"{len(self.question)} {len(self.passage.text)} {self.question}{self.passage.text}".encode()
-        return digests.raw(b"".join([texts, *[values.astype("<i4").data for values in self.inputs]]))
+        numbers = [values.astype("<i4").data for values in self.inputs]
+        return digests.raw(b"".join([texts, *numbers]))
 
     def messages(self, prompter: Prompter) -> list[dict[str, str]]:
         return prompter.messages(self.question, self.passage.text, int(self.inputs[0][self.context_start]))
 
 
 def model_inputs(source: WindowSource, rows: Array) -> Iterator[ModelInput]:
-    for part in in_parts(rows, _WINDOWS_AT_ONCE):
-        indices, starts = source.read(part, ["sample_index", "context_start"]).values()
-        questions, inputs = source.samples.take("question", indices).to_pylist(), source.inputs(part).values()
-        yield from map(ModelInput, questions, spans_of(source, part), starts.tolist(), zip(*inputs, strict=True))
+    for batch in in_parts(rows, _WINDOWS_AT_ONCE):
+        indices, starts = source.read(batch, ["sample_index", "context_start"]).values()
+        questions = source.samples.take("question", indices).to_pylist()
+        inputs = zip(*source.inputs(batch).values(), strict=True)
+        yield from map(ModelInput, questions, spans_of(source, batch), starts.tolist(), inputs)
 
 
 def _gold_spans(source: WindowSource, index: int) -> list[Span]:
-    (samples, row), context = source.samples.find(index), source.samples.context(index)
+    samples, row = source.samples.find(index)
+    context = source.samples.context(index)
     places = dict.fromkeys((answer.start, answer.end) for answer in samples.answers(row))
     return [Span(context[start:end], start, end) for start, end in places if start is not None and end is not None]
 
 
 def spans_of(source: WindowSource, rows: Array) -> Iterator[Span]:
-    """What each window holds of its context."""
+    """Yield the stretch of its context that each window holds."""
     edges = source.context_edges(rows) if source.config.output.offsets else edges_of(offsets_of(source, rows))
     contexts = source.samples.contexts(source.numbers("sample_index", rows))
     return (Span(text[start:end], start, end) for text, (start, end) in zip(contexts, edges.tolist(), strict=True))
 
 
 def offsets_of(source: WindowSource, rows: Array) -> list[Array]:
-    """Those of each window's context tokens. If the output has none, its contexts are tokenized and cut once more."""
+    """Return the offsets of each window's context tokens. An output that has none is tokenized and cut again."""
     if source.config.output.offsets or not len(rows):
         return source.context_offsets(rows)
-    read = source.read(rows, ["sample_index", "window_index", "context_start", "context_end", source.input_length])
-    indices, numbers, begin, stop, length = read.values()
-    # Format 1 has no other record of a question's length.
-    rooms = source.target.room(source.spec) - (length - (stop - begin) - source.spec.fixed_tokens)
+    names = ["sample_index", "window_index", "context_start", "context_end", source.input_length]
+    indices, numbers, start, end, length = source.read(rows, names).values()
+    question_length = length - (end - start) - source.spec.fixed_tokens  # which format 1 does not store
+    rooms = source.target.text_capacity(source.spec) - question_length
     of_sample = cache(partial(_fresh_offsets, source))
     return [of_sample(index, room)[number] for index, room, number in zip(indices, rooms, numbers, strict=True)]
 
 
 def _fresh_offsets(source: WindowSource, index: int, room: int) -> list[Array]:
-    """For each window of a sample."""
+    """Tokenize and cut a sample's context, and return the offsets of each of its windows."""
     context = source.samples.context(index)
     offsets = source.setup.encode_context(context).offsets
-    length, context_at = np.array([len(offsets)]), np.array([0])
     document = Document(context, offsets, source.setup.format_version)
-    cuts = cut_contexts(length, np.array([room]), source.config, context_at, lambda _: document)
+    cuts = cut_contexts(np.array([len(offsets)]), np.array([room]), source.config, np.array([0]), lambda _: document)
     return [offsets[first : first + size] for first, size in zip(cuts.first, cuts.size, strict=True)]

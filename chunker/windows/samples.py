@@ -43,7 +43,7 @@ class Samples:
 
     @cached_property
     def readable(self) -> Array:
-        """Which rows are not bad in themselves."""
+        """Tell which rows are good, unless a window setting leaves them no room."""
         return to_numpy(self.batch["rejected"].is_null())
 
     @cached_property
@@ -60,19 +60,20 @@ class Samples:
 
     @cached_property
     def answer_rows(self) -> Array:
-        """The row of each answer."""
+        """Return the row of each answer."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.answer_counts)
 
     def answer_array(self, name: str) -> Array:
-        """One entry for each answer of each row."""
+        """Return one field of all answers, row after row."""
         return to_numpy(self.batch["answers"].values.field(name))
 
     @property
     def answer_tokens(self) -> Array:
-        """The length of each answer that has a place. Format 1 did not note it."""
+        """Count the tokens of each answer that has a place. Format 1 does not store them."""
         if "context_length" not in self.batch.schema.names:
             return np.empty(0, int)
-        first, last = self.answer_array("first_token"), self.answer_array("last_token")
+        first = self.answer_array("first_token")
+        last = self.answer_array("last_token")
         return np.asarray(last - first + 1)[first >= 0]
 
     def answers_have(self, name: str) -> Array:
@@ -84,7 +85,7 @@ class Samples:
         return pa.schema([field.with_name(field.name[len(KEPT) :]) for field in kept], self.batch.schema.metadata)
 
     def input_of(self, row: int) -> int:
-        """The position of the row's file among the inputs."""
+        """Return the position of the row's file among the inputs."""
         return self.first_input + int(self.array("file_offset")[row])
 
     def answers(self, row: int) -> list[PlacedAnswer]:
@@ -95,8 +96,9 @@ class Samples:
         return [answer.text for answer in self.answers(row) if not answer.again]
 
     def right_texts(self, row: int) -> list[str]:
-        """Those that an answer is scored against."""
-        gold, aliases = self.gold_texts(row), self.value("aliases", row)
+        """Return the texts that an answer is scored against."""
+        gold = self.gold_texts(row)
+        aliases = self.value("aliases", row)
         if gold and aliases:
             return list(aliases) if self.value("only_aliases", row) else [*gold, *aliases]
         return gold
@@ -107,7 +109,7 @@ class Samples:
         return self.column(name)[row].as_py()
 
     def with_columns(self, columns: dict[str, pa.Array]) -> "Samples":
-        """With these added or replaced."""
+        """Return a copy with these columns added or replaced."""
         own = dict(zip(self.batch.schema.names, self.batch.columns, strict=True))
         return replace(self, batch=pa.RecordBatch.from_pydict(own | columns, metadata=self.batch.schema.metadata))
 
@@ -119,18 +121,19 @@ class SampleIndex:
     """The samples of an output, or of a stretch of it, by `sample_index`."""
 
     def __init__(self, units: Sequence[Samples]) -> None:
-        self.units, self._length = units, sum(map(len, units))
+        self.units = units
+        self._length = sum(map(len, units))
         self._latest_context: tuple[object, str] = None, ""
         self.first = units[0].value("sample_index", 0) if len(units[0]) else 0
 
     def __len__(self) -> int:
         return self._length
 
-    def in_order(self, parts: Sequence[Array]) -> Array:
-        """One array for each unit, joined in the order of the samples. Shuffled input spreads a unit's far apart."""
-        joined = np.empty(len(self), np.result_type(*{part.dtype for part in parts}))
-        for samples, part in zip(self.units, parts, strict=True):
-            joined[samples.sample_index - self.first] = part
+    def in_order(self, of_units: Sequence[Array]) -> Array:
+        """Join one array for each unit in the order of the samples, since shuffled input interleaves the units."""
+        joined = np.empty(len(self), np.result_type(*{values.dtype for values in of_units}))
+        for samples, values in zip(self.units, of_units, strict=True):
+            joined[samples.sample_index - self.first] = values
         return joined
 
     @cached_property
@@ -142,7 +145,7 @@ class SampleIndex:
         return self.in_order([narrowed(np.arange(len(samples))) for samples in self.units])
 
     def find(self, index: int) -> tuple[Samples, int]:
-        """A sample's unit, and its row there."""
+        """Return a sample's unit, and its row there."""
         return self.units[self.unit_numbers[index - self.first]], int(self._rows[index - self.first])
 
     def value(self, name: str, index: int) -> Any:
@@ -150,29 +153,28 @@ class SampleIndex:
         return samples.value(name, row)
 
     def context(self, index: int) -> str:
-        """The latest is remembered, since neighbours often share a long one."""
+        """Return a sample's context. The latest is remembered, since neighbours often share a long one."""
         samples, row = self.find(index)
         key = self.unit_numbers[index - self.first], samples.batch["context"].indices[row].as_py()
-        if (latest := self._latest_context)[0] != key:
-            latest = self._latest_context = key, samples.value("context", row)
-        return latest[1]
+        latest_key, text = self._latest_context  # one tuple, so that threads see a key with its own text
+        if latest_key != key:
+            text = samples.value("context", row)
+            self._latest_context = key, text
+        return text
 
     def contexts(self, indices: Array) -> Iterator[str]:
-        """As `context` for each, but it is called only where the document changes."""
-        units, rows = self.unit_numbers[indices - self.first], self._rows[indices - self.first]
+        """Yield each sample's context, which is looked up only where the document changes."""
+        units = self.unit_numbers[indices - self.first]
+        rows = self._rows[indices - self.first]
         documents = take_from(lambda unit, own: self.units[unit].batch["context"].indices.take(own), units, rows)
         for low, high in pairwise(run_bounds(pair_keys(units, to_numpy(documents))).tolist()):
             yield from repeat(self.context(int(indices[low])), high - low)
 
     def take(self, name: str, indices: Array) -> pa.Array:
-        """A column's values for these samples."""
+        """Return a column's values for these samples."""
 
         def of_unit(unit: int, rows: pa.Array) -> pa.Array:
             taken = self.units[unit].column(name).take(rows)
             return taken.dictionary_decode() if pa.types.is_dictionary(taken.type) else taken
 
         return take_from(of_unit, self.unit_numbers[indices - self.first], self._rows[indices - self.first])
-
-
-def dictionary_array(numbers: Array, texts: pa.Array) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(to_arrow(numbers.astype(np.int32)), texts)

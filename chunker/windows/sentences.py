@@ -29,12 +29,13 @@ _JOINED_SENTENCES = 1
 
 @cache
 def _sentence_end(doubts_full_stops: bool) -> re.Pattern[str]:
-    """A match stops where the next sentence starts. One set of characters opens it, which `re` scans for fastest."""
+    """Match up to the start of the next sentence. `re` scans fastest for one opening set of characters."""
     after_mark = rf"[{_CLOSERS}“‘«‹]* (?:\s»)? {_CITATIONS} \s+"  # with German and French quotes
+    full_stop = _sure_full_stop(after_mark) if doubts_full_stops else f"(?<=[.]) {after_mark}"
     return re.compile(
         rf"""(?x)
         [{_SPACED_ENDS}{_SURE_ENDS}\n\r\u2029] (?:
-            {_sure_full_stop(after_mark) if doubts_full_stops else f"(?<=[.]) {after_mark}"}
+            {full_stop}
           | (?<=[{_SPACED_ENDS.replace(".", "")}]) {after_mark}
           | (?<=\n) [^\S\n]* \n \s*  # a blank line
           | (?<=\r) [^\S\r\n]* \r (?!\n) \s*
@@ -58,6 +59,7 @@ def _sure_full_stop(after_mark: str) -> str:
 
 
 def between_sentences(text: str, low: int, high: int, doubts_full_stops: bool) -> Iterator[tuple[int, int]]:
+    """Yield the gaps in `text[low:high]`: where one sentence ends, and where the next starts."""
     starts = [low, *map(re.Match.end, _sentence_end(doubts_full_stops).finditer(text, low, high))]
     return ((start + len(text[start:following].rstrip()), following) for start, following in pairwise(starts))
 
@@ -70,7 +72,7 @@ def _between_characters(text: str, low: int, high: int) -> Iterator[tuple[int, i
     return map(re.Match.span, re.compile(r"(?<=\S)\s*").finditer(text, low, high))
 
 
-class Segments(NamedTuple):
+class _Segments(NamedTuple):
     """The sentences of a text, or the words of a sentence, and so on. Any tokens between two are white space."""
 
     starts: Sequence[int]
@@ -80,8 +82,9 @@ class Segments(NamedTuple):
     next_start: Sequence[int]  # the earliest start from it on
 
     @classmethod
-    def of(cls, starts: Array, stops: Array) -> "Segments":
-        starts, stops = starts.astype(np.int32), stops.astype(np.int32)
+    def of(cls, starts: Array, stops: Array) -> "_Segments":
+        starts = starts.astype(np.int32)
+        stops = stops.astype(np.int32)
         ended = np.arange(len(stops), dtype=np.int32).repeat(stops - np.append(starts[0], stops[:-1]))
         later = np.append(starts, stops[-1])
         next_start = later.repeat(later - np.append(starts[0] - 1, starts))
@@ -93,7 +96,8 @@ class Document:
     """A context, with the offsets of its tokens. All places that it takes and gives are numbers of tokens."""
 
     def __init__(self, text: str, offsets: Array, format_version: int) -> None:
-        self._text, self._segments = text, dict[tuple[int, int], Segments]()
+        self._text = text
+        self._segments: dict[tuple[int, int], _Segments] = {}  # by level and first token
         sentences = partial(between_sentences, doubts_full_stops=format_version > 5)
         # Each gives the characters at which one segment ends and the next begins. A segment that is too long for a
         # window is cut at the next level, and after these between any two tokens.
@@ -104,44 +108,53 @@ class Document:
         start = int(self._ends.searchsorted(np.int32(len(text) - len(text.lstrip())), "right"))
         stop = int(self._starts.searchsorted(np.int32(len(text.rstrip()))))
         # Without the white space at its ends, unless there is nothing else.
-        self.start, self.stop = (start, stop) if start < stop else (0, len(offsets))
+        self._trimmed = (start, stop) if start < stop else (0, len(offsets))
 
     def cut(self, room: int, stride: int) -> list[int]:
-        """Where each window starts and where it stops, in one flat list."""
+        """Return where each window starts and where it stops, in one flat list."""
+        start, stop = self._trimmed
         edges: list[int] = []
-        first = self._cut(edges, 0, self.start, self.stop, room, stride)
-        return [*edges, first, self.stop]
+        last_start = self._cut(edges, 0, start, stop, room, stride)
+        return [*edges, last_start, stop]
 
     def _cut(self, edges: list[int], level: int, start: int, stop: int, room: int, stride: int) -> int:
-        """Adds the windows of these tokens but the last, which may have room for what follows. Returns its start."""
+        """Add to `edges` all windows of these tokens but the last, which may take what follows. Return its start."""
         if stop - start <= room:
             return start
         starts, stops, ended, next_start = self.segments(level, start, stop)
-        first, new_stop = start, stops[0]  # the new segment is the first that no window has held
+        first = start  # of the window that is being filled
+        new_stop = stops[0]  # the new segment is the first that no window has held
         while True:
             if new_stop > first + room:
                 first = self._cut(edges, level + 1, first, new_stop, room, stride)
             if stop <= first + room:
                 return first
             new = ended[first + room - start]
-            done, new_stop = stops[new - 1], stops[new]
-            edges += first, done
-            # Conditions are much quicker here than `min` and `max`.
-            earliest = done - stride if done - stride > new_stop - room else new_stop - room
+            new_stop = stops[new]
+            window_stop = stops[new - 1]
+            edges += first, window_stop
+            # The next window shares at most `stride` tokens, and has room for the new segment.
+            earliest = window_stop - stride
+            if earliest < new_stop - room:  # much quicker here than `max`
+                earliest = new_stop - room
             first = next_start[earliest - start]
-            first = first if first < done else starts[new]
+            if first >= window_stop:
+                first = starts[new]
 
-    def segments(self, level: int, start: int, stop: int) -> Segments:
-        """Of the whole text at level 0, and of a segment of the level above otherwise."""
+    def segments(self, level: int, start: int, stop: int) -> _Segments:
+        """Divide these tokens, which are the whole text at level 0, and else a segment of the level above."""
         if level == len(self._levels):
-            return Segments.of(np.arange(start, stop), np.arange(start, stop) + 1)
+            return _Segments.of(np.arange(start, stop), np.arange(start, stop) + 1)
         if (level, start) not in self._segments:
             found = self._levels[level](self._text, int(self._starts[start]), int(self._ends[stop - 1]))
             gaps = np.fromiter(chain.from_iterable(found), np.int32)
-            stops, starts = self._starts.searchsorted(gaps[::2]), self._ends.searchsorted(gaps[1::2], "right")
+            stops = self._starts.searchsorted(gaps[::2])
+            starts = self._ends.searchsorted(gaps[1::2], "right")
             if level == _JOINED_SENTENCES:
                 starts = np.maximum(starts, stops)
             is_cut = (start < stops) & (stops <= starts) & (starts < stop)  # not if a token lies across the gap
-            starts, stops = np.append(start, starts[is_cut]), np.append(stops[is_cut], stop)
-            self._segments[level, start] = Segments.of(starts[starts < stops], stops[starts < stops])
+            starts = np.append(start, starts[is_cut])
+            stops = np.append(stops[is_cut], stop)
+            has_tokens = starts < stops
+            self._segments[level, start] = _Segments.of(starts[has_tokens], stops[has_tokens])
         return self._segments[level, start]

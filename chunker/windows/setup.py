@@ -25,5 +25,5 @@ class Setup(NamedTuple):
         return target_of(self.config, self.labelled)
 
     def encode_context(self, text: str) -> Tokens:
-        """As a run did, for an output that has no offsets."""
+        """Tokenize a context as the run did, for an output that has no offsets."""
         return self.tokenizer().encode(self.target.to_encode([text.encode()]))

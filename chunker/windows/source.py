@@ -1,4 +1,4 @@
-"""The one picture of an output's windows that batching, answering, scoring, `stats` and `show` know."""
+"""The interface to the windows of either layout, which batching, answering, scoring, `stats` and `show` use."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
@@ -17,6 +17,7 @@ from chunker.windows.unit_windows import Cutter, UnitWindows, remains
 
 _ROWS_AT_ONCE = 1 << 16
 _BATCH_TOKENS = 1 << 18
+_BYTES_PER_TOKEN = 16  # roughly, in all columns together
 _PAIR = pa.list_(pa.int32(), 2)
 
 
@@ -29,7 +30,8 @@ class WindowSource(ABC):
         self.spec = setup.spec
         self.tokenizer = setup.tokenizer
         self.labelled = setup.labelled
-        self.samples, self.target = SampleIndex(list(units)), setup.target
+        self.target = setup.target
+        self.samples = SampleIndex(list(units))
         self.kept_schema = self.samples.units[0].kept_schema
 
     @abstractmethod
@@ -37,7 +39,7 @@ class WindowSource(ABC):
 
     @cached_property
     def good(self) -> Array:
-        """By `sample_index`, whether the row was chunked."""
+        """Tell for each `sample_index` whether its row was chunked."""
         return self.samples.in_order([unit.readable for unit in self.samples.units])
 
     @cached_property
@@ -46,101 +48,100 @@ class WindowSource(ABC):
         return bool((self.good & has_no_answer).any())
 
     def rejection(self, sample_index: int) -> str | None:
-        """Why a row was not chunked."""
+        """Say why a row was not chunked."""
         return cast(str | None, self.samples.value("rejected", sample_index))
 
     @abstractmethod
     def read(self, rows: Array, names: Collection[str]) -> dict[str, Any]:
-        """`token_columns` as Ragged, and `number_columns`, `has_answer` and `is_partial` as arrays."""
+        """Return `token_columns` as `Ragged`, and `number_columns`, `has_answer` and `is_partial` as arrays."""
 
     @abstractmethod
     def context_offsets(self, rows: Array) -> list[Array]:
-        """For each window, the characters of its context's tokens."""
+        """Return for each window the offsets of its context's tokens."""
 
     def context_edges(self, rows: Array) -> Array:
-        """For each window, the characters of its context at which it starts and ends."""
+        """Return for each window the characters of its context at which it starts and ends."""
         return edges_of(self.context_offsets(rows))
 
-    def cutters(self) -> Iterator[Cutter]:
+    def _cutters(self) -> Iterator[Cutter]:
         return (Cutter(samples, None, self.setup) for samples in self.samples.units)
 
     def unit_windows(self) -> Iterator[UnitWindows]:
-        """Cut anew, one unit at a time."""
-        return (cutter.windows() for cutter in self.cutters())
+        """Cut the windows anew, one unit at a time."""
+        return (cutter.windows() for cutter in self._cutters())
 
     def window_counts(self, indices: Array) -> Array:
-        """By `sample_index`, how many windows it takes to read the whole document. It is right for these samples."""
+        """Count by `sample_index` the windows that cover the whole document. Only `indices` are sure to be right."""
         settings = self.config.windows
         leaves_some_out = settings.top_k or settings.max_windows or self.config.labels.drops_windows
         if not leaves_some_out or self.setup.format_version == 1:  # the samples of format 1 cannot be cut again
             return self._remaining_counts
         is_wanted = np.zeros(len(self.samples), bool)
         is_wanted[indices] = True
-        units = zip(self.cutters(), self.samples.units, strict=True)
+        units = zip(self._cutters(), self.samples.units, strict=True)
         return self.samples.in_order([cutter.window_counts(is_wanted[unit.sample_index]) for cutter, unit in units])
 
     @cached_property
     def _remaining_counts(self) -> Array:
         counts = np.zeros(len(self.samples), np.int32)
-        for part in _in_parts(self.remaining_rows):
-            sample, window = self.read(part, ["sample_index", "window_index"]).values()
+        for batch in _in_batches(self.remaining_rows):
+            sample, window = self.read(batch, ["sample_index", "window_index"]).values()
             np.maximum.at(counts, sample, window + 1)
         return counts
 
     def with_sample(self, sample_index: int) -> "WindowSource":
-        """The source that gives this sample's windows most cheaply."""
+        """Return the source that gives this sample's windows most cheaply."""
         return self
 
     def numbers(self, name: str, rows: Array) -> Array:
-        return np.concatenate([self.read(part, [name])[name] for part in _in_parts(rows)])
+        return np.concatenate([self.read(batch, [name])[name] for batch in _in_batches(rows)])
 
     def inputs(self, rows: Array) -> dict[str, list[Array]]:
-        """What a model is shown when it is to answer: the token columns, without labels and without any answer."""
+        """Return what a model is shown when it is to answer: the token columns, without labels or an answer."""
         names = [name for name in self.token_columns if name not in self.target.label_columns]
         lengths = self.numbers(self.input_length, rows)
         return {name: column.beginnings(lengths) for name, column in self.read(rows, names).items()}
 
     @property
     def input_length(self) -> str:
-        """The column that has the length of that."""
+        """Name the column that has the length of `inputs`."""
         return "prompt_length" if self.target.holds_answer else "length"
 
     @cached_property
     def prompter(self) -> Prompter:
-        """For chat windows."""
         return Prompter(self.spec, self.tokenizer().backend, self.config.windows)
 
     @cached_property
     def remaining_rows(self) -> Array:
-        """Those that `labels.negatives` and `labels.partial` keep."""
-        rows, labels = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64), self.config.labels
+        """Return the rows that `labels.negatives` and `labels.partial` keep."""
+        rows = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64)
+        labels = self.config.labels
         if not labels.drops_windows:
             return rows
         names = ("sample_index", "window_index", "has_answer", "is_partial")
-        return np.concatenate([part[remains(labels, **self.read(part, names))] for part in _in_parts(rows)])
+        return np.concatenate([batch[remains(labels, **self.read(batch, names))] for batch in _in_batches(rows)])
 
     @cached_property
     def schema(self) -> pa.Schema:
-        """The columns of the windows layout."""
-        columns = [
-            ("input_ids", pa.list_(pa.int32()), True),
-            ("token_type_ids", pa.list_(pa.int8()), self.spec.token_type_ids),
-            ("global_attention_mask", pa.list_(pa.int8()), self.config.windows.global_attention != "none"),
-            ("offset_mapping", pa.list_(_PAIR), self.config.output.offsets),
-            *((name, kind, True) for name, kind in self.target.columns.items()),
-            ("sample_index", pa.int64(), True),
-            ("example_id", pa.string(), True),
-            ("document_id", pa.string(), self.config.input.has_document_ids),
-            *((name, pa.int32(), True) for name in ("window_index", "context_start", "context_end", "length")),
-        ]
-        return pa.schema(
-            [*((name, kind) for name, kind, has in columns if has), *self.kept_schema], self.kept_schema.metadata
-        )
+        """List the columns of the windows layout."""
+        types = {"input_ids": pa.list_(pa.int32())}
+        if self.spec.token_type_ids:
+            types["token_type_ids"] = pa.list_(pa.int8())
+        if self.config.windows.global_attention != "none":
+            types["global_attention_mask"] = pa.list_(pa.int8())
+        if self.config.output.offsets:
+            types["offset_mapping"] = pa.list_(_PAIR)
+        types |= self.target.columns
+        types |= {"sample_index": pa.int64(), "example_id": pa.string()}
+        if self.config.input.has_document_ids:
+            types["document_id"] = pa.string()
+        types |= dict.fromkeys(["window_index", "context_start", "context_end", "length"], pa.int32())
+        return pa.schema([*types.items(), *self.kept_schema], self.kept_schema.metadata)
 
     @cached_property
     def token_columns(self) -> list[str]:
-        own = [field for field in self.schema if field.name not in ("offset_mapping", *self.kept_schema.names)]
-        return [field.name for field in own if pa.types.is_list(field.type)]
+        others = ("offset_mapping", *self.kept_schema.names)
+        return [field.name for field in self.schema if pa.types.is_list(field.type) and field.name not in others]
 
     @cached_property
     def number_columns(self) -> list[str]:
@@ -148,7 +149,7 @@ class WindowSource(ABC):
         return [name for name in self.schema.names if name not in others]
 
     def _arrow_column(self, name: str, rows: Array, read: dict[str, Any]) -> pa.Array:
-        """`read` has the token and number columns of these rows."""
+        """Make one column of these rows. `read` has their token and number columns."""
         if name in self.token_columns:
             values, lengths = read[name]
             kind = np.int32 if values.itemsize > 1 else np.int8
@@ -160,11 +161,11 @@ class WindowSource(ABC):
         return self.of_samples(name, read["sample_index"])
 
     def of_samples(self, name: str, indices: Array) -> pa.Array:
-        """A column that all windows of a sample share."""
+        """Return a column that all windows of a sample share, for these samples."""
         return self.samples.take(self.stored_name(name), indices)
 
     def about_samples(self, indices: Array) -> Iterator[dict[str, Any]]:
-        """What a passage and an answer tell of their sample."""
+        """Yield the fields that a passage and an answer have of their sample."""
         own = {name: self.samples.take(name, indices).to_pylist() for name in ("example_id", "question", "document_id")}
         kept = {name: self.of_samples(name, indices).to_pylist() for name in self.kept_schema.names}
         for at in range(len(indices)):
@@ -172,14 +173,15 @@ class WindowSource(ABC):
             yield about | {"kept": {name: values[at] for name, values in kept.items()}}
 
     def stored_name(self, name: str) -> str:
-        """The name of such a column in `Samples`."""
+        """Return the name that a column has in `Samples`."""
         return KEPT + name if name in self.kept_schema.names else name
 
     def items(self, rows: Array, with_offsets: bool = False) -> list[dict[str, Any]]:
-        """Each window as a dict of Python values."""
+        """Return each window as a dict of Python values."""
         if not len(rows):
             return []
-        read, columns = self.read(rows, [*self.token_columns, *self.number_columns]), {}
+        read = self.read(rows, [*self.token_columns, *self.number_columns])
+        columns = {}
         for name in self.schema.names:
             if name in read:
                 columns[name] = read[name].tolist()
@@ -188,22 +190,25 @@ class WindowSource(ABC):
         return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
     def record_batches(self, rows: Array) -> Iterator[pa.RecordBatch]:
-        """With every column, in batches of a bounded size."""
-        first = self.samples.units[0].batch
-        copied = sum(first[KEPT + name].nbytes for name in self.kept_schema.names) // (16 * max(len(first), 1))
-        for part in slices(self.numbers("length", rows) + copied, _BATCH_TOKENS):
-            read = self.read(rows[part], [*self.token_columns, *self.number_columns])
-            columns = [self._arrow_column(name, rows[part], read) for name in self.schema.names]
+        """Yield the rows with every column, in batches of a bounded size."""
+        # Each window gets a copy of the kept columns. Their size in the first unit is counted as further tokens.
+        unit = self.samples.units[0].batch
+        kept_bytes = sum(unit[KEPT + name].nbytes for name in self.kept_schema.names) // max(len(unit), 1)
+        for batch in slices(self.numbers("length", rows) + kept_bytes // _BYTES_PER_TOKEN, _BATCH_TOKENS):
+            read = self.read(rows[batch], [*self.token_columns, *self.number_columns])
+            columns = [self._arrow_column(name, rows[batch], read) for name in self.schema.names]
             yield pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
-    def _offset_mapping(self, rows: Array, begin: Array, stop: Array, length: Array) -> pa.Array:
-        gaps = np.append(begin, 0) + np.append(0, length - stop)  # the tokens between one context and the next
-        blanks = {gap: bytes(8 * gap) for gap in set(gaps.tolist())}
-        pieces: list[Any] = [b""] * (2 * len(rows) + 1)
-        pieces[::2], pieces[1::2] = map(blanks.get, gaps.tolist()), self.context_offsets(rows)
-        runs = np.stack([gaps, np.append(stop - begin, 0)], axis=1).ravel()
-        inside = np.repeat(np.tile([False, True], len(gaps)), runs)
-        values = to_arrow(np.frombuffer(b"".join(pieces), np.int32))  # quicker than `np.concatenate`
+    def _offset_mapping(self, rows: Array, start: Array, end: Array, length: Array) -> pa.Array:
+        """Give each token of a context its offsets, and all others null. End to end, gaps and contexts alternate."""
+        gaps = np.append(start, 0) + np.append(0, length - end)  # the tokens between one context and the next
+        zeros = {gap: bytes(8 * gap) for gap in set(gaps.tolist())}
+        runs: list[Any] = [b""] * (2 * len(rows) + 1)
+        runs[::2] = map(zeros.get, gaps.tolist())
+        runs[1::2] = self.context_offsets(rows)
+        values = to_arrow(np.frombuffer(b"".join(runs), np.int32))  # quicker than `np.concatenate`
+        run_lengths = np.stack([gaps, np.append(end - start, 0)], axis=1).ravel()
+        inside = np.repeat(np.tile([False, True], len(gaps)), run_lengths)
         return list_array(length, pa.Array.from_buffers(_PAIR, len(inside), [bitmap(inside)], children=[values]))
 
 
@@ -211,6 +216,6 @@ def edges_of(offsets: list[Array]) -> Array:
     return np.array([(each[0, 0], each[-1, 1]) for each in offsets])
 
 
-def _in_parts(rows: Array) -> list[Array]:
-    """So that what is worked out on the way takes little memory. There is always one."""
+def _in_batches(rows: Array) -> list[Array]:
+    """Divide rows into at least one batch, so that intermediate arrays stay small."""
     return in_parts(rows, _ROWS_AT_ONCE) or [rows]

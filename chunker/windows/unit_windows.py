@@ -107,18 +107,9 @@ class UnitWindows:
         top_k = config.windows.top_k
         cuts = all_cuts.take(all_cuts.rank < top_k) if top_k else all_cuts
         self.outranked_windows = len(all_cuts.first) - len(cuts.first)
-
-        answers = _usable_answers(room.samples, room.good)
-        overlaps = _find_overlaps(answers, cuts)
-        eligible = _eligible_overlaps(answers, overlaps)
         each = config.labels.answers == "each"
-        used = eligible if each else eligible.take(run_starts(eligible.window))
-        window, self.label = _label_windows(len(cuts.first), answers, overlaps, used)
+        window, self.label, self.lost_answers, self.unused_answers = _label_windows(room, cuts, each)
         self.cuts = cuts.take(window) if each else cuts
-
-        given = answers.given
-        self.lost_answers = count_distinct(given) - count_distinct(given[overlaps.answer[overlaps.is_whole]])
-        self.unused_answers = count_distinct(given[eligible.answer]) - count_distinct(given[used.answer])
 
     @cached_property
     def remaining(self) -> Array:
@@ -172,6 +163,26 @@ class _Overlaps(NamedTuple):
         return _Overlaps._make(values[pairs] for values in self)
 
 
+def _label_windows(capacity: ContextCapacity, cuts: Cuts, each: bool) -> tuple[Array, Array, int, int]:
+    """Return places in `cuts` and their labels, and count the lost and the unused answers."""
+    answers = _usable_answers(capacity.samples, capacity.good)
+    overlaps = _find_overlaps(answers, cuts)
+    eligible = _eligible_overlaps(answers, overlaps)
+    used = eligible if each else eligible.take(run_starts(eligible.window))
+
+    answer_counts = np.bincount(used.window, minlength=len(cuts.first))
+    window = np.repeat(np.arange(len(answer_counts)), np.maximum(answer_counts, 1))
+    is_partial = np.bincount(overlaps.window, minlength=len(cuts.first)) > 0
+    is_partial[overlaps.window[overlaps.is_whole]] = False
+    label = np.where(is_partial, PART_OF_ANSWER, _NO_ANSWER)[window]
+    label[answer_counts[window] > 0] = answers.number[used.answer]
+
+    given = answers.given
+    lost = count_distinct(given) - count_distinct(given[overlaps.answer[overlaps.is_whole]])
+    unused = count_distinct(given[eligible.answer]) - count_distinct(given[used.answer])
+    return window, label, lost, unused
+
+
 def _usable_answers(samples: Samples, good: Array) -> _Answers:
     is_usable = (samples.answer_array("first_token") >= 0) | samples.answer_array("free")
     number = np.flatnonzero(good[samples.answer_rows] & is_usable)
@@ -209,14 +220,3 @@ def _eligible_overlaps(answers: _Answers, overlaps: _Overlaps) -> _Overlaps:
     pairs = pairs[np.argsort(overlaps.window[pairs], kind="stable")]
     is_first_place = run_starts(overlaps.window[pairs]) | run_starts(answers.given[overlaps.answer[pairs]])
     return overlaps.take(pairs[is_first_place])
-
-
-def _label_windows(count: int, answers: _Answers, overlaps: _Overlaps, used: _Overlaps) -> tuple[Array, Array]:
-    """Return the numbers of `count` windows, each repeated for every answer that it uses, and their labels."""
-    answer_counts = np.bincount(used.window, minlength=count)
-    window = np.repeat(np.arange(count), np.maximum(answer_counts, 1))
-    is_partial = np.bincount(overlaps.window, minlength=count) > 0
-    is_partial[overlaps.window[overlaps.is_whole]] = False
-    label = np.where(is_partial, PART_OF_ANSWER, _NO_ANSWER)[window]
-    label[answer_counts[window] > 0] = answers.number[used.answer]
-    return window, label

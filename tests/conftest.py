@@ -5,7 +5,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import BERT, LAYOUTS, NUMBERS, SHORT_BERT, Project, row, tokenizer_folder
+from tests.support import LAYOUTS, NUMBERS, SHORT_BERT, Project, row, tokenizer_folder
 
 MEMORY = "/dev/shm"
 
@@ -32,10 +32,12 @@ def pytest_collection_finish():
 
 
 @pytest.fixture
-def project(tmp_path, request):
-    """Its tokenizer is the short BERT, but the whole one in slow tests and in those of models."""
-    is_quick = not request.node.get_closest_marker("slow") and request.path.parent.name != "models"
-    return Project(tmp_path / "project", SHORT_BERT if is_quick else BERT)
+def project(tmp_path, request, monkeypatch):
+    """In a quick test it has the short BERT, and forks workers only if the test asks for them."""
+    if request.node.get_closest_marker("slow") or request.path.parent.name == "models":
+        return Project(tmp_path / "project")
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    return Project(tmp_path / "project", SHORT_BERT)
 
 
 @pytest.fixture(scope="session")

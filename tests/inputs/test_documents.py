@@ -17,6 +17,7 @@ def question(document_id, *answers, **more):
 
 @pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 def test_two_tables_give_the_windows_of_the_flat_file(either):
+    either.configure(run={"workers": 2})
     rows = sample_rows()[::-3] + sample_rows()[::3]
     rows = list({each["id"]: each for each in rows}.values())
     either.run(rows, input={"keep": ["title", "language"]}, windows={"max_length": 96})
@@ -33,6 +34,7 @@ def test_two_tables_give_the_windows_of_the_flat_file(either):
 
 
 def test_a_folder_with_a_list_of_questions(either):
+    either.configure(run={"workers": 2})
     texts = {"b/two.md": "\ufeffone\r\ntwo \r", "a.v1.txt": NUMBERS}
     for name, text in texts.items():
         either.write(f"corpus/{name}", text)
@@ -113,7 +115,7 @@ def test_a_bad_document_is_blamed_itself(either, text):
     either.write("corpus/good.txt", "To Bergen.")
     either.write("corpus/odd.txt", text)
     with pytest.raises(chunker.DataError, match=r"corpus/odd\.txt \(id 'odd/0'\)"):
-        ask_of_all(either).run()
+        ask_of_all(either).run(run={"workers": 2})
     (kind,) = either.invoke_json("check", either.config, code=1)["findings"]["bad_rows"]
     either.run(input={"on_bad_row": "skip"})
     assert kind["examples"][0]["file"] == read_jsonl(either.output / "rejected.jsonl")[0]["file"] == "odd.txt"

@@ -35,7 +35,9 @@ def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
     samples, pool = tokenize_unit(job, plan, unit, plan.samples_of(unit))
     if not (room := ContextCapacity(samples, setup)).good.all():
         stop_at_bad_row(job, plan, room)
-        samples = samples if config.output.layout == "compact" else _with_rejections(room)
+        if config.output.layout != "compact":  # stored windows keep their settings, so the row stays bad
+            problems = [None if good else room.problem(row) for row, good in enumerate(room.good)]
+            samples = room.samples.with_columns(problem_columns(problems))
     if config.output.layout == "compact":
         tokens = pack_tokens(pool, setup.spec.vocab_size, config.output.offsets)
         schema, batches = tokens.schema, iter([tokens])
@@ -113,12 +115,6 @@ def _with_document(question: Row, document: Row | None, number: int | None) -> R
         return question._replace(problem=question.problem or Problem("unknown document", reason))
     id = question.id if number is None else f"{document.document_id}/{question.id or number}"
     return question._replace(id=id, document_id=document.document_id, problem=question.problem or document.problem)
-
-
-def _with_rejections(room: ContextCapacity) -> Samples:
-    """Stored windows have their settings for good, so a row that these leave no room is bad for good."""
-    problems = [None if good else room.problem(row) for row, good in enumerate(room.good)]
-    return room.samples.with_columns(problem_columns(problems))
 
 
 def check_disk_space(job: SplitJob, needed: float) -> None:

@@ -83,7 +83,7 @@ def submit(resolved: ResolvedConfig, reporter: Reporter, wait: bool) -> dict[str
         if not pending:
             output.commit()
     submitted = {
-        "job_id": plain_id(record.job_ids[-1]) if missing else None,
+        "job_id": record.job_ids[-1].partition(";")[0] if missing else None,
         "submitted_tasks": missing,
         "queued_tasks": sorted(live),
         "logs": str(log_folder(resolved)),
@@ -106,7 +106,8 @@ def _earlier(resolved: ResolvedConfig, jobs: list[SplitJob]) -> tuple[_Submitted
     if not (live := live_tasks(record.job_ids)):
         return _Submitted(work=work, tasks=0), live
     if record.work != work:
-        ids, cancel = " ".join(record.job_ids), cancel_command(record.job_ids)
+        ids, cluster = " ".join(record.job_ids), _cluster_option(record.job_ids[-1].partition(";")[2])
+        cancel = " ".join(["scancel", *cluster, *(job.partition(";")[0] for job in record.job_ids)])
         raise BusyError(f"{resolved.output} is held by Slurm job {ids}, with other settings. Wait, or run: {cancel}")
     return record, live
 
@@ -210,14 +211,6 @@ def live_tasks(jobs: Sequence[str]) -> set[int]:
         queue = _call("squeue", *_cluster_option(cluster), "--me", "--all", "--noheader", "--array", "--format=%F %K")
         tasks.update(map(int, re.findall(rf"^{id} (\d+)$", queue, re.M)))
     return tasks
-
-
-def plain_id(job: str) -> str:
-    return job.partition(";")[0]
-
-
-def cancel_command(jobs: Sequence[str]) -> str:
-    return " ".join(["scancel", *_cluster_option(jobs[-1].partition(";")[2]), *map(plain_id, jobs)])
 
 
 def log_folder(resolved: ResolvedConfig) -> Path:

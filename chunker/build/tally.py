@@ -24,7 +24,7 @@ from chunker.windows.counts import Counts, UnitCounts, count_unit, with_document
 from chunker.windows.cutting import ContextCapacity
 from chunker.windows.samples import Samples
 from chunker.windows.setup import OUTPUT_VERSION
-from chunker.windows.unit_windows import Cutter, UnitWindows
+from chunker.windows.unit_windows import Cutter
 from chunker.workers import map_all
 
 _EXAMPLES = 3
@@ -37,14 +37,6 @@ class Tally(NamedTuple):
     identities: pa.Table
     rejected: list[dict[str, Any]]
     repaired: list[dict[str, Any]]
-
-
-def tally_unit(job: SplitJob, plan: Plan, windows: UnitWindows) -> Tally:
-    samples, room = windows.samples, windows.room
-    stop_at_bad_row(job, plan, room)
-    bad = np.flatnonzero(~room.good).tolist()
-    rejected = [place_of(job, plan, samples, row) | {"reason": room.problem(row).reason} for row in bad]
-    return Tally(count_unit(windows), identities(samples, room.good), rejected, list(_repairs(job, plan, room)))
 
 
 def _repairs(job: SplitJob, plan: Plan, room: ContextCapacity) -> Iterator[dict[str, Any]]:
@@ -183,7 +175,12 @@ def _tally(job: SplitJob, plan: Plan, unit: Unit) -> Tally:
     (batch,) = read(samples_name(unit.key)).to_batches()
     samples, layout = Samples(batch, unit.first_sample, unit.input), job.config.output.layout
     pool = unpack_tokens(read(shard_name(unit.key, layout))) if layout == "compact" else None
-    return tally_unit(job, plan, Cutter(samples, pool, job.setup(plan.labelled)).windows())
+    windows = Cutter(samples, pool, job.setup(plan.labelled)).windows()
+    samples, room = windows.samples, windows.room
+    stop_at_bad_row(job, plan, room)
+    bad = np.flatnonzero(~room.good).tolist()
+    rejected = [place_of(job, plan, samples, row) | {"reason": room.problem(row).reason} for row in bad]
+    return Tally(count_unit(windows), identities(samples, room.good), rejected, list(_repairs(job, plan, room)))
 
 
 def _as_lines(entries: list[dict[str, Any]]) -> bytes:

@@ -58,7 +58,9 @@ def write_config(
         raise ConfigError(f"{config} exists, and is never overwritten. Remove it, or name another file with --config.")
     pattern, documents_pattern = _pattern(data), documents and _pattern(documents)
     model = choose_model(tokenizer, target)
-    splits = saved_splits(pattern) or named_splits(_question_files([pattern], documents_pattern))
+    splits = {name: [os.path.join(pattern, name)] for name in split_names(Path(pattern)) or []}
+    settings = Input(path=[pattern], documents=Documents(pairing="all") if documents else None)
+    splits = splits or named_splits(find_files(settings))
     for patterns in splits.values() or [[pattern]]:
         format, guess, of_documents = _guess(patterns, documents_pattern, model.target != "span")
         if guess.answers or "answers" in guess.seconds:  # a split without answers shows only half
@@ -155,10 +157,6 @@ def _described(format: str, guess: Guess, has_documents: bool) -> str:
     return ". ".join(sentences)
 
 
-def _question_files(patterns: list[str], documents: str | None) -> list[InputFile]:
-    return find_files(Input(path=patterns, documents=Documents(pairing="all") if documents else None))
-
-
 def _seconds(guess: Guess, key: str) -> list[str]:
     """Comments with the other settings that would fit."""
     return [f"# unsure of the {key}; it may also be {_scalar(other)[1:-1]}" for other in guess.seconds.get(key, ())]
@@ -240,11 +238,6 @@ def _scalar(value: Any) -> str:
 
 _TRAINING = ("train", "training")
 _HELD_OUT = ("validation", "valid", "val", "dev", "eval", "evaluation", "test", "testing", "holdout")
-
-
-def saved_splits(pattern: str) -> dict[str, list[str]]:
-    """Give the path of each split of a saved `DatasetDict`."""
-    return {name: [os.path.join(pattern, name)] for name in split_names(Path(pattern)) or []}
 
 
 def named_splits(files: list[InputFile]) -> dict[str, list[str]]:

@@ -20,53 +20,12 @@ _WINDOWS = "windows:  # `chunker check` shows what other sizes would cost and lo
 _TOP_K = "  # top_k: 5  # only the windows that match each question best"
 
 
-class Start(NamedTuple):
-    tokenizer: str  # unless another is named
-    sections: str
-
-
-STARTS: dict[str, Start] = {
-    "span": Start(
-        "google-bert/bert-base-uncased",
-        f"""{_WINDOWS}
-  max_length: 384  # question, context and special tokens together
-  stride: 128  # context tokens that neighbouring windows share
-  # boundaries: sentences  # windows of whole sentences
-{_TOP_K}""",
-    ),
-    "text": Start(
-        "google/flan-t5-small",
-        f"""{_WINDOWS}
-  template: "question: {{question}} context: {{context}}"
-  max_length: 512  # the whole template, with question and context
-  stride: 128  # context tokens that neighbouring windows share
-  # boundaries: sentences  # windows of whole sentences
-{_TOP_K}
-labels:
-  target: text
-  no_answer_text: unanswerable  # the label of a window without the answer""",
-    ),
-    "chat": Start(
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
-        f"""{_WINDOWS}
-  max_length: 1024  # prompt and answer together
-  stride: 128  # neighbouring windows share whole sentences, up to this many tokens
-{_TOP_K}
-  # system: You read contracts.  # a system message
-labels:
-  target: chat
-  max_target_tokens: 128  # set aside for the answer; a longer one is cut""",
-    ),
-}
-_NO_THOUGHTS = "\n  chat_variables: {enable_thinking: false}  # the labels hold answers, and no thoughts"
-
-
 class Model(NamedTuple):
     """What a config says of the model that it is for."""
 
     tokenizer: str  # as the user would write it
-    target: str
     sections: str
+    target: str = "span"
 
     @property
     def is_local(self) -> bool:
@@ -77,17 +36,55 @@ class Model(NamedTuple):
         return absolute(self.tokenizer, Path.cwd()) if self.is_local else self.tokenizer
 
 
+STARTS = {
+    "span": Model(
+        "google-bert/bert-base-uncased",
+        f"""{_WINDOWS}
+  max_length: 384  # question, context and special tokens together
+  stride: 128  # context tokens that neighbouring windows share
+  # boundaries: sentences  # windows of whole sentences
+{_TOP_K}""",
+    ),
+    "text": Model(
+        "google/flan-t5-small",
+        f"""{_WINDOWS}
+  template: "question: {{question}} context: {{context}}"
+  max_length: 512  # the whole template, with question and context
+  stride: 128  # context tokens that neighbouring windows share
+  # boundaries: sentences  # windows of whole sentences
+{_TOP_K}
+labels:
+  target: text
+  no_answer_text: unanswerable  # the label of a window without the answer""",
+        "text",
+    ),
+    "chat": Model(
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        f"""{_WINDOWS}
+  max_length: 1024  # prompt and answer together
+  stride: 128  # neighbouring windows share whole sentences, up to this many tokens
+{_TOP_K}
+  # system: You read contracts.  # a system message
+labels:
+  target: chat
+  max_target_tokens: 128  # set aside for the answer; a longer one is cut""",
+        "chat",
+    ),
+}
+_NO_THOUGHTS = "\n  chat_variables: {enable_thinking: false}  # the labels hold answers, and no thoughts"
+
+
 def choose_model(tokenizer: str | None, target: str | None) -> Model:
     """Take the settings of a Chunker that was saved with the tokenizer, unless another target is asked for."""
     start = STARTS[target or "span"]
-    model = Model(tokenizer or start.tokenizer, target or "span", start.sections)
+    model = start._replace(tokenizer=tokenizer or start.tokenizer)
     found = _find_saved_chunker(model.location) if tokenizer else None
     if not found or target not in (None, found[0].config.labels.target):
         return model
     saved, definition = found
     if Path(model.location).is_dir() and not (definition.parent / "tokenizer.json").exists():
         model = model._replace(tokenizer=os.path.join(model.tokenizer, TOKENIZER_FILE))
-    return Model(model.tokenizer, saved.config.labels.target, _saved_sections(saved, definition))
+    return Model(model.tokenizer, _saved_sections(saved, definition), saved.config.labels.target)
 
 
 def _find_saved_chunker(tokenizer: str) -> tuple[SavedSettings, Path] | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-from chunker.build.init.text_columns import NAMED_SECONDS, Guess, columns_of
+from chunker.build.init.records import NAMED_SECONDS, Guess, columns_of
 from chunker.config.schema import Columns, Input, OffsetUnit
 from chunker.inputs.annotations import verdict_columns
 from chunker.inputs.answers import OFFSET_KEYS, GivenAnswer, UnreadableError, parse_answers

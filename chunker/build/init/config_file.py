@@ -14,8 +14,8 @@ import yaml
 
 from chunker.build.init import roles
 from chunker.build.init.model import STARTS, choose_model, try_tokenizer
+from chunker.build.init.records import Guess, TextColumn, columns_of, lists_beside, rows_of
 from chunker.build.init.roles import JOINED_TEXT, join_documents, peek
-from chunker.build.init.text_columns import Guess, TextColumn, columns_of, lists_beside, rows_of
 from chunker.config.schema import Csv, Documents, Input
 from chunker.config.syntax import absolute, escape_variables
 from chunker.errors import ConfigError, DataError, warn

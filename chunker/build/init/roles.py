@@ -6,7 +6,7 @@ from itertools import islice, product
 from typing import NamedTuple
 
 from chunker.build.init.answer_columns import Trial, answer_trials, choose_answers
-from chunker.build.init.text_columns import (
+from chunker.build.init.records import (
     Guess,
     TextColumn,
     columns_of,

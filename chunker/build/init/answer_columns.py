@@ -1,12 +1,12 @@
-"""Which column holds the answers: each is read as a run would read it, and judged by what it finds in the contexts."""
+"""Guessing the answers: each column is parsed as a run would parse it, and scored by what lies in the contexts."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-from chunker.build.init.records import NAMED_SECONDS, Guess, columns_of
+from chunker.build.init.guess import MOST_ALTERNATIVES, Guess
+from chunker.build.init.records import columns_of
 from chunker.config.schema import Columns, Input, OffsetUnit
 from chunker.inputs.annotations import verdict_columns
 from chunker.inputs.answers import OFFSET_KEYS, GivenAnswer, UnreadableError, parse_answers
@@ -16,8 +16,8 @@ from chunker.inputs.placing import Context, PlacedAnswer, end_marker, end_words,
 from chunker.inputs.rows import Roles
 from chunker.text import listing
 
-_JUDGED_ANSWERS = 5  # of each row
-# Spans of the context that tools keep beside the answers, and what a model answered.
+_SCORED_ANSWERS = 5  # of each row
+# Spans of the context that tools keep beside the answers.
 _NOT_ANSWERS = re.compile(r"tokens|candidates|plausible|aliases|title|wrong|incorrect|distractors?")
 _OF_A_MODEL = re.compile(
     r"(pred|predict(ion|ed)|suggest(ion|ed)|draft|model|baseline|system|machine|generated|llm|ai|bert|(chat)?gpt.*)s?"
@@ -25,22 +25,24 @@ _OF_A_MODEL = re.compile(
 _NAMES_ANSWERS = re.compile("answer|annotation|span|label|gold|target|output|response|completion|entities")
 _SECONDARY = re.compile("additional|alternat(e|ive)s?|others?|extra|further|secondary")
 _NAMES_A_SPAN = re.compile("|".join([*OFFSET_KEYS, ".*(ans|span|char|word|token|byte).*"]))
-# What an answer is worth as evidence: its text is at its offset, its bare span is whole words, its text is somewhere,
-# or its bare span is whole words with white space round them.
-_EXACT, _WHOLE_WORDS, _SOMEWHERE, _RAGGED = 1.0, 0.9, 0.6, 0.3
-_NAME_BONUS, _USUAL_NAME_BONUS, _BARE_OFFSETS_BONUS = 0.45, 0.03, 0.05
+_NAMES_AN_OFFSET = re.compile("(^|_)(start|begin|end)s?(_|$)")
+# The scores of one answer.
+_EXACT = 1.0  # its text is at its offset
+_WHOLE_WORDS = 0.9  # it has no text, and its span is whole words
+_SOMEWHERE = 0.6  # its text is somewhere in the context
+_PADDED = 0.3  # it has no text, and its span is whole words with white space round them
 
 
 @dataclass(frozen=True)
 class Trial:
-    """How well some settings read the rows. Its dicts have an entry for each row with answers, by its number."""
+    """How well some columns and an offset unit serve as the answers. Rows without answers do not count."""
 
-    columns: dict[str, str]
+    columns: dict[str, str]  # by role: answers, answer_start or answer_end
     offset_unit: str
-    evidence: dict[int, float]
-    answers: dict[int, tuple[str, PlacedAnswer]]  # the context, and its first answer
+    scores: dict[int, float]  # by row
+    answers: dict[int, tuple[str, PlacedAnswer]]  # by row, its context and its first answer
     has_offsets: bool
-    is_named: bool = False  # whether its column is called as answers are
+    is_named: bool = False  # whether the column's name suggests answers
     other_unit: str | None = None  # one that fits as well, but gives other answers
 
     @property
@@ -49,8 +51,8 @@ class Trial:
 
     @property
     def share(self) -> float:
-        """Of the rows with answers, those in whose context one lies."""
-        return sum(map(bool, self.evidence.values())) / max(len(self.evidence), 1)
+        """Return the share of rows in whose context an answer lies."""
+        return sum(map(bool, self.scores.values())) / max(len(self.scores), 1)
 
     @property
     def fits(self) -> bool:
@@ -58,7 +60,7 @@ class Trial:
 
     @property
     def score(self) -> float:
-        return sum(self.evidence.values()) / max(len(self.evidence), 1)
+        return sum(self.scores.values()) / max(len(self.scores), 1)
 
     @property
     def has_usual_name(self) -> bool:
@@ -69,177 +71,172 @@ class Trial:
         return self.has_usual_name and "answer" in last_name(self.column)
 
     @property
-    def is_read_by_default(self) -> bool:
+    def is_default_column(self) -> bool:
         roles = Roles.of(Input(), False)
         return self.column in (*roles.answers, *roles.starts)
 
     @property
-    def is_of_a_model(self) -> bool:
-        return _has_word(self.column, _OF_A_MODEL)
-
-    @property
     def is_secondary(self) -> bool:
-        """Whether its name says that the main answers are elsewhere."""
+        """Tell whether the column's name says that the main answers are elsewhere."""
         return _has_word(self.column, _SECONDARY)
 
     @property
     def is_credible(self) -> bool:
-        """Without a name that says so it takes offsets, since a heading lies in its context too."""
-        is_placed = self.has_offsets and self.fits and self.score > _SOMEWHERE
-        return not self.is_of_a_model and (self.is_named or is_placed)
+        """Tell whether the name or the offsets show answers. Text alone does not: a heading lies in its context too."""
+        has_right_offsets = self.has_offsets and self.fits and self.score > _SOMEWHERE
+        return not _has_word(self.column, _OF_A_MODEL) and (self.is_named or has_right_offsets)
 
     @property
     def weight(self) -> float:
-        bonus = _NAME_BONUS * self.is_named + _USUAL_NAME_BONUS * self.has_usual_name
-        return self.score + bonus + _BARE_OFFSETS_BONUS * ("answers" not in self.columns)
+        """Return the score with bonuses for the name, and for bare offsets, which cannot score as high."""
+        bonus = 0.45 * self.is_named + 0.03 * self.has_usual_name
+        return self.score + bonus + (0 if "answers" in self.columns else 0.05)
 
     def agrees_with(self, other: "Trial") -> bool:
-        return self._share_with(other, str.__eq__) > 0.8
+        return self._share_where(other, str.__eq__) > 0.8
 
     def lies_inside(self, other: "Trial") -> bool:
-        """As an answer does in its sentence."""
-        return self._share_with(other, lambda ours, theirs: ours in theirs and ours != theirs) > 0.5
+        """Tell whether most answers lie inside the other's, as an answer does in its sentence."""
+        return self._share_where(other, lambda ours, theirs: ours in theirs and ours != theirs) > 0.5
 
-    def _share_with(self, other: "Trial", relation: Callable[[str, str], bool]) -> float:
-        both = self.answers.keys() & other.answers.keys()
-        texts = ([each.answers[row][1].text.strip() for each in (self, other)] for row in both)
-        return sum(relation(*pair) for pair in texts) / max(len(both), 1)
-
-    def no_answer_marker(self) -> str | None:
-        """A word that ends every context, or the one text that comes without an offset where all others have one."""
-        pairs = [(context, answer.text) for context, answer in self.answers.values()]
-        marker = end_marker(end_words({context for context, _ in pairs}, pairs))
-        loose = Counter(answer.text for _, answer in self.answers.values() if answer.answer_start is None)
-        is_nowhere = any(each.answer_start is None and not self.evidence[at] for at, (_, each) in self.answers.items())
-        return marker or (min(loose) if self.has_offsets and len(loose) == 1 and is_nowhere else None)
+    def _share_where(self, other: "Trial", holds: Callable[[str, str], bool]) -> float:
+        rows = self.answers.keys() & other.answers.keys()
+        matches = [holds(self.answers[row][1].text.strip(), other.answers[row][1].text.strip()) for row in rows]
+        return sum(matches) / max(len(matches), 1)
 
 
 def answer_trials(rows: list[Record], question: str, context: str, exploded: list[str]) -> Iterator[Trial]:
-    """The best way to read each column as answers. One that is the question or the context, or holds them, is not."""
-    columns = [each for each in columns_of(rows) if not (overlap(each, question) or overlap(each, context))]
-    columns = [each for each in columns if not _has_word(each, _NOT_ANSWERS)]
-    likely, offsets = likely_columns("answers", columns), list(_offset_columns(columns))
-    for answers in dict.fromkeys([*likely, *columns]):
-        if overlap(answers, question) or overlap(answers, context):
-            continue
-        # A model's offsets go only with a model's answers.
-        is_of_a_model = _has_word(answers, _OF_A_MODEL)
-        own = [each for each in offsets if is_of_a_model or not _has_word(each["answer_start"], _OF_A_MODEL)]
-        best = _best_trial(rows, {"question": question, "context": context, "answers": answers}, [{}, *own], exploded)
-        is_named = (answers in likely and _NAMES_ANSWERS.search(answers.lower())) or "answer" in answers.lower()
-        is_named = is_named or (last_name(question), last_name(answers)) == ("q", "a")
-        yield replace(best, is_named=bool(is_named) and not _is_offset(answers))
+    """Yield the best trial of each column that may hold the answers."""
+
+    def is_free(column: str) -> bool:
+        return not (overlap(column, question) or overlap(column, context))
+
+    def best_trial(choices: list[dict[str, str]]) -> Trial:
+        return _best_trial(rows, {"question": question, "context": context}, choices, exploded)
+
+    columns = [each for each in columns_of(rows) if is_free(each) and not _has_word(each, _NOT_ANSWERS)]
+    likely = likely_columns("answers", columns)
+    offsets = list(_offset_columns(columns))
+    human_offsets = [each for each in offsets if not _has_word(each["answer_start"], _OF_A_MODEL)]
+    for column in filter(is_free, dict.fromkeys(likely + columns)):
+        own_offsets = offsets if _has_word(column, _OF_A_MODEL) else human_offsets
+        best = best_trial([{"answers": column} | each for each in ({}, *own_offsets)])
+        is_named = (
+            "answer" in column.lower()
+            or (column in likely and bool(_NAMES_ANSWERS.search(column.lower())))
+            or (last_name(question), last_name(column)) == ("q", "a")
+        )
+        yield replace(best, is_named=is_named and not _NAMES_AN_OFFSET.search(last_name(column)))
     # Offsets without a text prove little, so their names must say what they are: `start_page` does not.
     for each in offsets:
         if _NAMES_A_SPAN.fullmatch(last_name(each["answer_start"])):
-            best = _best_trial(rows, {"question": question, "context": context}, [each], exploded)
-            is_misfit = bool(best.evidence) and not best.fits
-            yield replace(best, is_named=best.is_read_by_default and is_misfit)  # so that the misfit is told
+            best = best_trial([each])
+            is_misfit = bool(best.scores) and not best.fits
+            yield replace(best, is_named=best.is_default_column and is_misfit)  # so that the user is warned of it
 
 
 def _has_word(column: str, word: re.Pattern[str]) -> bool:
     return any(map(word.fullmatch, re.split("[._]", snake_case(column))))
 
 
-def _is_offset(column: str) -> bool:
-    return bool(re.search(r"(^|_)(start|begin|end)s?(_|$)", last_name(column)))
-
-
 def _offset_columns(columns: list[str]) -> Iterator[dict[str, str]]:
-    """Each column of starts, with that of its ends if there is one."""
+    """Yield each column of starts, with that of its ends if there is one."""
     by_name = {column.lower(): column for column in columns}
     for column in columns:
         if last_name(column) in OFFSET_KEYS or re.search("start|begin", last_name(column)):
             end = by_name.get(re.sub("start|begin", "end", column.lower()))
-            yield {"answer_start": column} | ({"answer_end": end} if end else {})
+            yield {"answer_start": column, "answer_end": end} if end else {"answer_start": column}
 
 
-def _best_trial(rows: list[Record], roles: dict[str, str], offsets: list[dict[str, str]], exploded: list[str]) -> Trial:
+def _best_trial(rows: list[Record], texts: dict[str, str], choices: list[dict[str, str]], exploded: list[str]) -> Trial:
+    """Try each choice of answer columns with each offset unit. `texts` names the question and the context."""
     trials: list[Trial] = []
-    for own in offsets:
-        settings = Input(columns=Columns(**roles, **own), explode=exploded)
-        for unit in _units(rows, roles.get("answers", "")):
-            trials.append(_try(rows, roles | own, Roles.of(settings, False), unit))
+    for columns in choices:
+        roles = Roles.of(Input(columns=Columns(**texts, **columns), explode=exploded), False)
+        for unit in _offset_units(rows, columns.get("answers", "")):
+            trials.append(_try(rows, columns, roles, unit))
             if not trials[-1].has_offsets or trials[-1].score >= _EXACT:
                 break
-        if "answers" in roles and (not trials[0].evidence or trials[-1].score >= _EXACT):
+        if not trials[0].scores or trials[-1].score >= _EXACT:
             break
     best = max(trials, key=lambda trial: trial.score)
-    rivals = (each for each in trials if each.columns == best.columns and each.score == best.score)
-    return replace(best, other_unit=next((each.offset_unit for each in rivals if each.answers != best.answers), None))
+    equals = [each for each in trials if each.columns == best.columns and each.score == best.score]
+    other_unit = next((each.offset_unit for each in equals if each.answers != best.answers), None)
+    return replace(best, other_unit=other_unit)
 
 
-def _units(rows: list[Record], answers: str) -> list[str]:
-    """The likeliest first. Rows may not show how doccano counts until an emoji comes, so its shapes must."""
-    firsts = [cell[0] for row in rows if isinstance(cell := row.get(answers), list) and cell]
-    is_doccano = any(
-        (answers in ("label", "labels") and isinstance(first, list) and list(map(type, first)) == [int, int, str])
-        or (answers == "entities" and isinstance(first, dict) and "start_offset" in first)
-        for first in firsts
-    )
-    return sorted(get_args(OffsetUnit), key=lambda unit: not (is_doccano and unit == "utf16_crlf"))
+def _offset_units(rows: list[Record], column: str) -> list[str]:
+    """List the units, the likeliest first. doccano is known by its shapes, since its unit may matter in no row here."""
+    units = list(get_args(OffsetUnit))
+    cells = [row.get(column) for row in rows]
+    for first in (cell[0] for cell in cells if isinstance(cell, list) and cell):
+        is_triple = isinstance(first, list) and list(map(type, first)) == [int, int, str]
+        is_entity = isinstance(first, dict) and "start_offset" in first
+        if (column in ("label", "labels") and is_triple) or (column == "entities" and is_entity):
+            return sorted(units, key=lambda unit: unit != "utf16_crlf")
+    return units
 
 
 def _try(rows: list[Record], columns: dict[str, str], roles: Roles, unit: str) -> Trial:
-    evidence, answers, has_offsets, context = {}, {}, False, Context("")
+    scores = {}
+    answers = {}
+    has_offsets = False
+    context = Context("")
     for number, record in enumerate(rows):
         row, text = roles.read(record)
         if row.problem or not text:
             continue
-        context = context if context.text == text else Context(text)
+        if context.text != text:
+            context = Context(text)
         try:
-            given = parse_answers(row.answers, row.starts, row.ends, text)[:_JUDGED_ANSWERS]
+            given = parse_answers(row.answers, row.starts, row.ends, text)[:_SCORED_ANSWERS]
         except UnreadableError:
-            evidence[number] = 0.0
+            scores[number] = 0.0
             continue
         if placed := [place(each, context, unit, repair=False) for each in given]:
-            worths = [_worth(*pair, text, unit, row.answers, columns) for pair in zip(given, placed, strict=True)]
-            evidence[number], answers[number] = sum(worths) / len(worths), (text, placed[0])
+            total = sum(_score(*pair, text, unit, row.answers, columns) for pair in zip(given, placed, strict=True))
+            scores[number] = total / len(placed)
+            answers[number] = (text, placed[0])
             has_offsets |= given[0].start is not None
-    return Trial(columns, unit, evidence, answers, has_offsets)
+    return Trial(columns, unit, scores, answers, has_offsets)
 
 
-def _worth(
+def _score(
     given: GivenAnswer, placed: PlacedAnswer, context: str, unit: str, cell: Any, columns: dict[str, str]
 ) -> float:
     if placed.start is None:
-        # A rating or a class occurs in many a text, and a copy of the context in its own.
+        # A rating or a class occurs in many a text, and a copy of the context occurs in its own.
         is_code = len(given.text) < 3 and (given.text.isdigit() or isinstance(cell, int | float))
         text = given.text.strip()
         occurs = not is_code and text in context and text != context.strip() and mentions(context, text)
         return _SOMEWHERE if occurs else 0.0
     if given.text:
         return _EXACT
-    # Any two numbers give whole words if they count words, so that is for their names to say.
-    names = f"{_start_key(cell)} {columns.get('answer_start', '')}".lower()
-    if placed.cuts_word or (unit == "words") != bool(re.search("token|word", names)):
+    # Any two numbers give whole words if they count words, so only their names can show that they do.
+    # A run takes the first of these keys: Prodigy's spans have a token_start beside their start.
+    start_key = next((key for key in OFFSET_KEYS if re.search(f"""['"]{key}['"]""", str(cell))), "")
+    counts_words = bool(re.search("token|word", f"{start_key} {columns.get('answer_start', '')}".lower()))
+    if placed.cuts_word or counts_words != (unit == "words"):
         return 0.0
-    return _WHOLE_WORDS if placed.text == placed.text.strip() else _RAGGED
-
-
-def _start_key(cell: Any) -> str:
-    """The one that is read. Prodigy's spans have a token_start beside their start."""
-    return next((key for key in OFFSET_KEYS if re.search(f"""['"]{key}['"]""", str(cell))), "")
-
-
-# Which of the columns that were tried as answers `init` takes, and which it names beside that.
+    return _WHOLE_WORDS if placed.text == placed.text.strip() else _PADDED
 
 
 def choose_answers(ranked: list[Trial], guess: Guess) -> dict[str, str]:
-    """`ranked` has the likeliest first. Returns the columns of the answers that it takes or proposes."""
+    """Take or propose answers, and return their columns. `ranked` has the likeliest trial first."""
     credible = [each for each in ranked if each.is_credible]
-    main = [each for each in credible if each.evidence and not each.is_secondary]
-    if any(each.fits or each.is_called_answer for each in main):
-        credible = [each for each in credible if not each.is_secondary]
-    if not any(trial.fits for trial in credible) and (doubtful := _doubt_answers(ranked, guess)):
-        # A run takes the usual column anyway.
-        if doubtful[0].is_read_by_default or (guess.takes_free_answers and doubtful[0].is_credible):
-            guess.columns |= _answer_roles(doubtful[0])
+    main = [each for each in credible if not each.is_secondary]
+    if any(each.scores and (each.fits or each.is_called_answer) for each in main):
+        credible = main
+    doubtful = [] if any(each.fits for each in credible) else _doubtful_answers(ranked, guess)
+    if doubtful:
+        best = doubtful[0]
+        if best.is_default_column or (guess.takes_free_answers and best.is_credible):  # a run takes the former anyway
+            guess.columns |= best.columns
         else:
-            guess.seconds["answers"] = list(map(_answer_roles, doubtful))
-        return _answer_roles(doubtful[0])
+            guess.alternatives["answers"] = [each.columns for each in doubtful]
+        return best.columns
     if not credible:
-        _name_free_texts(ranked, guess)
+        _propose_free_answers(ranked, guess)
         return {}
     best = credible[0]
     for other in credible[1:]:  # of an answer and the sentence that holds it, the shorter is meant
@@ -247,71 +244,86 @@ def choose_answers(ranked: list[Trial], guess: Guess) -> dict[str, str]:
         if is_named_as_well and other.lies_inside(best) and other.share >= best.share - 0.1:
             best = other
     _take(best, guess)
-    guess.doubt("answers", best.column, list(map(_answer_roles, _rivals(best, ranked))))
-    return _answer_roles(best)
+    guess.add_alternatives("answers", best.column, [each.columns for each in _alternatives(best, ranked)])
+    return best.columns
 
 
-def _doubt_answers(ranked: list[Trial], guess: Guess) -> list[Trial]:
-    """Where no column is both credible and fitting, those that are either are proposed."""
-    if named := [each for each in ranked if each.is_credible and each.evidence]:
-        named.sort(key=lambda each: (each.is_secondary, not each.has_usual_name))
+def _doubtful_answers(ranked: list[Trial], guess: Guess) -> list[Trial]:
+    """Return the best trials that are only credible, or else those that only fit, and warn of them."""
+    if credible := [each for each in ranked if each.is_credible and each.scores]:
+        credible.sort(key=lambda each: (each.is_secondary, not each.has_usual_name))
         if guess.takes_free_answers:
-            guess.doubt("answers", named[0].column, list(map(_answer_roles, named[1:])))
-            return named[:1]
+            guess.add_alternatives("answers", credible[0].column, [each.columns for each in credible[1:]])
+        else:
+            shares = listing([f"{each.column} in {each.share:.0%}" for each in credible], 8)
+            guess.warnings.append(
+                f"no column's answers lie in most of their contexts: {shares}. Name the right one in "
+                "input.columns.answers; if its answers are not spans, also set labels.target: text"
+            )
+        return credible[:1]
+    fitting = [each for each in ranked if each.fits and "answers" in each.columns]
+    proposed: list[Trial] = []
+    for at, trial in enumerate(fitting):
+        is_repeated = any(overlap(trial.column, earlier.column) for earlier in fitting[:at])
+        if not is_repeated and len(proposed) < MOST_ALTERNATIVES:
+            proposed.append(trial)
+    if proposed:
         guess.warnings.append(
-            "no column's answers lie in most of their contexts: "
-            f"{listing([f'{each.column} in {each.share:.0%}' for each in named], 8)}. "
-            "Name the right one in input.columns.answers; if its answers are not spans, also set labels.target: text"
-        )
-        return named[:1]
-    lying = [each for each in ranked if each.fits and "answers" in each.columns]
-    outermost = [each for at, each in enumerate(lying) if not any(overlap(each.column, o.column) for o in lying[:at])]
-    if fitting := outermost[:NAMED_SECONDS]:
-        guess.warnings.append(
-            f"no answers are taken, but {' or '.join(each.column for each in fitting)} lies in the contexts. "
+            f"no answers are taken, but {' or '.join(each.column for each in proposed)} lies in the contexts. "
             "If it holds the right answers, and not a model's, name it in input.columns.answers"
         )
-    return fitting
+    return proposed
 
 
-def _name_free_texts(ranked: list[Trial], guess: Guess) -> None:
-    """For a model that writes its answers, any other column of phrases may hold them."""
+def _propose_free_answers(ranked: list[Trial], guess: Guess) -> None:
+    """Propose columns of phrases, if the model writes its answers."""
     phrases = [each.column for each in ranked if any(" " in answer.text for _, answer in each.answers.values())]
     if phrases and guess.takes_free_answers:
-        guess.seconds["answers"] = [{"answers": column} for column in phrases[:NAMED_SECONDS]]
-        names = " or ".join(phrases[:NAMED_SECONDS])
+        guess.alternatives["answers"] = [{"answers": column} for column in phrases[:MOST_ALTERNATIVES]]
+        names = " or ".join(phrases[:MOST_ALTERNATIVES])
         guess.warnings.append(f"no answers are taken. If {names} holds them, name it in input.columns.answers")
 
 
-def _rivals(best: Trial, ranked: list[Trial]) -> list[Trial]:
-    """Those that give other answers, and could be meant as well."""
-    rivals: list[Trial] = []
+def _alternatives(best: Trial, ranked: list[Trial]) -> list[Trial]:
+    """Return the trials that give other answers than the best, and could be meant as well."""
+    found: list[Trial] = []
     for trial in ranked:
+        is_offsets_of_best = "answers" not in trial.columns and overlap(trial.column, best.column)
+        if is_offsets_of_best or _has_word(trial.column, _OF_A_MODEL):
+            continue
         is_related = trial.fits and (trial.lies_inside(best) or best.lies_inside(trial))
-        is_written = trial.is_called_answer and trial.answers and trial.column not in verdict_columns(best.column)
-        is_likely = trial.is_credible and (trial.fits or is_written)  # the latter in free words
-        is_part = "answers" not in trial.columns and overlap(trial.column, best.column)
-        is_new = not any(trial.agrees_with(each) for each in (best, *rivals))
-        if (is_related or is_likely) and is_new and not (is_part or trial.is_of_a_model):
-            rivals.append(trial)
-    return rivals
-
-
-def _answer_roles(trial: Trial) -> dict[str, str]:
-    return {role: name for role, name in trial.columns.items() if role.startswith("answer")}
+        is_free_text = trial.is_called_answer and trial.answers and trial.column not in verdict_columns(best.column)
+        is_likely = trial.is_credible and (trial.fits or is_free_text)
+        is_new = not any(trial.agrees_with(each) for each in (best, *found))
+        if is_new and (is_related or is_likely):
+            found.append(trial)
+    return found
 
 
 def _take(trial: Trial, guess: Guess) -> None:
-    guess.columns |= _answer_roles(trial)
+    guess.columns |= trial.columns
     if trial.offset_unit != "characters" or trial.other_unit:
         guess.options["offset_unit"] = trial.offset_unit
-    guess.doubt("offset_unit", trial.offset_unit, [{"offset_unit": trial.other_unit}] if trial.other_unit else [])
-    if marker := trial.no_answer_marker():
+    if trial.other_unit:
+        guess.add_alternatives("offset_unit", trial.offset_unit, [{"offset_unit": trial.other_unit}])
+    marker = _no_answer_marker(trial)
+    if marker:
         guess.options["no_answer"] = [marker]
-    misplaced = [at for at, worth in trial.evidence.items() if not worth]
-    misplaced = [at for at in misplaced if at not in trial.answers or trial.answers[at][1].text != marker]
+    marked = {row for row, (_, answer) in trial.answers.items() if answer.text == marker}
+    misplaced = [row for row, score in trial.scores.items() if not score and row not in marked]
     if misplaced and not guess.takes_free_answers:
         guess.warnings.append(
-            f"the answers of {len(misplaced):,} of {len(trial.evidence):,} rows tried seem out of place; "
+            f"the answers of {len(misplaced):,} of {len(trial.scores):,} rows tried seem out of place; "
             "`chunker check` shows them. If they are not meant as spans, set labels.target: text"
         )
+
+
+def _no_answer_marker(trial: Trial) -> str | None:
+    """Find a word that ends every context, or the one text that has no offset where all others have one."""
+    pairs = [(context, answer.text) for context, answer in trial.answers.values()]
+    if marker := end_marker(end_words({context for context, _ in pairs}, pairs)):
+        return marker
+    without_offset = {row: answer.text for row, (_, answer) in trial.answers.items() if answer.answer_start is None}
+    texts = set(without_offset.values())
+    is_nowhere = any(not trial.scores[row] for row in without_offset)
+    return texts.pop() if trial.has_offsets and len(texts) == 1 and is_nowhere else None

@@ -1,4 +1,4 @@
-"""The part of a first config that depends on the kind of model."""
+"""The tokenizer, window and label settings of a first config, which depend on the model."""
 
 import json
 import os
@@ -18,13 +18,14 @@ from chunker.windows.targets import load_tokenizer
 _TOKENIZED_CHARACTERS = 2000  # of each context
 _WINDOWS = "windows:  # `chunker check` shows what other sizes would cost and lose"
 _TOP_K = "  # top_k: 5  # only the windows that match each question best"
+_NO_THOUGHTS = "\n  chat_variables: {enable_thinking: false}  # the labels hold answers, and no thoughts"
 
 
 class Model(NamedTuple):
     """What a config says of the model that it is for."""
 
     tokenizer: str  # as the user would write it
-    sections: str
+    sections: str  # the YAML of `windows` and `labels`
     target: str = "span"
 
     @property
@@ -36,7 +37,7 @@ class Model(NamedTuple):
         return absolute(self.tokenizer, Path.cwd()) if self.is_local else self.tokenizer
 
 
-STARTS = {
+DEFAULT_MODELS = {
     "span": Model(
         "google-bert/bert-base-uncased",
         f"""{_WINDOWS}
@@ -71,51 +72,54 @@ labels:
         "chat",
     ),
 }
-_NO_THOUGHTS = "\n  chat_variables: {enable_thinking: false}  # the labels hold answers, and no thoughts"
 
 
 def choose_model(tokenizer: str | None, target: str | None) -> Model:
     """Take the settings of a Chunker that was saved with the tokenizer, unless another target is asked for."""
-    start = STARTS[target or "span"]
-    model = start._replace(tokenizer=tokenizer or start.tokenizer)
-    found = _find_saved_chunker(model.location) if tokenizer else None
-    if not found or target not in (None, found[0].config.labels.target):
+    model = DEFAULT_MODELS[target or "span"]
+    if not tokenizer:
+        return model
+    model = model._replace(tokenizer=tokenizer)
+    found = _find_saved_chunker(model.location)
+    if not found:
         return model
     saved, definition = found
+    if target not in (None, saved.config.labels.target):
+        return model
     if Path(model.location).is_dir() and not (definition.parent / "tokenizer.json").exists():
-        model = model._replace(tokenizer=os.path.join(model.tokenizer, TOKENIZER_FILE))
-    return Model(model.tokenizer, _saved_sections(saved, definition), saved.config.labels.target)
+        tokenizer = os.path.join(tokenizer, TOKENIZER_FILE)
+    return Model(tokenizer, _saved_sections(saved, definition), saved.config.labels.target)
 
 
 def _find_saved_chunker(tokenizer: str) -> tuple[SavedSettings, Path] | None:
-    """Give the settings and the tokenizer file of the Chunker that was saved with a checkpoint."""
+    """Return the settings and the tokenizer file of the Chunker that was saved with a checkpoint."""
     try:
         find = file_finder(str(Path(tokenizer).parent) if Path(tokenizer).is_file() else tokenizer, "--tokenizer")
-        settings, definition = find(SETTINGS_FILE), find(TOKENIZER_FILE)
+        settings = find(SETTINGS_FILE)
+        definition = find(TOKENIZER_FILE)
     except ChunkerError:  # `try_tokenizer` says why
         return None
     return (SavedSettings.read(settings), definition) if settings and definition else None
 
 
 def _saved_sections(saved: SavedSettings, definition: Path) -> str:
-    """Write the sections that give the windows which a checkpoint is used to."""
-    config, usual = saved.config, WindowSettings().model_dump() | {"max_length": None, "stride": None}
-    sections = {"windows": {key: value for key, value in window_shape(config).items() if value != usual[key]}}
+    """Write the sections that give the windows which a checkpoint was trained on."""
+    defaults = WindowSettings().model_dump() | {"max_length": None, "stride": None}  # the sizes are always written
+    sections = {"windows": {key: value for key, value in window_shape(saved.config).items() if value != defaults[key]}}
     if saved.writes_answers:
         no_answer = Backend(definition.read_bytes(), False).decode(list(saved.tokenizer.no_answer_ids)).strip()
-        sections["labels"] = config.labels.model_dump(include={"target", "max_target_tokens"})
+        sections["labels"] = saved.config.labels.model_dump(include={"target", "max_target_tokens"})
         sections["labels"]["no_answer_text"] = no_answer
     lines = []
     for name, values in sections.items():
         lines.append(f"{name}:  # as saved with the model")
-        lines += [
-            f"  {key}: {escape_variables(json.dumps(value, ensure_ascii=False))}" for key, value in values.items()
-        ]
+        for key, value in values.items():
+            lines.append(f"  {key}: {escape_variables(json.dumps(value, ensure_ascii=False))}")
     return "\n".join(lines)
 
 
 def try_tokenizer(model: Model, contexts: list[str]) -> str:
-    """Warns of what does not suit the data or the target. Returns any further lines for the tokenizer's section."""
+    """Warn if the tokenizer does not suit the data or the target, and return any further lines for its section."""
     target = model.target
     settings = TokenizerSettings(name=model.location, chat_variables={"enable_thinking": False})
     config = Config.model_validate({"tokenizer": settings, "labels": {"target": target}})

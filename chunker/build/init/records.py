@@ -1,67 +1,148 @@
-"""The columns that hold text, how likely each is as the question or the context, and the lists on the way to them."""
+"""A few records of an input whose columns are not known yet, and the lists and the text columns in them."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
 
+from chunker.config.schema import Csv, Input
+from chunker.errors import DataError
 from chunker.inputs.columns import USUAL_NAMES, last_name
 from chunker.inputs.fields import Record, container_in, field_paths, is_within, lookup
+from chunker.inputs.files import FileNotes, InputFile
 from chunker.inputs.nested import explode, items_of
+from chunker.inputs.parts import Part, read_records
 from chunker.text import UNSPACED
 
-# What `init` has found out so far.
-
-
-NAMED_SECONDS = 3
-
-
-@dataclass
-class Guess:
-    """The `input` section, less its paths, and what is unsure about it."""
-
-    columns: dict[str, str | None] = field(default_factory=dict)  # None for a role that is needed, but was not found
-    options: dict[str, Any] = field(default_factory=dict)
-    seconds: dict[str, list[dict[str, str]]] = field(default_factory=dict)  # by key, other settings that would fit
-    warnings: list[str] = field(default_factory=list)
-    contexts: list[str] = field(default_factory=list)  # some of their texts
-    skipped_lines: list[str] = field(default_factory=list)  # of a list of questions
-    takes_free_answers: bool = False  # whether the target needs no answer to lie in its context
-
-    @property
-    def answers(self) -> str | None:
-        return self.columns.get("answers") or self.columns.get("answer_start")
-
-    def doubt(self, key: str, chosen: str, others: list[dict[str, str]]) -> None:
-        if others := others[:NAMED_SECONDS]:
-            self.seconds[key] = others
-            names = " or ".join(next(iter(each.values())) for each in others)
-            self.warnings.append(f"unsure of the {key}: chose {chosen}, but {names} would fit too. See the config")
-
-
-_DEEPEST, _SEEN_TEXTS = 6, 1000
+_LOADED_RECORDS = 2000
+_LOADED_CHARACTERS = 32 << 20
+_TRIED_RECORDS = 200
+_CSV_STYLES = (Csv(), Csv(escape="\\"), Csv(quote=None))
+_SHOWS_OFFSET_UNIT = re.compile(r"\\r\\n|[\U00010000-\U0010ffff]")  # tools count these in different ways
+_MOST_STEPS = 6
+_KEPT_TEXTS = 1000
 _VAGUE_NAMES = ("text", "body", "content", "input")  # an answer or a question may have a field of such a name too
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
+class Peek(NamedTuple):
+    """Some of an input's first records."""
+
+    records: list[Record]
+    csv: Csv
+    broken_records: int
+    skipped_lines: list[str]
+
+
+def peek(files: list[InputFile], settings: Input) -> Peek:
+    """Load some records. CSV is parsed in the usual style, unless another one gives fewer broken records."""
+    styles = _CSV_STYLES if files[0].format in ("csv", "tsv") else [Csv()]
+    peeks = []
+    errors = []
+    for style in styles:
+        try:
+            peeks.append(_peek(files, settings.model_copy(update={"csv": style})))
+        except DataError as error:
+            errors.append(error)
+    best = min(peeks, key=lambda each: each.broken_records, default=None)
+    # Any file parses without quotes. So if one style failed, another counts only if it breaks no record.
+    if not best or (errors and best.broken_records):
+        raise errors[0]
+    if not best.records:
+        raise DataError(
+            f"no row of {files[0]} can be read. Check that it holds QA pairs in the format that its name says."
+        )
+    return best
+
+
+def _peek(files: list[InputFile], settings: Input) -> Peek:
+    records = []
+    broken = 0
+    characters = 0
+    notes: dict[str, FileNotes] = {}
+    for record in all_records(files, settings, notes):
+        if isinstance(record, str):
+            broken += 1
+        else:
+            records.append(record)
+            characters += sum(len(value) for value in record.values() if isinstance(value, str | list))
+        if len(records) + broken >= _LOADED_RECORDS or characters >= _LOADED_CHARACTERS:
+            break
+    evenly_spread = range(0, len(records), math.ceil(len(records) / _TRIED_RECORDS) or 1)
+    showing_unit = (at for at, record in enumerate(records) if _SHOWS_OFFSET_UNIT.search(repr(record)))
+    tried = sorted({*evenly_spread, *islice(showing_unit, _TRIED_RECORDS // 4)})
+    skipped_lines = [line for each in notes.values() for line in each.skipped_lines]
+    return Peek([records[at] for at in tried], settings.csv, broken, skipped_lines)
+
+
+def all_records(files: list[InputFile], settings: Input, notes: dict[str, FileNotes]) -> Iterator[Record | str]:
+    """Yield each record, or the reason why it is broken. `notes` gets an entry for each file that is opened."""
+    for file in files:
+        notes[file.name] = FileNotes()
+        for _, record in read_records(Part(0, file, file.size), settings, None, notes[file.name]):
+            yield record
+
+
+def columns_of(records: list[Record]) -> list[str]:
+    return list(dict.fromkeys(path for record in records for path in field_paths(record)))
+
+
+def rows_of(records: list[Record], lists: list[str]) -> list[Record]:
+    """Explode these lists, and return the rows that are not broken."""
+    return [row for record in records for row in explode(record, lists, Counter()) if isinstance(row, dict)]
+
+
+def parallel_lists(records: list[Record], lists: list[str]) -> list[str]:
+    """Find the other lists that, in most rows, have an item for each item of the last of `lists`."""
+    if not lists:
+        return []
+    rows = rows_of(records, lists[:-1])
+    sizes = [len(items_of(lookup(row, lists[-1]))) for row in rows]
+    least_size = min(max(sizes, default=0), 2)  # lists of one item match by chance
+    compared = [(row, size) for row, size in zip(rows, sizes, strict=True) if size >= least_size]
+    found: list[str] = []
+    for path in columns_of(rows):
+        holds_exploded = any(is_within(each, path) for each in lists)
+        is_covered = any(is_within(path, each) for each in (lists[-1], *found))
+        if "*" in path or holds_exploded or is_covered:
+            continue
+        cells = [(lookup(row, path), size) for row, size in compared]
+        matches = [_is_list_of(cell, size) for cell, size in cells if cell is not None]
+        if 2 * sum(matches) > len(matches):
+            found.append(path)
+    return found
+
+
+def _is_list_of(cell: Any, size: int) -> bool:
+    items = items_of(cell)
+    return items != [cell] and len(items) == size
+
+
 @dataclass(frozen=True)
 class TextColumn:
-    steps: tuple[str, ...]  # keys, and * for each list on the way
+    """A field that holds text. It may lie inside lists."""
+
+    steps: tuple[str, ...]  # keys, and * for each list on the way, such as ("qas", "*", "question")
     texts: list[str]  # some of them
     size: int  # characters in all
     is_single: bool  # whether none of those lists was seen with a second item
 
-    def __str__(self) -> str:
-        return ".".join(step for step in self.steps if step != "*")
+    @property
+    def path(self) -> str:
+        """Return its path once its lists are exploded, such as `qas.question`."""
+        return _path(self.steps)
 
     @property
     def lists(self) -> list[str]:
-        """Those to explode, after which `str` of this is its path."""
-        return [".".join(s for s in self.steps[:at] if s != "*") for at, step in enumerate(self.steps) if step == "*"]
+        """Return the paths of the lists that it lies in, such as `qas`."""
+        return [_path(self.steps[:at]) for at, step in enumerate(self.steps) if step == "*"]
 
     @property
     def first_item(self) -> str:
+        """Return the path that takes the first item of each list, such as `qas.0.question`."""
         return ".".join(self.steps).replace("*", "0")
 
     @property
@@ -69,96 +150,87 @@ class TextColumn:
         return sum(map(_is_phrase, self.texts)) / len(self.texts)
 
     @property
-    def is_in_pieces(self) -> bool:
-        """Whether each text is a list of words, or of lists. No row can be made of one of those."""
-        return len(set(self.lists)) < len(self.lists) or (not self.is_single and self.phrase_share <= 0.5)
+    def needs_joining(self) -> bool:
+        """Tell whether it is a list of words or a list of lists, of which no row can be made."""
+        is_list_of_lists = len(set(self.lists)) < len(self.lists)
+        return is_list_of_lists or (not self.is_single and self.phrase_share <= 0.5)
 
 
-def columns_of(records: list[Record]) -> list[str]:
-    return list(dict.fromkeys(path for record in records for path in field_paths(record)))
+def _path(steps: tuple[str, ...]) -> str:
+    return ".".join(step for step in steps if step != "*")
 
 
 def text_columns(records: list[Record]) -> list[TextColumn]:
-    found, several = defaultdict[tuple[str, ...], list[str]](list), set()
+    found = defaultdict(list)
+    with_several_items = set()
     for record in records:
-        for steps, text, has_company in _texts(record, (), False):
+        for steps, text, is_one_of_several in _texts(record, (), False):
             found[steps].append(text)
-            several |= {steps} if has_company else set()
-    # An empty list in a cell is no text.
+            if is_one_of_several:
+                with_several_items.add(steps)
     return [
-        TextColumn(steps, texts[:_SEEN_TEXTS], sum(map(len, texts)), steps not in several)
+        TextColumn(steps, texts[:_KEPT_TEXTS], sum(map(len, texts)), steps not in with_several_items)
         for steps, texts in found.items()
-        if len(texts) >= len(found.get((*steps, "*"), ()))
+        if len(texts) >= len(found.get((*steps, "*"), ()))  # "[]" in a column of lists is no text
     ]
 
 
-def _texts(value: Any, steps: tuple[str, ...], has_company: bool) -> Iterator[tuple[tuple[str, ...], str, bool]]:
-    if len(steps) == 1 and isinstance(listed := container_in(value), list) and listed is not value:
-        value, has_company = listed, True  # only `explode` can enter a list that is written out in a cell
+def _texts(value: Any, steps: tuple[str, ...], is_one_of_several: bool) -> Iterator[tuple[tuple[str, ...], str, bool]]:
+    """Yield each text in a value with its steps, and whether a list on the way has several items."""
+    parsed = container_in(value) if len(steps) == 1 else value
+    if isinstance(parsed, list) and parsed is not value:
+        value = parsed
+        is_one_of_several = True  # only `explode` can enter a list that is written out in a cell
     if isinstance(value, str | bytes) and value.strip():
-        yield steps, value if isinstance(value, str) else value.decode(errors="replace"), has_company
-    elif isinstance(value, dict) and len(steps) < _DEEPEST:
+        yield steps, value if isinstance(value, str) else value.decode(errors="replace"), is_one_of_several
+    elif isinstance(value, dict) and len(steps) < _MOST_STEPS:
         for name, inner in value.items():
-            yield from _texts(inner, (*steps, str(name)), has_company)
-    elif isinstance(value, list) and len(steps) < _DEEPEST:
+            yield from _texts(inner, (*steps, str(name)), is_one_of_several)
+    elif isinstance(value, list) and len(steps) < _MOST_STEPS:
         for item in value:
-            yield from _texts(item, (*steps, "*"), has_company or len(value) > 1)
+            yield from _texts(item, (*steps, "*"), is_one_of_several or len(value) > 1)
 
 
 def _is_phrase(text: str) -> bool:
-    return len(text.split(None, 1)) > 1 or (len(text) > 3 and _asks(text)) or len(UNSPACED.findall(text[:50])) > 5
+    has_two_words = len(text.split(None, 1)) > 1
+    return has_two_words or (len(text) > 3 and _ends_as_question(text)) or len(UNSPACED.findall(text[:50])) > 5
 
 
-def _asks(text: str) -> bool:
+def _ends_as_question(text: str) -> bool:
     return len(text.strip()) > 1 and text.rstrip().endswith(_QUESTION_MARKS)
 
 
-def _name_weight(role: str, column: TextColumn) -> float:
-    """1 for a usual name, the likeliest by a little, and half for one that only contains the role's word."""
-    names, path = USUAL_NAMES[role], str(column)
-    for name in (last_name(path), last_name(path.rpartition(".")[2])):
-        for usual in (name, name.removesuffix("s")):
-            if usual in names:
-                is_vague = usual in _VAGUE_NAMES and role != "text"
-                return (0.5 if is_vague else 1) - 0.01 * (names.index(usual) + path.count("."))
-    return 0.5 * bool(re.search("question" if role == "question" else "context|passage|document", path.lower()))
-
-
-def likely_questions(columns: list[TextColumn]) -> list[tuple[TextColumn, float]]:
-    """Each that may be the question, with its weight, the likeliest first."""
+def rank_questions(columns: list[TextColumn]) -> list[tuple[TextColumn, float]]:
+    """Return the columns that may be the question with their weights, the likeliest first."""
     weighted = []
     for column in columns:
-        name, asking = _name_weight("question", column), sum(map(_asks, column.texts)) / len(column.texts)
-        asking = 1 if last_name(str(column)) == "question" else asking  # its name says so, with or without a mark
-        if name > 0.5 or asking > 0.5 or (name and (column.phrase_share > 0.5 or column.is_in_pieces)):
-            weighted.append((column, name + 0.8 * asking + 0.2 * column.phrase_share))
+        by_name = _name_weight("question", column.path)
+        by_marks = sum(map(_ends_as_question, column.texts)) / len(column.texts)
+        if last_name(column.path) == "question":  # a column of this name needs no question marks
+            by_marks = 1
+        has_phrases = column.phrase_share > 0.5 or column.needs_joining
+        if by_name > 0.5 or by_marks > 0.5 or (by_name and has_phrases):
+            weighted.append((column, by_name + 0.8 * by_marks + 0.2 * column.phrase_share))
     return sorted(weighted, key=lambda each: -each[1])
 
 
-def likely_contexts(columns: list[TextColumn], role: str) -> list[tuple[TextColumn, float]]:
-    """Likewise. Any text may be a context, and the more of it there is, the likelier."""
-    most = max((column.size for column in columns), default=1)
-    weights = [1.2 * _name_weight(role, each) + (last_name(str(each)) == role) + each.size / most for each in columns]
-    return sorted(zip(columns, weights, strict=True), key=lambda each: -each[1])
+def rank_contexts(columns: list[TextColumn], role: str) -> list[tuple[TextColumn, float]]:
+    """Rank columns as contexts, by name and size. Return each with its weight, the likeliest first."""
+    largest = max((column.size for column in columns), default=1)
+    weighted = []
+    for column in columns:
+        exact_name_bonus = 1 if last_name(column.path) == role else 0
+        weighted.append((column, 1.2 * _name_weight(role, column.path) + exact_name_bonus + column.size / largest))
+    return sorted(weighted, key=lambda each: -each[1])
 
 
-def rows_of(records: list[Record], lists: list[str]) -> list[Record]:
-    return [row for record in records for row in explode(record, lists, Counter()) if isinstance(row, dict)]
-
-
-def lists_beside(records: list[Record], lists: list[str]) -> list[str]:
-    """The other lists that mostly have an item for each item of the last of these."""
-    if not lists:
-        return []
-    rows = rows_of(records, lists[:-1])
-    sizes = [len(items_of(lookup(row, lists[-1]))) for row in rows]
-    telling = [(row, size) for row, size in zip(rows, sizes, strict=True) if size >= min(max(sizes), 2)]
-    found: list[str] = []
-    for path in columns_of(rows):
-        if "*" in path or any(is_within(each, path) for each in lists) or any(is_within(path, each) for each in found):
-            continue
-        values = [(value, size) for row, size in telling if (value := lookup(row, path)) is not None]
-        fitting = sum(items != [value] and len(items) == size for value, size in values for items in [items_of(value)])
-        if 2 * fitting > len(values) and not is_within(path, lists[-1]):
-            found.append(path)
-    return found
+def _name_weight(role: str, path: str) -> float:
+    """Return about 1 for a usual name of the role, about 0.5 for a vague or similar one, and otherwise 0."""
+    names = USUAL_NAMES[role]
+    for name in (last_name(path), last_name(path.rpartition(".")[2])):
+        for usual in (name, name.removesuffix("s")):
+            if usual in names:
+                weight = 0.5 if usual in _VAGUE_NAMES and role != "text" else 1
+                return weight - 0.01 * (names.index(usual) + path.count("."))  # earlier and less nested names win
+    words = "question" if role == "question" else "context|passage|document"
+    return 0.5 if re.search(words, path.lower()) else 0

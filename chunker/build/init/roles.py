@@ -1,18 +1,20 @@
-"""Which columns mean what. Roles share no column, no list is left half read, and a close second is named."""
+"""Guessing which columns hold the questions, the contexts and the ids, and which lists to explode."""
 
+import math
 import re
-from collections.abc import Iterator
-from itertools import islice, product
+from itertools import product
 from typing import NamedTuple
 
 from chunker.build.init.answer_columns import Trial, answer_trials, choose_answers
+from chunker.build.init.guess import Guess
 from chunker.build.init.records import (
-    Guess,
     TextColumn,
+    all_records,
     columns_of,
-    likely_contexts,
-    likely_questions,
-    lists_beside,
+    parallel_lists,
+    peek,
+    rank_contexts,
+    rank_questions,
     rows_of,
     text_columns,
 )
@@ -21,285 +23,288 @@ from chunker.errors import DataError
 from chunker.inputs.answers import as_text
 from chunker.inputs.columns import last_name, likely_columns
 from chunker.inputs.fields import Record, is_within, lookup, overlap
-from chunker.inputs.files import FileNotes, InputFile
+from chunker.inputs.files import InputFile
 from chunker.inputs.nested import ALIASES, IMPOSSIBLE
-from chunker.inputs.parts import Part, read_records
+from chunker.text import listing
 
-_TRIED_CONTEXTS, _TRIED_ROWS = 3, 300
+_TRIED_CONTEXTS = 3
+_TRIED_ROWS = 300
 _SHORTEST_PROSE = 100  # characters that make a column the context, whatever its name
-_CLOSE = 0.8  # of the likeliest column's weight
-_CONTEXT_WEIGHT = 0.15  # beside what the answers show
+_CLOSE = 0.8  # a column with this share of the best one's weight is named as an alternative
+_CONTEXT_WEIGHT = 0.15  # how much a context's own weight counts beside that of its answers
+_SURELY_NAMES_A_DOCUMENT = re.compile("(doc|document|context|passage)_?id|file(_?name)?")
+_NAMES_A_DOCUMENT = re.compile(".*(doc|context|passage|article|paper|contract|source|story|file|text).*")
+_JOINED_TEXT = "the document"  # the field in which a question gets its document's text
 
 
 class _Attempt(NamedTuple):
-    """The records with one column as their context."""
+    """The rows that result from taking one column as the context, and the trials of answer columns on them."""
 
     context: str
-    column: TextColumn | None  # None if the contexts come from documents
-    weight: float
-    lists: list[str]  # that the question and the context lie in
-    beside: list[str]  # that run side by side with those
+    lists: list[str]  # those that the question and the context lie in
+    parallel: list[str]  # other lists with an item for each row
     rows: list[Record]
     trials: list[Trial]
+    weight: float = 0
+    looks_like_context: bool = False
 
-    def is_shared(self, trial: Trial) -> bool:
-        """Tell whether several questions of a record would all get the same answers from this column."""
+    def gives_same_answers(self, trial: Trial) -> bool:
+        """Tell whether several questions of a record would all get the same answers from the trial's column."""
         has_several = any(getattr(row, "number", 0) for row in self.rows)
-        return has_several and not any(overlap(trial.column, each) for each in (*self.lists, *self.beside))
+        return has_several and not any(overlap(trial.column, each) for each in (*self.lists, *self.parallel))
 
-    def merit(self, trial: Trial) -> tuple[bool, float]:
+    def rank(self, trial: Trial) -> tuple[bool, float]:
         return trial.fits, round(trial.weight + _CONTEXT_WEIGHT * self.weight, 2)
 
 
-def find_question(records: list[Record], guess: Guess) -> TextColumn | None:
-    ranked = likely_questions(text_columns(records))
-    whole = [(each, weight) for each, weight in ranked if not each.is_in_pieces]
-    if ranked and not whole:
-        raise _in_pieces("question", ranked[0][0])
-    guess.columns["question"] = str(whole[0][0]) if whole else None
-    if not whole:
+def guess_input(files: list[InputFile], settings: Input, takes_free_answers: bool) -> Guess:
+    """Guess the `input` section from the first records of these local files."""
+    records, csv, _, skipped_lines = peek([file for file in files if not file.holds_documents], settings)
+    guess = Guess(takes_free_answers, files[0].format, skipped_lines=skipped_lines)
+    if csv != Csv():
+        guess.options["csv"] = csv.model_dump(exclude_defaults=True)
+    question = _guess_question(records, guess)
+    if documents := [file for file in files if file.holds_documents]:
+        _guess_with_documents(records, question, documents, settings, guess)
+    else:
+        _guess_with_context(records, question, guess)
+    if missing := [role for role, column in guess.columns.items() if not column]:
+        advice = "; if the contexts are in other files, name those with --documents" if "context" in missing else ""
+        columns = listing(columns_of(records), 30)
+        guess.warnings.append(f"no column looks like the {' or the '.join(missing)}. Choose from: {columns}{advice}")
+    return guess
+
+
+def _guess_question(records: list[Record], guess: Guess) -> TextColumn | None:
+    ranked = rank_questions(text_columns(records))
+    if not ranked:
+        guess.columns["question"] = None
         return None
-    best, *others = (each for each, weight in whole if weight >= _CLOSE * whole[0][1])
-    guess.doubt("question", str(best), [{"question": str(each)} for each in others if each.texts != best.texts])
+    usable = [(column, weight) for column, weight in ranked if not column.needs_joining]
+    if not usable:
+        raise _needs_joining_error("question", ranked[0][0])
+    best, best_weight = usable[0]
+    guess.columns["question"] = best.path
+    others = [column for column, weight in usable if weight >= _CLOSE * best_weight and column.texts != best.texts]
+    guess.add_alternatives("question", best.path, [{"question": column.path} for column in others])
     return best
 
 
-def find_context_and_answers(records: list[Record], question: TextColumn | None, guess: Guess) -> None:
-    attempts = [_attempt(records, question, column, weight) for column, weight in context_columns(records, question)]
+def _guess_with_context(records: list[Record], question: TextColumn | None, guess: Guess) -> None:
+    """Take as the context the column in which the answers lie, or else the one that looks most like a context."""
+    attempts = [_attempt(records, question, column, weight) for column, weight in _context_columns(records, question)]
     if question and attempts and not attempts[0].rows:  # lists of unequal length
         _check_pairing(question, attempts[0], has_answers=False)
     attempts = [each for each in attempts if each.rows]
     fitting = [(each, trial) for each in attempts for trial in each.trials if trial.is_credible and trial.fits]
     if fitting:
-        best, trial = max(fitting, key=lambda pair: pair[0].merit(pair[1]))
-        seconds = [each for each, own in fitting if own.column == trial.column and own.score >= trial.score]
-    elif seconds := [each for each in attempts if each.column and _looks_like_context(each.column, each.weight)]:
-        best, seconds = seconds[0], [each for each in seconds if each.weight >= _CLOSE * min(seconds[0].weight, 2)]
+        best, answers = max(fitting, key=lambda pair: _Attempt.rank(*pair))
+        close = [each for each, trial in fitting if trial.column == answers.column and trial.score >= answers.score]
+    elif likely := [each for each in attempts if each.looks_like_context]:
+        best = likely[0]
+        close = [each for each in likely if each.weight >= _CLOSE * min(best.weight, 2)]
     else:
         guess.columns["context"] = None
-        _conclude(_Attempt("", None, 0, question.lists if question else [], [], records, []), guess)
+        _guess_answers_and_id(_Attempt("", question.lists if question else [], [], records, []), guess)
         return
     if question:
         _check_pairing(question, best, has_answers=bool(fitting))
     guess.columns["context"] = best.context
-    _conclude(best, guess)
-    named = {each.get("answers") for each in guess.seconds.get("answers", ())}
-    others = [each.context for each in seconds if _contexts(each) != guess.contexts and each.context not in named]
-    guess.doubt("context", best.context, [{"context": each} for each in dict.fromkeys(others)])
+    guess.contexts = _context_texts(best)
+    _guess_answers_and_id(best, guess)
+    other_answers = {each.get("answers") for each in guess.alternatives.get("answers", ())}
+    differing = dict.fromkeys(each.context for each in close if _context_texts(each) != guess.contexts)
+    others = [{"context": column} for column in differing if column not in other_answers]
+    guess.add_alternatives("context", best.context, others)
+
+
+def _context_columns(
+    records: list[Record], question: TextColumn | None, role: str = "context"
+) -> list[tuple[TextColumn, float]]:
+    """Return the few likeliest contexts with their weights. In a table of documents, the role is "text"."""
+    ranked = rank_contexts(
+        [each for each in text_columns(records) if not question or each.steps != question.steps], role
+    )
+    if role == "text":  # a table of documents cannot be exploded
+        usable = [(column, weight) for column, weight in ranked if column.is_single]
+    else:
+        usable = [(column, weight) for column, weight in ranked if not column.needs_joining]
+    if ranked and ranked[0] not in usable:
+        best, best_weight = ranked[0]
+        if not any(weight > best_weight / 2 for _, weight in usable):
+            raise _needs_joining_error("context", best)
+    return usable[:_TRIED_CONTEXTS]
+
+
+def _attempt(records: list[Record], question: TextColumn | None, column: TextColumn, weight: float) -> _Attempt:
+    question_lists = question.lists if question else []
+    if column.is_single and set(column.lists).isdisjoint(question_lists):
+        context = column.first_item  # a run warns if a later list has more
+        lists = question_lists
+    else:
+        context = column.path
+        lists = list(dict.fromkeys(question_lists + column.lists))
+    parallel = parallel_lists(records, question_lists or lists)
+    parallel = [each for each in parallel if each in lists or not overlap(each, context)]
+    rows = _some_rows(records, list(dict.fromkeys(lists + parallel)))
+    trials = list(answer_trials(rows, question.path, context, lists)) if question else []
+    is_inside_answers = "answer" in ".".join(column.steps[:-1]).lower()
+    is_prose = max(map(len, column.texts)) >= _SHORTEST_PROSE
+    looks_like_context = not is_inside_answers and (is_prose or weight > 1)  # size alone gives a weight of at most 1
+    return _Attempt(context, lists, parallel, rows, trials, weight, looks_like_context)
+
+
+def _some_rows(records: list[Record], lists: list[str]) -> list[Record]:
+    rows = rows_of(records, lists)
+    return rows[:: math.ceil(len(rows) / _TRIED_ROWS) or 1]
+
+
+def _context_texts(attempt: _Attempt) -> list[str]:
+    return list(dict.fromkeys(_strings(attempt.rows, attempt.context)))
+
+
+def _strings(records: list[Record], column: str) -> list[str]:
+    cells = (lookup(record, column) for record in records)
+    return [cell for cell in cells if isinstance(cell, str)]
 
 
 def _check_pairing(question: TextColumn, attempt: _Attempt, has_answers: bool) -> None:
     """Stop if the contexts are a list apart from the questions, unless the answers show that they go side by side."""
-    own = [each for each in attempt.lists if each not in question.lists]
-    if not own or (question.lists and has_answers):
+    context_lists = [each for each in attempt.lists if each not in question.lists]
+    if not context_lists or (question.lists and has_answers):
         return
     purpose = "pair them by their order" if question.lists else "ask the question of each"
     raise DataError(
-        f"{own[0]} is a list of contexts, and it is unclear which of them {question} is about. If they are parts of "
-        f"one document, join them first. To {purpose}, write a config with explode: [{', '.join(attempt.lists)}] and "
-        f"columns: {{question: {question}, context: {attempt.context}}} under input."
+        f"{context_lists[0]} is a list of contexts, and it is unclear which of them {question.path} is about. If they "
+        f"are parts of one document, join them first. To {purpose}, write a config with explode: "
+        f"[{', '.join(attempt.lists)}] and columns: {{question: {question.path}, context: {attempt.context}}} "
+        "under input."
     )
 
 
-def find_answers(rows: list[Record], question: TextColumn, context: str, beside: list[str], guess: Guess) -> None:
-    """For exploded rows that have been given their documents' texts, as `context`."""
-    trials = list(answer_trials(rows, str(question), context, question.lists)) if context else []
-    _conclude(_Attempt(context, None, 0, question.lists, beside, rows, trials), guess)
-
-
-def context_columns(
-    records: list[Record], question: TextColumn | None, role: str = "context"
-) -> list[tuple[TextColumn, float]]:
-    """The likeliest ones, with their weights."""
-    columns = [each for each in text_columns(records) if not question or each.steps != question.steps]
-    ranked = likely_contexts(columns, role)
-    # A table of documents cannot be exploded.
-    whole = [(each, weight) for each, weight in ranked if (each.is_single if role == "text" else not each.is_in_pieces)]
-    if ranked and ranked[0] not in whole and not any(weight > ranked[0][1] / 2 for _, weight in whole):
-        raise _in_pieces("context", ranked[0][0])
-    return whole[:_TRIED_CONTEXTS]
-
-
-def id_column(rows: list[Record], lists: list[str]) -> str | None:
-    """An exploded item's own, if that tells the rows apart, and otherwise that of its record."""
-    paths = [column for column in columns_of(rows) if "*" not in column]
-    of_lists = [each for each in lists if last_name(each).endswith("ids") and "doc" not in last_name(each)]
-    columns = [*likely_columns("id", paths), *of_lists]
-    inner = [column for column in columns if any(is_within(column, each) for each in lists)]
-    distinct = [column for column in columns if len({str(lookup(row, column)) for row in rows}) == len(rows)]
-    # An id inside another object, such as `document.id`, is that object's.
-    outer = [column for column in columns if column not in inner and ("." not in column or lists or column in distinct)]
-    return next(iter([*(column for column in inner if column in distinct), *outer]), None)
-
-
-def some_rows(records: list[Record], lists: list[str]) -> list[Record]:
-    rows = rows_of(records, lists)
-    return rows[:: -(-len(rows) // _TRIED_ROWS) or 1]
-
-
-def _attempt(records: list[Record], question: TextColumn | None, column: TextColumn, weight: float) -> _Attempt:
-    asked = question.lists if question else []
-    takes_first = column.is_single and not set(column.lists) & set(asked)  # a run warns if a later list has more
-    context = column.first_item if takes_first else str(column)
-    lists = list(dict.fromkeys([*asked, *([] if takes_first else column.lists)]))
-    beside = [each for each in lists_beside(records, asked or lists) if not overlap(each, context) or each in lists]
-    rows = some_rows(records, list(dict.fromkeys([*lists, *beside])))
-    trials = list(answer_trials(rows, str(question), context, lists)) if question else []
-    return _Attempt(context, column, weight, lists, beside, rows, trials)
-
-
-def _looks_like_context(column: TextColumn, weight: float) -> bool:
-    """A weight above 1 takes a name that suits."""
-    is_of_answers = "answer" in ".".join(column.steps[:-1]).lower()
-    return not is_of_answers and (weight > 1 or max(map(len, column.texts)) >= _SHORTEST_PROSE)
-
-
-def _contexts(attempt: _Attempt) -> list[str]:
-    return list(dict.fromkeys(text for row in attempt.rows if isinstance(text := lookup(row, attempt.context), str)))
-
-
-def _conclude(attempt: _Attempt, guess: Guess) -> None:
-    """Settles the answers, and with them the lists to explode and the id."""
-    guess.contexts = guess.contexts or _contexts(attempt)
-    trials = sorted(attempt.trials, key=attempt.merit, reverse=True)
-    shared = [each for each in trials if attempt.is_shared(each)]
-    answers = choose_answers([each for each in trials if not attempt.is_shared(each)], guess)
-    likely = [each.column for each in shared if each.is_credible and each.evidence]
-    if likely and not guess.answers:
-        raise DataError(
-            f"{likely[0]} looks like answers, but has no item for each of {attempt.lists[-1]}. Give each question its "
-            f"own answers. Or write a config with explode: [{', '.join(attempt.lists)}] under input, and in its "
-            f"columns answers: {likely[0]} to give all questions the same, or answers: null for none."
-        )
-    id = id_column(attempt.rows, attempt.lists + attempt.beside)
-    used = [*answers.values(), id or "", guess.columns.get("document_id") or "", IMPOSSIBLE, ALIASES]
-    lists = [*attempt.lists, *(each for each in attempt.beside if any(overlap(each, column) for column in used))]
-    if lists:
-        guess.options["explode"] = list(dict.fromkeys(lists))
-    if id:
-        guess.columns = {"id": id} | guess.columns
-    if link := _link_out_of_step(attempt.rows, attempt.lists, lists[len(attempt.lists) :]):
-        raise DataError(
-            f"{link[0]} seems to name each item's question, but is not always its {link[1]}. Lists go side by side by "
-            "their order, so sort them alike first."
-        )
-
-
-def _link_out_of_step(rows: list[Record], lists: list[str], beside: list[str]) -> tuple[str, str] | None:
-    """An id in a list beside the questions that has the values of one of theirs, but in another order."""
-    paths = [path for path in columns_of(rows) if last_name(path).endswith("id")]
-    ids = {path: [str(lookup(row, path)) for row in rows] for path in paths}
-    links = [path for path in ids if any(is_within(path, each) for each in beside) and last_name(path) != "id"]
-    own = [path for path in ids if any(is_within(path, each) for each in lists)]
-    for link, other in product(links, own):
-        if ids[link] != ids[other] and 2 * len({*ids[link]} & {*ids[other]}) > len({*ids[link]}):
-            return link, other
-    return None
-
-
-def _in_pieces(role: str, column: TextColumn) -> DataError:
-    pieces = "words" if column.phrase_share <= 0.5 else "texts"
+def _needs_joining_error(role: str, column: TextColumn) -> DataError:
+    items = "words" if column.phrase_share <= 0.5 else "texts"
     return DataError(
-        f"{column} seems to be the {role}, but it is a list of {pieces}, and chunker needs one text. Join them with "
-        "spaces, and save the file again or pass the rows to chunker.run(data=...). If the answers' offsets count "
+        f"{column.path} seems to be the {role}, but it is a list of {items}, and chunker needs one text. Join them "
+        "with spaces, and save the file again or pass the rows to chunker.run(data=...). If the answers' offsets count "
         "words, set input.offset_unit: words."
     )
 
 
-# The first records of an input whose columns are not known yet.
-
-
-_READ_RECORDS, _READ_CHARACTERS, _TRIED_RECORDS = 2000, 32 << 20, 200
-_CSV_STYLES = (Csv(), Csv(escape="\\"), Csv(quote=None))
-_TELLS_THE_UNIT = re.compile(r"\\r\\n|[\U00010000-\U0010ffff]")  # tools count these in different ways
-_SURELY_NAMES_A_DOCUMENT = re.compile("(doc|document|context|passage)_?id|file(_?name)?")
-_NAMES_A_DOCUMENT = re.compile(".*(doc|context|passage|article|paper|contract|source|story|file|text).*")
-JOINED_TEXT = "the document"  # the field in which a question gets its document's text
-
-
-class Peek(NamedTuple):
-    records: list[Record]
-    csv: Csv
-    faults: int
-    notes: dict[str, FileNotes]  # by file name
-
-
-def peek(files: list[InputFile], settings: Input) -> Peek:
-    """CSV is read in the usual style, unless another one gives fewer broken rows."""
-    peeks, errors = [], []
-    for style in _CSV_STYLES if files[0].format in ("csv", "tsv") else _CSV_STYLES[:1]:
-        try:
-            peeks.append(_peek(files, settings.model_copy(update={"csv": style})))
-        except DataError as error:
-            errors.append(error)
-    best = min(peeks, key=lambda each: each.faults, default=None)
-    # Without quotes any file can be read, so that must go without a fault to be believed.
-    if not best or (errors and best.faults):
-        raise errors[0]
-    if not best.records:
-        raise DataError(
-            f"no row of {files[0]} can be read. Check that it holds QA pairs in the format that its name says."
+def _guess_with_documents(
+    records: list[Record], question: TextColumn | None, files: list[InputFile], settings: Input, guess: Guess
+) -> None:
+    lists = question.lists if question else []
+    parallel = parallel_lists(records, lists)
+    rows = _some_rows(records, lists + parallel)
+    link = _join_documents(rows, files, settings, guess)
+    is_joined = bool(link) and any(row[_JOINED_TEXT] for row in rows)
+    if link:
+        guess.columns["document_id"] = link
+    if link and not is_joined:
+        guess.warnings.append(
+            f"{link} seems to name the documents, but holds none of their ids; `chunker check` shows some"
         )
-    return best
+    if question:
+        trials = list(answer_trials(rows, question.path, _JOINED_TEXT, lists)) if is_joined else []
+        attempt = _Attempt(_JOINED_TEXT, lists, parallel, rows, trials)
+        guess.contexts = guess.contexts or _context_texts(attempt)
+        _guess_answers_and_id(attempt, guess)
 
 
-def _records(files: list[InputFile], settings: Input, notes: dict[str, FileNotes]) -> Iterator[Record | str]:
-    for file in files:
-        notes[file.name] = FileNotes()
-        yield from (record for _, record in read_records(Part(0, file, file.size), settings, None, notes[file.name]))
+def _join_documents(questions: list[Record], files: list[InputFile], settings: Input, guess: Guess) -> str | None:
+    """Guess the `documents` section, and return the column in which questions name their document, if there is one.
 
-
-def _peek(files: list[InputFile], settings: Input) -> Peek:
-    records, faults, characters = [], 0, 0
-    notes: dict[str, FileNotes] = {}
-    for record in _records(files, settings, notes):
-        if isinstance(record, str):
-            faults += 1
-        else:
-            records.append(record)
-            characters += sum(len(value) for value in record.values() if isinstance(value, str | list))
-        if len(records) + faults >= _READ_RECORDS or characters >= _READ_CHARACTERS:
-            break
-    spread = range(0, len(records), -(-len(records) // _TRIED_RECORDS) or 1)
-    telling = (at for at, record in enumerate(records) if _TELLS_THE_UNIT.search(repr(record)))
-    tried = sorted({*spread, *islice(telling, _TRIED_RECORDS // 4)})
-    return Peek([records[at] for at in tried], settings.csv, faults, notes)
-
-
-def join_documents(
-    questions: list[Record], files: list[InputFile], settings: Input
-) -> tuple[dict[str, str], str | None, list[str]]:
-    """The documents' columns, the one in which questions name their document, and some texts.
-
-    Each question that names a document gets its text.
+    If there is, each question gets its document's text.
     """
-    first = peek(files, settings).records
-    text = next((column.first_item for column, _ in context_columns(first, None, "text")), "text")
-    ids = [column for column in (id_column(first, []), *columns_of(first)) if column and column != text]
-    cells = {column: [_id(question, column) for question in questions] for column in columns_of(questions)}
+    documents = peek(files, settings).records
+    likely_texts = _context_columns(documents, None, "text")
+    text_column = likely_texts[0][0].first_item if likely_texts else "text"
+    guess.contexts = _strings(documents, text_column)
+    id_columns = [each for each in (_id_column(documents, []), *columns_of(documents)) if each and each != text_column]
+    cells = {column: [_id_in(question, column) for question in questions] for column in columns_of(questions)}
     wanted = {cell for values in cells.values() for cell in values if cell}
-    texts: dict[str, dict[str | None, str]] = {column: {} for column in ids}
-    for record in _records(files, settings, {}):
-        for column in ids if isinstance(record, dict) else ():
-            if (id := _id(record, column)) in wanted:
-                texts[column][id] = lookup(record, text)
+    texts: dict[str, dict[str | None, str]] = {column: {} for column in id_columns}  # by id column, then by id
+    for record in all_records(files, settings, {}):
+        for column in id_columns if isinstance(record, dict) else ():
+            id = _id_in(record, column)
+            if id in wanted:
+                texts[column][id] = lookup(record, text_column)
 
-    def evidence(ours: str, theirs: str) -> tuple[bool, int]:
-        """Numbers match by chance, so they count only in a column whose name says that it names documents."""
-        is_named = bool(_NAMES_A_DOCUMENT.fullmatch(last_name(theirs))) or theirs == ours != "id"
-        found = [cell for cell in cells[theirs] if cell in texts[ours] and (is_named or not str(cell).isdigit())]
-        is_sure = bool(_SURELY_NAMES_A_DOCUMENT.fullmatch(last_name(theirs)))
-        return is_sure or 2 * len(found) > len(questions), len(found)
+    matches = {}  # by a column of the documents and one of the questions
+    for id_column, link in product(texts, cells):
+        found = [cell for cell in cells[link] if cell in texts[id_column]]
+        is_named = _NAMES_A_DOCUMENT.fullmatch(last_name(link)) or (link == id_column and link != "id")
+        if not is_named:  # numbers match by chance
+            found = [cell for cell in found if not str(cell).isdigit()]
+        if _SURELY_NAMES_A_DOCUMENT.fullmatch(last_name(link)) or 2 * len(found) > len(questions):
+            matches[id_column, link] = len(found)
+    if not matches:
+        id_column = id_columns[0] if id_columns else "id"
+        guess.documents = {"columns": {"id": id_column, "text": text_column}, "pairing": "all"}
+        return None
+    id_column, link = max(matches, key=matches.__getitem__)
+    guess.documents = {"columns": {"id": id_column, "text": text_column}, "pairing": "by_id"}
+    for question, cell in zip(questions, cells[link], strict=True):
+        question[_JOINED_TEXT] = texts[id_column].get(cell)
+    return link
 
-    some = [each for record in first if isinstance(each := lookup(record, text), str)]
-    link = max(product(texts, cells), key=lambda link: evidence(*link), default=None)
-    if not link or not evidence(*link)[0]:
-        return {"id": ids[0] if ids else "id", "text": text}, None, some
-    for question, cell in zip(questions, cells[link[1]], strict=True):
-        question[JOINED_TEXT] = texts[link[0]].get(cell)
-    return {"id": link[0], "text": text}, link[1], some
 
-
-def _id(record: Record | str, column: str) -> str | None:
+def _id_in(record: Record | str, column: str) -> str | None:
     value = lookup(record, column)
     return as_text(value) if isinstance(value, str | int | float) else None
+
+
+def _guess_answers_and_id(attempt: _Attempt, guess: Guess) -> None:
+    """Choose the answers and the id, and then the lists that must be exploded to reach them."""
+    trials = sorted(attempt.trials, key=attempt.rank, reverse=True)
+    answers = choose_answers([each for each in trials if not attempt.gives_same_answers(each)], guess)
+    shared = [each.column for each in trials if attempt.gives_same_answers(each) and each.is_credible and each.scores]
+    if shared and not guess.answers:
+        raise DataError(
+            f"{shared[0]} looks like answers, but has no item for each of {attempt.lists[-1]}. Give each question its "
+            f"own answers. Or write a config with explode: [{', '.join(attempt.lists)}] under input, and in its "
+            f"columns answers: {shared[0]} to give all questions the same, or answers: null for none."
+        )
+    id = _id_column(attempt.rows, attempt.lists + attempt.parallel)
+    if id:
+        guess.columns = {"id": id} | guess.columns
+    used = [*answers.values(), id or "", guess.columns.get("document_id") or "", IMPOSSIBLE, ALIASES]
+    used_parallel = [each for each in attempt.parallel if any(overlap(each, column) for column in used)]
+    if attempt.lists or used_parallel:
+        guess.options["explode"] = list(dict.fromkeys(attempt.lists + used_parallel))
+    _check_same_order(attempt.rows, attempt.lists, used_parallel)
+
+
+def _id_column(rows: list[Record], lists: list[str]) -> str | None:
+    """Return the id column of the exploded items if it tells the rows apart, and otherwise that of their record."""
+    paths = [column for column in columns_of(rows) if "*" not in column]
+    id_lists = [each for each in lists if last_name(each).endswith("ids") and "doc" not in last_name(each)]
+    of_records = []
+    for column in (*likely_columns("id", paths), *id_lists):
+        is_distinct = len({str(lookup(row, column)) for row in rows}) == len(rows)
+        if _is_within_any(column, lists):
+            if is_distinct:
+                return column
+        elif "." not in column or lists or is_distinct:  # otherwise it is another object's id, such as `document.id`
+            of_records.append(column)
+    return of_records[0] if of_records else None
+
+
+def _check_same_order(rows: list[Record], lists: list[str], parallel: list[str]) -> None:
+    """Stop if a parallel list holds the ids of the questions in another order."""
+    paths = [path for path in columns_of(rows) if last_name(path).endswith("id")]
+    ids = {path: [str(lookup(row, path)) for row in rows] for path in paths}
+    links = [path for path in paths if _is_within_any(path, parallel) and last_name(path) != "id"]
+    question_ids = [path for path in paths if _is_within_any(path, lists)]
+    for link, question_id in product(links, question_ids):
+        linked = set(ids[link])
+        if ids[link] != ids[question_id] and 2 * len(linked.intersection(ids[question_id])) > len(linked):
+            raise DataError(
+                f"{link} seems to name each item's question, but is not always its {question_id}. Lists go side by "
+                "side by their order, so sort them alike first."
+            )
+
+
+def _is_within_any(column: str, lists: list[str]) -> bool:
+    return any(is_within(column, each) for each in lists)

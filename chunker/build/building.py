@@ -1,4 +1,4 @@
-"""One unit, from the spool to its two files. Every way of running ends here."""
+"""Building one unit: from the spool's rows to its shard and its file of samples."""
 
 import shutil
 from typing import TypeAlias
@@ -31,60 +31,52 @@ BuiltUnit: TypeAlias = dict[str, tuple[TempFile, FileFacts]]
 
 
 def build_unit(job: SplitJob, plan: Plan, unit: Unit) -> BuiltUnit:
-    config, setup = job.config, job.setup(plan.labelled)
+    setup = job.setup(plan.labelled)
+    layout = job.config.output.layout
     samples, pool = tokenize_unit(job, plan, unit, plan.samples_of(unit))
-    if not (room := ContextCapacity(samples, setup)).good.all():
-        stop_at_bad_row(job, plan, room)
-        if config.output.layout != "compact":  # stored windows keep their settings, so the row stays bad
-            problems = [None if good else room.problem(row) for row, good in enumerate(room.good)]
-            samples = room.samples.with_columns(problem_columns(problems))
-    if config.output.layout == "compact":
-        tokens = pack_tokens(pool, setup.spec.vocab_size, config.output.offsets)
-        schema, batches = tokens.schema, iter([tokens])
+    capacity = ContextCapacity(samples, setup)
+    stop_at_bad_row(job, plan, capacity)
+    if layout == "compact":
+        tokens = pack_tokens(pool, setup.spec.vocab_size, job.config.output.offsets)
+        shard = write_stream(job.workspace.path, tokens.schema, [tokens])
     else:
+        if not capacity.good.all():  # stored windows keep their settings, so a row without room stays bad
+            problems = [None if good else capacity.problem(row) for row, good in enumerate(capacity.good)]
+            samples = samples.with_columns(problem_columns(problems))
         samples = Cutter(samples, pool, setup).samples_to_store()
         windows = AssembledWindows(setup, [samples], [pool])
         check_disk_space(job, int(windows.numbers("length", windows.remaining_rows).sum()) * job.bytes_per_token)
-        schema, batches = windows.schema, windows.record_batches(windows.remaining_rows)
-    work = job.workspace.path
-    return {
-        shard_name(unit.key, config.output.layout): write_stream(work, schema, batches),
-        samples_name(unit.key): write_stream(work, samples.batch.schema, [samples.batch]),
-    }
+        shard = write_stream(job.workspace.path, windows.schema, windows.record_batches(windows.remaining_rows))
+    samples_file = write_stream(job.workspace.path, samples.batch.schema, [samples.batch])
+    return {shard_name(unit.key, layout): shard, samples_name(unit.key): samples_file}
 
 
 def tokenize_unit(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> tuple[Samples, TokenPool]:
-    """`pairs` are the unit's samples, or some of them."""
+    """Tokenize `pairs`, which are the unit's samples or some of them."""
     target = target_of(job.config, plan.labelled)
-    batch, pool = tokenize(_read_rows(job, plan, unit, pairs), job.load_tokenizer(), target)
+    batch, pool = tokenize(_load_rows(job, plan, unit, pairs), job.load_tokenizer(), target)
     return Samples(batch, unit.first_sample, unit.input), pool
 
 
-def _read_rows(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> Rows:
-    # Texts are numbered as they come, since it depends on the workers which row of the spool holds one.
-    text_rows, first, number = np.unique(pairs["text"], return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    text_rows = text_rows[order]
-    texts = plan.spool.take(text_rows[text_rows != NONE], lambda block: block.select(["text"]))["text"].combine_chunks()
-    if NONE in text_rows:  # rows without a text share an empty one
-        at = int((text_rows == NONE).argmax())
-        texts = pa.concat_arrays([texts[:at], text_array([""]), texts[at:]])
-
+def _load_rows(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> Rows:
+    texts, text_numbers = _take_texts(plan, pairs["text"])
     of_questions = [name for name in plan.kept_schema.names if name not in plan.kept_of_documents]
     table, rows = _take_rows(plan, pairs["question"], of_questions)
     kept = {name: table[KEPT + name] for name in of_questions}
     if job.config.input.documents:
-        known, asks_all = pairs["document"] != NONE, job.config.input.pairing == "all"
-        of_documents, found = _take_rows(plan, pairs["document"][known], plan.kept_of_documents)
-        at = np.cumsum(known) - 1
-        kept |= {name: of_documents[KEPT + name].take(to_arrow(at, known)) for name in plan.kept_of_documents}
+        is_known = pairs["document"] != NONE
+        of_documents, documents = _take_rows(plan, pairs["document"][is_known], plan.kept_of_documents)
+        places = np.cumsum(is_known) - 1
+        kept |= {name: of_documents[KEPT + name].take(to_arrow(places, is_known)) for name in plan.kept_of_documents}
         rows = [
-            _with_document(row, found[place] if is_known else None, question if asks_all else None)
-            for row, place, is_known, question in zip(rows, at.tolist(), known, pairs["question"].tolist(), strict=True)
+            _with_document(row, documents[place] if known else None, number if plan.pairing.asks_all else None)
+            for row, place, known, number in zip(
+                rows, places.tolist(), is_known, pairs["question"].tolist(), strict=True
+            )
         ]
     return Rows(
         rows,
-        document=np.argsort(order)[number],
+        document=text_numbers,
         documents=texts,
         sample_offset=pairs["sample"] - unit.first_sample,
         file_offset=column_to_numpy(table["input"]) - unit.input,
@@ -94,11 +86,25 @@ def _read_rows(job: SplitJob, plan: Plan, unit: Unit, pairs: Array) -> Rows:
     )
 
 
+def _take_texts(plan: Plan, text_rows: Array) -> tuple[pa.Array, Array]:
+    """Return the distinct texts in these rows of the spool, and the number of each row's text."""
+    # Texts are numbered as they come, since it depends on the workers which row of the spool holds one.
+    distinct, first, numbers = np.unique(text_rows, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    distinct = distinct[order]
+    texts = plan.spool.take(distinct[distinct != NONE], lambda block: block.select(["text"]))["text"].combine_chunks()
+    if NONE in distinct:  # rows without a text share an empty one
+        at = int((distinct == NONE).argmax())
+        texts = pa.concat_arrays([texts[:at], text_array([""]), texts[at:]])
+    return texts, np.argsort(order)[numbers]
+
+
 def _take_rows(plan: Plan, numbers: Array, kept: list[str]) -> tuple[pa.Table, list[Row]]:
     def select(block: pa.Table) -> pa.Table:
         columns = {name: block[name] for name in ("input", "line", "row")}
         for name in kept:
-            own, kind = block[KEPT + name], plan.kept_schema.field(name).type
+            own = block[KEPT + name]
+            kind = plan.kept_schema.field(name).type
             columns[KEPT + name] = own if own.type == kind else kept_array("input", name, own.to_pylist(), kind)
         return pa.table(columns)
 
@@ -107,7 +113,7 @@ def _take_rows(plan: Plan, numbers: Array, kept: list[str]) -> tuple[pa.Table, l
 
 
 def _with_document(question: Row, document: Row | None, number: int | None) -> Row:
-    """`number` is the question's, if it is asked of every document."""
+    """Join a question and its document. `number` is the question's, if it is asked of every document."""
     if document is None:
         reason = (
             f"no document has the id {quote(question.document_id, 120)}; a text file's id has no ending such as .txt"
@@ -118,10 +124,11 @@ def _with_document(question: Row, document: Row | None, number: int | None) -> R
 
 
 def check_disk_space(job: SplitJob, needed: float) -> None:
-    if needed > (free := shutil.disk_usage(job.folder).free):
+    free = shutil.disk_usage(job.folder).free
+    if needed > free:
         is_compact = job.config.output.layout == "compact"
-        compact = "" if is_compact else ", lower windows.stride, or set output.layout: compact"
+        advice = "" if is_compact else ", lower windows.stride, or set output.layout: compact"
         raise ChunkerError(
             f"{job.folder} needs about {size(needed)} more, but its disk has {size(free)} free. "
-            f"Free some space{compact}; the same command then resumes."
+            f"Free some space{advice}; the same command then resumes."
         )

@@ -1,14 +1,14 @@
-"""Holding an output: planning on the way in, committing and tidying on the way out."""
+"""Locking an output, and planning, committing and tidying it while the lock is held."""
 
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from chunker.build.plan import Plan, check_unchanged, save_plan, saved_plan, still_holds
+from chunker.build.plan import Plan, check_unchanged, is_still_valid, load_plan, save_plan
 from chunker.build.scanning import Scanner
 from chunker.build.split_job import SplitJob
-from chunker.build.status import SplitStatus, current_manifest, reasons
+from chunker.build.status import OutputStatus, current_manifest, reasons_to_build
 from chunker.build.tally import draft_manifest
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ConfigError
@@ -24,7 +24,7 @@ from chunker.store.uploading import publish
 
 
 @dataclass
-class LockedOutput(SplitStatus):
+class LockedOutput(OutputStatus):
     """An output while this process may write to it."""
 
     lock: OutputLock
@@ -32,28 +32,31 @@ class LockedOutput(SplitStatus):
     stamps: dict[str, list[str]] = field(default_factory=dict)  # of each split's input, before it was looked at
 
     def plan(self, force: bool = False) -> None:
+        """Find each split current, or give it a plan. Tasks use the plan that the first of them saved."""
         with self.lock.turn():
             for job in self.jobs:
                 self.stamps[job.name] = [file.stamp for file in job.files]
                 record_search(self.resolved.place(job.name), job.config.input)
-        self.look_at_url()
+        self.examine_url()
         if self.is_published and not force:
             return
-        self.manifests, self.is_published = {}, False
+        self.manifests = {}
+        self.is_published = False
         scanner = Scanner(self.resolved.output / SPOOL, self.workers, self.reporter)
         with self.lock.turn():
             for job in self.jobs:
-                saved = saved_plan(job) if self.shared else None
-                if saved and still_holds(job, saved):
+                saved = load_plan(job) if self.shared else None
+                if saved and is_still_valid(job, saved):
                     self.plans[job.name] = saved
                     continue
                 self.examine(job, scanner, force)
                 if plan := self.plans.get(job.name):
-                    self._adopt(job, plan)
+                    self._prepare(job, plan)
 
-    def _adopt(self, job: SplitJob, plan: Plan) -> None:
+    def _prepare(self, job: SplitJob, plan: Plan) -> None:
+        """Say why the split is built, delete its corrupt unit files, and make its work folder ready."""
         corrupt = self.corrupt.pop(job.name)
-        for reason in reasons(job, plan, corrupt):
+        for reason in reasons_to_build(job, plan, corrupt):
             self.reporter.note(job.about(reason))
         for name in filter(is_unit_file, corrupt):  # a commit writes the others anew in any case
             job.workspace.locate(name).unlink()
@@ -89,13 +92,13 @@ class LockedOutput(SplitStatus):
 
     def _record_input(self) -> None:
         for job in self.jobs:
-            place, inputs = self.resolved.place(job.name), self.manifests[job.name].inputs
-            record_files(place, job.config.input, job.files, self.stamps[job.name], inputs)
+            inputs = self.manifests[job.name].inputs
+            record_files(self.resolved.place(job.name), job.config.input, job.files, self.stamps[job.name], inputs)
 
     def _check_undisturbed(self, job: SplitJob) -> None:
         check_unchanged(job, self.stamps[job.name])
         if plan := self.plans.get(job.name):
-            superseded = self.shared and getattr(saved_plan(job), "digest", None) != plan.digest
+            superseded = self.shared and getattr(load_plan(job), "digest", None) != plan.digest
         else:
             superseded = committed_fingerprint(job.folder) != self.manifests[job.name].fingerprint
         if superseded:
@@ -105,7 +108,7 @@ class LockedOutput(SplitStatus):
             )
 
     def leave(self) -> None:
-        """The last to leave a complete output removes the work folders."""
+        """Release the lock. The last process to leave a complete output removes the work folders."""
         with self.lock.leaving() as alone:
             if alone and (self.complete or (self.shared and self._completed_by_another())):
                 for folder in {self.resolved.output, *(job.folder for job in self.jobs)}:
@@ -130,20 +133,21 @@ def lock_output(
     if shared:
         check_shared_folder(resolved)
     built = read_manifest(resolved.output / MANIFEST) if resolved.url else None
-    if built and isinstance(built, SplitsManifest) != resolved.has_splits and not is_held(resolved.output):
+    splits_changed = built and isinstance(built, SplitsManifest) != resolved.has_splits
+    if splits_changed and not is_held(resolved.output):
         shutil.rmtree(resolved.output)  # this folder is chunker's own, and only the store's content counts
     check_free(resolved.output, list(resolved.splits) if resolved.has_splits else ())
-    splits = [job.folder for job in jobs if job.name]
-    for folder in splits:
+    split_folders = [job.folder for job in jobs if job.name]
+    for folder in split_folders:
         check_free(folder)
     with ExitStack() as stack:
         output = LockedOutput(resolved, jobs, reporter, stack.enter_context(hold(resolved.output, shared)), shared)
-        split_locks = [stack.enter_context(hold(folder, shared)) for folder in splits]
-        if not shared:  # a run that is alone reads the input anew, so a spool serves no later one
+        split_locks = [stack.enter_context(hold(folder, shared)) for folder in split_folders]
+        if not shared:  # a run that is alone scans the input anew, so a spool serves no later one
             shutil.rmtree(resolved.output / SPOOL, ignore_errors=True)
             stack.callback(shutil.rmtree, resolved.output / SPOOL, ignore_errors=True)
         yield output
         for lock in split_locks:
-            with lock.leaving():
+            with lock.leaving():  # leaving the block releases the lock
                 pass
         output.leave()

@@ -1,4 +1,4 @@
-"""The plan of a split: how it is made, and how tasks share it."""
+"""The plan of a split: making it, and saving it for other tasks."""
 
 import io
 import json
@@ -12,7 +12,7 @@ from chunker import digests
 from chunker.arrays import Array
 from chunker.build.scanning import Scanner
 from chunker.build.split_job import SplitJob
-from chunker.build.units import NONE, Pairing, Unit, divide, pair_up, pairing_of
+from chunker.build.units import NONE, Pairing, Unit, divide_into_units, pair_up, pairing_of
 from chunker.errors import DataError, raise_mistakes
 from chunker.files.disk import is_there, sync, write_file
 from chunker.files.urls import public_url
@@ -23,7 +23,7 @@ from chunker.store.commit import UnitFiles
 from chunker.store.manifest import BuildSettings, InputFacts, as_json
 from chunker.text import listing
 
-_PLAN = "plan.json"
+_PLAN_FILE = "plan.json"
 
 
 class Plan(BaseModel, frozen=True):
@@ -33,13 +33,13 @@ class Plan(BaseModel, frozen=True):
     inputs: list[InputFacts]
     stamps: list[str]
     labelled: bool
-    kept: str  # an Arrow schema, in hex
+    kept: str  # the Arrow schema of the kept columns, in hex
     kept_of_documents: list[str]
     question_rows: int
     unasked_documents: int
     spool: Spool
     units: list[Unit]
-    pairing: InstanceOf[Pairing] = Field(exclude=True)  # unit by unit
+    pairing: InstanceOf[Pairing] = Field(exclude=True)  # in the order of the units
 
     @cached_property
     def kept_schema(self) -> pa.Schema:
@@ -47,16 +47,16 @@ class Plan(BaseModel, frozen=True):
 
     @cached_property
     def digest(self) -> str:
-        """Equal for plans that lead to the same output."""
+        """Return a digest that is equal for plans that lead to the same output."""
         return digests.of_values(self.model_dump(mode="json", exclude={"stamps", "spool"}))
 
     @property
     def samples(self) -> int:
-        return len(self.pairing.pairs) * self.pairing.samples_a_pair
+        return len(self.pairing.pairs) * self.pairing.samples_per_pair
 
     def document_place(self, sample_index: int) -> tuple[int, int] | None:
-        """The input and the line of a sample's document, if that is kept apart from it."""
-        pair = self.pairing.pairs[self._pair_of_sample[sample_index // self.pairing.samples_a_pair]]
+        """Return the file number and the line of a sample's document, if that is apart from its question."""
+        pair = self.pairing.pairs[self._pair_of_sample[sample_index // self.pairing.samples_per_pair]]
         if pair["document"] == NONE:
             return None
         place = self.spool.take(np.array([pair["document"]]), lambda block: block.select(["input", "line"]))
@@ -71,8 +71,10 @@ class Plan(BaseModel, frozen=True):
 
 
 def make_plan(job: SplitJob, scanner: Scanner) -> Plan:
-    scan, settings = scanner.scan(job), job.config.input
-    if not scan.question_rows or (settings.documents and scan.question_rows == len(scan.facts)):
+    settings = job.config.input
+    scan = scanner.scan(job)
+    lacks_documents = settings.documents and scan.question_rows == len(scan.facts)
+    if not scan.question_rows or lacks_documents:
         paths = settings.documents.path if settings.documents and scan.question_rows else settings.path
         places = listing(list(map(public_url, paths))) or "the data"
         raise DataError(job.about(f"no row in {places}. Check that the input is there and whole."))
@@ -84,10 +86,11 @@ def make_plan(job: SplitJob, scanner: Scanner) -> Plan:
 
     tables = {name: scan.questions if name in scan.questions.present else scan.documents for name in settings.kept}
     labels = {name: table.class_labels[name] for name, table in tables.items() if name in table.class_labels}
-    kept = kept_schema({name: table.kept_types[name] for name, table in tables.items()}, labels).serialize().hex()
+    types = {name: table.kept_types[name] for name, table in tables.items()}
+    kept = kept_schema(types, labels).serialize().hex()
     of_documents = [name for name, table in tables.items() if table is scan.documents]
-    shape = digests.of_values(job.build_settings.of_units(), scan.questions.labelled, kept.decode(), of_documents)
-    pairing, units = divide(pairing, scan.facts, shape, compact=job.config.output.layout == "compact")
+    digest = digests.of_values(job.build_settings.of_units(), scan.questions.labelled, kept.decode(), of_documents)
+    pairing, units = divide_into_units(pairing, scan.facts, digest, compact=job.config.output.layout == "compact")
     check_unchanged(job, scan.stamps)
     return Plan(
         build_settings=job.build_settings,
@@ -105,18 +108,19 @@ def make_plan(job: SplitJob, scanner: Scanner) -> Plan:
 
 
 def save_plan(job: SplitJob, plan: Plan) -> None:
-    """For other tasks, which may run on other machines and after a loss of power."""
-    folder, pairs = plan.spool.folder, io.BytesIO()
+    """Save the plan for other tasks, which may run on other machines and after a loss of power."""
+    folder = plan.spool.folder
     for name in plan.spool.blocks:
         sync(folder / name)
+    pairs = io.BytesIO()
     np.save(pairs, plan.pairing.pairs)
     write_file(folder / f"{plan.spool.blocks[0]}.{job.name}.npy", pairs.getvalue(), folder)
-    job.workspace.write(_PLAN, as_json(plan))
+    job.workspace.write(_PLAN_FILE, as_json(plan))
 
 
-def saved_plan(job: SplitJob) -> Plan | None:
+def load_plan(job: SplitJob) -> Plan | None:
     try:
-        saved = json.loads((job.workspace.path / _PLAN).read_bytes())
+        saved = json.loads((job.workspace.path / _PLAN_FILE).read_bytes())
         spool = Spool.model_validate(saved["spool"])
         pairs = np.load(spool.folder / f"{spool.blocks[0]}.{job.name}.npy", mmap_mode="r")
         return Plan.model_validate(saved | {"pairing": pairing_of(job, pairs, saved["question_rows"])})
@@ -124,8 +128,8 @@ def saved_plan(job: SplitJob) -> Plan | None:
         return None
 
 
-def still_holds(job: SplitJob, plan: Plan) -> bool:
-    """Whether a plan made by another process serves this one, judged without reading the input."""
+def is_still_valid(job: SplitJob, plan: Plan) -> bool:
+    """Tell, without scanning the input, whether another process's plan serves this one."""
     return (
         plan.build_settings == job.build_settings
         and job.has_files(plan.inputs)
@@ -134,11 +138,12 @@ def still_holds(job: SplitJob, plan: Plan) -> bool:
     )
 
 
-def finished(job: SplitJob, plan: Plan) -> dict[str, UnitFiles]:
+def finished_units(job: SplitJob, plan: Plan) -> dict[str, UnitFiles]:
     return job.workspace.finished(unit.key for unit in plan.units)
 
 
 def check_unchanged(job: SplitJob, stamps: list[str]) -> None:
+    """Raise an error if an input file changed since these stamps were taken."""
     local = [file for file, stamp in zip(job.files, stamps, strict=True) if file.stamp != stamp]
     if changed := local or changed_objects(job.files):
         raise changed_error(changed[0])

@@ -1,4 +1,4 @@
-"""A run: plan, build the units that are missing on all cores, commit."""
+"""`chunker run`: plan, build the missing units on all cores, and commit."""
 
 import os
 import time
@@ -10,7 +10,7 @@ from typing import Any
 from chunker.build.building import BuiltUnit, build_unit, check_disk_space
 from chunker.build.locked_output import LockedOutput, lock_output
 from chunker.build.split_job import SplitJob, open_jobs
-from chunker.build.tally import identities, overlap_warnings
+from chunker.build.tally import ids_and_documents, overlap_warnings
 from chunker.build.units import Unit
 from chunker.config.resolved import ConfigSource, ResolvedConfig, resolve_config
 from chunker.errors import warn
@@ -21,8 +21,8 @@ from chunker.text import count
 from chunker.workers import Task, map_all
 
 _SYNCING_THREADS = 4
-# After this much work, a run stops if, at this share of its rate so far, the rest would not fit on the disk.
-_TELLING_BYTES, _CAUTION = 4 << 20, 0.75
+_BYTES_BEFORE_ESTIMATING = 4 << 20  # of work, after which a run checks that the rest will fit on the disk
+_ESTIMATE_SHARE = 0.75  # of the estimated size, since a run that would just fit must not be stopped
 
 
 def run(
@@ -49,7 +49,8 @@ def run_config(
     jobs = open_jobs(resolved, data)
     with lock_output(resolved, jobs, reporter, shared=task is not None) as output:
         output.plan(force)
-        units = [(job, unit) for n, job, unit in output.pending(force) if not task or n % task.total == task.number]
+        pending = output.pending(force)
+        units = [(job, unit) for number, job, unit in pending if not task or number % task.total == task.number]
         if units:
             _build(output, units)
         output.commit(upload_all=force)
@@ -59,52 +60,59 @@ def run_config(
     return summary | {"built_units": len(units), "seconds": round(time.monotonic() - started, 3)}
 
 
-def _warn_of_result(output: LockedOutput, announced: set[str]) -> None:
-    for job in output.jobs:
-        if job.name not in announced:  # a compact output takes new window settings without building anything
-            job.warn_of_tokenizer(output.manifests[job.name].tokenizer)
-        job.warn(*result_warnings(output.manifests[job.name]))
-    if len(output.jobs) > 1 and not output.is_published:
-        splits = open_splits(output.resolved.output).items()
-        warn(*overlap_warnings({name: [identities(u, u.readable) for u in split.units()] for name, split in splits}))
-
-
-def _announce(output: LockedOutput, job: SplitJob, units: int, workers: int) -> None:
-    tokenizer, planned = job.load_tokenizer(), len(output.plans[job.name].units)
-    job.warn_of_tokenizer(tokenizer.spec)
-    obstacle = tokenizer.rule.obstacle
-    path = f"whole texts, which is slower, because {obstacle}" if obstacle else "piece by piece"
-    work = f"{units:,} of {count(planned, 'unit')} on {count(workers, 'worker')}"
-    output.reporter.note(job.about(f"{work}; tokenizing {path}"))
-
-
 def _build(output: LockedOutput, units: list[tuple[SplitJob, Unit]]) -> None:
-    total, done, written = sum(unit.size for _, unit in units), 0, 0
-    workers, syncing = min(output.workers, len(units)), list[Future[None]]()
+    workers = min(output.workers, len(units))
+    total = sum(unit.size for _, unit in units)
+    done = 0
+    written = 0
+    syncing: list[Future[None]] = []
 
     def build(number: int) -> BuiltUnit:
         job, unit = units[number]
         return build_unit(job, output.plans[job.name], unit)
 
     def accept(number: int, built: BuiltUnit) -> None:
-        """Makes the unit durable, without holding up the workers."""
+        """Make the unit durable in a thread, so that the workers need not wait for the disk."""
         nonlocal done, written
         job, unit = units[number]
         syncing.append(disk.submit(job.workspace.accept, unit.key, built))
         while syncing and syncing[0].done():
             syncing.pop(0).result()
         output.reporter.advance(unit.size)
-        done, written = done + unit.size, written + sum(facts.size for _, facts in built.values())
-        if done >= _TELLING_BYTES:
-            check_disk_space(job, _CAUTION * written / done * (total - done))
+        done += unit.size
+        written += sum(facts.size for _, facts in built.values())
+        if done >= _BYTES_BEFORE_ESTIMATING:
+            check_disk_space(job, _ESTIMATE_SHARE * written / done * (total - done))
 
     with ThreadPoolExecutor(_SYNCING_THREADS) as disk, ExitStack() as stack:
         # Tokenizers are loaded here, so that workers inherit them.
-        for job in {job.name: job for job, _ in units}.values():
-            _announce(output, job, sum(owner is job for owner, _ in units), workers)
-            if workers > 1:
-                stack.enter_context(job.load_tokenizer().sharing_pieces())
+        for job in output.jobs:
+            if own_units := sum(owner is job for owner, _ in units):
+                _announce(output, job, own_units, workers)
+                if workers > 1:
+                    stack.enter_context(job.load_tokenizer().sharing_pieces())
         output.reporter.begin("chunking", total)
         map_all(build, range(len(units)), workers, accept)
     for future in syncing:
         future.result()
+
+
+def _announce(output: LockedOutput, job: SplitJob, units: int, workers: int) -> None:
+    tokenizer = job.load_tokenizer()
+    job.warn_of_tokenizer(tokenizer.spec)
+    obstacle = tokenizer.rule.obstacle
+    method = f"whole texts, which is slower, because {obstacle}" if obstacle else "piece by piece"
+    work = f"{units:,} of {count(len(output.plans[job.name].units), 'unit')} on {count(workers, 'worker')}"
+    output.reporter.note(job.about(f"{work}; tokenizing {method}"))
+
+
+def _warn_of_result(output: LockedOutput, announced: set[str]) -> None:
+    for job in output.jobs:
+        if job.name not in announced:  # a compact output takes new window settings without building anything
+            job.warn_of_tokenizer(output.manifests[job.name].tokenizer)
+        job.warn(*result_warnings(output.manifests[job.name]))
+    if len(output.jobs) > 1 and not output.is_published:
+        tables = {}
+        for name, split in open_splits(output.resolved.output).items():
+            tables[name] = [ids_and_documents(samples, samples.readable) for samples in split.units()]
+        warn(*overlap_warnings(tables))

@@ -1,4 +1,4 @@
-"""The one pass over the input, shared among workers by file, by Parquet row group and by stretch of JSONL."""
+"""The one pass over the input, which workers share by parts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class Scan:
     questions: FoundColumns
     documents: FoundColumns
     inputs: list[InputFacts]
-    stamps: list[str]  # of the files, before they were read
+    stamps: list[str]  # of the files, before they were scanned
     spool: Spool
 
 
@@ -44,7 +44,7 @@ class _ScannedParts(NamedTuple):
     """What one worker found in some parts. The dicts are by a file's position among the inputs."""
 
     first_input: int
-    blocks: list[tuple[str, Array]]
+    blocks: list[tuple[str, Array]]  # each block's name and its ROW_FACTS
     columns: FoundColumns
     checksums: dict[int, str]
     notes: dict[int, FileNotes]
@@ -52,77 +52,69 @@ class _ScannedParts(NamedTuple):
 
 @dataclass
 class Scanner:
-    """Splits that read the same input in the same way share one scan. Without a folder, no block is kept."""
+    """The scans of a config's splits, one for those with the same input. Without a folder, no block is kept."""
 
     folder: Path | None
     workers: int
     reporter: Reporter
     _scans: dict[object, Scan] = field(default_factory=dict)
-    _has_read_iterator: bool = False
+    _has_used_iterator: bool = False
 
     def scan(self, job: SplitJob) -> Scan:
         settings = job.config.input
         key = (*map(str, job.files), settings.model_dump_json(exclude={"on_bad_row", "offset_unit", "no_answer"}))
-        if key not in self._scans:
-            if any(isinstance(getattr(file, "data", None), Iterator) for file in job.files):
-                if self._has_read_iterator:
-                    raise ConfigError(
-                        job.about("an iterator can be read once, so its splits cannot differ in `input`. Pass a list.")
-                    )
-                self._has_read_iterator = True
-            self.reporter.begin(job.about("reading"))
-            if self.folder:
-                make_folder(self.folder)
-            with TemporaryDirectory(prefix="chunker-", dir=self.folder) as downloads:
-                self._scans[key] = self._scan(downloaded(job.files, Path(downloads)), settings)
+        if key in self._scans:
+            return self._scans[key]
+        if any(isinstance(getattr(file, "data", None), Iterator) for file in job.files):
+            if self._has_used_iterator:
+                raise ConfigError(
+                    job.about("an iterator can be read once, so its splits cannot differ in `input`. Pass a list.")
+                )
+            self._has_used_iterator = True
+        self.reporter.begin(job.about("reading"))
+        if self.folder:
+            make_folder(self.folder)
+        with TemporaryDirectory(prefix="chunker-", dir=self.folder) as downloads:
+            self._scans[key] = self._scan(downloaded(job.files, Path(downloads)), settings)
         return self._scans[key]
 
     def _scan(self, files: list[InputFile], settings: Input) -> Scan:
-        stamps, seen = [file.stamp for file in files], set[bytes]()
+        stamps = [file.stamp for file in files]
+        seen_texts: set[bytes] = set()
 
-        def read(parts: list[Part]) -> _ScannedParts:
-            reader = BlockReader(settings, Roles.of(settings, parts[0].file.holds_documents), seen)
-            blocks = [
-                (write_block(self.folder, table) if self.folder else "", own) for table, own in reader.read(parts)
-            ]
-            starts = [part for part in parts if part.first == 1 and part.file.format != "python"]
-            checksums = {part.input: digests.of_file(part.file.path) for part in starts}
+        def scan_parts(parts: list[Part]) -> _ScannedParts:
+            reader = BlockReader(settings, Roles.of(settings, parts[0].file.holds_documents), seen_texts)
+            blocks = []
+            for table, facts in reader.read(parts):
+                blocks.append((write_block(self.folder, table) if self.folder else "", facts))
+            first_parts = [part for part in parts if part.first == 1 and part.file.format != "python"]
+            checksums = {part.input: digests.of_file(part.file.path) for part in first_parts}
             return _ScannedParts(parts[0].input, blocks, reader.found, checksums, reader.notes)
+
+        def advance(parts: list[Part], _: _ScannedParts) -> None:
+            self.reporter.advance(sum(part.size for part in parts))
 
         # An iterator of the caller's cannot be sent to a worker.
         workers = 1 if any(file.format == "python" for file in files) else self.workers
-        advance = self.reporter.advance
-        results = map_all(read, _work(files, settings), workers, lambda parts, _: advance(sum(p.size for p in parts)))
-        pa.default_memory_pool().release_unused()  # or every forked worker would carry what reading Parquet took
+        results = map_all(scan_parts, _grouped_parts(files, settings), workers, advance)
+        pa.default_memory_pool().release_unused()  # or every forked worker would carry what parsing Parquet took
 
-        found, checksums, blocks = {False: FoundColumns(), True: FoundColumns()}, dict[int, str](), []
-        notes: dict[int, FileNotes] = {}
-        for scanned in results:
-            file = files[scanned.first_input]
-            found[file.holds_documents].add(scanned.columns, file)
-            checksums |= scanned.checksums
-            notes |= scanned.notes
-            blocks += scanned.blocks
+        questions = FoundColumns()
+        documents = FoundColumns()
+        for result in results:
+            file = files[result.first_input]
+            (documents if file.holds_documents else questions).add(result.columns, file)
+        blocks = [block for result in results for block in result.blocks]
+        names = [name for name, _ in blocks]
+        spool = Spool(folder=self.folder or Path(), blocks=names, rows=[len(facts) for _, facts in blocks])
         facts = np.concatenate([np.empty(0, ROW_FACTS), *(facts for _, facts in blocks)])
-        checksums |= {at: _checksum(facts, at) for at in range(len(files)) if at not in checksums}
-        inputs = [
-            InputFacts(
-                name=file.name,
-                role=file.role,
-                size=file.size,
-                checksum=checksums[at],
-                version=file.version,
-                **vars(notes.get(at, FileNotes())),
-            )
-            for at, file in enumerate(files)
-        ]
-        question_rows = int(np.searchsorted(facts["input"], sum(not file.holds_documents for file in files)))
-        spool = Spool(folder=self.folder or Path(), blocks=[b[0] for b in blocks], rows=[len(b[1]) for b in blocks])
-        return Scan(facts, question_rows, found[False], found[True], inputs, stamps, spool)
+        question_files = sum(not file.holds_documents for file in files)
+        question_rows = int(np.searchsorted(facts["input"], question_files))
+        return Scan(facts, question_rows, questions, documents, _input_facts(files, results, facts), stamps, spool)
 
 
-def _work(files: list[InputFile], settings: Input) -> Iterator[list[Part]]:
-    """Parts, with small ones of the same table put together."""
+def _grouped_parts(files: list[InputFile], settings: Input) -> Iterator[list[Part]]:
+    """Yield the parts of the files in groups that are worth a worker's while. None mixes questions and documents."""
     group: list[Part] = []
     for number, file in enumerate(files):
         if group and group[0].file.holds_documents != file.holds_documents:
@@ -137,7 +129,18 @@ def _work(files: list[InputFile], settings: Input) -> Iterator[list[Part]]:
         yield group
 
 
-def _checksum(facts: Array, number: int) -> str:
-    """For rows from Python, which have no file."""
-    rows = facts[facts["input"] == number]
-    return digests.of_bytes(rows["digest"].tobytes() + rows["text"].tobytes())
+def _input_facts(files: list[InputFile], results: list[_ScannedParts], facts: Array) -> list[InputFacts]:
+    checksums = {at: checksum for result in results for at, checksum in result.checksums.items()}
+    notes = {at: own for result in results for at, own in result.notes.items()}
+    inputs = []
+    for at, file in enumerate(files):
+        if at not in checksums:  # rows from Python have no file to hash
+            rows = facts[facts["input"] == at]
+            checksums[at] = digests.of_bytes(rows["digest"].tobytes() + rows["text"].tobytes())
+        own = vars(notes.get(at, FileNotes()))
+        inputs.append(
+            InputFacts(
+                name=file.name, role=file.role, size=file.size, checksum=checksums[at], version=file.version, **own
+            )
+        )
+    return inputs

@@ -23,7 +23,7 @@ from chunker.version import __version__
 from chunker.windows.setup import Setup
 from chunker.windows.targets import SHAPING_KEYS, load_tokenizer
 
-_SHAPE_THE_TOKENIZER: dict[str, Any] = {"tokenizer": True, "output": {"token_type_ids"}, **SHAPING_KEYS}
+_TOKENIZER_KEYS: dict[str, Any] = {"tokenizer": True, "output": {"token_type_ids"}, **SHAPING_KEYS}
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,13 @@ class SplitJob:
     @cached_property
     def build_settings(self) -> BuildSettings:
         versions = {"chunker": __version__, "tokenizers": library_version()}
-        settings, tokenizer = shaping_settings(self.config), self.tokenizer_files.fingerprint
+        settings = shaping_settings(self.config)
+        tokenizer = self.tokenizer_files.fingerprint
         return BuildSettings(settings=settings, share=self.share, tokenizer=tokenizer, versions=versions)
 
     @property
     def tokenizer_origin(self) -> dict[str, Any]:
-        """The manifest tells this, but it shapes no unit."""
+        """Return the tokenizer's name and revision, which the manifest tells but which shape no unit."""
         return {"name": self.tokenizer_files.hub_id, "revision": self.config.tokenizer.revision}
 
     @property
@@ -55,10 +56,14 @@ class SplitJob:
 
     @property
     def bytes_per_token(self) -> float:
-        """In a stored window."""
-        has_global = self.config.windows.global_attention != "none"
-        of_chat = 5 * self.config.is_chat  # labels and attention_mask
-        return 4 + of_chat + self.load_tokenizer().spec.token_type_ids + has_global + 8.125 * self.config.output.offsets
+        """Return what a token of a stored window takes on disk."""
+        return (
+            4  # its id
+            + (5 if self.config.is_chat else 0)  # labels and attention_mask
+            + (1 if self.load_tokenizer().spec.token_type_ids else 0)
+            + (1 if self.config.windows.global_attention != "none" else 0)
+            + (8.125 if self.config.output.offsets else 0)
+        )
 
     def setup(self, labelled: bool) -> Setup:
         return Setup(self.config, self.load_tokenizer().spec, self.load_tokenizer, labelled)
@@ -70,34 +75,38 @@ class SplitJob:
         warn(*tokenizer_warnings(self.tokenizer_files.length_limit, spec, self.config))
 
     def has_files(self, inputs: list[InputFacts]) -> bool:
-        """Whether these are its files, whatever they hold."""
+        """Tell whether these are its files, whatever they hold."""
         return [(facts.name, facts.role) for facts in inputs] == [(file.name, file.role) for file in self.files]
 
     def about(self, message: str) -> str:
+        """Put the split's name before a message."""
         return f"{self.name}: {message}" if self.name else message
 
 
 def open_jobs(resolved: ResolvedConfig, data: Any = None) -> list[SplitJob]:
-    """Splits that use the same tokenizer share one copy of it. `data` stands in for the top-level `input.path`."""
+    """Find each split's files and tokenizer. `data` stands in for the top-level `input.path`."""
     refresh(resolved.output)
     rows = PythonRows(data=data)
-    found: dict[tuple[str | None, ...], TokenizerFiles] = {}
+    # Splits that use the same tokenizer share one copy of it.
+    tokenizers: dict[tuple[str | None, ...], TokenizerFiles] = {}
     loaders: dict[str, Callable[[], Tokenizer]] = {}
-    jobs, mistakes, files = [], [], []
+    jobs = []
+    mistakes = []
     for name, config in resolved.splits.items():
+        files: list[InputFile] = [] if config.input.path else [rows]
         try:
-            files = find_files(config.input, resolved.output)
-            files = files if config.input.path else [rows, *files]
+            files += find_files(config.input, resolved.output)
         except ConfigError as error:
             mistakes.append(str(error))
-        place = (config.tokenizer.name, config.tokenizer.revision, config.tokenizer.chat_template)
+        source = (config.tokenizer.name, config.tokenizer.revision, config.tokenizer.chat_template)
         try:
-            tokenizer = found[place] = found.get(place) or find_tokenizer(config.tokenizer)
+            tokenizer = tokenizers.get(source) or find_tokenizer(config.tokenizer)
         except ConfigError as error:
             mistakes.append(str(error))
             continue
-        use = config.model_dump_json(include=_SHAPE_THE_TOKENIZER)
-        loader = loaders.setdefault(use, cache(partial(load_tokenizer, tokenizer, config)))
+        tokenizers[source] = tokenizer
+        settings = config.model_dump_json(include=_TOKENIZER_KEYS)
+        loader = loaders.setdefault(settings, cache(partial(load_tokenizer, tokenizer, config)))
         jobs.append(SplitJob(name, config, resolved.shares.get(name), resolved.output / name, files, tokenizer, loader))
     raise_mistakes(mistakes)
     if len(jobs) > 1 and all(job.config.labels.negatives < 1 for job in jobs):

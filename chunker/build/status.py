@@ -1,4 +1,4 @@
-"""How an output stands against its config and input, and why."""
+"""`chunker status`: whether an output fits its config and input, what is left to build, and why."""
 
 import json
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from chunker import digests
-from chunker.build.plan import Plan, finished, make_plan
+from chunker.build.plan import Plan, finished_units, make_plan
 from chunker.build.scanning import Scanner
 from chunker.build.split_job import SplitJob, open_jobs
 from chunker.build.units import Unit
@@ -21,67 +21,8 @@ from chunker.text import listing
 from chunker.workers import usable_cpus
 
 
-def current_manifest(job: SplitJob) -> Manifest | None:
-    """The output's manifest, if a run would change nothing."""
-    output = committed(job.folder)
-    if not output or output.fixed_folder != job.folder or output.damaged():
-        return None
-    return output.manifest if is_current(job, output.manifest) else None
-
-
-def is_current(job: SplitJob, manifest: Manifest) -> bool:
-    """Dates are not trusted: the input is hashed. Rows from Python can only be told by reading them."""
-    return (
-        manifest.build_settings == job.build_settings
-        and manifest.tokenizer.model_dump(include=set(job.tokenizer_origin)) == job.tokenizer_origin
-        and job.has_files(manifest.inputs)
-        and all(map(_is_unchanged, job.files, manifest.inputs))
-    )
-
-
-def _is_unchanged(file: InputFile, facts: InputFacts) -> bool:
-    if isinstance(file, RemoteFile):
-        has_size = file.origin.listed.size in (None, facts.size)
-        return has_size and file.version is not None and file.version == facts.version
-    return file.format != "python" and file.size == facts.size and digests.of_file(file.path) == facts.checksum
-
-
-def reasons(job: SplitJob, plan: Plan, corrupt: list[str]) -> list[str]:
-    """Why the output that is there does not do."""
-    if not (output := committed(job.folder)):
-        return []
-    old, new = output.manifest.build_settings, plan.build_settings
-    changed = differences(old.settings, new.settings)
-    changed |= {f"the version of {name}": pair for name, pair in differences(old.versions, new.versions).items()}
-    written = partial(json.dumps, ensure_ascii=False)  # as in a config, where "" and null can be seen
-    found = [f"{what} changed from {written(before)} to {written(now)}" for what, (before, now) in changed.items()]
-    if old.share != new.share:
-        found.append("its share changed")
-    if old.tokenizer != new.tokenizer:
-        found.append("the tokenizer or its chat template changed" if job.config.is_chat else "the tokenizer changed")
-    found += _input_changes(output.manifest.inputs, plan.inputs)
-    if damaged := output.damaged():
-        found.append(f"missing or cut: {listing(damaged, 3)}")
-    if corrupt:
-        found.append(f"corrupt: {listing(corrupt, 3)}")
-    return found
-
-
-def _input_changes(old: list[InputFacts], new: list[InputFacts]) -> list[str]:
-    before, now = {facts.name: facts for facts in old}, {facts.name: facts for facts in new}
-    both = [name for name in now if name in before]
-    changes = {
-        "added": [name for name in now if name not in before],
-        "removed": [name for name in before if name not in now],
-        "changed": [name for name in both if before[name].checksum != now[name].checksum],
-        "in another role or under another id": [name for name in both if before[name].role != now[name].role],
-    }
-    found = [f"input {change}: {listing(names, 3)}" for change, names in changes.items() if names]
-    return ["the input's order changed"] if list(before) != list(now) and not found else found
-
-
 @dataclass
-class SplitStatus:
+class OutputStatus:
     """What is left to do for a config: each split either is current or has a plan."""
 
     resolved: ResolvedConfig
@@ -100,12 +41,14 @@ class SplitStatus:
     def workers(self) -> int:
         return self.resolved.run.workers or usable_cpus()
 
-    def look_at_url(self) -> None:
-        """Also refuses a prefix that is not ours."""
-        url, names = self.resolved.url, list(self.resolved.splits)
-        found = published_manifests(Location(url), names) if url else None
-        if found and all(is_current(job, found[job.name]) for job in self.jobs):
-            self.manifests, self.is_published = found, True
+    def examine_url(self) -> None:
+        """Take the published manifests if they are all current. Raise an error if the URL holds other files."""
+        if not self.resolved.url:
+            return
+        found = published_manifests(Location(self.resolved.url), list(self.resolved.splits))
+        if found and all(_is_current(job, found[job.name]) for job in self.jobs):
+            self.manifests = found
+            self.is_published = True
 
     def examine(self, job: SplitJob, scanner: Scanner, force: bool = False) -> None:
         """Find the split current, or plan it. Every file that would be kept is checked against its checksum."""
@@ -114,19 +57,20 @@ class SplitStatus:
         if manifest and not corrupt:
             self.manifests[job.name] = manifest
             return
-        plan = self.plans[job.name] = make_plan(job, scanner)
+        plan = make_plan(job, scanner)
+        self.plans[job.name] = plan
         if not (manifest or force):
-            kept = {name: facts for files in finished(job, plan).values() for name, facts in files.items()}
+            kept = {name: facts for files in finished_units(job, plan).values() for name, facts in files.items()}
             corrupt = job.workspace.corrupt(kept)
         self.corrupt[job.name] = corrupt
 
     def done(self, job: SplitJob, plan: Plan) -> set[str]:
-        """Give the keys of the units that are finished and sound."""
+        """Return the keys of the units that are finished_units and sound."""
         corrupt = set(self.corrupt.get(job.name, ()))
-        return {key for key, files in finished(job, plan).items() if corrupt.isdisjoint(files)}
+        return {key for key, files in finished_units(job, plan).items() if corrupt.isdisjoint(files)}
 
     def pending(self, force: bool = False) -> list[tuple[int, SplitJob, Unit]]:
-        """Units to build, each with a number that all tasks agree on."""
+        """List the units to build, each with a number that all tasks agree on."""
         found = []
         for position, job in enumerate(self.jobs):
             if plan := self.plans.get(job.name):
@@ -135,38 +79,102 @@ class SplitStatus:
         return found
 
 
-def survey(resolved: ResolvedConfig, reporter: Reporter) -> SplitStatus:
-    """Writes nothing."""
-    standing = SplitStatus(resolved, open_jobs(resolved), reporter)
-    standing.look_at_url()
-    scanner = Scanner(None, standing.workers, reporter)
-    for job in () if standing.is_published else standing.jobs:
-        standing.examine(job, scanner)
-    return standing
+def examine_output(resolved: ResolvedConfig, reporter: Reporter) -> OutputStatus:
+    """Examine every split without writing anything."""
+    state = OutputStatus(resolved, open_jobs(resolved), reporter)
+    state.examine_url()
+    scanner = Scanner(None, state.workers, reporter)
+    if not state.is_published:
+        for job in state.jobs:
+            state.examine(job, scanner)
+    return state
 
 
 def status(resolved: ResolvedConfig, reporter: Reporter) -> dict[str, Any]:
-    standing = survey(resolved, reporter)
-    splits = {job.name: _job_status(standing, job) for job in standing.jobs}
+    """Return what `chunker status --json` prints."""
+    state = examine_output(resolved, reporter)
+    splits = {job.name: _job_status(state, job) for job in state.jobs}
     if not resolved.has_splits:
         return splits[UNSPLIT]
-    is_listed = standing.is_published or split_names(resolved.output) == list(splits)
+    is_listed = state.is_published or split_names(resolved.output) == list(splits)
     current = all(each["current"] for each in splits.values()) and is_listed
     totals = {key: sum(each[key] for each in splits.values()) for key in ("units", "done", "pending", "stale")}
     return {"output": resolved.place(), "current": current, **totals, "splits": splits}
 
 
-def _job_status(standing: SplitStatus, job: SplitJob) -> dict[str, Any]:
-    plan = standing.plans.get(job.name)
+def _job_status(state: OutputStatus, job: SplitJob) -> dict[str, Any]:
+    plan = state.plans.get(job.name)
     output = committed(job.folder) if plan else None
-    keys = [unit.key for unit in (plan or standing.manifests[job.name]).units]
-    done = len(standing.done(job, plan) if plan else keys)
+    keys = [unit.key for unit in (plan or state.manifests[job.name]).units]
+    done = len(state.done(job, plan) if plan else keys)
     return {
-        "output": standing.resolved.place(job.name),
-        "current": standing.is_published if standing.resolved.url else not plan,
+        "output": state.resolved.place(job.name),
+        "current": state.is_published if state.resolved.url else not plan,
         "units": len(keys),
         "done": done,
         "pending": len(keys) - done,
         "stale": len({unit.key for unit in output.manifest.units} - set(keys)) if output else 0,
-        "reasons": reasons(job, plan, standing.corrupt[job.name]) if plan else [],
+        "reasons": reasons_to_build(job, plan, state.corrupt[job.name]) if plan else [],
     }
+
+
+def current_manifest(job: SplitJob) -> Manifest | None:
+    """Return the output's manifest, if a run would change nothing."""
+    output = committed(job.folder)
+    if not output or output.fixed_folder != job.folder or output.damaged():
+        return None
+    return output.manifest if _is_current(job, output.manifest) else None
+
+
+def _is_current(job: SplitJob, manifest: Manifest) -> bool:
+    """Compare the settings and the input's content. Rows from Python always count as changed."""
+    return (
+        manifest.build_settings == job.build_settings
+        and manifest.tokenizer.model_dump(include=set(job.tokenizer_origin)) == job.tokenizer_origin
+        and job.has_files(manifest.inputs)
+        and all(map(_is_unchanged, job.files, manifest.inputs))
+    )
+
+
+def _is_unchanged(file: InputFile, facts: InputFacts) -> bool:
+    if isinstance(file, RemoteFile):
+        has_size = file.origin.listed.size in (None, facts.size)
+        return has_size and file.version is not None and file.version == facts.version
+    return file.format != "python" and file.size == facts.size and digests.of_file(file.path) == facts.checksum
+
+
+def reasons_to_build(job: SplitJob, plan: Plan, corrupt: list[str]) -> list[str]:
+    """List why the committed output, if there is one, is not current."""
+    output = committed(job.folder)
+    if not output:
+        return []
+    old = output.manifest.build_settings
+    new = plan.build_settings
+    changed = differences(old.settings, new.settings)
+    changed |= {f"the version of {name}": pair for name, pair in differences(old.versions, new.versions).items()}
+    written = partial(json.dumps, ensure_ascii=False)  # as in a config, where "" and null can be seen
+    found = [f"{what} changed from {written(before)} to {written(now)}" for what, (before, now) in changed.items()]
+    if old.share != new.share:
+        found.append("its share changed")
+    if old.tokenizer != new.tokenizer:
+        found.append("the tokenizer or its chat template changed" if job.config.is_chat else "the tokenizer changed")
+    found += _input_changes(output.manifest.inputs, plan.inputs)
+    if damaged := output.damaged():
+        found.append(f"missing or cut: {listing(damaged, 3)}")
+    if corrupt:
+        found.append(f"corrupt: {listing(corrupt, 3)}")
+    return found
+
+
+def _input_changes(old: list[InputFacts], new: list[InputFacts]) -> list[str]:
+    before = {facts.name: facts for facts in old}
+    now = {facts.name: facts for facts in new}
+    both = [name for name in now if name in before]
+    changes = {
+        "added": [name for name in now if name not in before],
+        "removed": [name for name in before if name not in now],
+        "changed": [name for name in both if before[name].checksum != now[name].checksum],
+        "in another role or under another id": [name for name in both if before[name].role != now[name].role],
+    }
+    found = [f"input {change}: {listing(names, 3)}" for change, names in changes.items() if names]
+    return ["the input's order changed"] if list(before) != list(now) and not found else found

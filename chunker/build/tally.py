@@ -1,4 +1,4 @@
-"""What a split's units add up to: counts, the lists of bad rows and repairs, and who its samples are."""
+"""What a split's units add up to: its manifest, its lists of bad rows and repairs, and its overlap with others."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import to_json
 
-from chunker.arrays import to_arrow
-from chunker.build.plan import Plan, finished
+from chunker.arrays import Array, to_arrow
+from chunker.build.plan import Plan, finished_units
 from chunker.build.split_job import SplitJob
 from chunker.build.units import Unit
 from chunker.errors import DataError
@@ -28,105 +28,23 @@ from chunker.windows.unit_windows import Cutter
 from chunker.workers import map_all
 
 _EXAMPLES = 3
+_SAMPLES_WORTH_A_WORKER = 10_000
+_UNITS_WORTH_A_WORKER = 16
 
 
-class Tally(NamedTuple):
-    """Of one unit."""
+class _Tally(NamedTuple):
+    """The counts and lists of one unit."""
 
     counts: UnitCounts
-    identities: pa.Table
+    ids_and_documents: pa.Table
     rejected: list[dict[str, Any]]
     repaired: list[dict[str, Any]]
 
 
-def _repairs(job: SplitJob, plan: Plan, room: ContextCapacity) -> Iterator[dict[str, Any]]:
-    noted = room.samples.answer_rows[room.samples.answers_have("note")]
-    for row in dict.fromkeys(noted[room.good[noted]].tolist()):
-        place = place_of(job, plan, room.samples, row)
-        for answer in room.samples.answers(row):
-            if answer.note:
-                given = {"text": answer.text, "answer_start": answer.answer_start, "start": answer.start}
-                action = "dropped" if answer.start is None else "repaired"
-                yield place | given | {"action": action, "reason": answer.note}
-
-
-def origin_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> tuple[InputFile, int]:
-    """The file and line of a sample's question, or those of its document if that is what makes it bad."""
-    is_of_context = job.config.input.documents and samples.value("rejected_kind", row) in CONTEXT_PROBLEMS
-    document = plan.document_place(samples.value("sample_index", row)) if is_of_context else None
-    input, line = document or (samples.input_of(row), samples.value("line", row))
-    return job.files[input], line
-
-
-def place_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> dict[str, Any]:
-    file, line = origin_of(job, plan, samples, row)
-    own = {"sample_index": samples.value("sample_index", row), "id": samples.value("example_id", row)}
-    return {"file": file.name, "line": line} | own
-
-
-def stop_at_bad_row(job: SplitJob, plan: Plan, room: ContextCapacity) -> None:
-    """Unless bad rows are to be skipped."""
-    if job.config.input.on_bad_row == "skip" or room.good.all():
-        return
-    samples, (bad,) = room.samples, (~room.good).nonzero()
-    row = int(bad[samples.sample_index[bad].argmin()])
-    (file, line), id = origin_of(job, plan, samples, row), samples.batch["example_id"][row].as_py()
-    named = f" (id {quote(id, 120)})" if id else ""
-    raise DataError(
-        f"{file.place(line)}{named}: {room.problem(row).reason}.\n"
-        f"{bad_row_advice(len(bad), len(samples))} `chunker check` shows them all."
-    )
-
-
-def bad_row_advice(bad: int, rows: int) -> str:
-    if 2 * bad > rows:
-        return "Most rows are bad, so the config may not fit the data: look at input.columns and the settings named."
-    return "To leave out bad rows and list them, set input.on_bad_row: skip."
-
-
-def identities(samples: Samples, good: Any) -> pa.Table:
-    """The id and the document of each good sample."""
-    columns = {
-        "id": samples.column("example_id"),
-        "id_is_given": samples.batch["example_id"].is_valid(),
-        "document": samples.batch["document_hash"],
-    }
-    return pa.table(columns) if good.all() else pa.table(columns).filter(to_arrow(good))
-
-
-def repeated_ids(identities: list[pa.Table]) -> int:
-    ids = pa.concat_tables(identities)["id"]
-    return len(ids) - len(ids.unique())
-
-
-def overlap_warnings(splits: dict[str, list[pa.Table]]) -> Iterator[str]:
-    """Documents and ids that are in two splits, so that evaluation would see what training saw."""
-    import pyarrow.compute as pc  # slow to import, and only splits need it
-
-    tables = {name: pa.concat_tables(parts) for name, parts in splits.items()}
-    for (first, ours), (second, theirs) in combinations(tables.items(), 2):
-        shared = theirs.filter(pc.is_in(theirs["document"], ours["document"]))
-        if len(shared):
-            _, rows = np.unique(shared["document"].to_pylist(), return_index=True)
-            examples = listing([quote(shared["id"][row].as_py()) for row in np.sort(rows)[:_EXAMPLES].tolist()])
-            yield (
-                f"{first} and {second} share {count(len(rows), 'document')}, which skews evaluation; in {second}, "
-                f"see the samples {examples}. Splits by `share` keep documents apart"
-            )
-        given = [table.filter(table["id_is_given"])["id"] for table in (ours, theirs)]
-        if len(ids := given[1].filter(pc.is_in(given[1], given[0])).unique()):
-            examples = listing(list(map(quote, ids[:_EXAMPLES].to_pylist())))
-            yield f"{first} and {second} share {count(len(ids), 'id')}, such as {examples}"
-
-
-# The manifest and the small files of a split whose units are all done.
-
-
-_SAMPLES_WORTH_A_WORKER, _UNITS_WORTH_A_WORKER = 10_000, 16
-
-
 def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, dict[str, bytes]]:
-    done, tokenizer = finished(job, plan), job.load_tokenizer()
+    """Return the manifest and the small files of a split whose units are all done."""
+    done = finished_units(job, plan)
+    tokenizer = job.load_tokenizer()
     worthwhile = 1 + plan.samples // _SAMPLES_WORTH_A_WORKER + len(plan.units) // _UNITS_WORTH_A_WORKER
     tallies = map_all(partial(_tally, job, plan), plan.units, min(workers, worthwhile))
     unit_counts = list(with_documents(tally.counts for tally in tallies))
@@ -155,7 +73,7 @@ def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, d
         ),
         labelled=plan.labelled,
         counts=counts,
-        repeated_ids=repeated_ids([tally.identities for tally in tallies]),
+        repeated_ids=repeated_ids([tally.ids_and_documents for tally in tallies]),
         unasked_documents=plan.unasked_documents,
         inputs=plan.inputs,
         units=[
@@ -167,21 +85,108 @@ def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, d
     return draft, small_files
 
 
-def _tally(job: SplitJob, plan: Plan, unit: Unit) -> Tally:
-    def read(name: str) -> pa.Table:
+def _tally(job: SplitJob, plan: Plan, unit: Unit) -> _Tally:
+    def load(name: str) -> pa.Table:
         path = job.workspace.locate(name)
         return read_stream(map_file(path), path)
 
-    (batch,) = read(samples_name(unit.key)).to_batches()
-    samples, layout = Samples(batch, unit.first_sample, unit.input), job.config.output.layout
-    pool = unpack_tokens(read(shard_name(unit.key, layout))) if layout == "compact" else None
+    (batch,) = load(samples_name(unit.key)).to_batches()
+    samples = Samples(batch, unit.first_sample, unit.input)
+    layout = job.config.output.layout
+    pool = unpack_tokens(load(shard_name(unit.key, layout))) if layout == "compact" else None
     windows = Cutter(samples, pool, job.setup(plan.labelled)).windows()
-    samples, room = windows.samples, windows.room
-    stop_at_bad_row(job, plan, room)
-    bad = np.flatnonzero(~room.good).tolist()
-    rejected = [place_of(job, plan, samples, row) | {"reason": room.problem(row).reason} for row in bad]
-    return Tally(count_unit(windows), identities(samples, room.good), rejected, list(_repairs(job, plan, room)))
+    capacity = windows.room
+    stop_at_bad_row(job, plan, capacity)
+    bad = np.flatnonzero(~capacity.good).tolist()
+    rejected = [place_of(job, plan, samples, row) | {"reason": capacity.problem(row).reason} for row in bad]
+    return _Tally(
+        count_unit(windows), ids_and_documents(samples, capacity.good), rejected, list(_repairs(job, plan, capacity))
+    )
 
 
 def _as_lines(entries: list[dict[str, Any]]) -> bytes:
     return b"".join(to_json(entry) + b"\n" for entry in sorted(entries, key=lambda entry: entry["sample_index"]))
+
+
+def _repairs(job: SplitJob, plan: Plan, capacity: ContextCapacity) -> Iterator[dict[str, Any]]:
+    noted = capacity.samples.answer_rows[capacity.samples.answers_have("note")]
+    for row in dict.fromkeys(noted[capacity.good[noted]].tolist()):
+        place = place_of(job, plan, capacity.samples, row)
+        for answer in capacity.samples.answers(row):
+            if answer.note:
+                given = {"text": answer.text, "answer_start": answer.answer_start, "start": answer.start}
+                action = "dropped" if answer.start is None else "repaired"
+                yield place | given | {"action": action, "reason": answer.note}
+
+
+def origin_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> tuple[InputFile, int]:
+    """Return the file and line of a sample's question, or those of its document if that is what makes it bad."""
+    is_of_context = job.config.input.documents and samples.value("rejected_kind", row) in CONTEXT_PROBLEMS
+    document = plan.document_place(samples.value("sample_index", row)) if is_of_context else None
+    input, line = document or (samples.input_of(row), samples.value("line", row))
+    return job.files[input], line
+
+
+def place_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> dict[str, Any]:
+    file, line = origin_of(job, plan, samples, row)
+    own = {"sample_index": samples.value("sample_index", row), "id": samples.value("example_id", row)}
+    return {"file": file.name, "line": line} | own
+
+
+def stop_at_bad_row(job: SplitJob, plan: Plan, capacity: ContextCapacity) -> None:
+    """Raise an error for the first bad row, unless bad rows are to be skipped."""
+    if job.config.input.on_bad_row == "skip" or capacity.good.all():
+        return
+    samples = capacity.samples
+    bad = np.flatnonzero(~capacity.good)
+    row = int(bad[samples.sample_index[bad].argmin()])
+    file, line = origin_of(job, plan, samples, row)
+    id = samples.batch["example_id"][row].as_py()
+    named = f" (id {quote(id, 120)})" if id else ""
+    raise DataError(
+        f"{file.place(line)}{named}: {capacity.problem(row).reason}.\n"
+        f"{bad_row_advice(len(bad), len(samples))} `chunker check` shows them all."
+    )
+
+
+def bad_row_advice(bad: int, rows: int) -> str:
+    if 2 * bad > rows:
+        return "Most rows are bad, so the config may not fit the data: look at input.columns and the settings named."
+    return "To leave out bad rows and list them, set input.on_bad_row: skip."
+
+
+def ids_and_documents(samples: Samples, good: Array) -> pa.Table:
+    """Return the id and the document of each good sample."""
+    columns = {
+        "id": samples.column("example_id"),
+        "id_is_given": samples.batch["example_id"].is_valid(),
+        "document": samples.batch["document_hash"],
+    }
+    return pa.table(columns) if good.all() else pa.table(columns).filter(to_arrow(good))
+
+
+def repeated_ids(tables: list[pa.Table]) -> int:
+    ids = pa.concat_tables(tables)["id"]
+    return len(ids) - len(ids.unique())
+
+
+def overlap_warnings(splits: dict[str, list[pa.Table]]) -> Iterator[str]:
+    """Warn of documents and ids that are in two splits, so that evaluation would see what training saw."""
+    import pyarrow.compute as pc  # slow to import, and only splits need it
+
+    tables = {name: pa.concat_tables(units) for name, units in splits.items()}
+    for (first, ours), (second, theirs) in combinations(tables.items(), 2):
+        shared = theirs.filter(pc.is_in(theirs["document"], ours["document"]))
+        if len(shared):
+            _, rows = np.unique(shared["document"].to_pylist(), return_index=True)
+            examples = listing([quote(shared["id"][row].as_py()) for row in np.sort(rows)[:_EXAMPLES].tolist()])
+            yield (
+                f"{first} and {second} share {count(len(rows), 'document')}, which skews evaluation; in {second}, "
+                f"see the samples {examples}. Splits by `share` keep documents apart"
+            )
+        our_ids = ours.filter(ours["id_is_given"])["id"]
+        their_ids = theirs.filter(theirs["id_is_given"])["id"]
+        ids = their_ids.filter(pc.is_in(their_ids, our_ids)).unique()
+        if len(ids):
+            examples = listing(list(map(quote, ids[:_EXAMPLES].to_pylist())))
+            yield f"{first} and {second} share {count(len(ids), 'id')}, such as {examples}"

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from chunker.config.schema import Csv, Input
 from chunker.errors import DataError
-from chunker.inputs.columns import USUAL_NAMES, last_name
 from chunker.inputs.fields import Record, container_in, field_paths, is_within, lookup
 from chunker.inputs.files import FileNotes, InputFile
 from chunker.inputs.nested import explode, items_of
@@ -24,7 +23,6 @@ _CSV_STYLES = (Csv(), Csv(escape="\\"), Csv(quote=None))
 _SHOWS_OFFSET_UNIT = re.compile(r"\\r\\n|[\U00010000-\U0010ffff]")  # tools count these in different ways
 _MOST_STEPS = 6
 _KEPT_TEXTS = 1000
-_VAGUE_NAMES = ("text", "body", "content", "input")  # an answer or a question may have a field of such a name too
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
@@ -150,6 +148,10 @@ class TextColumn:
         return sum(map(_is_phrase, self.texts)) / len(self.texts)
 
     @property
+    def question_mark_share(self) -> float:
+        return sum(map(_ends_as_question, self.texts)) / len(self.texts)
+
+    @property
     def needs_joining(self) -> bool:
         """Tell whether it is a list of words or a list of lists, of which no row can be made."""
         is_list_of_lists = len(set(self.lists)) < len(self.lists)
@@ -198,39 +200,3 @@ def _is_phrase(text: str) -> bool:
 
 def _ends_as_question(text: str) -> bool:
     return len(text.strip()) > 1 and text.rstrip().endswith(_QUESTION_MARKS)
-
-
-def rank_questions(columns: list[TextColumn]) -> list[tuple[TextColumn, float]]:
-    """Return the columns that may be the question with their weights, the likeliest first."""
-    weighted = []
-    for column in columns:
-        by_name = _name_weight("question", column.path)
-        by_marks = sum(map(_ends_as_question, column.texts)) / len(column.texts)
-        if last_name(column.path) == "question":  # a column of this name needs no question marks
-            by_marks = 1
-        has_phrases = column.phrase_share > 0.5 or column.needs_joining
-        if by_name > 0.5 or by_marks > 0.5 or (by_name and has_phrases):
-            weighted.append((column, by_name + 0.8 * by_marks + 0.2 * column.phrase_share))
-    return sorted(weighted, key=lambda each: -each[1])
-
-
-def rank_contexts(columns: list[TextColumn], role: str) -> list[tuple[TextColumn, float]]:
-    """Rank columns as contexts, by name and size. Return each with its weight, the likeliest first."""
-    largest = max((column.size for column in columns), default=1)
-    weighted = []
-    for column in columns:
-        exact_name_bonus = 1 if last_name(column.path) == role else 0
-        weighted.append((column, 1.2 * _name_weight(role, column.path) + exact_name_bonus + column.size / largest))
-    return sorted(weighted, key=lambda each: -each[1])
-
-
-def _name_weight(role: str, path: str) -> float:
-    """Return about 1 for a usual name of the role, about 0.5 for a vague or similar one, and otherwise 0."""
-    names = USUAL_NAMES[role]
-    for name in (last_name(path), last_name(path.rpartition(".")[2])):
-        for usual in (name, name.removesuffix("s")):
-            if usual in names:
-                weight = 0.5 if usual in _VAGUE_NAMES and role != "text" else 1
-                return weight - 0.01 * (names.index(usual) + path.count("."))  # earlier and less nested names win
-    words = "question" if role == "question" else "context|passage|document"
-    return 0.5 if re.search(words, path.lower()) else 0

@@ -7,21 +7,11 @@ from typing import NamedTuple
 
 from chunker.build.init.answer_columns import Trial, answer_trials, choose_answers
 from chunker.build.init.guess import Guess
-from chunker.build.init.records import (
-    TextColumn,
-    all_records,
-    columns_of,
-    parallel_lists,
-    peek,
-    rank_contexts,
-    rank_questions,
-    rows_of,
-    text_columns,
-)
+from chunker.build.init.records import TextColumn, all_records, columns_of, parallel_lists, peek, rows_of, text_columns
 from chunker.config.schema import Csv, Input
 from chunker.errors import DataError
 from chunker.inputs.answers import as_text
-from chunker.inputs.columns import last_name, likely_columns
+from chunker.inputs.columns import USUAL_NAMES, last_name, likely_columns
 from chunker.inputs.fields import Record, is_within, lookup, overlap
 from chunker.inputs.files import InputFile
 from chunker.inputs.nested import ALIASES, IMPOSSIBLE
@@ -32,6 +22,7 @@ _TRIED_ROWS = 300
 _SHORTEST_PROSE = 100  # characters that make a column the context, whatever its name
 _CLOSE = 0.8  # a column with this share of the best one's weight is named as an alternative
 _CONTEXT_WEIGHT = 0.15  # how much a context's own weight counts beside that of its answers
+_VAGUE_NAMES = ("text", "body", "content", "input")  # an answer or a question may have a field of such a name too
 _SURELY_NAMES_A_DOCUMENT = re.compile("(doc|document|context|passage)_?id|file(_?name)?")
 _NAMES_A_DOCUMENT = re.compile(".*(doc|context|passage|article|paper|contract|source|story|file|text).*")
 _JOINED_TEXT = "the document"  # the field in which a question gets its document's text
@@ -76,7 +67,14 @@ def guess_input(files: list[InputFile], settings: Input, takes_free_answers: boo
 
 
 def _guess_question(records: list[Record], guess: Guess) -> TextColumn | None:
-    ranked = rank_questions(text_columns(records))
+    ranked = []
+    for column in text_columns(records):
+        by_name = _name_weight("question", column.path)
+        by_marks = 1 if last_name(column.path) == "question" else column.question_mark_share  # that name needs no marks
+        has_phrases = column.phrase_share > 0.5 or column.needs_joining
+        if by_name > 0.5 or by_marks > 0.5 or (by_name and has_phrases):
+            ranked.append((column, by_name + 0.8 * by_marks + 0.2 * column.phrase_share))
+    ranked.sort(key=lambda each: -each[1])
     if not ranked:
         guess.columns["question"] = None
         return None
@@ -121,10 +119,14 @@ def _guess_with_context(records: list[Record], question: TextColumn | None, gues
 def _context_columns(
     records: list[Record], question: TextColumn | None, role: str = "context"
 ) -> list[tuple[TextColumn, float]]:
-    """Return the few likeliest contexts with their weights. In a table of documents, the role is "text"."""
-    ranked = rank_contexts(
-        [each for each in text_columns(records) if not question or each.steps != question.steps], role
-    )
+    """Return the few likeliest contexts by name and size, with their weights. For documents, the role is "text"."""
+    columns = [each for each in text_columns(records) if not question or each.steps != question.steps]
+    largest = max((column.size for column in columns), default=1)
+    ranked = []
+    for column in columns:
+        exact_name_bonus = 1 if last_name(column.path) == role else 0
+        ranked.append((column, 1.2 * _name_weight(role, column.path) + exact_name_bonus + column.size / largest))
+    ranked.sort(key=lambda each: -each[1])
     if role == "text":  # a table of documents cannot be exploded
         usable = [(column, weight) for column, weight in ranked if column.is_single]
     else:
@@ -134,6 +136,18 @@ def _context_columns(
         if not any(weight > best_weight / 2 for _, weight in usable):
             raise _needs_joining_error("context", best)
     return usable[:_TRIED_CONTEXTS]
+
+
+def _name_weight(role: str, path: str) -> float:
+    """Return about 1 for a usual name of the role, about 0.5 for a vague or similar one, and otherwise 0."""
+    names = USUAL_NAMES[role]
+    for name in (last_name(path), last_name(path.rpartition(".")[2])):
+        for usual in (name, name.removesuffix("s")):
+            if usual in names:
+                weight = 0.5 if usual in _VAGUE_NAMES and role != "text" else 1
+                return weight - 0.01 * (names.index(usual) + path.count("."))  # earlier and less nested names win
+    words = "question" if role == "question" else "context|passage|document"
+    return 0.5 if re.search(words, path.lower()) else 0
 
 
 def _attempt(records: list[Record], question: TextColumn | None, column: TextColumn, weight: float) -> _Attempt:
@@ -207,9 +221,7 @@ def _guess_with_documents(
         )
     if question:
         trials = list(answer_trials(rows, question.path, _JOINED_TEXT, lists)) if is_joined else []
-        attempt = _Attempt(_JOINED_TEXT, lists, parallel, rows, trials)
-        guess.contexts = guess.contexts or _context_texts(attempt)
-        _guess_answers_and_id(attempt, guess)
+        _guess_answers_and_id(_Attempt(_JOINED_TEXT, lists, parallel, rows, trials), guess)
 
 
 def _join_documents(questions: list[Record], files: list[InputFile], settings: Input, guess: Guess) -> str | None:
@@ -239,15 +251,13 @@ def _join_documents(questions: list[Record], files: list[InputFile], settings: I
             found = [cell for cell in found if not str(cell).isdigit()]
         if _SURELY_NAMES_A_DOCUMENT.fullmatch(last_name(link)) or 2 * len(found) > len(questions):
             matches[id_column, link] = len(found)
-    if not matches:
-        id_column = id_columns[0] if id_columns else "id"
-        guess.documents = {"columns": {"id": id_column, "text": text_column}, "pairing": "all"}
-        return None
-    id_column, link = max(matches, key=matches.__getitem__)
-    guess.documents = {"columns": {"id": id_column, "text": text_column}, "pairing": "by_id"}
-    for question, cell in zip(questions, cells[link], strict=True):
-        question[_JOINED_TEXT] = texts[id_column].get(cell)
-    return link
+    first_id_column = id_columns[0] if id_columns else "id"
+    id_column, best_link = max(matches, key=matches.__getitem__, default=(first_id_column, ""))
+    guess.documents = {"columns": {"id": id_column, "text": text_column}, "pairing": "by_id" if best_link else "all"}
+    if best_link:
+        for question, cell in zip(questions, cells[best_link], strict=True):
+            question[_JOINED_TEXT] = texts[id_column].get(cell)
+    return best_link or None
 
 
 def _id_in(record: Record | str, column: str) -> str | None:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 import chunker
 from tests.chat import CHAT
-from tests.external.replies import result
+from tests.readers.replies import result
 from tests.support import SMOLLM, code_blocks, read_jsonl, sample_rows
 
 

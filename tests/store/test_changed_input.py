@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import chunker
-from tests.external.replies import plain
+from tests.readers.replies import plain
 from tests.support import SMALL_TOKENIZER, Project, row
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unknown token")

@@ -7,7 +7,7 @@ import pytest
 
 import chunker
 from chunker.readers import checkpoint
-from tests.external.replies import plain
+from tests.readers.replies import plain
 from tests.support import FERRY, SMALL_TOKENIZER, jsonl, random_rows, row
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unknown token")

@@ -11,7 +11,7 @@ import pytest
 
 import chunker
 from tests.chat import SHORT_CHAT
-from tests.external.replies import FAILURES, perfect, plain, result
+from tests.readers.replies import FAILURES, perfect, plain, result
 from tests.support import FERRY, LAYOUTS, SHORT_T5, Project, code_blocks, jsonl, random_rows, read_jsonl, row
 
 COUNTS = ("missing", "failed", "cut_off", "unplaced", "ambiguous", "repeated", "conflicting", "unknown", "unreadable")

@@ -13,7 +13,7 @@ import chunker
 from chunker.readers import executor as passes
 from chunker.readers import requests
 from tests.chat import SHORT_CHAT
-from tests.external.replies import FAILURES, plain, result
+from tests.readers.replies import FAILURES, plain, result
 from tests.support import FERRY, ROOT, jsonl, random_rows, read_jsonl, row, snapshot
 
 

@@ -11,8 +11,8 @@ import chunker
 from chunker.reports import review as review_command
 from chunker.reports.answer_files import as_line
 from tests.chat import SHORT_CHAT
-from tests.external.replies import plain
-from tests.reviewing.conftest import SAMPLES, answer_line
+from tests.readers.replies import plain
+from tests.reports.conftest import SAMPLES, answer_line
 from tests.support import FERRY, NUMBERS, ROOT, decode_labels, random_rows, row
 
 

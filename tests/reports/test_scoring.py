@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 import chunker
 from chunker.reports.answer_files import as_line
-from tests.external.replies import perfect, plain
+from tests.readers.replies import perfect, plain
 from tests.support import (
     FERRY,
     NUMBERS,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import chunker
-from tests.external.replies import plain
+from tests.readers.replies import plain
 from tests.support import FERRY, NUMBERS, label_model, read_jsonl, row
 
 UNASKED = [{"question": "Is 40 there?", "context": NUMBERS}]

@@ -10,7 +10,7 @@ import pytest
 
 import chunker
 from chunker.reports import table as spreadsheet
-from tests.external.replies import plain
+from tests.readers.replies import plain
 from tests.support import SHORT_MULTILINGUAL_BERT, row, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unknown token")

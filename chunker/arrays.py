@@ -74,7 +74,7 @@ def slices(weights: Array, limit: int) -> Iterator[slice]:
         start = stop
 
 
-def in_parts(values: Array, size: int) -> list[Array]:
+def in_groups(values: Array, size: int) -> list[Array]:
     """Split into consecutive arrays of this size. The last may be shorter."""
     return [values[at : at + size] for at in range(0, len(values), size)]
 

@@ -15,7 +15,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def loss(lost_answers: int, lost_samples: int) -> str:
+def describe_lost(lost_answers: int, lost_samples: int) -> str:
     samples = f", which leaves {count(lost_samples, 'question')} without any" if lost_samples else ""
     return f"no window holds {count(lost_answers, 'gold answer')}{samples}"
 

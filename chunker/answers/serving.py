@@ -175,7 +175,7 @@ def _rows(pairs: list[tuple[str, str]], config: Config, first: int) -> Rows:
     documents: dict[str, int] = {}  # the number of each distinct context
     document_of_row = []
     for at, (question, context) in enumerate(pairs, first):
-        row, text = roles.read({"question": question, "context": context})
+        row, text = roles.parse({"question": question, "context": context})
         text = text or ""
         if _HALF_PAIR.search(row.question) or (text not in documents and _HALF_PAIR.search(text)):
             raise DataError(f"pair {at}: it holds half of a surrogate pair, which is not text")

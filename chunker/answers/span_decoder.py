@@ -8,7 +8,7 @@ import numpy as np
 
 from chunker.answers.answer import Candidate
 from chunker.answers.decoder import DecodedSample, Decoder, DecodingOptions, without_overlap
-from chunker.arrays import Array, in_parts, slices
+from chunker.arrays import Array, in_groups, slices
 from chunker.errors import OutputError
 from chunker.readers.reader import Logits, refuse_nan
 from chunker.training.selection import Selection
@@ -137,7 +137,7 @@ def _ranked(spans: Iterable[Array]) -> Array:
 
 def _candidates(ranked: Array, context: str) -> Iterator[Candidate]:
     """Yield the spans without white space at their edges, and skip those that are nothing else."""
-    for part in in_parts(ranked, 64):  # most are never looked at
+    for part in in_groups(ranked, 64):  # most are never looked at
         for score, start, end, probability in part.tolist():
             span = context[start:end]
             text = span.strip()

@@ -36,7 +36,7 @@ class Alternatives:
         ranked = cutter.windows(self._config.with_windows(top_k=1))  # every top_k shares these cuts and their ranks
         counts = {}
         for settings in self._top_ks:
-            counts[settings] = count_windows(UnitWindows(ranked.room, ranked.all_cuts, self._config_with(settings)))
+            counts[settings] = count_windows(UnitWindows(ranked.capacity, ranked.all_cuts, self._config_with(settings)))
         for settings in {*self._sizes, *self._other_boundaries.values()} - {self._configured}:
             counts[settings] = count_windows(cutter.windows(self._config_with(settings)))
         return counts

@@ -172,7 +172,7 @@ def _examine(job: SplitJob, plan: Plan, alternatives: Alternatives, samples: Sam
     contexts = [documents[number] for number in to_numpy(samples.batch["context"].indices).tolist()]
     findings: Counter[tuple[str, str]] = Counter()
     examples: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    for group, kind, row, detail, times in _findings(job.load_tokenizer(), windows.room, pool, contexts):
+    for group, kind, row, detail, times in _findings(job.load_tokenizer(), windows.capacity, pool, contexts):
         findings[group, kind] += times
         own = examples.setdefault((group, kind), [])
         if len(own) < _EXAMPLES:
@@ -186,10 +186,10 @@ def _examine(job: SplitJob, plan: Plan, alternatives: Alternatives, samples: Sam
     return _UnitReport(
         alternatives=alternatives.count(cutter),
         counts=count_unit(windows),
-        ids_and_documents=ids_and_documents(samples, windows.room.good),
+        ids_and_documents=ids_and_documents(samples, windows.capacity.good),
         findings=findings,
         examples=examples,
-        lengths=lengths | {"answer": samples.answer_tokens},
+        lengths=lengths | {"answer": samples.answer_lengths},
         end_words=end_words(documents, zip(answer_contexts, answer_texts, strict=True)),
         sizes=Counter(
             ids_of_windows=int(id_sizes[windows.cuts.sample[windows.remaining]].sum()),

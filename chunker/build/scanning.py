@@ -15,7 +15,7 @@ from chunker.build.split_job import SplitJob
 from chunker.config.schema import Input
 from chunker.errors import ConfigError
 from chunker.files.disk import make_folder
-from chunker.inputs.blocks import ROW_FACTS, BlockReader, Spool, write_block
+from chunker.inputs.blocks import ROW_FACTS, BlockParser, Spool, write_block
 from chunker.inputs.columns import FoundColumns
 from chunker.inputs.files import FileNotes, InputFile, downloaded
 from chunker.inputs.parts import PART_BYTES, Part, parts_of
@@ -83,13 +83,13 @@ class Scanner:
         seen_texts: set[bytes] = set()
 
         def scan_parts(parts: list[Part]) -> _ScannedParts:
-            reader = BlockReader(settings, Roles.of(settings, parts[0].file.holds_documents), seen_texts)
+            parser = BlockParser(settings, Roles.of(settings, parts[0].file.holds_documents), seen_texts)
             blocks = []
-            for table, facts in reader.read(parts):
+            for table, facts in parser.parse(parts):
                 blocks.append((write_block(self.folder, table) if self.folder else "", facts))
             first_parts = [part for part in parts if part.first == 1 and part.file.format != "python"]
             checksums = {part.input: digests.of_file(part.file.path) for part in first_parts}
-            return _ScannedParts(parts[0].input, blocks, reader.found, checksums, reader.notes)
+            return _ScannedParts(parts[0].input, blocks, parser.found, checksums, parser.notes)
 
         def advance(parts: list[Part], _: _ScannedParts) -> None:
             self.reporter.advance(sum(part.size for part in parts))

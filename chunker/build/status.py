@@ -15,7 +15,7 @@ from chunker.files.remote import Location
 from chunker.inputs.files import InputFile, RemoteFile
 from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts, Manifest
-from chunker.store.output import committed, split_names
+from chunker.store.output import committed_output, split_names
 from chunker.store.uploading import published_manifests
 from chunker.text import listing
 from chunker.workers import usable_cpus
@@ -53,7 +53,7 @@ class OutputStatus:
     def examine(self, job: SplitJob, scanner: Scanner, force: bool = False) -> None:
         """Find the split current, or plan it. Every file that would be kept is checked against its checksum."""
         manifest = None if force else current_manifest(job)
-        corrupt = job.workspace.corrupt(manifest.files) if manifest else []
+        corrupt = job.workspace.corrupt_files(manifest.files) if manifest else []
         if manifest and not corrupt:
             self.manifests[job.name] = manifest
             return
@@ -61,7 +61,7 @@ class OutputStatus:
         self.plans[job.name] = plan
         if not (manifest or force):
             kept = {name: facts for files in finished_units(job, plan).values() for name, facts in files.items()}
-            corrupt = job.workspace.corrupt(kept)
+            corrupt = job.workspace.corrupt_files(kept)
         self.corrupt[job.name] = corrupt
 
     def done(self, job: SplitJob, plan: Plan) -> set[str]:
@@ -104,7 +104,7 @@ def status(resolved: ResolvedConfig, reporter: Reporter) -> dict[str, Any]:
 
 def _job_status(state: OutputStatus, job: SplitJob) -> dict[str, Any]:
     plan = state.plans.get(job.name)
-    output = committed(job.folder) if plan else None
+    output = committed_output(job.folder) if plan else None
     keys = [unit.key for unit in (plan or state.manifests[job.name]).units]
     done = len(state.done(job, plan) if plan else keys)
     return {
@@ -120,8 +120,8 @@ def _job_status(state: OutputStatus, job: SplitJob) -> dict[str, Any]:
 
 def current_manifest(job: SplitJob) -> Manifest | None:
     """Return the output's manifest, if a run would change nothing."""
-    output = committed(job.folder)
-    if not output or output.fixed_folder != job.folder or output.damaged():
+    output = committed_output(job.folder)
+    if not output or output.fixed_folder != job.folder or output.missing_or_truncated():
         return None
     return output.manifest if _is_current(job, output.manifest) else None
 
@@ -145,7 +145,7 @@ def _is_unchanged(file: InputFile, facts: InputFacts) -> bool:
 
 def reasons_to_build(job: SplitJob, plan: Plan, corrupt: list[str]) -> list[str]:
     """List why the committed output, if there is one, is not current."""
-    output = committed(job.folder)
+    output = committed_output(job.folder)
     if not output:
         return []
     old = output.manifest.build_settings
@@ -159,7 +159,7 @@ def reasons_to_build(job: SplitJob, plan: Plan, corrupt: list[str]) -> list[str]
     if old.tokenizer != new.tokenizer:
         found.append("the tokenizer or its chat template changed" if job.config.is_chat else "the tokenizer changed")
     found += _input_changes(output.manifest.inputs, plan.inputs)
-    if damaged := output.damaged():
+    if damaged := output.missing_or_truncated():
         found.append(f"missing or cut: {listing(damaged, 3)}")
     if corrupt:
         found.append(f"corrupt: {listing(corrupt, 3)}")

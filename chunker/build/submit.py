@@ -244,7 +244,7 @@ def _batch_script(resolved: ResolvedConfig, tasks: Sequence[int], total: int) ->
     if "no_requeue" in own:
         del options["requeue"]
     # The config travels in the script, so that editing the file does not change tasks that are still waiting.
-    config = escape_variables(json.dumps(resolved.document, indent=2, ensure_ascii=False))
+    config = escape_variables(json.dumps(resolved.settings, indent=2, ensure_ascii=False))
     for variable, url in _secret_urls(resolved).items():
         config = config.replace(escape_variables(json.dumps(url, ensure_ascii=False)), f'"${{{variable}}}"')
     flags = [_flag(name, value) for name, value in (options | own).items()]
@@ -258,7 +258,7 @@ def _batch_script(resolved: ResolvedConfig, tasks: Sequence[int], total: int) ->
 def _secret_urls(resolved: ResolvedConfig) -> dict[str, str]:
     """Return the URLs with a password or a signed query, by the variable that keeps each out of the script."""
     values = []
-    for value in dotted(resolved.document).values():
+    for value in dotted(resolved.settings).values():
         values += value if isinstance(value, list) else [value]
     urls = dict.fromkeys(text for text in values if isinstance(text, str) and public_url(text) != text)
     return {f"CHUNKER_URL_{number}": url for number, url in enumerate(urls)}

@@ -95,7 +95,7 @@ def _tally(job: SplitJob, plan: Plan, unit: Unit) -> _Tally:
     layout = job.config.output.layout
     pool = unpack_tokens(load(shard_name(unit.key, layout))) if layout == "compact" else None
     windows = Cutter(samples, pool, job.setup(plan.labelled)).windows()
-    capacity = windows.room
+    capacity = windows.capacity
     stop_at_bad_row(job, plan, capacity)
     bad = np.flatnonzero(~capacity.good).tolist()
     rejected = [place_of(job, plan, samples, row) | {"reason": capacity.problem(row).reason} for row in bad]

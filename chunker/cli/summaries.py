@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from chunker.cli.terminal import say
-from chunker.text import count, listing, loss, size
+from chunker.text import count, describe_lost, listing, size
 
 _WORTHWHILE_SAVING = 3  # times smaller
 _ANSWER_COUNTS = (
@@ -200,4 +200,4 @@ def _print_problems(result: dict[str, Any]) -> None:
     if result.get("rejected"):
         say(f"  {'rejected':<15}{count(result['rejected'], 'bad row')} of the input, which no model was asked")
     if "lost_answers" in result:
-        say(f"At these settings, {loss(result['lost_answers'], result.get('lost_samples', 0))}.")
+        say(f"At these settings, {describe_lost(result['lost_answers'], result.get('lost_samples', 0))}.")

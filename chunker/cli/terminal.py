@@ -17,7 +17,7 @@ import typer
 
 from chunker.errors import ChunkerError, ChunkerWarning
 from chunker.reporter import Reporter
-from chunker.text import count, listing, loss, size
+from chunker.text import count, describe_lost, listing, size
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -211,7 +211,7 @@ def _left_out(result: dict[str, Any]) -> Iterator[str]:
     if result.get("skipped_lines"):
         yield f"left out, as headings or comments: {listing(result['skipped_lines'], 50)}"
     if result.get("lost_answers"):
-        yield loss(result["lost_answers"], result.get("lost_samples", 0))
+        yield describe_lost(result["lost_answers"], result.get("lost_samples", 0))
     if result.get("written") and not result["complete"]:
         yield f"there is no reply to {count(result['missing'] + result['failed'], 'window')}"
     if result.get("shown") and result["shown"] < result["samples"]:

@@ -40,7 +40,7 @@ class ResolvedConfig:
     shares: dict[str, tuple[float, float]]  # of the splits that have one: its part of the range from 0 to 1
     run: Run
     slurm: Slurm
-    document: dict[str, Any]  # gives the same config from any folder and environment
+    settings: dict[str, Any]  # gives the same config from any folder and environment
 
     @property
     def has_splits(self) -> bool:

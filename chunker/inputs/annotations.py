@@ -13,7 +13,7 @@ _NOTE = re.compile("note|comment|remark|feedback", re.IGNORECASE)
 _REASON = re.compile("reason|rationale|expla|justif|why", re.IGNORECASE)
 
 
-def verdict_columns(answers: str) -> list[str]:
+def status_columns(answers: str) -> list[str]:
     """List the columns in which a tool may say which of these answers count. Most answer columns have none."""
     annotations = _annotations_path(answers)
     if annotations == "spans":

@@ -25,7 +25,7 @@ from chunker.inputs.fields import Record, lookup
 from chunker.inputs.files import MAX_ROW_BYTES, FileNotes
 from chunker.inputs.formats.json_files import json_problem
 from chunker.inputs.nested import ListWatcher
-from chunker.inputs.parts import Part, declared_schema, read_records
+from chunker.inputs.parts import Part, declared_schema, parse_records
 from chunker.inputs.rows import Problem, Roles, Row
 
 KEPT = "kept."  # before the name of a kept column
@@ -50,7 +50,7 @@ Block: TypeAlias = tuple[pa.Table, Array]
 
 
 @dataclass
-class BlockReader:
+class BlockParser:
     """Makes blocks of the parts of one table. `seen` has the digests of the texts that earlier blocks hold."""
 
     settings: Input
@@ -64,12 +64,12 @@ class BlockReader:
     _text_digest: bytes = _NO_DIGEST
     _text_size: int = 0
 
-    def read(self, parts: list[Part]) -> Iterator[Block]:
+    def parse(self, parts: list[Part]) -> Iterator[Block]:
         for part in parts:
             scanner = ColumnScanner(part.file, self.settings, self.roles, declared_schema(part.file))
             lists = ListWatcher(self.roles.explode, self.roles.named, [*self.roles.answers, *self.roles.starts])
             notes = FileNotes()
-            records = read_records(part, self.settings, self.roles, notes)
+            records = parse_records(part, self.settings, self.roles, notes)
             if lists.is_needed:
                 records = ((line, row) for line, record in records for row in lists.rows(record))
             for line, record in records:
@@ -94,7 +94,7 @@ class BlockReader:
             text = None
             record = {}
         else:
-            row, text = self.roles.read(record)
+            row, text = self.roles.parse(record)
         try:
             cells = _encode_row(row)
             kept = [lookup(record, name) for name in self.roles.kept] if self.roles.kept else []

@@ -23,7 +23,7 @@ def parts_of(number: int, file: InputFile, settings: Input) -> Iterator[Part]:
         yield from divide(whole, settings, part_bytes) if divide else [whole]
 
 
-def read_records(part: Part, settings: Input, roles: Roles | None, notes: FileNotes) -> Iterator[Numbered]:
+def parse_records(part: Part, settings: Input, roles: Roles | None, notes: FileNotes) -> Iterator[Numbered]:
     """Yield a part's records, with all their columns or, given roles, at least with those that the roles want."""
     partitions = part.file.partitions
     with part.file.named_errors():

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from chunker.config.schema import Input
-from chunker.inputs.annotations import accepted, is_annotated, verdict_columns
+from chunker.inputs.annotations import accepted, is_annotated, status_columns
 from chunker.inputs.answers import UnreadableError, as_text
 from chunker.inputs.fields import Record, is_within, lacks, lookup, prefixes
 from chunker.inputs.nested import ALIASES, IMPOSSIBLE, ONLY_ALIASES, Item
@@ -15,8 +15,8 @@ from chunker.text import quote
 _NO_CONTEXT = "no context"
 NO_TOKENS = "context without tokens"
 TOO_LONG = "too long to tokenize"
-DRIFTS = "control character shifts the offsets"
-CONTEXT_PROBLEMS = (_NO_CONTEXT, NO_TOKENS, TOO_LONG, DRIFTS)
+SHIFTED_OFFSETS = "control character shifts the offsets"
+CONTEXT_PROBLEMS = (_NO_CONTEXT, NO_TOKENS, TOO_LONG, SHIFTED_OFFSETS)
 
 
 class Problem(NamedTuple):
@@ -99,7 +99,7 @@ class Roles:
 
     @cached_property
     def _status_columns(self) -> list[str]:
-        return verdict_columns(self._answers_path)
+        return status_columns(self._answers_path)
 
     def _in_items(self, field: str) -> tuple[str, ...]:
         """List where a field about the answers may be: in an exploded item, or else in its record."""
@@ -109,7 +109,7 @@ class Roles:
     def _items_share_id(self) -> bool:
         return bool(self.explode) and not any(is_within(self.id or "", path) for path in self.explode)
 
-    def read(self, record: Record) -> tuple[Row, str | None]:
+    def parse(self, record: Record) -> tuple[Row, str | None]:
         """Return a record's row, and its context or document."""
         id = None
         document_id = None

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from chunker.arrays import Array, in_parts, run_bounds
+from chunker.arrays import Array, in_groups, run_bounds
 from chunker.errors import OutputError
 from chunker.readers.predictions import logits_by_row
 from chunker.readers.reader import Logits, Reader, Reading, Reply, refuse_nan
@@ -60,7 +60,7 @@ class LocalModel(Reader):
             blocks = np.ceil(source.numbers(source.input_length, rows) / config.block_size)
             groups = np.split(rows, run_bounds(blocks)[1:-1])
         for group in groups:
-            yield from in_parts(group, self._batch_size)
+            yield from in_groups(group, self._batch_size)
 
     def _padded(self, source: WindowSource, rows: Array) -> dict[str, Any]:
         if source.config.is_chat:

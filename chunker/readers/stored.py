@@ -10,7 +10,7 @@ import numpy as np
 from pydantic_core import from_json, to_json
 
 from chunker import digests
-from chunker.arrays import Array, in_parts
+from chunker.arrays import Array, in_groups
 from chunker.files.disk import bytes_if_there, fresh_entries, naming_errors, write_file
 from chunker.readers.reader import Key, Reader, Reading
 from chunker.readers.windows_to_read import NOWHERE, WindowIds
@@ -47,7 +47,7 @@ class StoredReadings(Reader):
         numbers = self.ids.first[self.ids.rows.searchsorted(windows.rows)]
         places = self._places[numbers]
         with_reading = np.flatnonzero(places["size"])
-        for part in in_parts(with_reading, self.windows_at_once):  # one sample may have very many windows
+        for part in in_groups(with_reading, self.windows_at_once):  # one sample may have very many windows
             yield dict(zip(windows.rows[part].tolist(), self._read_lines(places[part]), strict=True))
 
     def _read_lines(self, places: Array) -> list[Reading]:

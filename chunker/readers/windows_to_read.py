@@ -10,7 +10,7 @@ import numpy as np
 from chunker.arrays import Array, run_starts
 from chunker.errors import warn
 from chunker.readers.executor import Executor
-from chunker.text import count, loss
+from chunker.text import count, describe_lost
 from chunker.training.selection import Selection
 from chunker.windows.counts import Counts
 from chunker.windows.passages import model_inputs
@@ -66,7 +66,11 @@ def warn_if_windows_are_missing(selection: Selection) -> None:
             "`chunker check` shows what other values keep."
         )
     if causes:
-        lost = [f"At these settings, {loss(counts.lost_answers, counts.lost_samples)}."] if counts.lost_answers else []
+        lost = (
+            [f"At these settings, {describe_lost(counts.lost_answers, counts.lost_samples)}."]
+            if counts.lost_answers
+            else []
+        )
         warn(" ".join([*causes, *lost]))
     dropped = selection.counts.dropped_windows if config.labels.drops_windows else 0
     if dropped:
@@ -79,7 +83,7 @@ def warn_if_windows_are_missing(selection: Selection) -> None:
 def warn_if_answers_are_longer(selection: Selection, max_answer_tokens: int | None) -> None:
     if not max_answer_tokens:
         return
-    lengths = np.concatenate([unit.answer_tokens for unit in selection.source.samples.units])
+    lengths = np.concatenate([unit.answer_lengths for unit in selection.source.samples.units])
     longer = int((lengths > max_answer_tokens).sum())
     if longer > _MANY_ANSWERS * len(lengths):
         warn(

@@ -27,7 +27,7 @@ from chunker.files.disk import (
 )
 from chunker.store import folder as names
 from chunker.store.manifest import Manifest, SplitsManifest, as_json, read_manifest
-from chunker.store.output import committed, committed_fingerprint
+from chunker.store.output import committed_fingerprint, committed_output
 from chunker.windows.setup import OUTPUT_VERSION
 
 # The files of a finished unit, by their names in the output.
@@ -60,7 +60,7 @@ class Workspace:
 
     def finished(self, keys: Iterable[str]) -> dict[str, UnitFiles]:
         """Return the files of those units that are done, in this run or an earlier one."""
-        output = committed(self.folder)
+        output = committed_output(self.folder)
         manifest = output.manifest if output else read_manifest(self.folder / names.MANIFEST)
         earlier = _units_in(manifest) if isinstance(manifest, Manifest) else {}
         found = {key: self._accepted(key) or earlier.get(key) for key in keys}
@@ -79,7 +79,7 @@ class Workspace:
         """Return where a file lies: in the work folder, or else in the output."""
         return self.waiting(name) if is_there(self.waiting(name)) else self.folder / name
 
-    def corrupt(self, files: dict[str, FileFacts]) -> list[str]:
+    def corrupt_files(self, files: dict[str, FileFacts]) -> list[str]:
         """List those of these files, committed or waiting, whose checksums are wrong."""
 
         def checksum(name: str) -> str:
@@ -160,7 +160,7 @@ def _state(fingerprint: str, manifest: Manifest) -> bytes:
 
 def _set_previous_aside(workspace: Workspace) -> None:
     """Copy the old output's files of fixed name to where `committed` looks for them while they are replaced."""
-    output = committed(workspace.folder)
+    output = committed_output(workspace.folder)
     if not output or output.fixed_folder != workspace.folder:
         return
     _drop_previous(workspace)

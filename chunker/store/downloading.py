@@ -18,7 +18,7 @@ from chunker.store import folder as names
 from chunker.store.commit import Workspace, commit_splits, finish_commit, install
 from chunker.store.lock import wait_for
 from chunker.store.manifest import Manifest, SplitsManifest, parse_manifest, value_in
-from chunker.store.output import committed, split_names
+from chunker.store.output import committed_output, split_names
 
 _UNFINISHED_DATE_NS = 10**9  # a manifest is dated one second into 1970 until `finish_commit`
 
@@ -101,7 +101,7 @@ def _update(location: Location, folder: Path, fingerprints: dict[str, str | None
 def _update_split(split: PublishedSplit, folder: Path) -> None:
     manifest = split.manifest
     workspace = Workspace(folder)
-    cached = committed(folder)
+    cached = committed_output(folder)
     # `finish_commit` dates the manifest last, so only a younger file can have changed since it was checked.
     checked_at = (folder / names.MANIFEST).stat().st_mtime_ns if cached and cached.fixed_folder == folder else 0
 

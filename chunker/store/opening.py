@@ -22,7 +22,7 @@ from chunker.store import folder as names
 from chunker.store.downloading import download_output
 from chunker.store.lock import is_held
 from chunker.store.manifest import READ_TIME_KEYS, SplitsManifest, UnitFacts, read_manifest, value_in
-from chunker.store.output import Output, committed, committed_fingerprint, split_names
+from chunker.store.output import Output, committed_fingerprint, committed_output, split_names
 from chunker.store.shards import unpack_tokens
 from chunker.text import listing
 from chunker.tokens.spec import TokenizerSpec
@@ -129,7 +129,7 @@ def _check_not_mixed(folder: Path) -> None:
 
 
 def _open(folder: Path, whole: bool) -> Output:
-    output = committed(folder)
+    output = committed_output(folder)
     if not output:
         raise OutputError(_why_no_output(folder))
     if output.manifest.format_version in _UNRELEASED_FORMATS:
@@ -139,7 +139,7 @@ def _open(folder: Path, whole: bool) -> Output:
         )
     if not whole:
         return output
-    if damaged := output.damaged():
+    if damaged := output.missing_or_truncated():
         raise OutputError(
             f"{folder} is incomplete: missing or cut: {listing(damaged)}. "
             "Copy it again, or run `chunker run` with its config, which rebuilds only those."

@@ -39,7 +39,7 @@ class Output:
         may_be_set_aside = name in names.FIXED_NAMES and name != names.STATE
         return self.fixed_folder / name if may_be_set_aside else self.folder / name
 
-    def damaged(self) -> list[str]:
+    def missing_or_truncated(self) -> list[str]:
         """List the files that are missing or have the wrong size."""
         return [name for name, facts in self.manifest.files.items() if size_if_there(self.path(name)) != facts.size]
 
@@ -107,7 +107,7 @@ def committed_fingerprint(folder: Path) -> str | None:
     return fingerprint
 
 
-def committed(folder: Path) -> Output | None:
+def committed_output(folder: Path) -> Output | None:
     """Return the output that state.json names, whole or not."""
     fingerprint = committed_fingerprint(folder)
     if not fingerprint:

@@ -19,7 +19,7 @@ _SLOT_BITS = 21
 _FILLER = np.array([[0] * size + [0xFF] * (KEY_BYTES - size) for size in (*range(KEY_BYTES + 1), 0)], np.uint8)
 _NO_KEY = np.uint64((1 << 64) - 1)
 # The size of an exchange. The pieces that come later are rare, so it is no loss that a full one takes no more.
-_BYTES = 16 << 20
+_EXCHANGE_BYTES = 16 << 20
 _POSITION = struct.Struct("q")
 
 
@@ -116,7 +116,7 @@ class Exchange:
     """A growing list of items, shared by the processes that are forked after it is made."""
 
     def __init__(self) -> None:
-        self._memory = mmap.mmap(-1, _BYTES)
+        self._memory = mmap.mmap(-1, _EXCHANGE_BYTES)
         self._read_to = 0
         # The position at which the items end lies in this pipe. A process takes it out to write, so it is also a lock.
         self._pipe_out, self._pipe_in = os.pipe()
@@ -129,7 +129,7 @@ class Exchange:
         try:
             self._memory.seek(self._read_to)
             self._read_to = end
-            if end + len(data) <= _BYTES:
+            if end + len(data) <= _EXCHANGE_BYTES:
                 self._memory[end : end + len(data)] = data
                 self._read_to += len(data)
         finally:

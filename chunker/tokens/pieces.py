@@ -66,7 +66,7 @@ class PieceRule:
         """Return where each piece starts, and where the last one ends. Each text is a start byte and then UTF-8."""
         if self.obstacle:
             return text_starts
-        is_border = self.marks(data)
+        is_border = self.may_be_border(data)
         is_border[text_starts[:-1] + 1] = False
         if self.deletes_controls:  # a text that has one stays whole
             controls = _find_deleted_controls(data[: text_starts[-1]])
@@ -76,7 +76,7 @@ class PieceRule:
         is_border[text_starts] = True
         return np.flatnonzero(is_border)
 
-    def marks(self, data: Array) -> Array:
+    def may_be_border(self, data: Array) -> Array:
         """Tell for each byte of UTF-8 whether a border may lie before it."""
         is_space: Array = data == 0x20
         if self.splits_at_line_feeds:

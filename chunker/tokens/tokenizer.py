@@ -57,7 +57,7 @@ class Tokenizer(Encoder):
         found[np.searchsorted(tokens.bounds, at, "right") - 1] = True
         return found
 
-    def drifts(self, text: str) -> bool:
+    def shifts_offsets(self, text: str) -> bool:
         """Tell whether a deleted character starts the text or follows an added token, which shifts the offsets."""
         if not self.rule.deletes_controls:
             return False

@@ -31,7 +31,7 @@ def assembled_dataset(selection: Selection) -> Any:
     output = selection.output
     source = selection.source
     is_whole = selection.is_whole and not selection.overrides
-    if output and output.manifest.layout == "windows" and is_whole and not output.damaged():
+    if output and output.manifest.layout == "windows" and is_whole and not output.missing_or_truncated():
         return stored_dataset(output)
     with tempfile.NamedTemporaryFile(prefix="chunker-") as file:
         with pa.ipc.new_stream(file.file, source.schema) as writer:

@@ -204,7 +204,7 @@ class _WindowIndex:
             label = np.where(windows.label >= 0, windows.label + answers_before, windows.label)
             _append(of_windows, window_index=cuts.window_index, first=cuts.first, size=cuts.size, label=label)
             _append(of_samples, context_at=unit.array("context_at"), question_at=unit.array("question_at"))
-            _append(of_samples, question_size=windows.room.question, count=counts, place=places)
+            _append(of_samples, question_size=windows.capacity.question, count=counts, place=places)
             windows_before += len(label)
             answers_before += len(unit.answer_rows)
         # Each list is freed as soon as it is joined.

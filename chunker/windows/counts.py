@@ -59,7 +59,7 @@ class UnitCounts(NamedTuple):
 
 
 def count_unit(windows: UnitWindows) -> UnitCounts:
-    good = windows.room.good
+    good = windows.capacity.good
     hashes, rows = np.unique(windows.samples.array("document_hash")[good], return_index=True)
     tokens = windows.samples.array("context_length")[good][rows]
     unknown = windows.samples.array("unknown_tokens")[good][rows]
@@ -82,7 +82,7 @@ def count_all(units: Iterable[UnitWindows]) -> Counts:
 def count_windows(windows: UnitWindows) -> Counts:
     """Count everything but the documents."""
     samples = windows.samples
-    good = windows.room.good
+    good = windows.capacity.good
     remaining = windows.remaining
     # These have one entry an answer.
     counted = good[samples.answer_rows] & ~samples.answer_array("again")
@@ -95,7 +95,7 @@ def count_windows(windows: UnitWindows) -> Counts:
         rejected=(~good).sum(),
         unanswerable=good.sum() - answerable,
         lost_samples=answerable - count_distinct(windows.cuts.sample[windows.label >= 0]),
-        cut_questions=(good & (windows.room.question < samples.array("question_length"))).sum(),
+        cut_questions=(good & (windows.capacity.question < samples.array("question_length"))).sum(),
         special_text_rows=(good & samples.array("special_text")).sum(),
         offset_drift_rows=(good & samples.array("offset_drift")).sum(),
         context_tokens=samples.array("context_length")[good].sum(dtype=np.int64),

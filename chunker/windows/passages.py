@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chunker import digests
-from chunker.arrays import Array, in_parts
+from chunker.arrays import Array, in_groups
 from chunker.tokens.messages import Prompter
 from chunker.windows.cutting import cut_contexts
 from chunker.windows.sentences import Document
@@ -45,7 +45,7 @@ class Passage:
 
 def passages_of(source: WindowSource, rows: Array) -> Iterator[Passage]:
     gold_of = lru_cache(1)(partial(_gold_spans, source))  # neighbours are often of one sample
-    for batch in in_parts(rows, _WINDOWS_AT_ONCE):
+    for batch in in_groups(rows, _WINDOWS_AT_ONCE):
         indices, window_indices = source.read(batch, ["sample_index", "window_index"]).values()
         columns = model_inputs(source, batch), indices.tolist(), window_indices.tolist(), source.about_samples(indices)
         for shown, index, window_index, about in zip(*columns, strict=True):
@@ -82,7 +82,7 @@ class ModelInput(NamedTuple):
 
 
 def model_inputs(source: WindowSource, rows: Array) -> Iterator[ModelInput]:
-    for batch in in_parts(rows, _WINDOWS_AT_ONCE):
+    for batch in in_groups(rows, _WINDOWS_AT_ONCE):
         indices, starts = source.read(batch, ["sample_index", "context_start"]).values()
         questions = source.samples.take("question", indices).to_pylist()
         inputs = zip(*source.inputs(batch).values(), strict=True)

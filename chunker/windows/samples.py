@@ -68,7 +68,7 @@ class Samples:
         return to_numpy(self.batch["answers"].values.field(name))
 
     @property
-    def answer_tokens(self) -> Array:
+    def answer_lengths(self) -> Array:
         """Count the tokens of each answer that has a place. Format 1 does not store them."""
         if "context_length" not in self.batch.schema.names:
             return np.empty(0, int)

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, bitmap, in_parts, list_array, slices, to_arrow
+from chunker.arrays import Array, bitmap, in_groups, list_array, slices, to_arrow
 from chunker.inputs.blocks import KEPT
 from chunker.tokens.messages import Prompter
 from chunker.windows.samples import SampleIndex, Samples
@@ -218,4 +218,4 @@ def edges_of(offsets: list[Array]) -> Array:
 
 def _in_batches(rows: Array) -> list[Array]:
     """Divide rows into at least one batch, so that intermediate arrays stay small."""
-    return in_parts(rows, _ROWS_AT_ONCE) or [rows]
+    return in_groups(rows, _ROWS_AT_ONCE) or [rows]

@@ -14,15 +14,15 @@ from chunker.arrays import Array, bounds_of, list_array, text_array, text_bytes,
 from chunker.inputs.answers import UnreadableError, alias_texts, parse_answers
 from chunker.inputs.blocks import KEPT
 from chunker.inputs.placing import AnswerFields, Context, PlacedAnswer, place_plain
-from chunker.inputs.rows import DRIFTS, NO_TOKENS, TOO_LONG, Problem, Row
+from chunker.inputs.rows import NO_TOKENS, SHIFTED_OFFSETS, TOO_LONG, Problem, Row
 from chunker.text import quote
 from chunker.tokens.encoder import MAX_PIECE_BYTES, Tokens
 from chunker.tokens.tokenizer import Tokenizer
 from chunker.windows.targets import Target
 
 _NO_TOKEN = Problem(NO_TOKENS, "its context gives no token")
-_DRIFTS = Problem(
-    DRIFTS,
+_SHIFTED_OFFSETS = Problem(
+    SHIFTED_OFFSETS,
     "its context has a control character at its start or after an added token, which makes this tokenizer give wrong "
     "offsets for all that follows; remove that character",
 )
@@ -74,9 +74,13 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, target: Target) -> tuple[pa.Recor
     question = question_number + len(documents)
 
     lengths = np.diff(tokens.bounds)
-    drifts = np.array(list(map(tokenizer.drifts, documents)), bool)[context]
+    is_shifted = np.array(list(map(tokenizer.shifts_offsets, documents)), bool)[context]
     too_long = tokens.too_long[context] | tokens.too_long[question]
-    for has_problem, problem in (too_long, _TOO_LONG), (lengths[context] == 0, _NO_TOKEN), (drifts, _DRIFTS):
+    for has_problem, problem in (
+        (too_long, _TOO_LONG),
+        (lengths[context] == 0, _NO_TOKEN),
+        (is_shifted, _SHIFTED_OFFSETS),
+    ):
         for at in np.flatnonzero(has_problem).tolist():
             problems[at] = problems[at] or problem
     answers = _AnswerTable(placed, context, documents, tokens, tokenizer, target)
@@ -95,7 +99,7 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, target: Target) -> tuple[pa.Recor
         "question_length": lengths[question].astype(np.int32),
         "unknown_tokens": tokenizer.count_unknown(tokens.ids, tokens.bounds)[context].astype(np.int32),
         "special_text": special[context] | special[question],
-        "offset_drift": drifts,
+        "offset_drift": is_shifted,
     }
     aliases = [alias_texts(row.aliases) if row.aliases else () for row in rows.rows]
     columns = {

@@ -99,9 +99,9 @@ class UnitWindows:
     `labels.answers: each`, a window comes once for each answer in it.
     """
 
-    def __init__(self, room: ContextCapacity, all_cuts: Cuts, config: Config) -> None:
-        self.samples = room.samples
-        self.room = room
+    def __init__(self, capacity: ContextCapacity, all_cuts: Cuts, config: Config) -> None:
+        self.samples = capacity.samples
+        self.capacity = capacity
         self.all_cuts = all_cuts
         self._labels = config.labels
         top_k = config.windows.top_k
@@ -119,8 +119,8 @@ class UnitWindows:
 
     @property
     def lengths(self) -> Array:
-        setup = self.room.setup
-        around_context = self.room.question + setup.spec.fixed_tokens
+        setup = self.capacity.setup
+        around_context = self.capacity.question + setup.spec.fixed_tokens
         lengths: Array = self.cuts.size + around_context[self.cuts.sample]
         if setup.target.appends_answer:
             answer_lengths = np.append(self.samples.answer_array("target_length"), len(setup.spec.no_answer_ids))
@@ -129,7 +129,7 @@ class UnitWindows:
 
     def count_unfinished(self) -> int:
         """Count the good samples whose windows `max_windows` stops before their context ends."""
-        return int(self.room.good.sum() - self.all_cuts.is_last.sum())
+        return int(self.capacity.good.sum() - self.all_cuts.is_last.sum())
 
 
 def remains(labels: Labels, sample_index: Array, window_index: Array, has_answer: Array, is_partial: Array) -> Array:

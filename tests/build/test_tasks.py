@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import chunker
-from chunker.build import tally as drafting
+from chunker.build import tally
 from chunker.build.run import run_config
 from chunker.config.resolved import resolve_config
 from chunker.reporter import Reporter
@@ -37,7 +37,7 @@ def small(project):
 
 
 def test_workers_and_concurrent_tasks_give_identical_folders(project, monkeypatch):
-    monkeypatch.setattr(drafting, "_SAMPLES_WORTH_A_WORKER", 1)
+    monkeypatch.setattr(tally, "_SAMPLES_WORTH_A_WORKER", 1)
     project.write("data/a.jsonl", [*random_rows(250, 4000), row(" "), row("a b", ("b", 1))])
     project.write("data/b.json", json.dumps(random_rows(100, 4000, seed=1)))
     project.configure(input={"path": "data", "on_bad_row": "skip"}, windows=USUAL_WINDOWS, labels={"negatives": 0.5})

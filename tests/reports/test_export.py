@@ -10,8 +10,7 @@ import pytest
 from pyarrow import parquet
 
 import chunker
-from chunker.readers import executor as passes
-from chunker.readers import requests
+from chunker.readers import executor, requests
 from tests.chat import SHORT_CHAT
 from tests.readers.replies import FAILURES, plain, result
 from tests.support import FERRY, ROOT, jsonl, random_rows, read_jsonl, row, snapshot
@@ -19,7 +18,7 @@ from tests.support import FERRY, ROOT, jsonl, random_rows, read_jsonl, row, snap
 
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch):
-    monkeypatch.setattr(passes, "_TOKENS_AT_ONCE", 200)
+    monkeypatch.setattr(executor, "_TOKENS_AT_ONCE", 200)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import chunker
-from chunker.reports import table as spreadsheet
+from chunker.reports import table as table_module
 from tests.readers.replies import plain
 from tests.support import SHORT_MULTILINGUAL_BERT, row, slow
 
@@ -90,7 +90,7 @@ def test_other_answers_and_a_document_without_an_id(project):
 def test_other_answers_that_are_far_less_probable_are_left_out():
     spans = [chunker.Candidate(text, 0, 1, 0.0, chance) for text, chance in {"a": 0.5, "b": 0.006, ",": 0.004}.items()]
     answer = chunker.Answer(0, "id", "a", 0, 1, 0.0, 0.0, spans, probability=0.5, spans=spans)
-    assert spreadsheet.as_row(answer, "a").endswith(b',"b","","","id"\r\n')
+    assert table_module.as_row(answer, "a").endswith(b',"b","","","id"\r\n')
 
 
 def test_an_apostrophe_guards_what_a_spreadsheet_would_change(project):
@@ -153,5 +153,5 @@ def test_a_table_is_not_scored(project):
 
 def test_more_rows_than_a_spreadsheet_opens_are_a_warning(project, monkeypatch):
     merged(project, [row("a"), row("b")], lambda _: "")
-    monkeypatch.setattr(spreadsheet, "MOST_ROWS", 1)
+    monkeypatch.setattr(table_module, "MOST_ROWS", 1)
     assert "opens only the first 1" in project.invoke("merge", "out", "replies.jsonl", "--to", "answers.csv").stderr

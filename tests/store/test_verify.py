@@ -190,8 +190,8 @@ def test_other_commands_name_a_corrupt_file(project, pattern):
     assert f"{path.name} is corrupt" in project.invoke("show", "out", code=1).stderr
 
 
-def test_a_wrong_cut_rule_is_found(either, monkeypatch):
-    monkeypatch.setattr(PieceRule, "marks", lambda _, data: data == ord("r"))
+def test_a_wrong_piece_rule_is_found(either, monkeypatch):
+    monkeypatch.setattr(PieceRule, "may_be_border", lambda _, data: data == ord("r"))
     either.run([row(FERRY)])
     assert faults(either)
     monkeypatch.undo()

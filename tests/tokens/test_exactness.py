@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from chunker.tokens import cache as exchange
 from chunker.tokens import encoder
 from chunker.tokens.backend import Backend
 from chunker.tokens.cache import KEY_BYTES
@@ -89,7 +88,7 @@ MARK_SPACES = normalizers.Replace(" ", "▁")
 PREPEND = normalizers.Sequence([normalizers.Prepend("▁"), MARK_SPACES])
 
 
-CUTTABLE = {
+SPLITTABLE = {
     **{
         name: lambda name=name: stock(name)
         for name in (BERT, MULTILINGUAL_BERT, MPNET, ROBERTA, GPT2, MODERNBERT, XLMR, T5)
@@ -164,11 +163,11 @@ def drawn_batches():
 QUICK = [BERT, ROBERTA, T5, "prefix space", "DeBERTa-v3", "Llama 2", "Mistral", "Gemma", "whole words first"]
 
 
-@pytest.mark.parametrize("kind", [kind if kind in QUICK else slow(kind) for kind in CUTTABLE | WHOLE])
+@pytest.mark.parametrize("kind", [kind if kind in QUICK else slow(kind) for kind in SPLITTABLE | WHOLE])
 def test_both_paths_give_what_the_library_gives(kind):
-    backend = (CUTTABLE | WHOLE)[kind]()
+    backend = (SPLITTABLE | WHOLE)[kind]()
     rule = piece_rule(backend)
-    assert (rule.obstacle is None) == (kind in CUTTABLE)
+    assert (rule.obstacle is None) == (kind in SPLITTABLE)
     chosen, whole = Encoder(backend, rule), Encoder(backend, replace(rule, obstacle="asked for"))
 
     for batch in drawn_batches():
@@ -178,8 +177,8 @@ def test_both_paths_give_what_the_library_gives(kind):
 
 
 @pytest.mark.parametrize("kind", ["DeBERTa-v3", "qwen3, matching"])
-def test_rare_neighbours_of_a_cut(kind):
-    backend, batch = CUTTABLE[kind](), ["a \u3000\u05c2", "a the", "\ufffd\u0347  the", "a   [NEW]", "[NEW]  a"]
+def test_rare_neighbours_of_a_border(kind):
+    backend, batch = SPLITTABLE[kind](), ["a \u3000\u05c2", "a the", "\ufffd\u0347  the", "a   [NEW]", "[NEW]  a"]
     assert as_lists(Encoder(backend, piece_rule(backend)).encode(batch)) == list(map(backend.encode, batch))
 
 
@@ -203,7 +202,7 @@ def test_known_pieces_are_not_tokenized_again(monkeypatch):
 
 @pytest.mark.parametrize(("room", "left"), [(1 << 20, "a four"), (10, "a three two four")])
 def test_workers_share_their_pieces_while_the_exchange_has_room(monkeypatch, room, left):
-    monkeypatch.setattr(exchange, "_BYTES", room)
+    monkeypatch.setattr("chunker.tokens.cache._EXCHANGE_BYTES", room)
     backend, asked, text = stock(SHORT_BERT), [], "one three two two four"
     fast, encode = Encoder(backend, piece_rule(backend)), backend.encode
     fast.encode(["one"])

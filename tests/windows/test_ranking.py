@@ -5,7 +5,7 @@ import re
 import pytest
 
 import chunker
-from chunker.windows import cutting as ranking
+from chunker.windows import cutting
 from tests.support import NUMBERS, decode_labels, label_model, random_rows, row, sample_rows, windows_of
 
 
@@ -52,7 +52,7 @@ def test_the_work_may_be_done_in_any_portions(project, monkeypatch):
     rows = [each | {"question": each["context"][60:90]} for each in random_rows(20, 80)]
     project.run(rows, windows={"max_length": 40, "top_k": 2}, output={"layout": "compact"})
     expected = kept(project.output)
-    monkeypatch.setattr(ranking, "_COUNTS_AT_ONCE", 3)
+    monkeypatch.setattr(cutting, "_COUNTS_AT_ONCE", 3)
     assert kept(project.output) == expected
     assert len(set(expected)) > 2
 

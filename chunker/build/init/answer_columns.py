@@ -8,7 +8,7 @@ from typing import Any, get_args
 from chunker.build.init.guess import MOST_ALTERNATIVES, Guess
 from chunker.build.init.records import columns_of
 from chunker.config.schema import Columns, Input, OffsetUnit
-from chunker.inputs.annotations import verdict_columns
+from chunker.inputs.annotations import status_columns
 from chunker.inputs.answers import OFFSET_KEYS, GivenAnswer, UnreadableError, parse_answers
 from chunker.inputs.columns import USUAL_NAMES, last_name, likely_columns, snake_case
 from chunker.inputs.fields import Record, overlap
@@ -183,7 +183,7 @@ def _try(rows: list[Record], columns: dict[str, str], roles: Roles, unit: str) -
     has_offsets = False
     context = Context("")
     for number, record in enumerate(rows):
-        row, text = roles.read(record)
+        row, text = roles.parse(record)
         if row.problem or not text:
             continue
         if context.text != text:
@@ -292,7 +292,7 @@ def _alternatives(best: Trial, ranked: list[Trial]) -> list[Trial]:
         if is_offsets_of_best or _has_word(trial.column, _OF_A_MODEL):
             continue
         is_related = trial.fits and (trial.lies_inside(best) or best.lies_inside(trial))
-        is_free_text = trial.is_called_answer and trial.answers and trial.column not in verdict_columns(best.column)
+        is_free_text = trial.is_called_answer and trial.answers and trial.column not in status_columns(best.column)
         is_likely = trial.is_credible and (trial.fits or is_free_text)
         is_new = not any(trial.agrees_with(each) for each in (best, *found))
         if is_new and (is_related or is_likely):

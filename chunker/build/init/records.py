@@ -13,7 +13,7 @@ from chunker.errors import DataError
 from chunker.inputs.fields import Record, container_in, field_paths, is_within, lookup
 from chunker.inputs.files import FileNotes, InputFile
 from chunker.inputs.nested import explode, items_of
-from chunker.inputs.parts import Part, read_records
+from chunker.inputs.parts import Part, parse_records
 from chunker.text import UNSPACED
 
 _LOADED_RECORDS = 2000
@@ -80,7 +80,7 @@ def all_records(files: list[InputFile], settings: Input, notes: dict[str, FileNo
     """Yield each record, or the reason why it is broken. `notes` gets an entry for each file that is opened."""
     for file in files:
         notes[file.name] = FileNotes()
-        for _, record in read_records(Part(0, file, file.size), settings, None, notes[file.name]):
+        for _, record in parse_records(Part(0, file, file.size), settings, None, notes[file.name]):
             yield record
 
 

@@ -7,6 +7,8 @@ OLDEST_TRANSFORMERS = $(MODELS_VENV)/oldest-transformers
 TORCH ?= torch
 CONFIG ?= configs/bert.yaml
 DATA ?= $(or $(CHUNKER_TEST_DATA),../shared/data)
+# Where Python writes no bytecode, each command would otherwise compile the package anew.
+COMPILE = -m compileall -q chunker
 QUICK_TESTS = -n auto --dist worksteal --ignore tests/models -m "not slow"
 
 .PHONY: run test test-slow test-models test-oldest lint bench picture clean
@@ -15,20 +17,22 @@ run: $(VENV)/.run
 	$(VENV)/bin/chunker run $(CONFIG)
 
 test: $(VENV)/.dev
-	$(VENV)/bin/python -m compileall -q chunker  # or, where Python writes no bytecode, each command would compile it anew
+	$(VENV)/bin/python $(COMPILE)
 	$(VENV)/bin/pytest $(QUICK_TESTS)
 
 test-slow: $(VENV)/.dev
-	$(VENV)/bin/pytest -n auto --dist loadfile --ignore tests/models -m slow
+	$(VENV)/bin/python $(COMPILE)
+	$(VENV)/bin/pytest -n 4 --dist loadfile --ignore tests/models -m slow  # they often wait, so more than the cores
 
 test-models: $(MODELS_VENV)/.models $(OLDEST_TRANSFORMERS)/.installed
-	$(MODELS_VENV)/bin/python -m compileall -q chunker
+	$(MODELS_VENV)/bin/python $(COMPILE)
 	$(MODELS_VENV)/bin/pytest tests/models
 	# The newer huggingface-hub announces a plugin for pytest that the older one lacks.
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(abspath $(OLDEST_TRANSFORMERS)) \
 		$(MODELS_VENV)/bin/pytest tests/models/test_kinds_of_model.py
 
 test-oldest: $(OLDEST_VENV)/.oldest
+	$(OLDEST_VENV)/bin/python $(COMPILE)
 	$(OLDEST_VENV)/bin/pytest $(QUICK_TESTS)
 
 lint: $(VENV)/.dev
@@ -37,7 +41,7 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/mypy
 
 bench: $(VENV)/.dev
-	$(VENV)/bin/python -m compileall -q chunker  # as an installed copy is, and the recipe's libraries are
+	$(VENV)/bin/python $(COMPILE)
 	$(VENV)/bin/python benchmarks/chunking.py $(DATA) $(ARGS)
 
 picture: $(VENV)/.dev $(MODELS_VENV)/.models

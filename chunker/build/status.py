@@ -65,7 +65,7 @@ class OutputStatus:
         self.corrupt[job.name] = corrupt
 
     def done(self, job: SplitJob, plan: Plan) -> set[str]:
-        """Return the keys of the units that are finished_units and sound."""
+        """Return the keys of the units that are finished and sound."""
         corrupt = set(self.corrupt.get(job.name, ()))
         return {key for key, files in finished_units(job, plan).items() if corrupt.isdisjoint(files)}
 

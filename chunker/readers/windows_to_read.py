@@ -65,13 +65,10 @@ def warn_if_windows_are_missing(selection: Selection) -> None:
             f"windows.top_k is {top_k}, so {selection} leaves out {count(counts.outranked_windows, 'window')}; "
             "`chunker check` shows what other values keep."
         )
+    if causes and counts.lost_answers:
+        causes.append(f"At these settings, {describe_lost(counts.lost_answers, counts.lost_samples)}.")
     if causes:
-        lost = (
-            [f"At these settings, {describe_lost(counts.lost_answers, counts.lost_samples)}."]
-            if counts.lost_answers
-            else []
-        )
-        warn(" ".join([*causes, *lost]))
+        warn(" ".join(causes))
     dropped = selection.counts.dropped_windows if config.labels.drops_windows else 0
     if dropped:
         warn(

@@ -108,7 +108,7 @@ class UnitWindows:
         cuts = all_cuts.take(all_cuts.rank < top_k) if top_k else all_cuts
         self.outranked_windows = len(all_cuts.first) - len(cuts.first)
         each = config.labels.answers == "each"
-        window, self.label, self.lost_answers, self.unused_answers = _label_windows(room, cuts, each)
+        window, self.label, self.lost_answers, self.unused_answers = _label_windows(capacity, cuts, each)
         self.cuts = cuts.take(window) if each else cuts
 
     @cached_property

@@ -1,6 +1,6 @@
 """Check an output's files, and compare its tokens with those that the library itself makes of its whole texts.
 
-No cut rule and no cache has a part in those tokens, so a fault in the fast code cannot hide.
+No rule for pieces and no cache has a part in those tokens, so a fault in the fast code cannot hide.
 """
 
 import os
@@ -233,6 +233,8 @@ class _Sample:
         self._context = context
         self._reached = 0  # the token of the context at which the latest window starts
         self._labels = [ids for answer in answers for ids in _labels_of(source, answer, context)]
+        placed = [answer for answer in answers if context.holds(answer)]
+        self._spans = [context.tokens_covering(answer["start"], answer["end"]) for answer in placed]
         asked = question.ids[: source.config.windows.max_question_tokens].tolist()
         self._before: list[int] = []
         self._after: list[int] = []
@@ -270,9 +272,12 @@ class _Sample:
             first = window["start_positions"]
             last = window["end_positions"]
             is_in_context = window["context_start"] <= first <= last < window["context_end"]
-            if window["has_answer"]:
-                return is_in_context and ids[first : last + 1].tolist() in self._labels
-            return bool(first == last == window["cls_position"])
+            if not window["has_answer"]:
+                return bool(first == last == window["cls_position"])
+            # Only offsets tell the answer from the same words elsewhere in the context.
+            shift = self._reached - window["context_start"]
+            is_in_place = "offsets" not in window or (first + shift, last + shift) in self._spans
+            return is_in_context and is_in_place and ids[first : last + 1].tolist() in self._labels
         label = window["labels"]
         if "prompt_length" in window:
             prompt = window["prompt_length"]

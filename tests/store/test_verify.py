@@ -96,6 +96,12 @@ def test_a_wrong_span_window_is_found(project, tamper, fault):
     assert fault in fault_after(project, tamper)
 
 
+def test_a_label_on_the_same_words_elsewhere_is_found(project):
+    project.run([row("10 and 10", ("10", 7))])
+    earlier = change(0, start_positions=lambda at: at - 2, end_positions=lambda at: at - 2)
+    assert NOT_ITS_ANSWER in fault_after(project, earlier)
+
+
 def test_a_wrong_id_is_found_without_offsets(either):
     either.run([row()], output={"offsets": False})
     if either.settings["output"]["layout"] == "compact":

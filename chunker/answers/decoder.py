@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress, pairwise
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
@@ -70,12 +71,7 @@ class Decoder(ABC):
         self, reader: Reader, rows: Array, executor: Executor = IN_THIS_PROCESS, is_counted: Array | None = None
     ) -> Iterator[Answer]:
         """Yield an answer for each sample of the sorted rows. `is_counted` tells which rows add to `flaws`."""
-        samples = self.source.numbers("sample_index", rows)
-        window_counts = self.source.window_counts(samples)
-        bounds = run_bounds(samples)
-        parts = slices(np.diff(bounds), reader.windows_at_once)
-        blocks = [slice(int(bounds[part.start]), int(bounds[part.stop])) for part in parts]
-        del samples, bounds  # which would stay in memory while answers are yielded
+        window_counts = self._window_counts  # before any worker is forked, so that all share it
 
         def answer_block(block: slice) -> tuple[list[Answer], list[str]]:
             decoded = self._read_and_decode(reader, rows[block])
@@ -83,9 +79,19 @@ class Decoder(ABC):
             flaws = [flaw for window in counted if window for flaw in window.flaws]
             return list(self._answer_samples(rows[block], decoded, window_counts)), flaws
 
-        for answers, flaws in executor.map_slices("answering", answer_block, blocks):
+        for answers, flaws in executor.map_slices("answering", answer_block, self._blocks(rows, reader)):
             self.flaws.update(flaws)
             yield from answers
+
+    @cached_property
+    def _window_counts(self) -> Array:
+        return self.source.window_counts(self.selection.numbers("sample_index"))
+
+    def _blocks(self, rows: Array, reader: Reader) -> list[slice]:
+        """Divide the rows between samples, into blocks of the size that the reader likes."""
+        bounds = run_bounds(self.source.numbers("sample_index", rows))
+        groups = slices(np.diff(bounds), reader.windows_at_once)
+        return [slice(int(bounds[samples.start]), int(bounds[samples.stop])) for samples in groups]
 
     def _read_and_decode(self, reader: Reader, rows: Array) -> list[Any]:
         """Return each row's decoded window, or None if it has no reading."""

@@ -11,7 +11,7 @@ from chunker.answers.span_decoder import SpanDecoder
 from chunker.answers.text_decoder import TextDecoder
 from chunker.errors import OutputError, warn
 from chunker.readers.executor import IN_THIS_PROCESS
-from chunker.readers.local_model import LocalModel
+from chunker.readers.local_model import LocalModel, check_model
 from chunker.readers.predictions import logits_by_row, replies_by_row
 from chunker.readers.reader import GivenReadings, Logits, Reading, Reply
 from chunker.readers.windows_to_read import NOWHERE, WindowIds, rows_to_read, warn_if_windows_are_missing
@@ -39,6 +39,7 @@ def predict(
     check_positive(batch_size=batch_size)
     options = DecodingOptions(n_best, max_answer_tokens, null_threshold)
     selection = selection_of(output, split)
+    check_model(model, selection, max_answer_tokens)
     reader = LocalModel(model, selection, batch_size, padding_side, max_answer_tokens)
     decoder = decoder_for(selection, reader.reading_type, options)
     return decoder.answers(reader, rows_to_read(selection, max_answer_tokens))

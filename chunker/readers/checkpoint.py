@@ -1,6 +1,7 @@
 """The reader for a `transformers` model or a PEFT adapter that is named by its folder or Hub id."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from chunker.config.resolved import differences
 from chunker.config.schema import TokenizerSettings
 from chunker.errors import ChunkerError, ConfigError, OutputError, warn
-from chunker.readers.local_model import LocalModel, most_reply_tokens, reading_type_of
+from chunker.readers.local_model import LocalModel, check_model, most_reply_tokens, reading_type_of
 from chunker.readers.model_files import ModelFiles
 from chunker.readers.reader import Key, ModelOptions, Reader, Reading, Reply
 from chunker.store.saved import window_shape
@@ -35,31 +36,43 @@ class Checkpoint(Reader):
     """Its key comes from the model's files, so PyTorch is imported only when there is something to read."""
 
     def __init__(self, options: ModelOptions, selection: Selection) -> None:
-        source = selection.source
         self._options = options
         self._selection = selection
-        self._files = ModelFiles(options.name)
-        _warn_if_saved_with_other_windows(self._files, selection)
-        self._dtype = options.dtype or _default_dtype(self._files, options.device)
-        self.reading_type = reading_type_of(source)
+        self.reading_type = reading_type_of(selection.source)
+
+    @cached_property
+    def _files(self) -> ModelFiles:
+        """Find the model's files. That may mean a long download, so it waits until the cheap checks are done."""
+        files = ModelFiles(self._options.name)
+        _warn_if_saved_with_other_windows(files, self._selection)
+        return files
+
+    @cached_property
+    def _dtype(self) -> str:
+        return self._options.dtype or _default_dtype(self._files, self._options.device)
+
+    @cached_property
+    def key(self) -> Key:  # type: ignore[override]
+        source = self._selection.source
         settings: dict[str, Any] = {"dtype": self._dtype}
         if self.reading_type is Reply:
-            settings["max_answer_tokens"] = most_reply_tokens(source, options.max_answer_tokens)
+            settings["max_answer_tokens"] = most_reply_tokens(source, self._options.max_answer_tokens)
             settings["end_ids"] = source.spec.end_ids[-1:]
-        settings["padding_side"] = "left" if source.config.is_chat else options.padding_side
-        self.key = Key(self._files.digest, settings)
+        settings["padding_side"] = "left" if source.config.is_chat else self._options.padding_side
+        return Key(self._files.digest, settings)
 
     def prepare(self) -> str:
         options = self._options
         config = self._selection.source.config
         model = load_model(self._files, _AUTO_CLASSES[config.labels.target], self._dtype)
+        check_model(model, self._selection, options.max_answer_tokens)
+        _check_vocabulary(options.name, model, self._selection)
         try:
             model = model.to(options.device or _best_device())
         except (RuntimeError, AssertionError) as error:
             raise ConfigError(f"--device {options.device}: {error}") from None
         size = options.batch_size or batch_size_for(model, config.windows.max_length)
         self._model = LocalModel(model, self._selection, size, options.padding_side, options.max_answer_tokens)
-        _check_vocabulary(options.name, model, self._selection)
         return f"on {model.device} in {self._dtype}, {size} at a time"
 
     def read(self, windows: Selection) -> Iterator[dict[int, Reading]]:

@@ -29,8 +29,6 @@ _STEERING = (
 
 
 class LocalModel(Reader):
-    """Raises at once if the model does not suit the windows."""
-
     def __init__(
         self, model: Any, selection: Selection, batch_size: int, padding_side: Side, max_answer_tokens: int | None
     ) -> None:
@@ -40,10 +38,6 @@ class LocalModel(Reader):
         self._reply_tokens = most_reply_tokens(selection.source, max_answer_tokens)
         self.reading_type = reading_type_of(selection.source)
         self.windows_at_once = batch_size * _BATCHES_AT_ONCE
-        _check_kind(model, selection)
-        _check_embeddings(model, selection)
-        if selection.source.config.is_chat:
-            _check_positions(model, selection, self._reply_tokens)
 
     def read(self, windows: Selection) -> Iterator[dict[int, Reading]]:
         source = windows.source
@@ -80,6 +74,14 @@ class LocalModel(Reader):
         tokenizer = source.tokenizer()
         replies = [Reply(tokenizer.reply_text(ids), score, cut_off) for ids, score, cut_off in written]
         return dict(zip(rows.tolist(), replies, strict=True))
+
+
+def check_model(model: Any, selection: Selection, max_answer_tokens: int | None) -> None:
+    """Raise if the model does not suit the windows."""
+    _check_kind(model, selection)
+    _check_embeddings(model, selection)
+    if selection.source.config.is_chat:
+        _check_positions(model, selection, most_reply_tokens(selection.source, max_answer_tokens))
 
 
 def reading_type_of(source: WindowSource) -> type[Reading]:

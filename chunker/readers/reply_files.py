@@ -54,24 +54,25 @@ class _Line(NamedTuple):
 
 
 @contextmanager
-def open_reply_files(
-    paths: Sequence[Path], ids: WindowIds, reporter: Reporter, model: str | None = None
-) -> Iterator["ReplyFiles"]:
-    """Read the files through. All replies must be of one model, which is `model` if that is named."""
-    with tempfile.TemporaryFile() as spool:
-        replies = ReplyFiles(ids, spool, model)
+def open_reply_files(paths: Sequence[Path], ids: WindowIds, reporter: Reporter) -> Iterator["ReplyFiles"]:
+    """Go through the files, and keep each window's best reply until the block ends."""
+    with tempfile.TemporaryFile() as kept:
+        replies = ReplyFiles(ids, kept)
         with naming_errors(Path(tempfile.gettempdir())):
             replies.add_files(paths, reporter)
-            spool.flush()
+            kept.flush()
         yield replies
 
 
 class ReplyFiles(StoredReadings):
-    """The reader for files of replies. These come in any order, so each window's best waits in the `spool` file."""
+    """The reader for files of replies, which must all be of one model. That is `model`, if it is named.
 
-    def __init__(self, ids: WindowIds, spool: BinaryIO, model: str | None) -> None:
+    Replies come in any order, so each window's best waits in the file `kept`. Without that, they are only graded.
+    """
+
+    def __init__(self, ids: WindowIds, kept: BinaryIO | None = None, model: str | None = None) -> None:
         super().__init__(ids)
-        self._spool = spool
+        self._kept = kept
         self._models = {model: "--requests"} if model else {}  # each with where it was first named
         self._grades = bytearray(len(ids.rows))
         self._text_hashes = np.zeros(len(ids.rows), np.int64)
@@ -136,10 +137,11 @@ class ReplyFiles(StoredReadings):
         if grade >= before:
             self._grades[window] = grade
             self._text_hashes[window] = hash(reply.text)
-            stored = to_json(reply.as_json())
-            self.add(window, self._spool.fileno(), self._spool.tell(), len(stored))
-            self._spool.write(stored)
             self._has_score.add(not math.isnan(reply.score))
+            if self._kept:
+                stored = to_json(reply.as_json())
+                self.add(window, self._kept.fileno(), self._kept.tell(), len(stored))
+                self._kept.write(stored)
 
     def _add_model(self, model: str, place: str) -> None:
         for other, other_place in self._models.items():

@@ -12,6 +12,7 @@ from pydantic_core import from_json, to_json
 from chunker import digests
 from chunker.arrays import Array, in_groups
 from chunker.files.disk import bytes_if_there, fresh_entries, naming_errors, write_file
+from chunker.files.urls import public_url
 from chunker.readers.reader import Key, Reader, Reading
 from chunker.readers.windows_to_read import NOWHERE, WindowIds
 from chunker.training.selection import Selection
@@ -108,15 +109,15 @@ class ReadingFolder(StoredReadings):
 
     def store(self, model_name: str, batches: Iterable[dict[int, Reading]]) -> Iterator[int]:
         """Write each batch of readings as it comes, and then yield its size."""
-        description = f"{model_name} {json.dumps(self.key.settings)}\n"
+        description = f"{public_url(model_name)} {json.dumps(self.key.settings)}\n"
         write_file(self.path / _MODEL_FILE, os.fsencode(description), self.path)
         path = self.path / f"{uuid.uuid4().hex}{_ENDING}"
-        with naming_errors(path), path.open("xb") as file:
-            for readings in batches:
-                numbers = self.ids.rows.searchsorted(np.array(list(readings), self.ids.rows.dtype))
-                file.write(b"".join(map(self._line, numbers.tolist(), readings.values())))
-                file.flush()
-                yield len(readings)
+        for readings in batches:
+            numbers = self.ids.rows.searchsorted(np.array(list(readings), self.ids.rows.dtype))
+            lines = b"".join(map(self._line, numbers.tolist(), readings.values()))
+            with naming_errors(path), path.open("ab") as file:
+                file.write(lines)
+            yield len(readings)
 
     def _line(self, number: int, reading: Reading) -> bytes:
         beginning = to_json({"window_id": self.ids[number], **reading.as_json()}).removesuffix(b"}")

@@ -17,7 +17,7 @@ from chunker.errors import ConfigError
 from chunker.inputs.columns import names_beside
 from chunker.readers import requests
 from chunker.readers.executor import Executor
-from chunker.readers.reply_files import Grade, open_reply_files
+from chunker.readers.reply_files import Grade, ReplyFiles
 from chunker.readers.windows_to_read import WindowIds, rows_to_read
 from chunker.store.destination import Destination, check_destination, claim
 from chunker.store.output import Output
@@ -90,8 +90,9 @@ def _wanted_rows(selection: Selection, options: ExportOptions, executor: Executo
     if not options.replies:
         return rows[is_wanted], {}
     good_enough = Grade.WHOLE if options.redo_cut_off else Grade.CUT_OFF
-    with open_reply_files(options.replies, ids, executor.reporter, options.model) as replies:
-        return rows[is_wanted & (replies.grades < good_enough)], replies.counts
+    replies = ReplyFiles(ids, model=options.model)
+    replies.add_files(options.replies, executor.reporter)
+    return rows[is_wanted & (replies.grades < good_enough)], replies.counts
 
 
 def _check(output: Output, to: Path, options: ExportOptions) -> None:

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from chunker import readers
+from chunker.readers import checkpoint
 from tests.support import FERRY, code_blocks, read_jsonl, row
 
 
@@ -29,3 +30,22 @@ def test_a_new_reader_gets_stored_readings_and_placed_answers(project, fixed_rea
     assert predict("fixed:at noon") == (windows, at_noon)
     assert predict("fixed:at noon") == (0, at_noon)
     assert predict("fixed:boat") == (windows, [("", None, "none"), ("boat", 3, "found")])
+
+
+def test_a_readers_own_error_is_not_blamed_on_the_folder_of_readings(project, fixed_reader, monkeypatch):
+    def refused(self, windows):
+        yield from ()
+        raise ConnectionRefusedError(111, "Connection refused")
+
+    project.run([row()])
+    monkeypatch.setattr("chunker.readers.fixed.FixedReply.read", refused)
+    said = project.invoke("predict", "out", "fixed:a", "--to", "a.jsonl", code=1).stderr
+    assert "Connection refused" in said
+    assert "a.readings" not in said
+
+
+def test_windows_without_offsets_are_refused_before_the_model_is_looked_for(project, monkeypatch):
+    project.run([row()], output={"offsets": False})
+    monkeypatch.setattr(checkpoint, "check_installed", lambda: None)
+    (project.folder / "empty").mkdir()
+    assert "has no offsets" in project.invoke("predict", "out", "empty", "--to", "a.jsonl", code=1).stderr

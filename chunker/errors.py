@@ -53,3 +53,14 @@ def raise_mistakes(mistakes: Iterable[str]) -> None:
         raise ConfigError("\n  ".join([f"the config has {len(distinct)} mistakes:", *distinct]))
     if distinct:
         raise ConfigError(distinct[0])
+
+
+def check_choice(name: str, value: object, *choices: str) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_positive(**values: int | None) -> None:
+    for name, value in values.items():
+        if value is not None and value < 1:
+            raise ValueError(f"{name} must be at least 1, not {value}")

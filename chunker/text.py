@@ -38,6 +38,6 @@ def text_or_json(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def listing(names: Sequence[str], limit: int = 5) -> str:
+def comma_list(names: Sequence[str], limit: int = 5) -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more

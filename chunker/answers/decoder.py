@@ -14,10 +14,9 @@ import numpy as np
 
 from chunker.answers.answer import Answer, Candidate, Status, sample_digest
 from chunker.arrays import Array, run_bounds, slices
-from chunker.errors import ConfigError
+from chunker.errors import ConfigError, check_positive
 from chunker.readers.executor import IN_THIS_PROCESS, Executor
 from chunker.readers.reader import Reader
-from chunker.training.collator import check_positive
 from chunker.training.selection import Selection
 
 NullThreshold: TypeAlias = float | Literal["auto"] | None

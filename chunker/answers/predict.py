@@ -9,14 +9,14 @@ from chunker.answers.answer import Answer
 from chunker.answers.decoder import Decoder, DecodingOptions, NullThreshold
 from chunker.answers.span_decoder import SpanDecoder
 from chunker.answers.text_decoder import TextDecoder
-from chunker.errors import OutputError, warn
+from chunker.errors import OutputError, check_positive, warn
 from chunker.readers.executor import IN_THIS_PROCESS
 from chunker.readers.local_model import LocalModel, check_model
 from chunker.readers.predictions import logits_by_row, replies_by_row
 from chunker.readers.reader import GivenReadings, Logits, Reading, Reply
 from chunker.readers.windows_to_read import NOWHERE, WindowIds, rows_to_read, warn_if_windows_are_missing
 from chunker.text import count, quote
-from chunker.training.collator import Side, check_positive
+from chunker.training.collator import Side
 from chunker.training.selection import Selection
 from chunker.training.windows import OutputOrWindows, selection_of
 

@@ -59,9 +59,9 @@ class SpanDecoder(Decoder):
 
         # `_separate_spans` needs the logits of a token that is no edge, and the score of a stretch that is no answer.
         means = np.column_stack([np.mean(each, axis=1, where=np.isfinite(each)) for each in (start, end)])
-        bases = np.minimum(means, np.column_stack([cls_start, cls_end]))
-        floor = np.maximum(null_score, means.sum(axis=1))
-        least = null_score - (self.null_threshold or 0)
+        usual_logits = np.minimum(means, np.column_stack([cls_start, cls_end]))
+        no_answer_score = np.maximum(null_score, means.sum(axis=1))
+        min_score = null_score - (self.null_threshold or 0)
 
         best = best_spans(start, end, self.options.n_best + _SPARE_SPANS, longest)
         # Without a CLS token, a context that comes first starts at the place of "no answer".
@@ -73,7 +73,7 @@ class SpanDecoder(Decoder):
         for at, offsets in enumerate(self.source.context_offsets(rows)):
             leading = np.column_stack([best.scores[at], best.first[at], best.last[at]])
             leading = leading[np.isfinite(best.scores[at])]
-            found = _separate_spans(start[at], end[at], longest, least[at], floor[at], bases[at])
+            found = _separate_spans(start[at], end[at], longest, min_score[at], no_answer_score[at], usual_logits[at])
             separate = [(score, first, last) for score, first, last in found if not first == last == null_token[at]]
             yield _DecodedWindow(
                 best=_in_characters(leading, offsets, log_total[at]),
@@ -175,15 +175,15 @@ def best_spans(start: Array, end: Array, count: int, longest: int | None) -> Tok
 
 
 def _separate_spans(
-    start: Array, end: Array, longest: int | None, least: float, floor: float, bases: Array
+    start: Array, end: Array, longest: int | None, min_score: float, no_answer_score: float, usual_logits: Array
 ) -> Iterator[tuple[float, int, int]]:
-    """Yield the score, first and last token of a window's best span above `least`, then of those on either side.
+    """Yield the score, first and last token of a window's best span above `min_score`, then of those on either side.
 
     A span that starts in one answer and ends in another has an end inside it, and then a start. They count as that if,
-    on the way from the window's `floor` up to the span's own score, their sum has come a third of the way.
+    on the way from the window's `no_answer_score` up to the span's own score, their sum has come a third of the way.
 
     An answer with two likely ends leaves one over, which any start would make a span of. So, except in the best span,
-    the weaker edge must rise a fifth as far as the stronger, from the `bases` of the starts and of the ends.
+    the weaker edge must rise a fifth as far as the stronger, from the `usual_logits` of the starts and of the ends.
     """
     longest = longest or len(start)
     stretches = [(0, len(start))]
@@ -192,18 +192,18 @@ def _separate_spans(
         low, high = stretches.pop()
         scores = end[low:high] + _running_max(start[low:high], longest)
         score = scores.max(initial=-np.inf)
-        if score <= least:
+        if score <= min_score:
             continue
         best = max(best, score)
         last = low + int(scores.argmax())
         earliest = max(low, last + 1 - longest)
         first = earliest + int(start[earliest : last + 1].argmax())
         breaks = np.maximum.accumulate(end[first:last]) + start[first + 1 : last + 1]
-        if 3 * (breaks.max(initial=-np.inf) - floor) > abs(score - floor):
+        if 3 * (breaks.max(initial=-np.inf) - no_answer_score) > abs(score - no_answer_score):
             second = first + 1 + int(breaks.argmax())
             stretches += [(low, second), (second, high)]
         else:
-            rises = (start[first] - bases[0], end[last] - bases[1])
+            rises = (start[first] - usual_logits[0], end[last] - usual_logits[1])
             if score == best or 5 * min(rises) > max(rises):
                 yield score, first, last
             stretches += [(low, first), (last + 1, high)]

@@ -21,7 +21,7 @@ from chunker.inputs.columns import column_mistakes, column_warnings, kept_schema
 from chunker.inputs.files import changed_error, changed_objects
 from chunker.store.commit import UnitFiles
 from chunker.store.manifest import BuildSettings, InputFacts, as_json
-from chunker.text import listing
+from chunker.text import comma_list
 
 _PLAN_FILE = "plan.json"
 
@@ -76,7 +76,7 @@ def make_plan(job: SplitJob, scanner: Scanner) -> Plan:
     lacks_documents = settings.documents and scan.question_rows == len(scan.facts)
     if not scan.question_rows or lacks_documents:
         paths = settings.documents.path if settings.documents and scan.question_rows else settings.path
-        places = listing(list(map(public_url, paths))) or "the data"
+        places = comma_list(list(map(public_url, paths))) or "the data"
         raise DataError(job.about(f"no row in {places}. Check that the input is there and whole."))
     raise_mistakes(map(job.about, column_mistakes(job.config, scan.questions, scan.documents)))
     job.warn(*column_warnings(settings, scan.questions, scan.documents))

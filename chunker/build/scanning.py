@@ -17,8 +17,8 @@ from chunker.errors import ConfigError
 from chunker.files.disk import make_folder
 from chunker.inputs.blocks import ROW_FACTS, BlockParser, Spool, write_block
 from chunker.inputs.columns import FoundColumns
-from chunker.inputs.files import FileNotes, InputFile, downloaded
-from chunker.inputs.parts import PART_BYTES, Part, parts_of
+from chunker.inputs.files import FileNotes, InputFile, Part, downloaded
+from chunker.inputs.parts import PART_BYTES, parts_of
 from chunker.inputs.rows import Roles
 from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts

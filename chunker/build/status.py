@@ -17,7 +17,7 @@ from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts, Manifest
 from chunker.store.output import committed_output, split_names
 from chunker.store.uploading import published_manifests
-from chunker.text import listing
+from chunker.text import comma_list
 from chunker.workers import usable_cpus
 
 
@@ -160,9 +160,9 @@ def reasons_to_build(job: SplitJob, plan: Plan, corrupt: list[str]) -> list[str]
         found.append("the tokenizer or its chat template changed" if job.config.is_chat else "the tokenizer changed")
     found += _input_changes(output.manifest.inputs, plan.inputs)
     if damaged := output.missing_or_truncated():
-        found.append(f"missing or cut: {listing(damaged, 3)}")
+        found.append(f"missing or cut: {comma_list(damaged, 3)}")
     if corrupt:
-        found.append(f"corrupt: {listing(corrupt, 3)}")
+        found.append(f"corrupt: {comma_list(corrupt, 3)}")
     return found
 
 
@@ -176,5 +176,5 @@ def _input_changes(old: list[InputFacts], new: list[InputFacts]) -> list[str]:
         "changed": [name for name in both if before[name].checksum != now[name].checksum],
         "in another role or under another id": [name for name in both if before[name].role != now[name].role],
     }
-    found = [f"input {change}: {listing(names, 3)}" for change, names in changes.items() if names]
+    found = [f"input {change}: {comma_list(names, 3)}" for change, names in changes.items() if names]
     return ["the input's order changed"] if list(before) != list(now) and not found else found

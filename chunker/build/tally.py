@@ -19,7 +19,7 @@ from chunker.inputs.rows import CONTEXT_PROBLEMS
 from chunker.store.folder import REJECTED, REPAIRED, samples_name, shard_name
 from chunker.store.manifest import Manifest, TokenizerFacts, UnitFacts
 from chunker.store.shards import map_file, read_stream, unpack_tokens
-from chunker.text import count, listing, quote
+from chunker.text import comma_list, count, quote
 from chunker.windows.counts import Counts, UnitCounts, count_unit, with_documents
 from chunker.windows.cutting import ContextCapacity
 from chunker.windows.samples import Samples
@@ -179,7 +179,7 @@ def overlap_warnings(splits: dict[str, list[pa.Table]]) -> Iterator[str]:
         shared = theirs.filter(pc.is_in(theirs["document"], ours["document"]))
         if len(shared):
             _, rows = np.unique(shared["document"].to_pylist(), return_index=True)
-            examples = listing([quote(shared["id"][row].as_py()) for row in np.sort(rows)[:_EXAMPLES].tolist()])
+            examples = comma_list([quote(shared["id"][row].as_py()) for row in np.sort(rows)[:_EXAMPLES].tolist()])
             yield (
                 f"{first} and {second} share {count(len(rows), 'document')}, which skews evaluation; in {second}, "
                 f"see the samples {examples}. Splits by `share` keep documents apart"
@@ -188,5 +188,5 @@ def overlap_warnings(splits: dict[str, list[pa.Table]]) -> Iterator[str]:
         their_ids = theirs.filter(theirs["id_is_given"])["id"]
         ids = their_ids.filter(pc.is_in(their_ids, our_ids)).unique()
         if len(ids):
-            examples = listing(list(map(quote, ids[:_EXAMPLES].to_pylist())))
+            examples = comma_list(list(map(quote, ids[:_EXAMPLES].to_pylist())))
             yield f"{first} and {second} share {count(len(ids), 'id')}, such as {examples}"

@@ -67,7 +67,7 @@ def predict(
     with reporting(as_json, quiet) as terminal:
         from chunker.answers.decoder import DecodingOptions
         from chunker.readers.reader import ModelOptions
-        from chunker.reports.answering import predict_to_file
+        from chunker.reports.predict_and_merge import predict_to_file
         from chunker.training.collator import Side
 
         if padding_side not in ("right", "left"):
@@ -143,7 +143,7 @@ def merge(
 ) -> None:
     """Make answers of the replies to exported windows."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.reports.answering import merge_to_file
+        from chunker.reports.predict_and_merge import merge_to_file
 
         changed = parse_overrides(overrides)
         executor = executor_for(terminal, workers)

@@ -8,7 +8,7 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from chunker.cli.drawing import Screen, one_line
-from chunker.text import listing, quote
+from chunker.text import comma_list, quote
 
 _GROUP_FIGURES = ("samples", "exact_match", "f1", "span_f1", "aupr")
 _GAP = 2  # before each column
@@ -67,7 +67,7 @@ def _print_table(screen: Screen, title: str, names: list[str], rows: Iterable[tu
 
 def _describe_sample(sample: dict[str, Any]) -> str:
     given = "missing" if sample["text"] is None else quote(sample["text"], 40)
-    gold = listing([quote(text, 40) for text in sample["gold"]], 2)
+    gold = comma_list([quote(text, 40) for text in sample["gold"]], 2)
     return f"{sample['example_id']}: {given}, gold {gold or 'none'}"
 
 

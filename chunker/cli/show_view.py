@@ -9,7 +9,7 @@ from rich.text import Text
 
 from chunker.cli.drawing import Screen, one_line
 from chunker.cli.terminal import printable
-from chunker.text import count, listing, quote
+from chunker.text import comma_list, count, quote
 
 _MOST_BARS = 16
 _MOST_TEXTS = 3
@@ -67,7 +67,7 @@ def print_sample(sample: dict[str, Any], chosen: list[int], everything: bool) ->
 
 def _print_window(screen: Screen, sample: dict[str, Any], at: int, whole: bool) -> None:
     window = sample["windows"][at]
-    labels = listing(list(map(_label, window["labels"])), 3)
+    labels = comma_list(list(map(_label, window["labels"])), 3)
     answer = one_line(f", answer {labels}") if labels else ""
     screen.heading(f"Window {window['window_index']}", f"characters {window['start']:,}-{window['end']:,}{answer}")
     if "tokens" in window:
@@ -146,7 +146,7 @@ def _facts(sample: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if sample["top_k"] and not sample["rejected"]:
         yield "top_k", f"{sample['top_k']:,}: windows that match the question less are left out"
     if sample["same_id"]:
-        yield "same id", listing(list(map(_flags_for, sample["same_id"])))
+        yield "same id", comma_list(list(map(_flags_for, sample["same_id"])))
 
 
 def _flags_for(sample: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from chunker.cli.terminal import say
-from chunker.text import count, describe_lost, listing, size
+from chunker.text import comma_list, count, describe_lost, size
 
 _WORTHWHILE_SAVING = 3  # times smaller
 _ANSWER_COUNTS = (
@@ -58,9 +58,9 @@ def _input_lines(facts: dict[str, Any], written: bool) -> Iterator[tuple[str, st
         yield "documents", f"{facts['documents']:,}, with {count(facts['document_tokens'], 'token')}{unknown}{unasked}"
     for encoding in dict.fromkeys(facts["encodings"].values()):
         names = [name for name, own in facts["encodings"].items() if own == encoding]
-        yield "encoding", f"{encoding} in {listing(names)}"
+        yield "encoding", f"{encoding} in {comma_list(names)}"
     if skipped := facts["skipped_lines"]:
-        yield "left out", f"as headings or comments: {listing(skipped, 50)}"
+        yield "left out", f"as headings or comments: {comma_list(skipped, 50)}"
     if facts["cut_questions"]:
         yield "questions", f"{facts['cut_questions']:,} cut to max_question_tokens"
 
@@ -113,7 +113,7 @@ def print_submit(result: dict[str, Any]) -> None:
     if result["complete"]:
         print_run(result)
     elif result["queued_tasks"]:
-        say(f"Still in the queue from before: task {listing(list(map(str, result['queued_tasks'])), 10)}.")
+        say(f"Still in the queue from before: task {comma_list(list(map(str, result['queued_tasks'])), 10)}.")
     if not result["job_id"]:
         say("Nothing to submit.")
 

@@ -17,7 +17,7 @@ import typer
 
 from chunker.errors import ChunkerError, ChunkerWarning
 from chunker.reporter import Reporter
-from chunker.text import count, describe_lost, listing, size
+from chunker.text import comma_list, count, describe_lost, size
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -209,7 +209,7 @@ def _left_out(result: dict[str, Any]) -> Iterator[str]:
         if result.get(key):
             yield f"left out {count(result[key], noun)}{more}"
     if result.get("skipped_lines"):
-        yield f"left out, as headings or comments: {listing(result['skipped_lines'], 50)}"
+        yield f"left out, as headings or comments: {comma_list(result['skipped_lines'], 50)}"
     if result.get("lost_answers"):
         yield describe_lost(result["lost_answers"], result.get("lost_samples", 0))
     if result.get("written") and not result["complete"]:

@@ -20,7 +20,7 @@ from chunker.inputs.answers import OFFSET_KEYS
 from chunker.inputs.fields import Record, field_paths, has_column, overlap
 from chunker.inputs.files import InputFile
 from chunker.inputs.rows import Roles
-from chunker.text import count, listing
+from chunker.text import comma_list, count
 
 _MOST_COLUMNS = 200  # that are remembered for messages
 _RECORDS_WITH_ALL_PATHS_LISTED = 50  # later ones are listed only if they have a new key
@@ -184,7 +184,7 @@ def column_mistakes(config: Config, questions: FoundColumns, documents: FoundCol
     if questions.labelled or questions.present.isdisjoint(settings.explode):
         for name in settings.explode:
             if name not in questions.present:
-                columns = listing(list(questions.names), 30)
+                columns = comma_list(list(questions.names), 30)
                 yield f"input.explode: the input has no column {name}. Its columns are {columns}."
     if settings.pairing == "by_id" and settings.document_id_column not in questions.present:
         yield "input.documents.pairing: to ask every question of every document, set it to all"
@@ -193,7 +193,7 @@ def column_mistakes(config: Config, questions: FoundColumns, documents: FoundCol
             yield _missing_column("input.documents", role, name, documents)
     for name in settings.kept:
         if name not in questions.present | documents.present:
-            columns = listing([*questions.names, *documents.names], 30)
+            columns = comma_list([*questions.names, *documents.names], 30)
             yield f"input.keep: the input has no column {name}. Its columns are {columns}."
     if config.labels.negatives < 1 and not questions.labelled:
         yield "labels.negatives: the input has no answers, so every window would be a negative. Remove this key."
@@ -207,7 +207,7 @@ def _missing_column(section: str, role: str, name: str, found: FoundColumns) -> 
     if role == "question" and ".*." in guess:
         remedy = f"explode: [{guess.partition('.*.')[0]}], and {remedy.replace('.*.', '.')}; or run `chunker init`"
     return (
-        f"{section}.columns.{role}: the input has no column {name}. Its columns are {listing(columns, 30)}{source}. "
+        f"{section}.columns.{role}: the input has no column {name}. Its columns are {comma_list(columns, 30)}{source}. "
         f"Write under {section}: {remedy}"
     )
 

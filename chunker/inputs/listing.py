@@ -17,7 +17,7 @@ from chunker.files.disk import fresh_entries
 from chunker.files.globbing import DISK, RemoteObject, RemoteTree, Tree
 from chunker.inputs.files import COMPRESSIONS, InputFile, RemoteFile, receipt_of, uncompressed_name
 from chunker.inputs.formats import FORMATS
-from chunker.text import count, listing
+from chunker.text import comma_list, count
 
 # An output must not become input, whichever config made it. One that is being uploaded may have nothing but shards.
 _MARKS_OF_OUTPUT = [
@@ -58,8 +58,8 @@ def _without_questions(documents: list[InputFile], questions: list[InputFile], n
     unnamed = [file for file in tables if type(file) is InputFile and file.path not in map(Path, named)]
     if unnamed:
         warn(
-            f"passed over {listing([file.name for file in unnamed])} among the documents, for holding the questions. "
-            "If it holds documents too, name it in input.documents.path"
+            f"passed over {comma_list([file.name for file in unnamed])} among the documents, for holding the "
+            "questions. If it holds documents too, name it in input.documents.path"
         )
     left_out = {id(file) for file in in_both if file.is_document or file in unnamed}
     return [file for file in documents if id(file) not in left_out]
@@ -91,11 +91,11 @@ class _Finder:
             fresh_entries(folder)  # another node may have edited a file that is named
         found = [each for pattern in patterns for each in self._matching(pattern)]
         for reason, names in self.left_out.items():
-            warn(f"passed over {count(len(names), 'file')} {reason}: {listing(names)}")
+            warn(f"passed over {count(len(names), 'file')} {reason}: {comma_list(names)}")
         if any(name.lower().endswith(".pdf") for names in self.left_out.values() for name in names):
             warn("chunker reads no PDFs. Make text files of them, for example with `pdftotext`")
         if not found:
-            places = listing(list(map(urls.public_url, patterns)))
+            places = comma_list(list(map(urls.public_url, patterns)))
             message = f"{self.key}: no data file in {places}. Known endings: {' '.join(self.endings)}"
             if ".txt" not in self.endings:
                 message += ". Text files go under input.documents, or after init's --documents"
@@ -205,7 +205,7 @@ class _Finder:
             return []
         children = tree.children(path)
         if path / "dataset_dict.json" in children:
-            splits = listing([child.name for child in children if tree.exists(child / "state.json")])
+            splits = comma_list([child.name for child in children if tree.exists(child / "state.json")])
             raise ConfigError(f"{self.key}: {tree.show(path)} has the splits {splits}. Name one, or use `splits`.")
         if path / "dataset_info.json" in children and path / "state.json" in children:
             return _saved_dataset_files(tree, path)
@@ -253,5 +253,5 @@ def _saved_dataset_files(tree: Tree, folder: Path) -> list[Path]:
     except (ValueError, KeyError, TypeError):
         raise DataError(f"{tree.show(folder / 'state.json')} is damaged. Save the data set again.") from None
     if missing := [path.name for path in files if not tree.exists(path)]:
-        raise DataError(f"{tree.show(folder)} lacks {listing(missing)}. Copy or save the data set again.")
+        raise DataError(f"{tree.show(folder)} lacks {comma_list(missing)}. Copy or save the data set again.")
     return files

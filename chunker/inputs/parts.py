@@ -6,8 +6,7 @@ import pyarrow as pa
 
 from chunker.config.schema import Input
 from chunker.inputs.fields import Numbered
-from chunker.inputs.files import FileNotes, InputFile
-from chunker.inputs.files import Part as Part
+from chunker.inputs.files import FileNotes, InputFile, Part
 from chunker.inputs.formats import FORMATS
 from chunker.inputs.rows import Roles
 

@@ -13,7 +13,7 @@ from chunker.readers.local_model import LocalModel, check_model, most_reply_toke
 from chunker.readers.model_files import ModelFiles
 from chunker.readers.reader import Key, ModelOptions, Reader, Reading, Reply
 from chunker.store.saved import window_shape
-from chunker.text import listing
+from chunker.text import comma_list
 from chunker.tokens.files import find_tokenizer
 from chunker.training.selection import Selection
 
@@ -144,7 +144,7 @@ def load_model(files: ModelFiles, auto_class: str, dtype: str) -> Any:
     files.check_unchanged()
     if missing:
         raise ConfigError(
-            f"{files.name} was not trained to answer questions: it lacks {listing(missing, 3)}. Fine-tune it first."
+            f"{files.name} was not trained to answer questions: it lacks {comma_list(missing, 3)}. Fine-tune it first."
         )
     return model
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from chunker.arrays import Array, as_array
-from chunker.errors import warn
+from chunker.errors import check_choice, warn
 from chunker.readers.reader import Logits, Reply
 from chunker.text import count
-from chunker.training.collator import Side, check_choice
+from chunker.training.collator import Side
 from chunker.training.selection import Selection
 from chunker.windows.source import WindowSource
 from chunker.windows.targets import IGNORED_LABEL

@@ -16,7 +16,7 @@ from chunker.errors import ConfigError, warn
 from chunker.files.disk import HashingFile
 from chunker.readers.executor import Executor
 from chunker.store.destination import Destination
-from chunker.text import count, listing
+from chunker.text import comma_list, count
 from chunker.windows.passages import ModelInput, model_inputs, spans_of
 from chunker.windows.source import WindowSource
 
@@ -91,7 +91,7 @@ def request_lines(source: WindowSource, rows: Array, body: dict[str, Any], execu
     if marked:
         warn(
             f"the question or passage of {count(marked, 'request')} holds a marker of the chat template "
-            f"({listing(markers)}). A server may obey it, unlike chunker predict. Take such markers out of the data."
+            f"({comma_list(markers)}). A server may obey it, unlike chunker predict. Take such markers out of the data."
         )
 
 

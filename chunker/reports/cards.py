@@ -8,7 +8,7 @@ from chunker import digests
 from chunker.answers.answer import other_spans, plain_json, unread_note
 from chunker.inputs.placing import PlacedAnswer
 from chunker.reports.excerpts import document_name, excerpt, line_at
-from chunker.reports.verdicts import JudgedFile, Quote, comparison, gold_quotes, predicted_quote
+from chunker.reports.verdicts import JudgedFile, ShownAnswer, comparison, gold_quotes, predicted_quote
 from chunker.training.selection import Selection
 from chunker.windows.passages import spans_of
 
@@ -37,7 +37,7 @@ class MarkedPassage(NamedTuple):
 
 class Entry(NamedTuple):
     kind: str  # "a" or "b" for the answers of the two files, or "gold"
-    quote: Quote
+    quote: ShownAnswer
     line: int | None
     verdict: str | None = None
     f1: float | None = None
@@ -76,7 +76,7 @@ def cards_of(selection: Selection, files: Sequence[JudgedFile], indices: Iterabl
         answers, others = _predicted_entries(files, index, context, given)
         gold_entries = [_entry("gold", quote, context) for quote in _distinct(gold, answers[0].quote)]
         if source.labelled and not gold:
-            gold_entries = [Entry("gold", Quote(""), None)]
+            gold_entries = [Entry("gold", ShownAnswer(""), None)]
         marks = [*_marks(answers), *_marks(Entry("gold", quote, None) for quote in gold)]
         document_id = samples.value("document_id", row)
         yield Card(
@@ -99,7 +99,7 @@ def _predicted_entries(
     answers = []
     others = []
     for kind, file in zip("ab", files, strict=False):
-        entry = Entry(kind, Quote(""), None)
+        entry = Entry(kind, ShownAnswer(""), None)
         if answer := file.answers[index]:
             entry = _entry(kind, predicted_quote(answer, context, gold), context)._replace(note=unread_note(answer))
             others += [_entry(kind, predicted_quote(span, context, gold), context) for span in other_spans(answer)]
@@ -107,17 +107,17 @@ def _predicted_entries(
     return answers, sorted(others, key=lambda entry: -entry.quote.probability)
 
 
-def _entry(kind: str, quote: Quote, context: str) -> Entry:
+def _entry(kind: str, quote: ShownAnswer, context: str) -> Entry:
     return Entry(kind, quote, None if quote.start is None else line_at(context, quote.start))
 
 
-def _distinct(gold: list[Quote], predicted: Quote) -> list[Quote]:
+def _distinct(gold: list[ShownAnswer], predicted: ShownAnswer) -> list[ShownAnswer]:
     """Keep each text once. Prefer a place that the prediction touches, and then one that a window held."""
 
-    def touches(quote: Quote) -> bool:
+    def touches(quote: ShownAnswer) -> bool:
         return (quote.start or 0) < (predicted.end or 0) and (predicted.start or 0) < (quote.end or 0)
 
-    first: dict[str, Quote] = {}
+    first: dict[str, ShownAnswer] = {}
     for quote in sorted(gold, key=lambda quote: (not touches(quote), bool(quote.remark))):
         first.setdefault(quote.text, quote)
     return list(first.values())

@@ -58,7 +58,7 @@ def _as_answer(given: Any) -> Answer:
             f"answers must be a file, Answers, a file's parsed lines, or a dict of example_id and text, but one is "
             f"{quote(given)}"
         )
-    return as_answer(deepcopy(dict(given)))  # which changes what it is given
+    return as_answer(deepcopy(dict(given)))  # a copy, since `as_answer` edits its argument
 
 
 class _Matcher:

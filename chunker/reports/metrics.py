@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chunker.arrays import Array, run_starts
+from chunker.errors import ConfigError
 from chunker.text import UNSPACED
 
 _ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -42,7 +43,7 @@ class Language:
             return cls()
         tag = re.fullmatch(r"([a-z]{2}|yue)([-_][a-z0-9]+)*", str(name).lower())
         if not tag:
-            raise ValueError(
+            raise ConfigError(
                 f"a language is named by its code of two letters, such as en, de, zh, ja or th, and not as {name!r}"
             )
         return cls(tag[1])

@@ -15,7 +15,7 @@ from markupsafe import Markup
 from chunker.answers.answer import unread_note
 from chunker.errors import ConfigError
 from chunker.reports.cards import Card, cards_of
-from chunker.reports.score import language_option
+from chunker.reports.metrics import Language
 from chunker.reports.verdicts import VERDICTS, JudgedFile, comparison, ranked
 from chunker.store.destination import check_destination, claim
 from chunker.store.output import Output
@@ -41,7 +41,7 @@ def review_to_file(
     language: str | None,
 ) -> dict[str, Any]:
     started = time.monotonic()
-    rules = language_option(language)
+    rules = Language.named(language)
     if len(paths) > 2:
         raise ConfigError(f"review shows one file of answers or compares two, but got {len(paths)}")
     if to.suffix.lower() not in (".html", ".htm"):

@@ -15,7 +15,7 @@ from chunker.answers.answer import Answer
 from chunker.answers.decoder import DecodingOptions, NullThreshold
 from chunker.answers.predict import decode_predictions, decoder_for
 from chunker.arrays import Array
-from chunker.errors import ChunkerError, ConfigError, DataError, OutputError, warn
+from chunker.errors import ChunkerError, DataError, OutputError, warn
 from chunker.readers.local_model import reading_type_of
 from chunker.readers.windows_to_read import lost_counts, warn_if_answers_are_longer, warn_if_windows_are_missing
 from chunker.reports import metrics
@@ -254,16 +254,8 @@ def score_files(
     path: str, split: str | None, overrides: Mapping[str, Any], files: list[Path], options: dict[str, Any]
 ) -> dict[str, Any]:
     """Score files of answers, with the `options` of `chunker.score`."""
-    language_option(options["language"])
     with as_data_errors():
         return score(open(path, split=split, overrides=overrides), read_answers(files), **options)
-
-
-def language_option(name: str | None) -> Language:
-    try:
-        return Language.named(name)
-    except ValueError as error:
-        raise ConfigError(f"--language: {error}") from None
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from chunker.reports.matching import paired
 from chunker.reports.score import as_data_errors
 from chunker.reports.verdicts import predicted_quote
 from chunker.store.opening import open_source, open_splits
-from chunker.text import listing, quote
+from chunker.text import comma_list, quote
 from chunker.training.selection import Selection
 from chunker.windows.passages import offsets_of
 from chunker.windows.source import WindowSource
@@ -34,9 +34,9 @@ def describe_sample(
     outputs = open_splits(path)
     path = public_url(path)
     if split is not None and split not in outputs:
-        raise ConfigError(f"--split {split}: the splits of {path} are: {listing(list(outputs), 20) or 'none'}")
+        raise ConfigError(f"--split {split}: the splits of {path} are: {comma_list(list(outputs), 20) or 'none'}")
     if answers and id is None and split is None and len(outputs) > 1:
-        raise ConfigError(f"say which split {answers} is for, with --split: {listing(list(outputs), 20)}")
+        raise ConfigError(f"say which split {answers} is for, with --split: {comma_list(list(outputs), 20)}")
     sources = {name: open_source(outputs[name], overrides) for name in ([split] if split else outputs)}
     matches = [(name, found) for name, source in sources.items() for found in _find(source, id, index)]
     if not matches:

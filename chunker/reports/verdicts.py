@@ -39,7 +39,7 @@ VERDICTS = {
 _SEVERAL = "the first of several places"
 
 
-class Quote(NamedTuple):
+class ShownAnswer(NamedTuple):
     """A predicted or gold answer, with its place in the document if that is known."""
 
     text: str
@@ -54,33 +54,33 @@ def _is_unplaced(answer: Answer | Candidate) -> bool:
     return bool(answer.text) and answer.start is None and not math.isnan(answer.score)
 
 
-def predicted_quote(answer: Answer | Candidate, context: str, gold: Sequence[PlacedAnswer]) -> Quote:
+def predicted_quote(answer: Answer | Candidate, context: str, gold: Sequence[PlacedAnswer]) -> ShownAnswer:
     """Place an answer in its document. One that comes without a place, or whose text was edited, is looked for."""
     text = answer.text
     probability = answer.probability or 0
     if not text.strip():
-        return Quote("")
+        return ShownAnswer("")
     if _is_unplaced(answer):
-        return Quote(text, probability=probability, remark="no quote from its passage")
+        return ShownAnswer(text, probability=probability, remark="no quote from its passage")
     if answer.start is not None and context[answer.start : answer.end] == text:
         is_ambiguous = isinstance(answer, Answer) and answer.status == "ambiguous"
-        return Quote(text, answer.start, answer.end, probability, _SEVERAL if is_ambiguous else "")
+        return ShownAnswer(text, answer.start, answer.end, probability, _SEVERAL if is_ambiguous else "")
     of_gold = [(each.start, each.end) for each in gold if each.start is not None and each.text.strip() == text.strip()]
     places = of_gold[:1] or first_places(text.strip(), context)
     if not places:
-        return Quote(text, probability=probability, remark="not in the document")
-    return Quote(text, *places[0], probability, _SEVERAL if len(places) > 1 else "")
+        return ShownAnswer(text, probability=probability, remark="not in the document")
+    return ShownAnswer(text, *places[0], probability, _SEVERAL if len(places) > 1 else "")
 
 
-def gold_quotes(gold: Sequence[PlacedAnswer], windows: Sequence[Span]) -> list[Quote]:
+def gold_quotes(gold: Sequence[PlacedAnswer], windows: Sequence[Span]) -> list[ShownAnswer]:
     """Return each gold answer once for each of its places."""
     quotes = []
     for text, _, start, end, *_ in gold:
         if start is None or end is None:
-            quotes.append(Quote(text, remark="no place in the document"))
+            quotes.append(ShownAnswer(text, remark="no place in the document"))
         else:
             is_held = any(window.start <= start and end <= window.end for window in windows)
-            quotes.append(Quote(text, start, end, remark="" if is_held else "in no window"))
+            quotes.append(ShownAnswer(text, start, end, remark="" if is_held else "in no window"))
     return list(dict.fromkeys(quotes))
 
 

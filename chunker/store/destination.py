@@ -35,7 +35,7 @@ from chunker.files.disk import (
 )
 from chunker.inputs.files import receipt_of
 from chunker.store import folder as names
-from chunker.store.input_record import record_of
+from chunker.store.input_record import input_state_of
 from chunker.store.manifest import value_in
 from chunker.store.output import Output
 
@@ -49,7 +49,7 @@ def check_destination(to: Path, output: Output, inputs: Iterable[Path] = ()) -> 
         return
     if not to.is_file():
         raise ConfigError(f"--to {to} is {'a folder' if to.is_dir() else 'no regular file'}. Name a file.")
-    record = record_of(output)
+    record = input_state_of(output)
     size = to.stat().st_size
     paths: list[Path | str] = [*inputs, *(record.files if record else ())]
     is_named = any(os.path.exists(path) and to.samefile(path) for path in paths)

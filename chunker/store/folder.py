@@ -8,7 +8,7 @@ from pathlib import Path
 from chunker.errors import ConfigError
 from chunker.files.disk import fresh_entries
 from chunker.store.manifest import Manifest, SplitsManifest, read_manifest
-from chunker.text import listing
+from chunker.text import comma_list
 
 MANIFEST = "manifest.json"
 STATE = "state.json"
@@ -114,7 +114,7 @@ def check_free(folder: Path, splits: Sequence[str] = ()) -> None:
         own = set(splits)
     if foreign := [name for name in names if name not in own and not _is_harmless(folder, name)]:
         raise ConfigError(
-            f"output.path: {folder} holds files that are not part of this output: {listing(foreign)}. "
+            f"output.path: {folder} holds files that are not part of this output: {comma_list(foreign)}. "
             "Move them, or choose another folder; chunker never deletes them."
         )
 

@@ -20,11 +20,11 @@ from chunker.inputs.listing import find_files
 from chunker.store.folder import INPUT_RECORD, WORK
 from chunker.store.manifest import InputFacts
 from chunker.store.output import Output
-from chunker.text import listing
+from chunker.text import comma_list
 
 
 @dataclass(frozen=True)
-class InputRecord:
+class InputState:
     """The content of `.chunker.input`."""
 
     output: str  # the folder or URL, as the run knew it
@@ -36,13 +36,13 @@ class InputRecord:
     content: str  # a digest of all input, which shows if the output has been replaced since
 
     @classmethod
-    def of(cls, output: str, settings: Input, files: dict[str, tuple[str, str]], content: str) -> "InputRecord":
+    def of(cls, output: str, settings: Input, files: dict[str, tuple[str, str]], content: str) -> "InputState":
         questions = _local(settings.path)
         documents = _local(settings.documents.path) if settings.documents else []
         return cls(output, questions, documents, settings.format, settings.pairing, files, content)
 
     @classmethod
-    def read(cls, output: str) -> "InputRecord | None":
+    def read(cls, output: str) -> "InputState | None":
         try:
             record = cls(**json.loads(bytes_if_there(_record_path(output))))
         except (ValueError, TypeError):
@@ -64,7 +64,7 @@ class InputRecord:
                 raise
             warn(f"{path.parent} is closed to you, so a change of the input will go unnoticed. Set CHUNKER_CACHE")
 
-    def _moved_along(self, output: str) -> "InputRecord":
+    def _moved_along(self, output: str) -> "InputState":
         """Return the record as it would be if the input was moved or copied together with the output."""
 
         def moved(path: str) -> str:
@@ -104,8 +104,8 @@ class InputRecord:
 
 def record_search(output: str, settings: Input) -> None:
     """Note where a run looks for its input. If the run then fails, the earlier output no longer counts as current."""
-    if earlier := InputRecord.read(output):
-        InputRecord.of(output, settings, earlier.files, earlier.content).write()
+    if earlier := InputState.read(output):
+        InputState.of(output, settings, earlier.files, earlier.content).write()
 
 
 def record_files(
@@ -116,16 +116,16 @@ def record_files(
     for file, stamp, facts in zip(files, stamps, inputs, strict=True):
         if type(file) is InputFile:  # its subclasses are not on this disk
             local[str(file.path)] = (stamp, facts.checksum)
-    if local or InputRecord.read(output):
-        InputRecord.of(output, settings, local, _content(inputs)).write()
+    if local or InputState.read(output):
+        InputState.of(output, settings, local, _content(inputs)).write()
 
 
-def record_of(output: Output) -> InputRecord | None:
-    return InputRecord.read(output.url or os.path.abspath(output.folder))
+def input_state_of(output: Output) -> InputState | None:
+    return InputState.read(output.url or os.path.abspath(output.folder))
 
 
 def check_input_unchanged(output: Output) -> None:
-    record = record_of(output)
+    record = input_state_of(output)
     if not (record and record.is_here()):
         return
     changes = list(record.changes())
@@ -133,7 +133,7 @@ def check_input_unchanged(output: Output) -> None:
         changes = ["it was made from other versions of these files, on another machine or by a run that was stopped"]
     if changes:
         raise OutputError(
-            f"{output} does not match its input: {listing(changes, 3)}. Run `chunker run` with its config, or pass "
+            f"{output} does not match its input: {comma_list(changes, 3)}. Run `chunker run` with its config, or pass "
             "--stale-ok to go on with the text as it was."
         )
 

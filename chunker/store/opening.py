@@ -24,7 +24,7 @@ from chunker.store.lock import is_held
 from chunker.store.manifest import READ_TIME_KEYS, SplitsManifest, UnitFacts, read_manifest, value_in
 from chunker.store.output import Output, committed_fingerprint, committed_output, split_names
 from chunker.store.shards import unpack_tokens
-from chunker.text import listing
+from chunker.text import comma_list
 from chunker.tokens.spec import TokenizerSpec
 from chunker.tokens.tokenizer import tokenizer_warnings
 from chunker.windows.assembly import AssembledWindows
@@ -114,7 +114,7 @@ def _commit_state(folder: Path) -> _CommitState:
 
 
 def _no_such_split(place: str, known: list[str]) -> OutputError:
-    has = f"the splits {listing(known, 20)}; name one with" if known else "no splits; leave out"
+    has = f"the splits {comma_list(known, 20)}; name one with" if known else "no splits; leave out"
     return OutputError(f"{urls.public_url(place)} has {has} split= or --split")
 
 
@@ -141,7 +141,7 @@ def _open(folder: Path, whole: bool) -> Output:
         return output
     if damaged := output.missing_or_truncated():
         raise OutputError(
-            f"{folder} is incomplete: missing or cut: {listing(damaged)}. "
+            f"{folder} is incomplete: missing or cut: {comma_list(damaged)}. "
             "Copy it again, or run `chunker run` with its config, which rebuilds only those."
         )
     _ = output.mapped  # at once, before a commit can take a file away
@@ -151,7 +151,7 @@ def _open(folder: Path, whole: bool) -> Output:
 def _why_no_output(folder: Path) -> str:
     if not folder.is_dir():
         beside = sorted(str(each.parent) for each in folder.parent.glob(f"*/{names.MANIFEST}"))
-        such_as = f", such as {listing(beside, 3)}" if beside else ""
+        such_as = f", such as {comma_list(beside, 3)}" if beside else ""
         return f"{folder} is not a folder. Give the output.path of a finished `chunker run`{such_as}."
     manifest = read_manifest(folder / names.MANIFEST)
     if isinstance(manifest, SplitsManifest) or (folder / names.LOCK).exists() or names.own_files(folder):
@@ -184,14 +184,14 @@ def _check_overridable(output: Output, changed: list[str]) -> None:
     if fixed := [key for key in changed if not key.startswith(READ_TIME_KEYS)]:
         allowed = [f"{key}*" if key.endswith(".") else key for key in READ_TIME_KEYS]
         raise ConfigError(
-            f"{listing(fixed)} cannot be overridden, since the stored tokens depend on it. Change it in the config and "
-            f"run again. These can be: {', '.join(allowed)}."
+            f"{comma_list(fixed)} cannot be overridden, since the stored tokens depend on it. Change it in the config "
+            f"and run again. These can be: {', '.join(allowed)}."
         )
     has_all_negatives = output.manifest.labelled and output.config.labels.negatives == 1
     only_drops_windows = has_all_negatives and set(changed) <= {"labels.negatives", "labels.seed"}
     if output.manifest.layout == "windows" and changed and not only_drops_windows:
         raise ConfigError(
-            f"{listing(changed)} cannot be overridden, since {output} has its windows stored as they were "
+            f"{comma_list(changed)} cannot be overridden, since {output} has its windows stored as they were "
             "cut. Run again with output.layout: compact, which opens at any window setting."
         )
 

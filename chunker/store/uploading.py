@@ -23,7 +23,7 @@ from chunker.store import folder as names
 from chunker.store.downloading import key_of, read_fingerprints, read_split
 from chunker.store.folder import LEASE
 from chunker.store.manifest import Manifest, SplitsManifest, parse_manifest, value_in
-from chunker.text import listing
+from chunker.text import comma_list
 
 _RENEWAL_SECONDS = 2
 _POLL_SECONDS = 0.5
@@ -161,7 +161,7 @@ def _own_objects(location: Location, splits: Sequence[str]) -> dict[str, StoredO
     own.append(LEASE)
     if foreign := [key or "an object of that very name" for key in objects.keys() - own if not _is_hidden(key)]:
         raise ConfigError(
-            f"output.path: {location} holds objects that are not part of this output: {listing(sorted(foreign))}. "
+            f"output.path: {location} holds objects that are not part of this output: {comma_list(sorted(foreign))}. "
             "Move them, or choose another place; chunker never deletes them."
         )
     return {key: objects[key] for key in own if key in objects}

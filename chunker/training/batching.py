@@ -10,7 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.training.collator import Collator, PaddingMode, Side, TensorKind, check_positive, padded_batches
+from chunker.errors import check_positive
+from chunker.training.collator import Collator, PaddingMode, Side, TensorKind, padded_batches
 from chunker.training.selection import Selection, SharedEpoch
 from chunker.training.windows import OutputOrWindows, open, selection_of
 

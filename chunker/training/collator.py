@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from chunker.arrays import Array, Ragged, as_array, as_tensors, bounds_of
+from chunker.errors import check_choice, check_positive
 from chunker.training.windows import OutputOrWindows, setups_of
 from chunker.windows.setup import Setup
 from chunker.windows.source import WindowSource
@@ -20,17 +21,6 @@ TensorKind: TypeAlias = Literal["pt", "np"]
 INPUT_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "global_attention_mask")
 _POSITION_COLUMNS = ("start_positions", "end_positions")
 _MODEL_COLUMNS = (*INPUT_COLUMNS, *_POSITION_COLUMNS, "labels")
-
-
-def check_choice(name: str, value: object, *choices: str) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
-
-
-def check_positive(**values: int | None) -> None:
-    for name, value in values.items():
-        if value is not None and value < 1:
-            raise ValueError(f"{name} must be at least 1, not {value}")
 
 
 @dataclass(frozen=True, kw_only=True)

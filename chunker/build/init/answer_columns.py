@@ -14,7 +14,7 @@ from chunker.inputs.columns import USUAL_NAMES, last_name, likely_columns, snake
 from chunker.inputs.fields import Record, overlap
 from chunker.inputs.placing import Context, PlacedAnswer, end_marker, end_words, mentions, place
 from chunker.inputs.rows import Roles
-from chunker.text import listing
+from chunker.text import comma_list
 
 _SCORED_ANSWERS = 5  # of each row
 # Spans of the context that tools keep beside the answers.
@@ -255,7 +255,7 @@ def _doubtful_answers(ranked: list[Trial], guess: Guess) -> list[Trial]:
         if guess.takes_free_answers:
             guess.add_alternatives("answers", credible[0].column, [each.columns for each in credible[1:]])
         else:
-            shares = listing([f"{each.column} in {each.share:.0%}" for each in credible], 8)
+            shares = comma_list([f"{each.column} in {each.share:.0%}" for each in credible], 8)
             guess.warnings.append(
                 f"no column's answers lie in most of their contexts: {shares}. Name the right one in "
                 "input.columns.answers; if its answers are not spans, also set labels.target: text"

@@ -27,9 +27,9 @@ from chunker.inputs.fields import has_column
 from chunker.inputs.files import InputFile, RemoteFile, downloaded
 from chunker.inputs.listing import find_files
 from chunker.store.folder import MANIFEST
-from chunker.store.input_record import InputRecord
+from chunker.store.input_record import InputState
 from chunker.store.output import split_names
-from chunker.text import listing
+from chunker.text import comma_list
 
 _TEMPLATE = """\
 # Relative paths start at this file's folder.
@@ -54,7 +54,7 @@ def write_config(
 ) -> str:
     """Write the config, and return what to tell the user."""
     if target is not None and target not in DEFAULT_MODELS:
-        raise ConfigError(f"--target {target}: choose one of {listing(list(DEFAULT_MODELS))}")
+        raise ConfigError(f"--target {target}: choose one of {comma_list(list(DEFAULT_MODELS))}")
     if os.path.lexists(config):
         raise ConfigError(f"{config} exists, and is never overwritten. Remove it, or name another file with --config.")
     pattern = _pattern(data)
@@ -117,8 +117,9 @@ def _find_splits(pattern: str, has_documents: bool) -> dict[str, list[str]]:
     if None in groups:
         raise DataError(
             f"{groups[held_out[0]][0].name} seems to be held out from training, but the split of "
-            f"{listing([file.name for file in groups[None]])} is unclear. Give init only one split's files, and list "
-            "more in the config, under input.path or splits. Or put a word such as train or test in each file's name."
+            f"{comma_list([file.name for file in groups[None]])} is unclear. Give init only one split's files, and "
+            "list more in the config, under input.path or splits. Or put a word such as train or test in each file's "
+            "name."
         )
     return {name: _glob_or_paths(groups[name], files) for name in _SPLIT_WORDS if name in groups}
 
@@ -156,7 +157,7 @@ def _free_output(config: Path, name: str, pattern: str) -> str:
         if not bytes_if_there(folder / MANIFEST):
             break
         splits = split_names(folder)
-        record = InputRecord.read(os.path.abspath(folder / splits[0] if splits else folder))
+        record = InputState.read(os.path.abspath(folder / splits[0] if splits else folder))
         if record and any(Path(each).is_relative_to(pattern) for each in record.questions):
             warn(f"{folder} holds an output of the same data, which a run replaces. To keep it, change output.path")
             break
@@ -219,9 +220,9 @@ def _message_lines(guess: Guess, splits: list[str], config: Path, output: str) -
         sentences.append("Every question is asked of every document.")
     yield " ".join(sentences)
     if splits:
-        yield f"Its splits are {listing(splits)}."
+        yield f"Its splits are {comma_list(splits)}."
     if guess.skipped_lines:
-        yield f"Left out, as headings or comments: {listing(guess.skipped_lines)}."
+        yield f"Left out, as headings or comments: {comma_list(guess.skipped_lines)}."
     file_name = shlex.quote(str(config))
     folder = shlex.quote(str(config.parent / output))
     first = "" if all(guess.columns.values()) else "name the missing columns in it, then "

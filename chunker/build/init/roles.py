@@ -15,7 +15,7 @@ from chunker.inputs.columns import USUAL_NAMES, last_name, likely_columns
 from chunker.inputs.fields import Record, is_within, lookup, overlap
 from chunker.inputs.files import InputFile
 from chunker.inputs.nested import ALIASES, IMPOSSIBLE
-from chunker.text import listing
+from chunker.text import comma_list
 
 _TRIED_CONTEXTS = 3
 _TRIED_ROWS = 300
@@ -61,7 +61,7 @@ def guess_input(files: list[InputFile], settings: Input, takes_free_answers: boo
         _guess_with_context(records, question, guess)
     if missing := [role for role, column in guess.columns.items() if not column]:
         advice = "; if the contexts are in other files, name those with --documents" if "context" in missing else ""
-        columns = listing(columns_of(records), 30)
+        columns = comma_list(columns_of(records), 30)
         guess.warnings.append(f"no column looks like the {' or the '.join(missing)}. Choose from: {columns}{advice}")
     return guess
 

@@ -27,7 +27,7 @@ from chunker.reports.answer_files import check_answer_file, count_answers, write
 from chunker.store.destination import check_outside_outputs, claim
 from chunker.store.lock import hold
 from chunker.store.output import Output
-from chunker.text import count, listing
+from chunker.text import comma_list, count
 from chunker.training.selection import Selection
 from chunker.windows.source import WindowSource
 from chunker.workers import Task
@@ -108,10 +108,10 @@ def _read_into(folder: ReadingFolder, reader: Reader, model_name: str, windows: 
     if folder.damaged_lines:
         reporter.note(f"Passing over {count(folder.damaged_lines, 'damaged line')} in {folder.path}.")
     if models := folder.other_models():
-        reporter.note(f"Not using the readings of another model or other settings: {listing(models)}.")
+        reporter.note(f"Not using the readings of another model or other settings: {comma_list(models)}.")
     roots = folder.other_roots() if unread == folder.ids.distinct else []
     if roots:
-        reporter.note(f"This model also has readings in {listing(roots)}. To reuse some, name them with --readings.")
+        reporter.note(f"This model also has readings in {comma_list(roots)}. To reuse some, name them with --readings.")
     reporter.note(f"Reading {unread:,} of {count(folder.ids.distinct, 'window')} {how}".rstrip() + ".")
     reporter.begin("predicting", unread, "window")
     for stored in folder.store(model_name, reader.read(windows)):
@@ -127,7 +127,7 @@ def _explain_unread(folder: ReadingFolder, to: Path, task: Task | None) -> None:
         )
     if models := folder.other_models():
         warn(
-            f"{root} also holds the readings of another model or other settings: {listing(models)}. If they are "
+            f"{root} also holds the readings of another model or other settings: {comma_list(models)}. If they are "
             f"another task's, {to} is not written until all tasks have the same"
         )
 

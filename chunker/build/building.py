@@ -7,17 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from chunker.arrays import Array, column_to_numpy, text_array, to_arrow
-from chunker.build.plan import Plan
+from chunker.build.plan import NONE, Plan, Unit
 from chunker.build.split_job import SplitJob
 from chunker.build.tally import stop_at_bad_row
-from chunker.build.units import NONE, Unit
 from chunker.errors import ChunkerError
 from chunker.files.disk import FileFacts, TempFile
 from chunker.inputs.blocks import KEPT, decode_rows
 from chunker.inputs.columns import kept_array
 from chunker.inputs.rows import Problem, Row
 from chunker.store.folder import samples_name, shard_name
-from chunker.store.shards import pack_tokens, write_stream
+from chunker.store.output import pack_tokens, write_stream
 from chunker.text import quote, size
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.cutting import ContextCapacity

@@ -9,9 +9,9 @@ from typing import Any
 
 from chunker.build.building import BuiltUnit, build_unit, check_disk_space
 from chunker.build.locked_output import LockedOutput, lock_output
+from chunker.build.plan import Unit
 from chunker.build.split_job import SplitJob, open_jobs
 from chunker.build.tally import ids_and_documents, overlap_warnings
-from chunker.build.units import Unit
 from chunker.config.resolved import ConfigSource, ResolvedConfig, resolve_config
 from chunker.errors import warn
 from chunker.reporter import Reporter

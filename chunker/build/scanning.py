@@ -18,7 +18,7 @@ from chunker.files.disk import make_folder
 from chunker.inputs.blocks import ROW_FACTS, BlockParser, Spool, write_block
 from chunker.inputs.columns import FoundColumns
 from chunker.inputs.files import FileNotes, InputFile, Part, downloaded
-from chunker.inputs.parts import PART_BYTES, parts_of
+from chunker.inputs.formats import PART_BYTES, parts_of
 from chunker.inputs.rows import Roles
 from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts

@@ -6,17 +6,16 @@ from functools import partial
 from typing import Any
 
 from chunker import digests
-from chunker.build.plan import Plan, finished_units, make_plan
+from chunker.build.plan import Plan, Unit, finished_units, make_plan
 from chunker.build.scanning import Scanner
 from chunker.build.split_job import SplitJob, open_jobs
-from chunker.build.units import Unit
 from chunker.config.resolved import UNSPLIT, ResolvedConfig, differences
 from chunker.files.remote import Location
 from chunker.inputs.files import InputFile, RemoteFile
 from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts, Manifest
 from chunker.store.output import committed_output, split_names
-from chunker.store.uploading import published_manifests
+from chunker.store.publishing import published_manifests
 from chunker.text import comma_list
 from chunker.workers import usable_cpus
 

@@ -17,9 +17,9 @@ from pydantic import BaseModel
 
 from chunker import digests
 from chunker.build.locked_output import check_shared_folder, lock_output
+from chunker.build.plan import Unit
 from chunker.build.split_job import SplitJob, open_jobs
 from chunker.build.status import OutputStatus, examine_output
-from chunker.build.units import Unit
 from chunker.config.resolved import ResolvedConfig, dotted
 from chunker.config.syntax import escape_variables
 from chunker.errors import BusyError, ChunkerError, ConfigError, warn

@@ -10,15 +10,14 @@ import pyarrow as pa
 from pydantic_core import to_json
 
 from chunker.arrays import Array, to_arrow
-from chunker.build.plan import Plan, finished_units
+from chunker.build.plan import Plan, Unit, finished_units
 from chunker.build.split_job import SplitJob
-from chunker.build.units import Unit
 from chunker.errors import DataError
 from chunker.inputs.files import InputFile
 from chunker.inputs.rows import CONTEXT_PROBLEMS
 from chunker.store.folder import REJECTED, REPAIRED, samples_name, shard_name
 from chunker.store.manifest import Manifest, TokenizerFacts, UnitFacts
-from chunker.store.shards import map_file, read_stream, unpack_tokens
+from chunker.store.output import map_file, read_stream, unpack_tokens
 from chunker.text import comma_list, count, quote
 from chunker.windows.counts import Counts, UnitCounts, count_unit, with_documents
 from chunker.windows.cutting import ContextCapacity

@@ -23,9 +23,9 @@ from chunker.inputs.answers import without_other_keys
 from chunker.inputs.columns import ColumnScanner, FoundColumns, kept_array
 from chunker.inputs.fields import Record, lookup
 from chunker.inputs.files import MAX_ROW_BYTES, FileNotes, Part
+from chunker.inputs.formats import declared_schema, parse_records
 from chunker.inputs.formats.json_files import json_problem
 from chunker.inputs.nested import ListWatcher
-from chunker.inputs.parts import declared_schema, parse_records
 from chunker.inputs.rows import Problem, Roles, Row
 
 KEPT = "kept."  # before the name of a kept column

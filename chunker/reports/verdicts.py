@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chunker.answers.answer import Answer, Candidate, unread_note
-from chunker.answers.quotes import first_places
+from chunker.answers.text_decoder import first_places
 from chunker.inputs.placing import PlacedAnswer
 from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired

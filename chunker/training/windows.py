@@ -1,18 +1,22 @@
-"""`chunker.Windows`, and `open` and `load`, which make one."""
+"""`chunker.Windows`, and `open` and `load`, which make one. `datasets` is slow to import, so it is imported late."""
 
 import math
 import operator
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from chunker import digests
 from chunker.arrays import Array, as_array
 from chunker.config.resolved import UNSPLIT
 from chunker.errors import OutputError
+from chunker.store.folder import shard_name
 from chunker.store.opening import OutputPath, between_commits, local_folder, open_output, open_splits
-from chunker.training.dataset import assembled_dataset, stored_dataset
+from chunker.store.output import Output, map_file
 from chunker.training.selection import Selection
 from chunker.windows.passages import Passage, passages_of
 from chunker.windows.setup import Setup
@@ -155,3 +159,34 @@ def setups_of(output: OutputOrWindows, split: str | None) -> list[Setup]:
     if isinstance(output, Windows):
         return [selection_of(output, split).source.setup]
     return [each.setup for each in open_splits(output, split).values()]
+
+
+def stored_dataset(output: Output) -> Any:
+    """Map the shards as `load_from_disk` would, but that takes a path with `::` in it for a chain of URLs."""
+    from datasets import Dataset, table
+
+    files = [shard_name(unit.key, "windows") for unit in output.manifest.units]
+    output.contents(files)  # checks them, which `datasets` does not
+    paths = [output.folder.absolute() / name for name in files]
+    shards = table.concat_tables([table.MemoryMappedTable.from_file(str(path)) for path in paths])
+    return Dataset(shards, fingerprint=output.manifest.fingerprint)
+
+
+def assembled_dataset(selection: Selection) -> Any:
+    """Map the windows from a temporary file without a name, which takes disk space while the Dataset lives."""
+    from datasets import Dataset, table
+
+    output = selection.output
+    source = selection.source
+    is_whole = selection.is_whole and not selection.overrides
+    if output and output.manifest.layout == "windows" and is_whole and not output.missing_or_truncated():
+        return stored_dataset(output)
+    with tempfile.NamedTemporaryFile(prefix="chunker-") as file:
+        with pa.ipc.new_stream(file.file, source.schema) as writer:
+            for batch in source.record_batches(selection.rows):
+                writer.write_batch(batch)
+        file.flush()
+        windows = pa.ipc.open_stream(map_file(Path(file.name))).read_all()
+    rows = digests.of_bytes(selection.rows.astype(int).tobytes())
+    fingerprint = output and digests.of_values(output.manifest.fingerprint, source.config.model_dump_json(), rows)
+    return Dataset(table.InMemoryTable(windows), fingerprint=fingerprint)

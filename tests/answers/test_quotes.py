@@ -3,7 +3,7 @@
 import pytest
 
 import chunker
-from chunker.answers.quotes import place_reply
+from chunker.answers.text_decoder import place_reply
 from chunker.readers.reader import Reply
 from chunker.windows.passages import Span
 from tests.chat import CHAT

@@ -12,8 +12,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 
 from chunker.tokens import encoder
 from chunker.tokens.backend import Backend
-from chunker.tokens.cache import KEY_BYTES
-from chunker.tokens.encoder import Encoder
+from chunker.tokens.encoder import KEY_BYTES, Encoder
 from chunker.tokens.pieces import _WORD_EXPRESSIONS, piece_rule
 from chunker.workers import map_all
 from tests.awkward_text import fragments
@@ -202,7 +201,7 @@ def test_known_pieces_are_not_tokenized_again(monkeypatch):
 
 @pytest.mark.parametrize(("room", "left"), [(1 << 20, "a four"), (10, "a three two four")])
 def test_workers_share_their_pieces_while_the_exchange_has_room(monkeypatch, room, left):
-    monkeypatch.setattr("chunker.tokens.cache._EXCHANGE_BYTES", room)
+    monkeypatch.setattr("chunker.tokens.encoder._EXCHANGE_BYTES", room)
     backend, asked, text = stock(SHORT_BERT), [], "one three two two four"
     fast, encode = Encoder(backend, piece_rule(backend)), backend.encode
     fast.encode(["one"])

@@ -12,8 +12,8 @@ from chunker.config.schema import Csv, Input
 from chunker.errors import DataError
 from chunker.inputs.fields import Record, container_in, field_paths, is_within, lookup
 from chunker.inputs.files import FileNotes, InputFile, Part
+from chunker.inputs.formats import parse_records
 from chunker.inputs.nested import explode, items_of
-from chunker.inputs.parts import parse_records
 from chunker.text import UNSPACED
 
 _LOADED_RECORDS = 2000

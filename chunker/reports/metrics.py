@@ -44,7 +44,7 @@ class Language:
         tag = re.fullmatch(r"([a-z]{2}|yue)([-_][a-z0-9]+)*", str(name).lower())
         if not tag:
             raise ConfigError(
-                f"a language is named by its code of two letters, such as en, de, zh, ja or th, and not as {name!r}"
+                f"--language or language=: name it by its code of two letters, such as en, de or zh, not as {name!r}"
             )
         return cls(tag[1])
 

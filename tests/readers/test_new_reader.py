@@ -1,6 +1,7 @@
 """The reader in docs/architecture.md works through `chunker predict`."""
 
 import sys
+from importlib import import_module
 
 import pytest
 
@@ -15,7 +16,7 @@ def fixed_reader(tmp_path, monkeypatch):
     (tmp_path / "fixed.py").write_text(code_blocks("docs/architecture.md", "python")[0])
     monkeypatch.setattr(readers, "__path__", [*readers.__path__, str(tmp_path)])
     monkeypatch.setattr(readers, "_MODULES", ["fixed", *readers._MODULES])
-    yield
+    yield import_module("chunker.readers.fixed")
     del sys.modules["chunker.readers.fixed"]
 
 
@@ -38,7 +39,7 @@ def test_a_readers_own_error_is_not_blamed_on_the_folder_of_readings(project, fi
         raise ConnectionRefusedError(111, "Connection refused")
 
     project.run([row()])
-    monkeypatch.setattr("chunker.readers.fixed.FixedReply.read", refused)
+    monkeypatch.setattr(fixed_reader.FixedReply, "read", refused)
     said = project.invoke("predict", "out", "fixed:a", "--to", "a.jsonl", code=1).stderr
     assert "Connection refused" in said
     assert "a.readings" not in said

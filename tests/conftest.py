@@ -29,6 +29,7 @@ def pytest_configure(config):
 def pytest_collection_finish():
     """Spare the garbage collector from going through the imported libraries again and again."""
     gc.freeze()
+    gc.set_threshold(200_000)  # as the command does
 
 
 @pytest.fixture

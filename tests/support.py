@@ -21,8 +21,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+import typer
 import yaml
-from huggingface_hub import errors, hf_hub_download
+from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
 import chunker
 from chunker.cli.app import app
@@ -55,6 +56,7 @@ SHORT_T5 = f"short {T5}"
 SHORT_FLAN = f"short {FLAN}"
 SHORT_SMOLLM = f"short {SMOLLM}"
 
+IN_PROCESS = typer.main.get_command(app)  # calling `app` would build this anew each time
 COMMAND = [sys.executable, "-m", "chunker"]
 NUMBERS = " ".join(map(str, range(1, 61)))
 FERRY = "The ferry left Bergen at noon. It came back to Bergen at night."
@@ -76,8 +78,12 @@ def tokenizer_folder(name):
         return shortened(tokenizer_folder(name.removeprefix("short ")))
     for file in ("config.json", "tokenizer_config.json", "special_tokens_map.json"):
         with suppress(errors.EntryNotFoundError, errors.LocalEntryNotFoundError):
-            hf_hub_download(name, file)
-    return Path(hf_hub_download(name, "tokenizer.json")).parent
+            hub_file(name, file)
+    return Path(hub_file(name, "tokenizer.json")).parent
+
+
+def hub_file(name, file):
+    return try_to_load_from_cache(name, file) or hf_hub_download(name, file)
 
 
 def shortened(source):
@@ -286,7 +292,7 @@ class Project:
             patch.setenv("COLUMNS", str(columns))
             patch.chdir(self.folder)
             with pytest.raises(SystemExit) as ended:
-                app(list(map(str, arguments)), prog_name="chunker")
+                IN_PROCESS(list(map(str, arguments)), prog_name="chunker")
         printed = (stream.buffer.getvalue().decode() for stream in (out, errors))
         done = subprocess.CompletedProcess(arguments, ended.value.code, *printed)
         assert done.returncode == code, done.stdout + done.stderr

@@ -16,6 +16,7 @@ from tests.support import BERT, ROOT, code_blocks, jsonl, labels, like_a_clone, 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.slow
 def test_the_readme(tmp_path):
     setting_up, *others = code_blocks("README.md", "sh")
     ci_script = (ROOT / ".ci/run").read_text()
@@ -43,6 +44,7 @@ def test_the_listed_config_has_every_key_at_its_default():
     assert all(listed[name].keys() == keys.keys() for name, keys in defaults.items() if name not in ("splits", "slurm"))
 
 
+@pytest.mark.slow
 def test_the_listed_config_runs_and_means_what_one_without_the_defaults_does(project):
     like_a_clone(project.folder)
     listed = code_blocks("docs/config.md", "yaml")[0].replace("data/train-*.jsonl", "sample_data/train.jsonl")
@@ -60,6 +62,7 @@ def test_the_config_with_splits_and_the_slurm_section(project):
     assert chunker.run(project.config)["rows"] == 29
 
 
+@pytest.mark.slow
 def test_rows_from_a_generator(tmp_path):
     like_a_clone(tmp_path)
     subprocess.run([sys.executable, "-c", code_blocks("docs/input.md", "python")[0]], cwd=tmp_path, check=True)
@@ -88,6 +91,7 @@ def test_the_crontab_line_is_silent_in_a_bare_environment(project, tmp_path):
     assert len(chunker.load(tmp_path / "qa/out")) == 10
 
 
+@pytest.mark.slow
 def test_the_make_rule_sees_any_change_and_is_satisfied_by_a_run_that_has_nothing_to_do(project):
     data, env = project.write("data/papers/a: b.jsonl", [row()]), like_a_clone(project.folder) | {"MAKEFLAGS": ""}
     project.write("data/b.jsonl", [row()])

@@ -60,6 +60,7 @@ def test_a_file_removed_at_the_end(built):
 @pytest.mark.parametrize(
     ("name", "encode"), [("in.jsonl", bytes), ("in.jsonl.gz", lambda data: gzip.compress(data, 1))]
 )
+@pytest.mark.slow
 def test_rows_appended_to_a_large_file(project, name, encode):
     rows = random_rows(150, 4000)
     project.write(name, encode(jsonl(rows[:148])))
@@ -88,6 +89,7 @@ def test_a_changed_tokenizer(built):
     rerun(built.configure(name=DISTILBERT), 3, "the tokenizer changed")
 
 
+@pytest.mark.slow
 def test_the_same_tokenizer_from_another_place(built):
     built.run(name=BERT)
     rerun(built.configure(tokenizer={"name": BERT, "revision": "main"}), 0)

@@ -36,6 +36,7 @@ def small(project):
     return project.configure(input={"path": "data"})
 
 
+@pytest.mark.slow
 def test_workers_and_concurrent_tasks_give_identical_folders(project, monkeypatch):
     monkeypatch.setattr(tally, "_SAMPLES_WORTH_A_WORKER", 1)
     project.write("data/a.jsonl", [*random_rows(250, 4000), row(" "), row("a b", ("b", 1))])

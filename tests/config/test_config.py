@@ -17,6 +17,7 @@ def resolve(project, text, *overrides):
 
 @pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").iterdir()), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_the_example_configs_run(path, tmp_path):
     overrides = {"output.path": str(tmp_path / "out")}
     if path.name in ("longformer.yaml", "led.yaml"):  # they have RoBERTa's vocabulary

@@ -4,11 +4,11 @@ import pytest
 
 import chunker
 from tests.processes import without_privileges
-from tests.support import row
+from tests.support import row, slow
 
 
 @pytest.mark.parametrize("path", ["data/**/*.jsonl", "data/*/x.jsonl", "data"])
-@pytest.mark.parametrize("mode", [0o000, 0o444])
+@pytest.mark.parametrize("mode", [slow(0o000), 0o444])
 def test_a_folder_that_cannot_be_entered(project, path, mode):
     for name in "ab":
         project.write(f"data/{name}/x.jsonl", [row()])

@@ -145,6 +145,7 @@ def test_a_split_other_settings_and_bad_rows(project):
     assert "also has 1 bad row" in (project.folder / "page.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_large_output_shows_a_stated_number_of_samples(project, monkeypatch):
     project.run(random_rows(1010, 4))
     project.write("a.jsonl", b"".join(map(as_line, decode_labels(project.output))))

@@ -14,8 +14,8 @@ from chunker.store import verify
 from chunker.store.verify import verify_output
 from chunker.tokens.backend import Backend
 from chunker.tokens.pieces import PieceRule
-from tests.chat import CHAT
-from tests.support import FAMILIES, FERRY, NUMBERS, ROBERTA, row, sample_rows, snapshot, tokenizer_folder
+from tests.chat import SHORT_CHAT
+from tests.support import FAMILIES, FERRY, NUMBERS, SHORT_ROBERTA, row, sample_rows, snapshot, tokenizer_folder
 
 
 def faults(project):
@@ -27,15 +27,15 @@ def faults(project):
     "settings",
     [
         {},
-        {"name": ROBERTA, "windows": {"question_first": False, "max_question_tokens": 5}},
+        {"name": SHORT_ROBERTA, "windows": {"question_first": False, "max_question_tokens": 5}},
         {"labels": {"negatives": 0.3, "partial": "drop"}, "output": {"offsets": False}},
         {"input": {"columns": {"answers": None}}, "windows": {"stride": 0}},
         {"labels": {"answers": "each"}, "windows": {"max_windows": 2, "global_attention": "cls"}},
         {"labels": {"answers": "each", "target": "text"}, "windows": {"template": "Q {question} C {context}"}},
-        {"name": ROBERTA, "windows": {"boundaries": "sentences", "max_length": 32, "stride": 9}},
+        {"name": SHORT_ROBERTA, "windows": {"boundaries": "sentences", "max_length": 32, "stride": 9}},
         {"windows": {"boundaries": "sentences", "top_k": 2, "max_windows": 9}, "output": {"offsets": False}},
         {"windows": {"top_k": 3}, "labels": {"answers": "each"}},
-        CHAT | {"windows": {"max_length": 300}, "labels": {"target": "chat", "answers": "each"}},
+        SHORT_CHAT | {"windows": {"max_length": 300}, "labels": {"target": "chat", "answers": "each"}},
     ],
 )
 def test_a_sound_output_passes(either, settings):
@@ -120,7 +120,7 @@ def test_a_wrong_id_is_found_without_offsets(either):
     ],
 )
 def test_a_wrong_chat_label_is_found(project, tamper):
-    project.run([row(FERRY, ("at night", 54))], **CHAT)
+    project.run([row(FERRY, ("at night", 54))], **SHORT_CHAT)
     assert NOT_ITS_ANSWER in fault_after(project, tamper)
 
 
@@ -209,7 +209,7 @@ def test_a_wrong_piece_rule_is_found(either, monkeypatch):
 def test_a_long_text_in_stretches_has_the_tokens_of_the_whole(monkeypatch, name):
     monkeypatch.setattr(verify, "_STRETCH", 300)
     monkeypatch.setattr(verify, "_OVERLAP", 120)
-    backend = Backend((tokenizer_folder(name) / "tokenizer.json").read_bytes(), False)
+    backend = Backend((tokenizer_folder(f"short {name}") / "tokenizer.json").read_bytes(), False)
     text = f"{'x' * 500}{' ' * 900}".join(each["context"] for each in sample_rows()[::4])
     tokens = np.concatenate(list(verify._stretches(backend, text)))
     assert (tokens[:, 0].tolist(), list(map(tuple, tokens[:, 1:].tolist()))) == backend.encode(text)

@@ -31,6 +31,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_opening_takes_under_30_bytes_a_window(large):
     assert peak_bytes(lambda: chunker.open(large.output)) < 30 * WINDOWS
 

@@ -64,6 +64,7 @@ def test_runs_give_the_reference_windows(project, name):
     ("name", "question_first"),
     [(BERT, True), (BERT, False), (ROBERTA, False), slow(XLMR, True), (GPT2, True), (T5, False), (MODERNBERT, True)],
 )
+@pytest.mark.slow
 def test_sample_data_follows_the_rules(project, name, question_first):
     settings = {"max_length": 96, "stride": 24, "question_first": question_first}
     windows = project.chunk(sample_rows(), name, windows=settings, output={"token_type_ids": True})

@@ -42,6 +42,7 @@ def test_where_sentences_end(sentences):
 
 @pytest.mark.parametrize("text", [".", ". ", "。", "\n", "\n ", "\r ", ".)", "[1]", "a", "a ", " ", "| a | 12 |\n"])
 @pytest.mark.parametrize("frame", ["{}", "a.{}b"])
+@pytest.mark.slow
 def test_a_long_run_of_one_thing_is_covered(text, frame):
     """At this size, work that grew with the square of the length would not end."""
     text = frame.format(text * (300_000 // len(text)))

@@ -22,7 +22,7 @@ test: $(VENV)/.dev
 
 test-slow: $(VENV)/.dev
 	$(VENV)/bin/python $(COMPILE)
-	$(VENV)/bin/pytest -n 4 --dist loadfile --ignore tests/models -m slow  # they often wait, so more than the cores
+	$(VENV)/bin/pytest -n 3 --dist loadfile --ignore tests/models -m slow  # they often wait, so more than the cores
 
 test-models: $(MODELS_VENV)/.models $(OLDEST_TRANSFORMERS)/.installed
 	$(MODELS_VENV)/bin/python $(COMPILE)

@@ -329,7 +329,7 @@ def test_four_tasks_on_two_nodes_write_the_answers_of_one_and_either_node_finds_
     assert sum(task["complete"] for task in tasks) == 1
     assert sum(task["predicted_windows"] for task in tasks) == tasks[0]["windows"]
     assert [nodes.ask(node, *command, "to/a.json")["predicted_windows"] for node in "ab"] == [0, 0]
-    nodes.ask("b", *command, "to/b.jsonl")
+    nodes.project.invoke(*command, "to/b.jsonl")
     stored = nodes.stored("to")
     assert stored["a.jsonl"] == stored["b.jsonl"]
 

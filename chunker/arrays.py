@@ -140,6 +140,13 @@ def to_numpy(array: pa.Array) -> Array:
     return np.frombuffer(data, f"{kind}{array.type.byte_width}", stop)[array.offset :]
 
 
+def is_valid(array: pa.Array) -> Array:
+    """Tell which values are not null. The array's own method imports `pyarrow.compute`, which is slow."""
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), not array.null_count)
+    return to_numpy(pa.Array.from_buffers(pa.bool_(), len(array), [None, array.buffers()[0]], offset=array.offset))
+
+
 def column_to_numpy(column: pa.ChunkedArray) -> Array:
     return np.concatenate([to_numpy(chunk) for chunk in column.chunks or [pa.nulls(0, column.type)]])
 

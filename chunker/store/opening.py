@@ -221,15 +221,16 @@ class _StoredWindows(WindowSource):
 
     def read(self, rows: Array, names: Collection[str]) -> dict[str, Any]:
         return {
-            name: Ragged.of(self._lists(name, rows)) if name in self.token_columns else self._numbers(name, rows)
-            for name in names
+            name: self._lists(name, rows) if name in self.token_columns else self._numbers(name, rows) for name in names
         }
 
     def context_offsets(self, rows: Array) -> list[Array]:
-        starts = self._numbers("context_start", rows).tolist()
-        ends = self._numbers("context_end", rows).tolist()
-        offsets = self._lists("offset_mapping", rows)
-        return [pairs[start:end] for pairs, start, end in zip(offsets, starts, ends, strict=True)]
+        chunks, starts, _ = self._places("offset_mapping", rows)
+        values = self._list_arrays["offset_mapping"][0]
+        firsts = starts + self._numbers("context_start", rows)
+        stops = starts + self._numbers("context_end", rows)
+        places = zip(chunks.tolist(), firsts.tolist(), stops.tolist(), strict=True)
+        return [values[chunk][first:stop] for chunk, first, stop in places]
 
     def _numbers(self, name: str, rows: Array) -> Array:
         if name not in self.number_columns:  # a flag that is not stored is false, as `is_partial` is
@@ -239,13 +240,21 @@ class _StoredWindows(WindowSource):
         numbers: Array = self._number_arrays[name][rows]
         return numbers
 
-    def _lists(self, name: str, rows: Array) -> list[Array]:
+    def _lists(self, name: str, rows: Array) -> Ragged:
+        chunks, starts, stops = self._places(name, rows)
+        values = self._list_arrays[name][0]
+        # Slicing and joining plain memory is twice as fast as doing so with arrays.
+        memory = {chunk: values[chunk].data for chunk in set(chunks.tolist())}
+        places = zip(chunks.tolist(), starts.tolist(), stops.tolist(), strict=True)
+        joined = b"".join([memory[chunk][start:stop] for chunk, start, stop in places])
+        return Ragged(np.frombuffer(joined, values[0].dtype), (stops - starts).astype(np.int64))
+
+    def _places(self, name: str, rows: Array) -> tuple[Array, Array, Array]:
+        """Return each row's chunk of a list column, and where the row starts and stops in that chunk's values."""
         if name not in self._list_arrays:
             self._list_arrays[name] = _list_arrays(self._table, name)
-        values, starts, stops = self._list_arrays[name]
-        chunks = np.searchsorted(self._chunk_bounds, rows, "right") - 1
-        places = zip(chunks.tolist(), starts[rows].tolist(), stops[rows].tolist(), strict=True)
-        return [values[chunk][start:stop] for chunk, start, stop in places]
+        _, starts, stops = self._list_arrays[name]
+        return np.searchsorted(self._chunk_bounds, rows, "right") - 1, starts[rows], stops[rows]
 
 
 def _list_arrays(table: pa.Table, name: str) -> tuple[list[Array], Array, Array]:

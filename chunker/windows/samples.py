@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, narrowed, pair_keys, run_bounds, take_from, text_array, to_arrow, to_numpy
+from chunker.arrays import Array, is_valid, narrowed, pair_keys, run_bounds, take_from, text_array, to_arrow, to_numpy
 from chunker.inputs.blocks import KEPT
 from chunker.inputs.placing import PlacedAnswer
 
@@ -44,7 +44,7 @@ class Samples:
     @cached_property
     def readable(self) -> Array:
         """Tell which rows are good, unless a window setting leaves them no room."""
-        return to_numpy(self.batch["rejected"].is_null())
+        return ~is_valid(self.batch["rejected"])
 
     @cached_property
     def _example_ids(self) -> pa.Array:
@@ -77,7 +77,7 @@ class Samples:
         return np.asarray(last - first + 1)[first >= 0]
 
     def answers_have(self, name: str) -> Array:
-        return to_numpy(self.batch["answers"].values.field(name).is_valid())
+        return is_valid(self.batch["answers"].values.field(name))
 
     @property
     def kept_schema(self) -> pa.Schema:

@@ -20,7 +20,7 @@ from chunker.store.input_record import record_files, record_search
 from chunker.store.lock import OutputLock, hold, is_held
 from chunker.store.manifest import SplitsManifest, read_manifest
 from chunker.store.output import committed_fingerprint
-from chunker.store.publishing import publish
+from chunker.store.uploading import publish
 
 
 @dataclass

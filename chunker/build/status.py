@@ -15,7 +15,7 @@ from chunker.inputs.files import InputFile, RemoteFile
 from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts, Manifest
 from chunker.store.output import committed_output, split_names
-from chunker.store.publishing import published_manifests
+from chunker.store.uploading import published_manifests
 from chunker.text import comma_list
 from chunker.workers import usable_cpus
 

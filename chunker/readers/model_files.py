@@ -8,7 +8,7 @@ from typing import Any
 from chunker import digests
 from chunker.errors import ChunkerError, ConfigError
 from chunker.store.saved import SETTINGS_FILE, SavedSettings
-from chunker.tokens.files import file_finder
+from chunker.tokens.hub import file_finder
 
 # The files of a checkpoint that end as a file of answers may.
 _OWN_JSON_FILES = ("*config.json", "*.index.json", "*token*.json", "vocab.json", SETTINGS_FILE)

@@ -19,10 +19,10 @@ from chunker.files import urls
 from chunker.files.disk import bytes_if_there
 from chunker.files.remote import Location
 from chunker.store import folder as names
+from chunker.store.downloading import download_output
 from chunker.store.lock import is_held
 from chunker.store.manifest import READ_TIME_KEYS, SplitsManifest, UnitFacts, read_manifest, value_in
 from chunker.store.output import Output, committed_fingerprint, committed_output, split_names, unpack_tokens
-from chunker.store.publishing import download_output
 from chunker.text import comma_list
 from chunker.tokens.spec import TokenizerSpec
 from chunker.tokens.tokenizer import tokenizer_warnings

@@ -20,10 +20,10 @@ from chunker.files.disk import make_folder, size_if_there
 from chunker.files.remote import Location
 from chunker.files.urls import cache_folder, is_url
 from chunker.reporter import Reporter
+from chunker.store.downloading import download_output
 from chunker.store.folder import shard_name
 from chunker.store.opening import OutputPath, open_source, open_splits
 from chunker.store.output import Output, unpack_tokens
-from chunker.store.publishing import download_output
 from chunker.tokens.backend import Backend
 from chunker.tokens.spec import single_text_ids
 from chunker.windows.counts import Counts

@@ -11,7 +11,8 @@ from chunker.errors import ChunkerError, warn
 from chunker.store.saved import SETTINGS_FILE, TOKENIZER_FILE, SavedSettings, window_shape
 from chunker.store.summary import unknown_tokens_warning
 from chunker.tokens.backend import Backend
-from chunker.tokens.files import file_finder, find_tokenizer
+from chunker.tokens.files import find_tokenizer
+from chunker.tokens.hub import file_finder
 from chunker.windows.targets import load_tokenizer
 
 _TOKENIZED_CHARACTERS = 2000  # of each context

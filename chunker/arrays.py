@@ -4,7 +4,7 @@ Arrow arrays are built from and read as buffers, because `pa.array` and `to_nump
 as a small run.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -176,6 +176,12 @@ def text_array(texts: Sequence[str | None]) -> pa.Array:
 
 def text_bytes(texts: pa.Array) -> list[bytes]:
     return list(texts.view(pa.binary()).to_pylist())
+
+
+def slices_from(arrays: Sequence[Any] | Mapping[int, Any], which: Array, starts: Array, stops: Array) -> list[Any]:
+    """Return `arrays[which[i]][starts[i]:stops[i]]` for each `i`."""
+    places = zip(which.tolist(), starts.tolist(), stops.tolist(), strict=True)
+    return [arrays[number][start:stop] for number, start, stop in places]
 
 
 def take_from(take: Callable[[int, pa.Array], Any], part: Array, row: Array) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, Ragged, bounds_of, column_to_numpy, to_numpy
+from chunker.arrays import Array, Ragged, bounds_of, column_to_numpy, slices_from, to_numpy
 from chunker.config.resolved import UNSPLIT, differences, override
 from chunker.config.schema import Config
 from chunker.config.syntax import absolute
@@ -229,8 +229,7 @@ class _StoredWindows(WindowSource):
         values = self._list_arrays["offset_mapping"][0]
         firsts = starts + self._numbers("context_start", rows)
         stops = starts + self._numbers("context_end", rows)
-        places = zip(chunks.tolist(), firsts.tolist(), stops.tolist(), strict=True)
-        return [values[chunk][first:stop] for chunk, first, stop in places]
+        return slices_from(values, chunks, firsts, stops)
 
     def _numbers(self, name: str, rows: Array) -> Array:
         if name not in self.number_columns:  # a flag that is not stored is false, as `is_partial` is
@@ -245,8 +244,7 @@ class _StoredWindows(WindowSource):
         values = self._list_arrays[name][0]
         # Slicing and joining plain memory is twice as fast as doing so with arrays.
         memory = {chunk: values[chunk].data for chunk in set(chunks.tolist())}
-        places = zip(chunks.tolist(), starts.tolist(), stops.tolist(), strict=True)
-        joined = b"".join([memory[chunk][start:stop] for chunk, start, stop in places])
+        joined = b"".join(slices_from(memory, chunks, starts, stops))
         return Ragged(np.frombuffer(joined, values[0].dtype), (stops - starts).astype(np.int64))
 
     def _places(self, name: str, rows: Array) -> tuple[Array, Array, Array]:

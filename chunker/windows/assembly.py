@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chunker.arrays import Array, Ragged, bounds_of, narrowed
+from chunker.arrays import Array, Ragged, bounds_of, narrowed, slices_from
 from chunker.windows.cutting import ContextCapacity
 from chunker.windows.samples import SampleIndex, Samples
 from chunker.windows.setup import Setup
@@ -133,13 +133,14 @@ class AssembledWindows(WindowSource):
         """Return the tokens of each window's answer, or those for "no answer"."""
         at = self._index.answer_field("target_at", entries.label)
         size = self._index.answer_field("target_length", entries.label)
-        answers = _slices([pool.ids for pool in self._pools], entries.unit, at, size)
+        answers = slices_from([pool.ids for pool in self._pools], entries.unit, at, at + size)
         no_answer = np.array(self.spec.no_answer_ids, self._id_type)
         return [ids if label >= 0 else no_answer for ids, label in zip(answers, entries.label.tolist(), strict=True)]
 
     def _input_ids(self, entries: _Entries) -> Array:
+        question_stops = entries.question_at + entries.question_size
         texts = {
-            "question": _slices(self._id_views, entries.unit, entries.question_at, entries.question_size),
+            "question": slices_from(self._id_views, entries.unit, entries.question_at, question_stops),
             "context": _context_slices(self._id_views, entries),
             "answer": self._answer_ids(entries) if self.target.appends_answer else [],
         }
@@ -241,9 +242,5 @@ def _append(lists: dict[str, list[Array]], **arrays: Array) -> None:
 
 
 def _context_slices(of_units: Sequence[Any], entries: _Entries) -> list[Any]:
-    return _slices(of_units, entries.unit, entries.context_at + entries.first, entries.size)
-
-
-def _slices(of_units: Sequence[Any], unit: Array, at: Array, size: Array) -> list[Any]:
-    places = zip(unit.tolist(), at.tolist(), (at + size).tolist(), strict=True)
-    return [of_units[number][start:stop] for number, start, stop in places]
+    starts = entries.context_at + entries.first
+    return slices_from(of_units, entries.unit, starts, starts + entries.size)

@@ -91,12 +91,12 @@ class Pairing:
         return hasher.hexdigest()
 
 
-def pairing_of(job: SplitJob, pairs: Array, questions: int) -> Pairing:
+def _pairing_of(job: SplitJob, pairs: Array, questions: int) -> Pairing:
     asks_all = job.config.input.pairing == "all"
     return Pairing(pairs, asks_all, questions if asks_all else 1)
 
 
-def pair_up(job: SplitJob, scan: Scan) -> tuple[Pairing, int]:
+def _pair_up(job: SplitJob, scan: Scan) -> tuple[Pairing, int]:
     """Return the pairs in the order of the samples, and how many documents no question names."""
     facts = scan.facts
     pairing = job.config.input.pairing
@@ -127,7 +127,7 @@ def pair_up(job: SplitJob, scan: Scan) -> tuple[Pairing, int]:
         fractions[pairs["text"] == NONE] = 0  # rows without a text are bad, and are reported in the first share
         pairs = pairs[(job.share[0] <= fractions) & (fractions < job.share[1])]
     pairs["sample"] = np.arange(len(pairs))
-    return pairing_of(job, pairs, scan.question_rows), unasked
+    return _pairing_of(job, pairs, scan.question_rows), unasked
 
 
 def _first_with_same(keys: Array, candidates: Array) -> Array:
@@ -143,7 +143,7 @@ def _first_with_same(keys: Array, candidates: Array) -> Array:
     return rows
 
 
-def divide_into_units(
+def _divide_into_units(
     pairing: Pairing, facts: Array, settings_digest: str, compact: bool
 ) -> tuple[Pairing, list[Unit]]:
     """Return the pairs in the order of the units, and the units.
@@ -259,7 +259,7 @@ def make_plan(job: SplitJob, scanner: Scanner) -> Plan:
         raise DataError(job.about(f"no row in {places}. Check that the input is there and whole."))
     raise_mistakes(map(job.about, column_mistakes(job.config, scan.questions, scan.documents)))
     job.warn(*column_warnings(settings, scan.questions, scan.documents))
-    pairing, unasked = pair_up(job, scan)
+    pairing, unasked = _pair_up(job, scan)
     if not len(pairing.pairs):
         raise DataError(job.about("no document falls into this share. Raise it, or try another input.seed."))
 
@@ -269,7 +269,7 @@ def make_plan(job: SplitJob, scanner: Scanner) -> Plan:
     kept = kept_schema(types, labels).serialize().hex()
     of_documents = [name for name, table in tables.items() if table is scan.documents]
     digest = digests.of_values(job.build_settings.of_units(), scan.questions.labelled, kept.decode(), of_documents)
-    pairing, units = divide_into_units(pairing, scan.facts, digest, compact=job.config.output.layout == "compact")
+    pairing, units = _divide_into_units(pairing, scan.facts, digest, compact=job.config.output.layout == "compact")
     check_unchanged(job, scan.stamps)
     return Plan(
         build_settings=job.build_settings,
@@ -302,7 +302,7 @@ def load_plan(job: SplitJob) -> Plan | None:
         saved = json.loads((job.workspace.path / _PLAN_FILE).read_bytes())
         spool = Spool.model_validate(saved["spool"])
         pairs = np.load(spool.folder / f"{spool.blocks[0]}.{job.name}.npy", mmap_mode="r")
-        return Plan.model_validate(saved | {"pairing": pairing_of(job, pairs, saved["question_rows"])})
+        return Plan.model_validate(saved | {"pairing": _pairing_of(job, pairs, saved["question_rows"])})
     except (FileNotFoundError, ValueError, KeyError):
         return None
 

@@ -84,7 +84,7 @@ class Card(NamedTuple):
     others: Section  # further spans that the model takes for answers
 
 
-def cards_of(selection: Selection, files: Sequence[JudgedFile], indices: Iterable[int]) -> Iterator[Card]:
+def _cards_of(selection: Selection, files: Sequence[JudgedFile], indices: Iterable[int]) -> Iterator[Card]:
     source = selection.source
     sample_of_window = selection.numbers("sample_index")
     for index in indices:
@@ -205,7 +205,7 @@ def review_to_file(
     page = _Page(language)
     cards = []
     size = 0
-    for card in cards_of(selection, files, order[: samples or _USUAL_SAMPLES]):
+    for card in _cards_of(selection, files, order[: samples or _USUAL_SAMPLES]):
         cards.append(page.card(card, len(files) == 2))
         size += len(cards[-1].encode(errors="replace"))
         if size > _USUAL_BYTES and not samples:

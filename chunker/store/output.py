@@ -96,9 +96,9 @@ class Output:
     def samples(self, unit: UnitFacts) -> Samples:
         (batch,) = self._tables([names.samples_name(unit.key)])[0].to_batches()
         if self.manifest.format_version == 1:
-            batch = from_format_1(batch, self.shards([unit])[0], self.config.input.keep)
+            batch = _from_format_1(batch, self.shards([unit])[0], self.config.input.keep)
         if self.manifest.format_version <= 2:
-            batch = from_format_2(batch)
+            batch = _from_format_2(batch)
         return Samples(batch, unit.first_sample, unit.input)
 
     def units(self) -> Iterator[Samples]:
@@ -184,7 +184,7 @@ def unpack_tokens(table: pa.Table) -> TokenPool:
     return TokenPool(columns["id"], offsets)
 
 
-def from_format_1(old: pa.RecordBatch, windows: pa.Table, kept: list[str]) -> pa.RecordBatch:
+def _from_format_1(old: pa.RecordBatch, windows: pa.Table, kept: list[str]) -> pa.RecordBatch:
     """Convert samples to format 2. Format 1 has kept columns only on its windows, so a sample without any has nulls."""
     index = to_numpy(old["sample_index"])
     owners = column_to_numpy(windows["sample_index"])
@@ -201,7 +201,7 @@ def from_format_1(old: pa.RecordBatch, windows: pa.Table, kept: list[str]) -> pa
     )
 
 
-def from_format_2(old: pa.RecordBatch) -> pa.RecordBatch:
+def _from_format_2(old: pa.RecordBatch) -> pa.RecordBatch:
     """Add the flags of later formats, which are all false."""
     columns = dict(zip(old.schema.names, old.columns, strict=True))
     answers = old["answers"].values

@@ -105,7 +105,7 @@ class Windows(Sequence[dict[str, Any]]):
 
     def to_dataset(self) -> Any:
         """Return a `datasets.Dataset` with every column of the windows layout."""
-        return assembled_dataset(self._selection)
+        return _assembled_dataset(self._selection)
 
 
 OutputOrWindows: TypeAlias = OutputPath | Windows
@@ -145,7 +145,7 @@ def load(output: OutputOrWindows, *, split: str | None = None) -> Any:
 
 def _load_splits(folder: OutputPath, split: str | None) -> dict[str, Any]:
     return {
-        name: Windows(Selection.open(output)) if output.manifest.layout == "compact" else stored_dataset(output)
+        name: Windows(Selection.open(output)) if output.manifest.layout == "compact" else _stored_dataset(output)
         for name, output in open_splits(folder, split).items()
     }
 
@@ -161,7 +161,7 @@ def setups_of(output: OutputOrWindows, split: str | None) -> list[Setup]:
     return [each.setup for each in open_splits(output, split).values()]
 
 
-def stored_dataset(output: Output) -> Any:
+def _stored_dataset(output: Output) -> Any:
     """Map the shards as `load_from_disk` would, but that takes a path with `::` in it for a chain of URLs."""
     from datasets import Dataset, table
 
@@ -172,7 +172,7 @@ def stored_dataset(output: Output) -> Any:
     return Dataset(shards, fingerprint=output.manifest.fingerprint)
 
 
-def assembled_dataset(selection: Selection) -> Any:
+def _assembled_dataset(selection: Selection) -> Any:
     """Map the windows from a temporary file without a name, which takes disk space while the Dataset lives."""
     from datasets import Dataset, table
 
@@ -180,7 +180,7 @@ def assembled_dataset(selection: Selection) -> Any:
     source = selection.source
     is_whole = selection.is_whole and not selection.overrides
     if output and output.manifest.layout == "windows" and is_whole and not output.missing_or_truncated():
-        return stored_dataset(output)
+        return _stored_dataset(output)
     with tempfile.NamedTemporaryFile(prefix="chunker-") as file:
         with pa.ipc.new_stream(file.file, source.schema) as writer:
             for batch in source.record_batches(selection.rows):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import LAYOUTS, NUMBERS, SHORT_BERT, Project, row, tokenizer_folder
+from tests.support import LAYOUTS, NUMBERS, SHORT_BERT, Project, row
 
 MEMORY = "/dev/shm"
 
@@ -35,15 +35,10 @@ def pytest_collection_finish():
 @pytest.fixture
 def project(tmp_path, request, monkeypatch):
     """In a quick test it has the short BERT, and forks workers only if the test asks for them."""
-    if request.node.get_closest_marker("slow") or request.path.parent.name == "models":
+    if request.node.get_closest_marker("slow"):
         return Project(tmp_path / "project")
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     return Project(tmp_path / "project", SHORT_BERT)
-
-
-@pytest.fixture(scope="session")
-def short_bert():
-    return tokenizer_folder(SHORT_BERT)
 
 
 @pytest.fixture(params=LAYOUTS)

@@ -16,7 +16,7 @@ import pytest
 import chunker
 from tests.cluster import FOLDER, PROGRAM, Nodes, needs_nodes, needs_slurm, result_of
 from tests.processes import kill, run_until
-from tests.support import COMMAND, SMALL_TOKENIZER, jsonl, random_rows, row
+from tests.support import COMMAND, SHORT_BERT, SMALL_TOKENIZER, jsonl, random_rows, row
 
 pytestmark = [pytest.mark.slow, needs_nodes, pytest.mark.filterwarnings("ignore:x and y share")]
 
@@ -37,13 +37,13 @@ def with_units(nodes, units, seed=0, **sections):
 
 
 @pytest.fixture
-def nodes(short_bert):
+def nodes():
     nodes = Nodes()
-    nodes.project.configure(name=short_bert)
+    nodes.project.configure(name=SHORT_BERT)
     return nodes
 
 
-def test_four_tasks_give_the_bytes_of_a_local_run(request, tmp_path, short_bert):
+def test_four_tasks_give_the_bytes_of_a_local_run(request, tmp_path):
     """The rounds take turns in layout and splits. Each begins with no output, a deleted one, or an outdated one."""
     for number in range(request.config.getoption("--rounds")):
         if number % 3 == 0:
@@ -51,7 +51,7 @@ def test_four_tasks_give_the_bytes_of_a_local_run(request, tmp_path, short_bert)
         elif number % 3 == 1:
             shutil.rmtree(nodes.project.output)
         splits = {"splits": {"x": {}, "y": {"labels": {"seed": 1}}}} if number // 3 % 2 else {}
-        with_units(nodes, 5, number, name=short_bert, output={"layout": ["windows", "compact"][number % 2]}, **splits)
+        with_units(nodes, 5, number, name=SHORT_BERT, output={"layout": ["windows", "compact"][number % 2]}, **splits)
         assert any(task["complete"] for task in nodes.tasks("run", "chunker.yaml")), number
         assert nodes.stored() == nodes.local_run(tmp_path / str(number)), number
 

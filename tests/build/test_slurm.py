@@ -9,14 +9,14 @@ import pytest
 
 import chunker
 from tests.cluster import needs_slurm
-from tests.support import Project, code_blocks, like_a_clone, random_rows, snapshot
+from tests.support import SHORT_BERT, Project, code_blocks, like_a_clone, random_rows, snapshot
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def project(project, short_bert):
-    return project.configure(name=short_bert)
+def project(project):
+    return project.configure(name=SHORT_BERT)
 
 
 def slurm(*command):

@@ -24,6 +24,7 @@ from tests.cluster import needs_slurm
 from tests.support import (
     FERRY,
     NUMBERS,
+    SHORT_BERT,
     SMALL_TOKENIZER,
     Project,
     code_blocks,
@@ -46,8 +47,8 @@ OLD, NEW = {"stride": 4}, {"stride": 2}
 
 
 @pytest.fixture
-def project(project, short_bert):
-    return project.configure(name=short_bert)
+def project(project):
+    return project.configure(name=SHORT_BERT)
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import chunker
 from chunker.files.urls import cache_folder, public_url
-from tests.support import jsonl, row, serving, snapshot
+from tests.support import SHORT_BERT, jsonl, row, serving, snapshot
 
 pytestmark = pytest.mark.slow
 
@@ -29,8 +29,8 @@ SIGNED = "?signature=s3cr3t%2Fs3cr3t"
 
 
 @pytest.fixture
-def project(project, short_bert):
-    return project.configure(name=short_bert)
+def project(project):
+    return project.configure(name=SHORT_BERT)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import chunker
-from tests.support import BERT, NUMBERS, Project, jsonl, random_rows, read_jsonl, read_table, row, spans
+from tests.support import BERT, NUMBERS, SHORT_BERT, Project, jsonl, random_rows, read_jsonl, read_table, row, spans
 
 TRICKY = 'He said "no";\r\nthen,\tleft\u2028for Köln.\x85 Yes'
 ROWS = [
@@ -122,8 +122,8 @@ FORMS = {
 
 
 @pytest.fixture(scope="module")
-def clean(tmp_path_factory, short_bert):
-    return Project(tmp_path_factory.mktemp("clean")).chunk(ROWS, short_bert)
+def clean(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("clean")).chunk(ROWS, SHORT_BERT)
 
 
 @pytest.mark.parametrize("name", FORMS)

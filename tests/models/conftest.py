@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from tests.models.tiny_models import SHORT_VOCABULARY
-from tests.support import SMOLLM, tokenizer_folder
+from tests.support import SMOLLM, Project, tokenizer_folder
 
 # Tiny models gain nothing from more threads, and a process without a pool of threads can be forked safely.
 torch.set_num_threads(1)
@@ -16,6 +16,12 @@ os.environ["OMP_NUM_THREADS"] = "1"  # for child processes
 
 def pytest_report_header():
     return f"torch {torch.__version__}, transformers {transformers.__version__}"
+
+
+@pytest.fixture
+def project(tmp_path):
+    """It has the whole BERT, whose vocabulary the tiny models are made for."""
+    return Project(tmp_path / "project")
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support import MULTILINGUAL_BERT, row
+from tests.support import MULTILINGUAL_BERT, SHORT_BERT, row
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")]
 
@@ -103,9 +103,9 @@ def test_more_text_is_a_click_away_even_without_the_script(opened, judged):
         "</title></style><style>*{display:none}</style>",
     ],
 )
-def test_the_data_stays_text(opened, project, short_bert, text):
+def test_the_data_stays_text(opened, project, text):
     rows = [row(f"See {text}", (text, 4), question=text, id=text, of=text, **{"<b>": text})]
-    project.run(rows, short_bert, input={"keep": "<b>", "columns": {"document_id": "of"}}, windows={"max_length": 256})
+    project.run(rows, SHORT_BERT, input={"keep": "<b>", "columns": {"document_id": "of"}}, windows={"max_length": 256})
     tab = opened(project, project.write("<i>.json", json.dumps({text: text})))
     for order in ("by document", "by question"):
         tab.get_by_label("Order").select_option(order)

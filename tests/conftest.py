@@ -16,8 +16,8 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=8, help="how many runs to kill at seeded moments")
-    parser.addoption("--rounds", type=int, default=4, help="how many times to repeat a race of tasks or of publishers")
+    parser.addoption("--kills", type=int, default=12, help="how many runs to kill at seeded moments")
+    parser.addoption("--rounds", type=int, default=6, help="how many times to repeat a race of tasks or of publishers")
 
 
 def pytest_configure(config):

@@ -92,7 +92,7 @@ def test_cls_need_not_be_first(project):
     assert decode_labels(project.output, "left")[0].null_score == 20
 
 
-@pytest.mark.parametrize(("name", "tokenizer"), [("squad1-dev", BERT), ("covidqa", ROBERTA)])
+@pytest.mark.parametrize(("name", "tokenizer"), [("squad1-dev", BERT), ("covidqa", ROBERTA), ("squad1-dev", XLMR)])
 def test_labels_decode_to_spans_that_cover_the_gold_answers(project, name, tokenizer):
     rows = flat_rows(name)[::10]
     project.run(rows, tokenizer, windows=USUAL_WINDOWS)

@@ -18,6 +18,7 @@ class WindowSettings:
     stride: int = 128
     question_first: bool = True
     max_question_tokens: int | None = None
+    question_room: int | None = None
     max_windows: int | None = None
     global_attention: str = "none"
     template: str | None = None
@@ -304,6 +305,7 @@ def reference_windows(name, row, sample_index, windows, labels):
 
     inside = dict(parts)["context"]
     room = windows.max_length - sum(len(tokens) for role, tokens in parts if role != "context")
+    room -= max((windows.question_room or 0) - len(dict(parts)["question"]), 0)
     room -= labels.max_target_tokens if is_chat else 0
     shared = 0 if windows.max_windows == 1 else windows.stride
     if not inside or (len(inside) > room and room <= shared):

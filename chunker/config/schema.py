@@ -202,6 +202,7 @@ class WindowSettings(Section):
     stride: Annotated[NonNegativeInt, Field(validate_default=True)] = 128
     question_first: bool = True
     max_question_tokens: Count | None = None
+    question_room: Count | None = None
     global_attention: Annotated[
         Literal["none", "cls", "question"], BeforeValidator(lambda value: "none" if value is None else value)
     ] = "none"

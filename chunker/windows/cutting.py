@@ -25,6 +25,12 @@ _SCORE_SCALE = 1e9
 _COUNTS_AT_ONCE = 1 << 16  # of a term in a window; so few stay in the processor's cache
 
 
+def context_room(question_length: Array, setup: Setup) -> Array:
+    """Count the context tokens that fit beside questions of these lengths."""
+    for_question: Array = np.maximum(question_length, setup.config.windows.question_room or 0)
+    return setup.target.text_capacity(setup.spec) - for_question
+
+
 class ContextCapacity:
     """How many context tokens fit beside each sample's question. Each array has one entry a sample."""
 
@@ -33,7 +39,7 @@ class ContextCapacity:
         self.samples = samples
         self.setup = setup
         self.question: Array = samples.array("question_length").astype(np.int64).clip(0, settings.max_question_tokens)
-        self.context: Array = setup.target.text_capacity(setup.spec) - self.question
+        self.context: Array = context_room(self.question, setup)
         fits_one_window = samples.array("context_length") <= self.context
         can_advance = self.context > settings.overlap
         self.good: Array = samples.readable & (fits_one_window | can_advance)
@@ -46,18 +52,24 @@ class ContextCapacity:
         spec = self.setup.spec
         for_answer = self.setup.target.reserved_for_answer
         question = int(self.question[row])
+        set_aside = settings.question_room or 0
         room = int(self.context[row])
         shortfall = settings.overlap + 1 - room
 
         remedies = [f"raise windows.max_length to {settings.max_length + shortfall} or more"]
         if room > 0:
             remedies.append(f"lower windows.stride to {room - 1} or less")
-        if question > shortfall:
-            remedies.append(f"set windows.max_question_tokens to {question - shortfall} or less")
+        longest = max(question, set_aside) - shortfall  # the most that the question may take
+        if longest > 0:
+            sizes = {"windows.max_question_tokens": question, "windows.question_room": set_aside}
+            too_large = [key for key, size in sizes.items() if size > longest]
+            remedies.append(f"set {' and '.join(too_large)} to {longest} or less")
         if for_answer > shortfall + len(spec.end_ids):
             remedies.append(f"lower labels.max_target_tokens to {for_answer - shortfall} or less")
 
         reason = f"its question of {question} tokens"
+        if set_aside > question:
+            reason = f"windows.question_room of {set_aside} tokens"
         if for_answer:
             reason += f", beside {spec.fixed_tokens} for the prompt's words and {for_answer} for the answer,"
         reason += f" leaves room for {max(room, 0)} context tokens"

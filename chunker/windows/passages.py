@@ -10,7 +10,7 @@ import numpy as np
 from chunker import digests
 from chunker.arrays import Array, in_groups
 from chunker.tokens.messages import Prompter
-from chunker.windows.cutting import cut_contexts
+from chunker.windows.cutting import context_room, cut_contexts
 from chunker.windows.sentences import Document
 from chunker.windows.source import WindowSource, edges_of
 
@@ -110,7 +110,7 @@ def offsets_of(source: WindowSource, rows: Array) -> list[Array]:
     names = ["sample_index", "window_index", "context_start", "context_end", source.input_length]
     indices, numbers, start, end, length = source.read(rows, names).values()
     question_length = length - (end - start) - source.spec.fixed_tokens  # which format 1 does not store
-    rooms = source.target.text_capacity(source.spec) - question_length
+    rooms = context_room(question_length, source.setup)
     of_sample = cache(partial(_fresh_offsets, source))
     return [of_sample(index, room)[number] for index, room, number in zip(indices, rooms, numbers, strict=True)]
 

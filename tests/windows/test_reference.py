@@ -82,6 +82,7 @@ WINDOW_VALUES = {
     "stride": [0, 1, 4, 9],
     "question_first": [True, False],
     "max_question_tokens": [None, None, 1, 4],
+    "question_room": [None, None, 3, 8],
     "max_windows": [None, None, 1, 3],
     "global_attention": ["none", "cls", "question"],
     "template": [None, None, None, *TEMPLATES],

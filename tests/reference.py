@@ -197,6 +197,24 @@ def labelling_answers(answers, held, labels):
     return whole if labels.answers == "each" else whole[:1]
 
 
+def all_quotes(row, context_tokens, held):
+    """The target of a window with `answers: all`. Of answers with the same tokens, only the first is considered."""
+    whole = {}
+    for given, at in zip(row["answers"]["text"], row["answers"]["answer_start"], strict=True):
+        alone = {"answers": {"text": [given], "answer_start": [at]}}
+        for text, tokens in placed_answers(alone, context_tokens):
+            if tokens and tokens[0] in held and tokens[-1] in held:
+                start = at + given.index(text)
+                whole.setdefault((tokens[0], tokens[-1]), (start, start + len(text), text))
+    lines, reached = [], 0
+    for start, end, text in sorted(whole.values(), key=lambda each: (each[1], -each[0])):
+        line = re.sub(r"\s*[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]\s*", " ", text)
+        if start >= reached and line not in lines:
+            lines.append(line)
+            reached = end
+    return " \n".join(lines)
+
+
 def token_cuts(length, room, stride):
     """The numbers of the context's tokens in each window."""
     first = 0
@@ -328,6 +346,8 @@ def reference_windows(name, row, sample_index, windows, labels):
 
         whole, shift = labelling_answers(answers, held, labels), window["context_start"] - held[0]
         found = [(text, start + shift, end + shift) for text, start, end in whole]
+        if whole and labels.answers == "all":
+            found = [(all_quotes(row, inside, held), cls, cls)]
         is_partial = any(at in held for _, tokens in answers for at in range(tokens[0], tokens[-1] + 1))
         is_dropped = (is_partial and labels.partial == "drop") or not keeps_negative(labels, sample_index, window_index)
         if not whole and not is_dropped:

@@ -21,9 +21,9 @@ from chunker.tokens.spec import TokenizerSpec
 from chunker.tokens.tokenizer import Tokenizer, tokenizer_warnings
 from chunker.version import __version__
 from chunker.windows.setup import Setup
-from chunker.windows.targets import SHAPING_KEYS, load_tokenizer
+from chunker.windows.targets import load_tokenizer, spec_settings
 
-_TOKENIZER_KEYS: dict[str, Any] = {"tokenizer": True, "output": {"token_type_ids"}, **SHAPING_KEYS}
+_TOKENIZER_KEYS: dict[str, Any] = {"tokenizer": True, "output": {"token_type_ids"}}
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def open_jobs(resolved: ResolvedConfig, data: Any = None) -> list[SplitJob]:
     rows = PythonRows(data=data)
     # Splits that use the same tokenizer share one copy of it.
     tokenizers: dict[tuple[str | None, ...], TokenizerFiles] = {}
-    loaders: dict[str, Callable[[], Tokenizer]] = {}
+    loaders: dict[object, Callable[[], Tokenizer]] = {}
     jobs = []
     mistakes = []
     for name, config in resolved.splits.items():
@@ -105,7 +105,7 @@ def open_jobs(resolved: ResolvedConfig, data: Any = None) -> list[SplitJob]:
             mistakes.append(str(error))
             continue
         tokenizers[source] = tokenizer
-        settings = config.model_dump_json(include=_TOKENIZER_KEYS)
+        settings = config.model_dump_json(include=_TOKENIZER_KEYS), spec_settings(config)
         loader = loaders.setdefault(settings, cache(partial(load_tokenizer, tokenizer, config)))
         jobs.append(SplitJob(name, config, resolved.shares.get(name), resolved.output / name, files, tokenizer, loader))
     raise_mistakes(mistakes)

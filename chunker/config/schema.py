@@ -247,10 +247,23 @@ class Labels(Section):
     negatives: Annotated[float, Field(ge=0, le=1)] = 1.0
     partial: Literal["negative", "drop"] = "negative"
     seed: Seed = 0
-    answers: Literal["first", "each"] = "first"
+    answers: Literal["first", "each", "all"] = "first"
     target: TargetName = "span"
     no_answer_text: str = ""  # see `Config.no_answer_text`
     max_target_tokens: Count | None = None  # see `Config.max_target_tokens`
+
+    @model_validator(mode="after")
+    def _only_chat_quotes_all(self) -> "Labels":
+        if self.quotes_all and self.target != "chat":
+            raise ValueError(
+                f"answers: all makes a chat model quote every answer, but the target is {self.target}; "
+                "set labels.target: chat, or labels.answers: each"
+            )
+        return self
+
+    @property
+    def quotes_all(self) -> bool:
+        return self.answers == "all"
 
     @property
     def repairs(self) -> bool:

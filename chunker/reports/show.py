@@ -90,7 +90,7 @@ def _id_like(source: WindowSource, beginning: str) -> str:
 
 
 def _describe_windows(source: WindowSource, index: int, chosen: list[int], tokens: bool) -> list[dict[str, Any]]:
-    """Describe each window once. One that has a row for each of its answers gets all their `labels`."""
+    """Describe each window once. Its `labels` have an entry for each of its rows, or each line of its target."""
     rows = source.remaining_rows[source.numbers("sample_index", source.remaining_rows) == index]
     items = source.items(rows)
     numbers = [item["window_index"] for item in items]
@@ -102,7 +102,9 @@ def _describe_windows(source: WindowSource, index: int, chosen: list[int], token
         window = {name: item[name] for name in ("window_index", "length", "context_start", "context_end")}
         window |= {"start": int(offsets[0, 0]), "end": int(offsets[-1, 1]), "answer": label, "labels": []}
         window = windows.setdefault(number, window)
-        if label:
+        if label and source.config.labels.quotes_all:
+            window["labels"] = [{"text": line.strip()} for line in label["text"].splitlines()]
+        elif label:
             window["labels"].append(label)
         if tokens and (not chosen or number in chosen):
             pairs = dict(enumerate(offsets.tolist(), item["context_start"]))

@@ -15,7 +15,8 @@ from chunker.tokens.spec import TokenizerSpec
 from chunker.windows.counts import Counts
 from chunker.windows.setup import OUTPUT_VERSION
 
-# Nothing in a compact shard depends on these, so they may be overridden when it is opened.
+# Nothing in a compact shard depends on these, so they may be overridden when it is opened. The exception is
+# whether `labels.answers` is `all`.
 READ_TIME_KEYS = ("windows.", "labels.negatives", "labels.partial", "labels.seed", "labels.answers", "input.on_bad_row")
 
 
@@ -55,6 +56,8 @@ class BuildSettings(BaseModel, frozen=True):
         if self.settings["output"]["layout"] == "compact":
             later += (*READ_TIME_KEYS, "output.token_type_ids")
         shaping = {key: value for key, value in dotted(self.settings).items() if not key.startswith(later)}
+        if self.settings["labels"]["answers"] == "all":
+            shaping["labels.answers"] = "all"
         return [OUTPUT_VERSION, shaping, self.tokenizer, self.versions]
 
     @property

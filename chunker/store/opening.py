@@ -28,7 +28,7 @@ from chunker.tokens.spec import TokenizerSpec
 from chunker.tokens.tokenizer import tokenizer_warnings
 from chunker.windows.assembly import AssembledWindows
 from chunker.windows.source import WindowSource
-from chunker.windows.targets import SHAPING_KEYS, target_of
+from chunker.windows.targets import spec_settings, target_of
 
 OutputPath: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
@@ -165,11 +165,11 @@ def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> W
     """Return the windows of an output of either layout, at its own settings or with these overrides."""
     config = override(output.config, overrides).explicit()
     changed = list(differences(output.config.model_dump(), config.model_dump()))
-    _check_overridable(output, changed)
+    _check_overridable(output, config, changed)
     if output.manifest.layout == "windows":
         return _StoredWindows(output, config)
     spec: TokenizerSpec = output.manifest.tokenizer
-    if config.model_dump(include=SHAPING_KEYS) != output.config.model_dump(include=SHAPING_KEYS):
+    if spec_settings(config) != spec_settings(output.config):
         # Only the prompt changes. The answers' tokens are stored, and "no answer" must stay like them.
         fresh = target_of(config).complete(spec, output.tokenizer.backend)
         spec = spec.model_copy(update={"template": fresh.template, "message": fresh.message})
@@ -179,12 +179,17 @@ def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> W
     return AssembledWindows(output.setup._replace(config=config, spec=spec), output.units(), pools)
 
 
-def _check_overridable(output: Output, changed: list[str]) -> None:
+def _check_overridable(output: Output, config: Config, changed: list[str]) -> None:
     if fixed := [key for key in changed if not key.startswith(READ_TIME_KEYS)]:
         allowed = [f"{key}*" if key.endswith(".") else key for key in READ_TIME_KEYS]
         raise ConfigError(
             f"{comma_list(fixed)} cannot be overridden, since the stored tokens depend on it. Change it in the config "
             f"and run again. These can be: {', '.join(allowed)}."
+        )
+    if output.manifest.labelled and config.labels.quotes_all != output.config.labels.quotes_all:
+        raise ConfigError(
+            f"labels.answers cannot be overridden to or from all, since {output} has its answers' tokens stored for "
+            f"{output.config.labels.answers}. Change it in the config and run again."
         )
     has_all_negatives = output.manifest.labelled and output.config.labels.negatives == 1
     only_drops_windows = has_all_negatives and set(changed) <= {"labels.negatives", "labels.seed"}

@@ -26,6 +26,7 @@ class SavedSettings(BaseModel, frozen=True, extra="forbid"):
     tokenizer: TokenizerSpec
     writes_answers: bool = False  # as a chat model does too, whose tokenizer has `end_ids`
     max_target_tokens: int | None = None
+    quotes_all: bool = False  # the other values of `labels.answers` shape only the labels
     output_version: int = 5  # the format whose rules cut its windows; 5 for those that were saved without this key
 
     @classmethod
@@ -37,6 +38,7 @@ class SavedSettings(BaseModel, frozen=True, extra="forbid"):
             tokenizer=TokenizerSpec(**{name: getattr(setup.spec, name) for name in TokenizerSpec.model_fields}),
             writes_answers=config.labels.target != "span",
             max_target_tokens=config.max_target_tokens,
+            quotes_all=config.labels.quotes_all,
             output_version=setup.format_version,
         )
 
@@ -53,7 +55,10 @@ class SavedSettings(BaseModel, frozen=True, extra="forbid"):
         target: TargetName = "text" if self.writes_answers else "span"
         if self.tokenizer.end_ids:
             target = "chat"
-        return Config(windows=self.windows, labels=Labels(target=target, max_target_tokens=self.max_target_tokens))
+        labels = Labels(
+            target=target, max_target_tokens=self.max_target_tokens, answers="all" if self.quotes_all else "first"
+        )
+        return Config(windows=self.windows, labels=labels)
 
 
 def damaged_chunker(folder: Path) -> OutputError:

@@ -4,6 +4,7 @@ No rule for pieces and no cache has a part in those tokens, so a fault in the fa
 """
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import cache, cached_property, partial
 from itertools import chain
@@ -27,8 +28,11 @@ from chunker.store.output import Output, unpack_tokens
 from chunker.tokens.backend import Backend
 from chunker.tokens.spec import single_text_ids
 from chunker.windows.counts import Counts
+from chunker.windows.quotes import LINE_END, on_one_line
+from chunker.windows.samples import Samples
 from chunker.windows.source import WindowSource
 from chunker.windows.targets import IGNORED_LABEL
+from chunker.windows.unit_windows import Cutter
 from chunker.workers import map_all, usable_cpus
 
 _REBUILD = "Run `chunker run --force`."
@@ -147,7 +151,14 @@ def _has_right_tokens(source: WindowSource, answer: dict[str, Any], context: "_W
         return False
     if source.config.labels.target == "span":
         return not has_place or context.holds(answer)
-    ids = stored_ids[answer["target_at"] : answer["target_at"] + answer["target_length"]]
+    end = answer["target_at"] + answer["target_length"]
+    ids = stored_ids[answer["target_at"] : end]
+    if source.config.labels.quotes_all:
+        twice = stored_ids[
+            answer["target_at"] : end + answer["further_length"]
+        ]  # as a first line, and as a further one
+        texts = [answer["text"]]
+        return bool(ids.tolist() == _ids_of_lines(source, texts) and twice.tolist() == _ids_of_lines(source, texts * 2))
     return ids.tolist() in _labels_of(source, answer, context)
 
 
@@ -159,6 +170,7 @@ def _windows_fault(source: WindowSource, owners: Array, unit_number: int) -> str
     counts = owners.searchsorted(indices, "right") - first_rows
     windows = _read_windows(source, ranges(first_rows, counts))
     tokenize = cache(partial(_WholeText, source))
+    quoted = _quoted_texts(source, samples) if source.config.labels.quotes_all else {}
     columns = zip(indices.tolist(), counts, samples.values("question"), samples.values("answers"), strict=True)
     for index, count, question, answers in columns:
         if not count:
@@ -166,9 +178,30 @@ def _windows_fault(source: WindowSource, owners: Array, unit_number: int) -> str
         sample = _Sample(source, tokenize(question), tokenize(source.samples.context(index)), answers)
         for _ in range(count):
             window = next(windows)
+            window["quoted"] = quoted.get((index, window["window_index"]), [])
             if fault := sample.fault_of(window):
                 return f"window {window['window_index']} of sample {index} {fault}"
     return None
+
+
+def _quoted_texts(source: WindowSource, samples: Samples) -> dict[tuple[int, int], list[str]]:
+    """List the answers that each window is to quote, by its `sample_index` and `window_index`."""
+    windows = Cutter(samples, None, source.setup).windows()
+    if windows.quotes is None:
+        return {}
+    texts = samples.batch["answers"].values.field("text").to_pylist()
+    cuts = windows.cuts.take(windows.quotes.window)
+    lines = np.column_stack([samples.sample_index[cuts.sample], cuts.window_index, windows.quotes.answer])
+    quoted = defaultdict(list)
+    for index, window_index, answer in lines.tolist():
+        quoted[index, window_index].append(texts[answer])
+    return quoted
+
+
+def _ids_of_lines(source: WindowSource, texts: list[str]) -> list[int]:
+    """Tokenize the lines of a target as one text."""
+    ids, _ = source.tokenizer().backend.encode(source.spec.answer_prefix + LINE_END.join(map(on_one_line, texts)))
+    return ids[source.spec.answer_prefix_tokens :]
 
 
 def _read_windows(source: WindowSource, rows: Array) -> Iterator[dict[str, Any]]:
@@ -283,6 +316,9 @@ class _Sample:
             if (label[:prompt] != IGNORED_LABEL).any() or label[prompt:].tolist() != ids[prompt:].tolist():
                 return False
             label = label[prompt:]
+        if window["has_answer"] and self._source.config.labels.quotes_all:
+            whole = [*_ids_of_lines(self._source, window["quoted"]), *self._source.spec.end_ids]
+            return bool(label.tolist() == whole[: self._source.config.max_target_tokens])
         return label.tolist() in (self._labels if window["has_answer"] else [list(self._source.spec.no_answer_ids)])
 
 

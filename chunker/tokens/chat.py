@@ -26,10 +26,9 @@ _Messages: TypeAlias = list[dict[str, str]]
 # The real date would change the output from day to day. Llama 3's templates fall back on this one.
 _DATE = datetime(2024, 7, 26)
 # The white space is chosen so that no token can join the message's words with a text. See docs/chat.md.
-_DEFAULT_MESSAGE = (
-    "Passage:\n{context} \n\nQuestion:\n{question} \n\n"
-    "Answer with an exact quote from the passage, and nothing else. If it has no answer, write "
-)
+_DEFAULT_TEXTS = "Passage:\n{context} \n\nQuestion:\n{question} \n\n"
+_ONE_QUOTE = "an exact quote from the passage"
+_ALL_QUOTES = "every exact quote from the passage that answers the question, one on each line"
 # A template that escapes these characters or changes their case would do so to the data too.
 _STAND_INS = {name: f"Stand-in <\"é\\&'\n{name}>x" for name in ("question", "context", "answer", "system", "next")}
 _ANSWER = {"role": "assistant", "content": _STAND_INS["answer"]}
@@ -112,9 +111,10 @@ def with_chat_frame(spec: TokenizerSpec, backend: Backend, config: Config) -> To
 
 def _user_message(config: Config, backend: Backend) -> tuple[str, ...]:
     """Return words, the name of a text, words, the other name, and words."""
-    items = PLACEHOLDER.split(config.windows.template or _DEFAULT_MESSAGE)
+    items = PLACEHOLDER.split(config.windows.template or _DEFAULT_TEXTS)
     if not config.windows.template:
-        items[-1] += config.no_answer_text
+        quotes = _ALL_QUOTES if config.labels.quotes_all else _ONE_QUOTE
+        items[-1] += f"Answer with {quotes}, and nothing else. If it has no answer, write {config.no_answer_text}"
     ids, _ = backend.encode("a")
     if starts_with_space(backend, ids[0]):  # the tokenizer's own space stands for the message's
         items[0] = items[0].removesuffix(" ")

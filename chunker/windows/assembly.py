@@ -6,12 +6,12 @@ This serves the compact layout and `Chunker`, and fills the shards of the window
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from chunker.arrays import Array, Ragged, bounds_of, narrowed, slices_from
+from chunker.arrays import Array, Ragged, bounds_of, narrowed, ranges, slices_from
 from chunker.windows.cutting import ContextCapacity
 from chunker.windows.samples import SampleIndex, Samples
 from chunker.windows.setup import Setup
@@ -26,6 +26,7 @@ class _Entries(NamedTuple):
 
     sample_index: Array
     window_index: Array
+    place: Array  # where the index keeps it
     first: Array  # the window holds the context's tokens [first, first + size)
     size: Array
     label: Array  # as in `UnitWindows`, but answers are numbered through all units
@@ -116,8 +117,7 @@ class AssembledWindows(WindowSource):
         prompt_length = entries.question_size + entries.size + self.spec.fixed_tokens
         length = prompt_length
         if self.target.appends_answer:
-            answer_length = self._index.answer_field("target_length", entries.label)
-            length = prompt_length + np.where(has_answer, answer_length, np.int32(len(self.spec.no_answer_ids)))
+            length = prompt_length + self._index.target_lengths(entries)
         return {
             "sample_index": entries.sample_index,
             "window_index": entries.window_index,
@@ -131,11 +131,22 @@ class AssembledWindows(WindowSource):
 
     def _answer_ids(self, entries: _Entries) -> list[Array]:
         """Return the tokens of each window's answer, or those for "no answer"."""
-        at = self._index.answer_field("target_at", entries.label)
-        size = self._index.answer_field("target_length", entries.label)
-        answers = slices_from([pool.ids for pool in self._pools], entries.unit, at, at + size)
+        if self.config.labels.quotes_all:
+            answers = self._quoted_ids(entries)
+        else:
+            at = self._index.answer_field("target_at", entries.label)
+            size = self._index.answer_field("target_length", entries.label)
+            answers = slices_from([pool.ids for pool in self._pools], entries.unit, at, at + size)
         no_answer = np.array(self.spec.no_answer_ids, self._id_type)
         return [ids if label >= 0 else no_answer for ids, label in zip(answers, entries.label.tolist(), strict=True)]
+
+    def _quoted_ids(self, entries: _Entries) -> list[Array]:
+        """Join each window's lines and the end of its turn, and cut that to the limit."""
+        counts, at, size = self._index.quotes(entries)
+        lines = slices_from([pool.ids for pool in self._pools], entries.unit.repeat(counts), at, at + size)
+        end = np.array(self.spec.end_ids, self._id_type)
+        limit = self.target.reserved_for_answer
+        return [np.concatenate([*lines[low:high], end])[:limit] for low, high in pairwise(bounds_of(counts).tolist())]
 
     def _input_ids(self, entries: _Entries) -> Array:
         question_stops = entries.question_at + entries.question_size
@@ -195,6 +206,7 @@ class _WindowIndex:
     def __init__(self, samples: SampleIndex, units: Iterable[UnitWindows]) -> None:
         of_windows = defaultdict[str, list[Array]](list)
         of_samples = defaultdict[str, list[Array]](list)
+        of_targets = defaultdict[str, list[Array]](list)
         windows_before = 0
         answers_before = 0
         for windows in units:
@@ -206,11 +218,18 @@ class _WindowIndex:
             _append(of_windows, window_index=cuts.window_index, first=cuts.first, size=cuts.size, label=label)
             _append(of_samples, context_at=unit.array("context_at"), question_at=unit.array("question_at"))
             _append(of_samples, question_size=windows.capacity.question, count=counts, place=places)
+            if windows.capacity.setup.target.appends_answer:
+                _append(of_targets, length=windows.target_lengths)
+            if windows.quotes is not None:
+                quotes = windows.quotes
+                _append(of_targets, line_place=windows_before + quotes.window, line_at=quotes.at)
+                _append(of_targets, line_length=quotes.length)
             windows_before += len(label)
             answers_before += len(unit.answer_rows)
         # Each list is freed as soon as it is joined.
         self._of_windows = {name: np.concatenate(of_windows.pop(name)) for name in list(of_windows)}
         self._of_samples = {name: samples.in_order(of_samples.pop(name)) for name in list(of_samples)}
+        self._of_targets = {name: np.concatenate(values, dtype=np.int32) for name, values in of_targets.items()}
         self._bounds = bounds_of(self._of_samples.pop("count"))  # of each sample's rows
         self._row_to_place = narrowed(self._of_samples.pop("place") - self._bounds[:-1])
         self._of_samples["unit"] = samples.unit_numbers
@@ -226,7 +245,19 @@ class _WindowIndex:
         place = rows + self._row_to_place[sample]
         found = {name: values[place].astype(np.int32) for name, values in self._of_windows.items()}
         found |= {name: values[sample].astype(np.int32) for name, values in self._of_samples.items()}
-        return _Entries(sample_index=sample + self._samples.first, **found)
+        return _Entries(sample_index=sample + self._samples.first, place=place, **found)
+
+    def target_lengths(self, entries: _Entries) -> Array:
+        return np.asarray(self._of_targets["length"][entries.place])
+
+    def quotes(self, entries: _Entries) -> tuple[Array, Array, Array]:
+        """Return how many lines each window's target has, and where each line's tokens lie and how many they are."""
+        places = self._of_targets["line_place"]
+        sought = entries.place.astype(places.dtype)  # or the search would convert all places
+        first = places.searchsorted(sought)
+        counts = places.searchsorted(sought, "right") - first
+        lines = ranges(first, counts)
+        return counts, self._of_targets["line_at"][lines], self._of_targets["line_length"][lines]
 
     def answer_field(self, name: str, labels: Array) -> Array:
         """Return a field of the answer that each label names. A label that names none gets an arbitrary value."""

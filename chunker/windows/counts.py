@@ -89,6 +89,7 @@ def count_windows(windows: UnitWindows) -> Counts:
     placed = samples.answers_have("start")
     free = samples.answer_array("free")
     answerable = count_distinct(samples.answer_rows[counted])
+    cut_answers = (counted & (placed | free) & samples.answer_array("target_cut")).sum()
     return Counts(
         rows=len(good),
         samples=good.sum(),
@@ -107,7 +108,7 @@ def count_windows(windows: UnitWindows) -> Counts:
         widened_answers=(counted & samples.answer_array("widened")).sum(),
         word_cutting_spans=(counted & samples.answer_array("cuts_word")).sum(),
         free_answers=(counted & free).sum(),
-        cut_targets=(counted & (placed | free) & samples.answer_array("target_cut")).sum(),
+        cut_targets=cut_answers + windows.count_cut_quotes(),
         unknown_targets=(counted & (placed | free) & samples.answer_array("target_unknown")).sum(),
         windows=remaining.sum(),
         answer_windows=(windows.label >= 0).sum(),

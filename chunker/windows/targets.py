@@ -18,16 +18,23 @@ from chunker.tokens.backend import Backend
 from chunker.tokens.files import TokenizerFiles
 from chunker.tokens.spec import TokenizerSpec, make_slots, make_spec, single_text_ids
 from chunker.tokens.tokenizer import Tokenizer
+from chunker.windows.quotes import LINE_END, on_one_line
 
 IGNORED_LABEL = -100
-# Besides the tokenizer's files and settings, these shape what `Target.complete` gives.
-SHAPING_KEYS = {
+_SHAPING_KEYS = {
     "windows": {"question_first", "template", "system"},
     "labels": {"target", "no_answer_text", "max_target_tokens"},
 }
 
 
+def spec_settings(config: Config) -> tuple[str, bool]:
+    """Return the settings that shape what `Target.complete` gives, besides those of the tokenizer."""
+    return config.model_dump_json(include=_SHAPING_KEYS), config.labels.quotes_all
+
+
 def target_of(config: Config, labelled: bool = True) -> "Target":
+    if config.labels.quotes_all:
+        return _QuotesTarget(config, labelled)
     classes: dict[str, type[Target]] = {"span": _SpanTarget, "text": _TextTarget, "chat": _ChatTarget}
     return classes[config.labels.target](config, labelled)
 
@@ -49,6 +56,7 @@ class TargetTokens(NamedTuple):
     length: Array
     is_truncated: Array
     has_unknown: Array  # whether it holds the unknown token
+    further_length: Array | None = None  # of its tokens as a further line of a target, which follow its own
 
 
 class WindowsToLabel(NamedTuple):
@@ -234,3 +242,36 @@ class _ChatTarget(_TextTarget):
 
     def describe(self, window: dict[str, Any], offsets: Array, tokenizer: Callable[[], Tokenizer]) -> dict[str, Any]:
         return {"text": tokenizer().target_text(window["labels"][window["prompt_length"] :]).lstrip()}
+
+
+class _QuotesTarget(_ChatTarget):
+    """A chat window that quotes every answer in it, one on each line."""
+
+    def complete(self, spec: TokenizerSpec, backend: Backend) -> TokenizerSpec:
+        spec = super().complete(spec, backend)
+        ids, _ = backend.encode(f"a{LINE_END}a")
+        if "\n" not in backend.decode(ids):
+            raise ConfigError(
+                "labels.answers: all puts each quote on a line, but this tokenizer cannot write a line break. "
+                "Choose another, or set labels.answers: first"
+            )
+        return spec
+
+    def encode(self, answers: list[str], tokenizer: Tokenizer) -> TargetTokens:
+        """Encode each answer as a first line and as a further one, since a line break can join what follows it.
+
+        The end of the turn and the limit are left to each window.
+        """
+        spec = tokenizer.spec
+        distinct: dict[str, int] = {}
+        number = np.array([distinct.setdefault(on_one_line(text), len(distinct)) for text in answers], np.int64)
+        digit, _ = tokenizer.backend.encode("1")  # stands for the line before
+        tokens = tokenizer.encode([lead + text for text in distinct for lead in (spec.answer_prefix, f"1{LINE_END}")])
+        dropped = np.tile([spec.answer_prefix_tokens, len(digit)], len(distinct))
+        lengths = np.maximum(np.diff(tokens.bounds) - dropped, 0)
+        ids = tokens.ids[ranges(tokens.bounds[:-1] + dropped, lengths)]
+        bounds = bounds_of(lengths)
+        first = 2 * number
+        has_unknown = tokenizer.count_unknown(ids, bounds) > 0
+        is_truncated = np.zeros(len(answers), bool)
+        return TargetTokens(ids, bounds[first], lengths[first], is_truncated, has_unknown[first], lengths[first + 1])

@@ -224,6 +224,8 @@ class _AnswerTable:
             "cuts_word": to_arrow(np.array(self._fields["cuts_word"], bool)),
             "target_unknown": to_arrow(self.targets.has_unknown),
         }
+        if self.targets.further_length is not None:
+            fields["further_length"] = _int32(self.targets.further_length)
         return list_array(self._per_row, pa.StructArray.from_arrays(fields.values(), list(fields)))
 
     def _widened(self) -> Array:

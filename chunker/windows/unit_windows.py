@@ -9,6 +9,7 @@ from chunker.arrays import Array, count_distinct, pair_keys, ranges, run_starts,
 from chunker.config.schema import Config, Labels
 from chunker.errors import OutputError
 from chunker.windows.cutting import ContextCapacity, Cuts, Ranker, cut_contexts
+from chunker.windows.quotes import Quotes, choose_quotes
 from chunker.windows.samples import Samples
 from chunker.windows.sentences import Document
 from chunker.windows.setup import Setup
@@ -96,7 +97,8 @@ class UnitWindows:
     """One unit's windows at one setting.
 
     `cuts` and `label` have one entry for each window that `top_k` keeps, also for those that `labels` drops. With
-    `labels.answers: each`, a window comes once for each answer in it.
+    `labels.answers: each`, a window comes once for each answer in it. With `all`, its label is the first of its
+    `quotes`.
     """
 
     def __init__(self, capacity: ContextCapacity, all_cuts: Cuts, config: Config) -> None:
@@ -107,9 +109,12 @@ class UnitWindows:
         top_k = config.windows.top_k
         cuts = all_cuts.take(all_cuts.rank < top_k) if top_k else all_cuts
         self.outranked_windows = len(all_cuts.first) - len(cuts.first)
-        each = config.labels.answers == "each"
-        window, self.label, self.lost_answers, self.unused_answers = _label_windows(capacity, cuts, each)
-        self.cuts = cuts.take(window) if each else cuts
+        labelling = _label_windows(capacity, cuts, config.labels)
+        self.cuts = cuts.take(labelling.window) if config.labels.answers == "each" else cuts
+        self.label = labelling.label
+        self.quotes = labelling.quotes
+        self.lost_answers = labelling.lost_answers
+        self.unused_answers = labelling.unused_answers
 
     @cached_property
     def remaining(self) -> Array:
@@ -123,9 +128,28 @@ class UnitWindows:
         around_context = self.capacity.question + setup.spec.fixed_tokens
         lengths: Array = self.cuts.size + around_context[self.cuts.sample]
         if setup.target.appends_answer:
-            answer_lengths = np.append(self.samples.answer_array("target_length"), len(setup.spec.no_answer_ids))
-            lengths += answer_lengths[self.label.clip(-1)]  # the last is that of "no answer"
+            lengths += self.target_lengths
         return lengths
+
+    @property
+    def target_lengths(self) -> Array:
+        """Count the tokens that follow each chat window's prompt."""
+        return self._uncut_target_lengths().clip(0, self.capacity.setup.target.reserved_for_answer)
+
+    def _uncut_target_lengths(self) -> Array:
+        spec = self.capacity.setup.spec
+        if self.quotes is None:  # a single answer is stored with the end of its turn, and is cut already
+            answer_lengths = np.append(self.samples.answer_array("target_length"), len(spec.no_answer_ids))
+            return np.asarray(answer_lengths[self.label.clip(-1)])  # the last is that of "no answer"
+        lengths = np.where(self.label >= 0, len(spec.end_ids), len(spec.no_answer_ids))
+        np.add.at(lengths, self.quotes.window, self.quotes.length)
+        return lengths
+
+    def count_cut_quotes(self) -> int:
+        """Count the windows whose quotes exceed `labels.max_target_tokens`."""
+        if self.quotes is None:
+            return 0
+        return int((self._uncut_target_lengths() > self.capacity.setup.target.reserved_for_answer).sum())
 
     def count_unfinished(self) -> int:
         """Count the good samples whose windows `max_windows` stops before their context ends."""
@@ -163,24 +187,43 @@ class _Overlaps(NamedTuple):
         return _Overlaps._make(values[pairs] for values in self)
 
 
-def _label_windows(capacity: ContextCapacity, cuts: Cuts, each: bool) -> tuple[Array, Array, int, int]:
-    """Return places in `cuts` and their labels, and count the lost and the unused answers."""
-    answers = _usable_answers(capacity.samples, capacity.good)
+class _Labelling(NamedTuple):
+    """The labels of a unit's windows, and how many answers they leave out."""
+
+    window: Array  # for each label, a place in `cuts`
+    label: Array
+    quotes: Quotes | None  # only with `labels.answers: all`
+    lost_answers: int
+    unused_answers: int
+
+
+def _label_windows(capacity: ContextCapacity, cuts: Cuts, labels: Labels) -> _Labelling:
+    samples = capacity.samples
+    answers = _usable_answers(samples, capacity.good)
     overlaps = _find_overlaps(answers, cuts)
     eligible = _eligible_overlaps(answers, overlaps)
-    used = eligible if each else eligible.take(run_starts(eligible.window))
+    quotes_all = labels.quotes_all and capacity.setup.labelled
+    chosen = eligible
+    if quotes_all:
+        chosen = eligible.take(choose_quotes(samples, eligible.window, answers.number[eligible.answer]))
+    labelling = chosen if labels.answers == "each" else chosen.take(run_starts(chosen.window))
 
-    answer_counts = np.bincount(used.window, minlength=len(cuts.first))
+    answer_counts = np.bincount(labelling.window, minlength=len(cuts.first))
     window = np.repeat(np.arange(len(answer_counts)), np.maximum(answer_counts, 1))
     is_partial = np.bincount(overlaps.window, minlength=len(cuts.first)) > 0
     is_partial[overlaps.window[overlaps.is_whole]] = False
     label = np.where(is_partial, PART_OF_ANSWER, _NO_ANSWER)[window]
-    label[answer_counts[window] > 0] = answers.number[used.answer]
+    label[answer_counts[window] > 0] = answers.number[labelling.answer]
 
+    used = labelling
+    quotes = None
+    if quotes_all:
+        quotes = Quotes.of(samples, chosen.window, answers.number[chosen.answer])
+        used = chosen.take(quotes.ends() <= capacity.setup.target.reserved_for_answer)
     given = answers.given
     lost = count_distinct(given) - count_distinct(given[overlaps.answer[overlaps.is_whole]])
     unused = count_distinct(given[eligible.answer]) - count_distinct(given[used.answer])
-    return window, label, lost, unused
+    return _Labelling(window, label, quotes, lost, unused)
 
 
 def _usable_answers(samples: Samples, good: Array) -> _Answers:

@@ -124,6 +124,17 @@ def test_a_wrong_chat_label_is_found(project, tamper):
     assert NOT_ITS_ANSWER in fault_after(project, tamper)
 
 
+def test_a_wrong_further_quote_is_found(either):
+    either.configure([row(FERRY, ("noon", 25), ("night", 57))], **SHORT_CHAT)
+    either.run(windows={"max_length": 200}, labels={"answers": "all"})
+    if either.settings["output"]["layout"] == "compact":
+        fault = fault_after(either, change(-1, id=lambda _: 7), "tokens-*")
+    else:
+        edits = dict.fromkeys(["labels", "input_ids"], lambda ids: [*ids[:-2], 7, ids[-1]])
+        fault = fault_after(either, change(0, **edits))
+    assert NOT_ITS_ANSWER in fault
+
+
 @pytest.mark.parametrize("window", [0, 5])
 def test_a_wrong_text_label_is_found(project, window):
     project.run([row(NUMBERS, ("10", 18))], labels={"target": "text"})

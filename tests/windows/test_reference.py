@@ -101,6 +101,8 @@ LABEL_VALUES = {
 }
 CHAT_WINDOW_VALUES = {"max_length": [52, 57, 64], "template": TEMPLATES, "system": ["Quote.", "Be brief"]}
 CHAT_LABEL_VALUES = {"target": ["chat"], "no_answer_text": ["none", "no"], "max_target_tokens": [2, 6]}
+QUOTE_WINDOW_VALUES = CHAT_WINDOW_VALUES | {"max_length": [90, 110, 140]}
+QUOTE_LABEL_VALUES = CHAT_LABEL_VALUES | {"answers": ["all"], "max_target_tokens": [6, 20, 40]}
 QUICK_SEEDS = {SHORT_BERT: 8, SHORT_T5: 4, SHORT_ROBERTA: 3, SHORT_GPT2: 2, SHORT_SMOLLM: 4}
 
 
@@ -172,6 +174,18 @@ def random_batch(chance):
 def test_both_layouts_give_the_references_windows_at_any_settings(project, name, seed):
     chance = random.Random(f"{name} {seed}")
     of_windows, of_labels = (CHAT_WINDOW_VALUES, CHAT_LABEL_VALUES) if name == SHORT_SMOLLM else ({}, {})
+    check_both_layouts(project, name, chance, of_windows, of_labels)
+
+
+@odd_data
+@pytest.mark.parametrize("seed", [0, 1, 2, *map(slow, range(3, 12))])
+def test_both_layouts_give_the_references_quotes_at_any_settings(project, seed):
+    check_both_layouts(project, SHORT_SMOLLM, random.Random(seed), QUOTE_WINDOW_VALUES, QUOTE_LABEL_VALUES)
+    for layout in LAYOUTS:
+        assert project.invoke_json("verify", layout)["ok"]
+
+
+def check_both_layouts(project, name, chance, of_windows, of_labels):
     windows = {key: chance.choice(values) for key, values in (WINDOW_VALUES | of_windows).items()}
     labels = {key: chance.choice(values) for key, values in (LABEL_VALUES | of_labels).items()}
     if windows["template"]:

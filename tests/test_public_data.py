@@ -8,14 +8,17 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 import pytest
+import yaml
 
 import chunker
-from tests.reference import reference_output
+from tests.chat import CHATML
+from tests.reference import plain_tokenizer, reference_output
 from tests.support import (
     BERT,
     FAMILIES,
     PUBLIC_DATA,
     ROBERTA,
+    SMOLLM,
     USUAL_WINDOWS,
     XLMR,
     Project,
@@ -194,3 +197,34 @@ def test_logits_from_all_gold_spans_give_them_back(cuad):
     apart = {(at, (a, b)) for at, (a, b) in gold if sum(a < d and c < b for c, d in by_sample[at]) == 1}
     assert len(apart & found) >= 0.99 * len(apart)
     assert len(found - gold) < 0.01 * len(found)
+
+
+ALL_QUOTES = {"target": "chat", "answers": "all", "max_target_tokens": 1024}
+
+
+@pytest.mark.parametrize("tokenizer", [SMOLLM, "qwen3", "phi-3"], ids=lambda name: name.rpartition("/")[2])
+def test_all_quotes_have_the_ids_of_a_whole_conversation(project, tokenizer):
+    rows = [each for each in flat_rows("cuad") if len(each["answers"]["text"]) > 1 and len(each["context"]) < 20_000]
+    name = tokenizer if "/" in tokenizer else str(PUBLIC_DATA / tokenizer)
+    template = {"chat_template": str(project.write("chat.jinja", CHATML))}
+    markers = {"special_tokens": {"additional_special_tokens": ["<|im_end|>"]}} if tokenizer == "phi-3" else {}
+    project.configure(rows, name, tokenizer=template | markers, labels=ALL_QUOTES | {"negatives": 0})
+    windows = project.chunk(windows={"max_length": 2048, "stride": 128})
+    plain = plain_tokenizer(name)
+    opening = plain.encode("assistant\n", add_special_tokens=False).ids
+    several = 0
+    for window in windows:
+        written = opening + window["input_ids"][window["prompt_length"] : -1]
+        text = plain.decode(written)
+        assert plain.encode(text, add_special_tokens=False).ids == written
+        several += text.count("\n") > 1
+    assert several > 100
+    assert project.invoke_json("verify", "out")["ok"]
+
+
+@pytest.mark.parametrize(("name", "room", "answers"), [("cuad", 128, "all"), ("squad1-dev", None, None)])
+def test_init_tells_cuads_clauses_from_squads_variants(project, name, room, answers):
+    project.configure(name=SMOLLM).config.unlink()
+    project.invoke("init", published(name)["path"], "--target", "chat", "--tokenizer", project.tokenizer)
+    config = yaml.safe_load(project.config.read_text())
+    assert (config["windows"].get("question_room"), config["labels"].get("answers")) == (room, answers)

@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from chunker.build.init.guess import Guess
-from chunker.build.init.model import DEFAULT_MODELS, choose_model, try_tokenizer
+from chunker.build.init.model import DEFAULT_MODELS, choose_model, model_sections
 from chunker.build.init.records import columns_of, peek, rows_of
 from chunker.build.init.roles import guess_input
 from chunker.config.schema import Documents, Input
@@ -68,11 +68,12 @@ def write_config(
     warn(*guess.warnings)
 
     output = _free_output(config, _data_name(documents_pattern or pattern), pattern)
+    of_tokenizer, sections = model_sections(model, guess)
     text = _TEMPLATE.format(
         input="\n".join(f"  {line}" for line in _input_lines(guess, None if splits else data, documents, config)),
         tokenizer=_yaml_path(model.tokenizer, config) if model.is_local else _yaml(model.tokenizer),
-        of_tokenizer=try_tokenizer(model, guess.contexts),
-        sections=model.sections,
+        of_tokenizer=of_tokenizer,
+        sections=sections,
         output=_yaml(output),
         layout=_COMPACT_LAYOUT if documents else _WINDOWS_LAYOUT,
     )

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from chunker.inputs.fields import Record
+
 MOST_ALTERNATIVES = 3
 
 
@@ -19,6 +21,7 @@ class Guess:
     warnings: list[str] = field(default_factory=list)
     contexts: list[str] = field(default_factory=list)  # some texts, to try the tokenizer on
     skipped_lines: list[str] = field(default_factory=list)  # headings and comments in a list of questions
+    records: list[Record] = field(default_factory=list)  # the first of the questions' file
 
     @property
     def answers(self) -> str | None:

@@ -33,6 +33,7 @@ class Peek(NamedTuple):
     csv: Csv
     broken_records: int
     skipped_lines: list[str]
+    loaded: list[Record]  # all of the first records, of which `records` are spread evenly
 
 
 def peek(files: list[InputFile], settings: Input) -> Peek:
@@ -73,7 +74,7 @@ def _peek(files: list[InputFile], settings: Input) -> Peek:
     showing_unit = (at for at, record in enumerate(records) if _SHOWS_OFFSET_UNIT.search(repr(record)))
     tried = sorted({*evenly_spread, *islice(showing_unit, _TRIED_RECORDS // 4)})
     skipped_lines = [line for each in notes.values() for line in each.skipped_lines]
-    return Peek([records[at] for at in tried], settings.csv, broken, skipped_lines)
+    return Peek([records[at] for at in tried], settings.csv, broken, skipped_lines, records)
 
 
 def all_records(files: list[InputFile], settings: Input, notes: dict[str, FileNotes]) -> Iterator[Record | str]:

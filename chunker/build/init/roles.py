@@ -50,8 +50,8 @@ class _Attempt(NamedTuple):
 
 def guess_input(files: list[InputFile], settings: Input, takes_free_answers: bool) -> Guess:
     """Guess the `input` section from the first records of these local files."""
-    records, csv, _, skipped_lines = peek([file for file in files if not file.holds_documents], settings)
-    guess = Guess(takes_free_answers, files[0].format, skipped_lines=skipped_lines)
+    records, csv, _, skipped_lines, loaded = peek([file for file in files if not file.holds_documents], settings)
+    guess = Guess(takes_free_answers, files[0].format, skipped_lines=skipped_lines, records=loaded)
     if csv != Csv():
         guess.options["csv"] = csv.model_dump(exclude_defaults=True)
     question = _guess_question(records, guess)

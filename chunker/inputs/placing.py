@@ -25,7 +25,8 @@ _INSIDE_NUMBER = re.compile(r"(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)")
 _INSIDE_FIGURE = re.compile(
     r"""(?x)
       (?<=\d) (?=[:/]\d) | (?<=\d[:/]) (?=\d)  # 10:30 and 1/2
-    | (?<=\d) (?<!\d{4}) (?=[ '’\xa0\u202f]\d{3}\b) | (?<=\d[ '’\xa0\u202f]) (?<!\d{4}.) (?=\d{3}\b)  # 1 500 000
+    | (?<=\d) (?<!\d{4}) (?<![.,]\d) (?<![.,]\d\d) (?<![.,]\d{3}) (?=[ '’\xa0\u202f]\d{3}\b)  # 1 500, not 4.5 500
+    | (?<=\d[ '’\xa0\u202f]) (?<!\d{4}.) (?<![.,]\d.) (?<![.,]\d\d.) (?<![.,]\d{3}.) (?=\d{3}\b)
     | (?<=\s[-−.]) (?=\d)  # -5 and .5
     """
 )
@@ -219,7 +220,7 @@ def _occurrences(context: str, text: str, low: int, high: int) -> Iterator[int]:
 
 
 def _breaks_word(context: str, start: int, end: int) -> bool:
-    return is_inside_word(context, start) or is_inside_word(context, end)
+    return _is_inside_word(context, start) or _is_inside_word(context, end)
 
 
 def _is_joined(context: str, start: int, end: int) -> bool:
@@ -229,6 +230,11 @@ def _is_joined(context: str, start: int, end: int) -> bool:
 
 def _breaks_number(context: str, start: int, end: int) -> bool:
     return _is_inside_number(context, start) or _is_inside_number(context, end)
+
+
+def is_inside_figure(context: str, at: int) -> bool:
+    """Tell whether a place is inside a number, a time, a fraction, or between a number and its sign."""
+    return _is_inside_number(context, at) or _INSIDE_FIGURE.match(context, at) is not None
 
 
 def _is_inside_number(context: str, at: int) -> bool:
@@ -270,7 +276,7 @@ def _character_pattern(character: str) -> str:
     return next((f"[{alike}]" for alike in _ALIKE if character in alike), re.escape(character))
 
 
-def is_inside_word(context: str, at: int) -> bool:
+def _is_inside_word(context: str, at: int) -> bool:
     """Tell whether a place is inside a word or a number.
 
     Only scripts with capitals count. Others put no space between words, or none before a particle.

@@ -1,0 +1,218 @@
+"""The one way to read a reply: it says that there is no answer, or it holds one quote, or several."""
+
+import re
+from collections import Counter
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from chunker.answers.dressing import Undressed, is_heading, is_list_item, json_texts, lines_of, list_number, undressed
+from chunker.answers.quotes import Place, Searchable, plain_marks, words_of
+
+_MOST_LINES = 20_000  # distinct ones; a reply with more is not searched
+_SHORT = 200  # characters in which "no answer" is looked for
+_MEANS_NONE = (("none",), ("null",), ("n", "a"))
+_EMPTY = ("", '""', "''")
+_YES_OR_NO = re.compile(r"(?i)\W*(yes|no)\W*")
+_SENTENCE_ENDS = set(".!?;।؟")
+_PAUSES = set(',:()"、،')
+_OPENINGS = set('-*+•"([')
+
+
+class Quote(NamedTuple):
+    """A quote as the model wrote it, and its places. The first of those is the answer's."""
+
+    written: str
+    places: list[Place]
+
+
+class ReplyParser:
+    """Finds the quotes of a reply in its window. With `one_per_line`, the model was asked for a quote on each line."""
+
+    def __init__(self, window: Searchable, no_answer: str = "", one_per_line: bool = False) -> None:
+        self._window = window
+        self._no_answer = no_answer
+        self._one_per_line = one_per_line
+
+    def quotes(self, reply: str, is_cut_off: bool = False) -> list[Quote]:
+        """Return the quotes in a reply that is rid of its thoughts. For "no answer" there are none."""
+        if self._is_no_answer(reply):
+            return []
+        is_verbatim = reply in self._window.text and reply not in ("[]", "{}")
+        if is_verbatim and not (self._one_per_line and "\n" in reply):
+            places = self._places(reply, is_cut_off)
+            if places:
+                return [Quote(reply, places)]
+        texts = json_texts(reply, is_cut_off)
+        texts = [reply] if texts is None else list(dict.fromkeys(texts))
+        if len(texts) > _MOST_LINES:
+            return [Quote(reply, [])]
+        quotes = [quote for text in texts for quote in self._quotes_in(text.strip(), is_cut_off and text is texts[-1])]
+        return _without_shared_places(quotes)
+
+    def _quotes_in(self, text: str, is_cut_off: bool) -> list[Quote]:
+        if self._is_no_answer(text):
+            return []
+        lines = lines_of(text)
+        if len(lines) > _MOST_LINES:
+            lines = list(dict.fromkeys(lines))
+        if len(lines) > _MOST_LINES:
+            return [Quote(text, [])]
+        if len(lines) > 1 and not self._one_per_line:
+            lines = [line for line in lines if words_of(line)]
+        quotes = self._without_fragments(self._joined(lines, is_cut_off))
+        if quotes and not quotes[0].places and self._begins_with_no_answer(quotes[0].written):
+            return []
+        if any(quote.places for quote in quotes):
+            return [quote for quote in quotes if quote.places or self._is_misquote(quote.written)]
+        ends_with_no_answer = self._no_answer and text.rstrip("*_`\"'.").endswith(self._no_answer)
+        if ends_with_no_answer or any(map(self._begins_with_no_answer, lines[1:2] + lines[-1:])):
+            return []
+        return [Quote(text, [])]
+
+    def _is_no_answer(self, text: str) -> bool:
+        if text == self._no_answer or text in _EMPTY:
+            return True
+        words = _first_words(text) if len(text) < _SHORT else ()
+        return bool(words) and words in (_first_words(self._no_answer), *_MEANS_NONE)
+
+    def _begins_with_no_answer(self, line: str) -> bool:
+        meant = _first_words(self._no_answer)
+        for each in undressed(line[:_SHORT]):
+            words = _first_words(each.quote)
+            if words in _MEANS_NONE or (meant and words[: len(meant)] == meant):
+                return True
+        return False
+
+    def _is_misquote(self, line: str) -> bool:
+        """Tell a line that was meant as a quote, and so is counted, from a remark."""
+        if not (self._one_per_line or is_list_item(line)):
+            return False
+        is_remark = line.endswith(":") or is_heading(line) or self._begins_with_no_answer(line)
+        return bool(_first_words(line[:_SHORT])) and not is_remark
+
+    def _places(self, line: str, is_cut_off: bool) -> list[Place]:
+        """Look for a line, and then for what is left of it without its dress."""
+        for each in undressed(line):
+            if self._is_no_answer(each.quote) or _YES_OR_NO.fullmatch(each.quote[:_SHORT]):
+                return []
+            places = self._window.places(each.quote, is_cut_off)
+            if number := list_number(each.quote):  # "1. 500 euros" is no quote of "1500 euros"
+                places = [place for place in places if self._window.context.startswith(number, place.start)]
+            if places:
+                return [] if self._is_after_own_lead_in(each, places) else places
+        return []
+
+    def _is_after_own_lead_in(self, rest: Undressed, places: list[Place]) -> bool:
+        """Tell whether the document has such a lead-in too. Then the line was one quote, with a mistake in it."""
+        if not rest.mark:
+            return False
+        mark = plain_marks(rest.mark)
+        edges = [place.start for place in places] + [place.end for place in self._window.places(rest.lead_in)]
+        return any(mark in self._window.marks_around(edge) for edge in edges)
+
+    def _joined(self, lines: list[str], is_cut_off: bool) -> list[Quote]:
+        """Place each line, together with the next ones if they are more of the same quote."""
+        quotes: list[Quote] = []
+        for number, line in enumerate(lines, 1):
+            is_cut = is_cut_off and number == len(lines)
+            own = Quote(line, self._places(line, is_cut))
+            if quotes:
+                written = f"{quotes[-1].written}\n{line}"
+                both = Quote(written, self._places(written, is_cut))
+                if both.places and self._are_one(quotes[-1].written, own, both.places[0]):
+                    quotes[-1] = both
+                    continue
+            quotes.append(own)
+        # A heading's words may be in the window by chance.
+        return [Quote(each.written, []) if self._is_heading(each) else each for each in quotes[:-1]] + quotes[-1:]
+
+    def _is_heading(self, quote: Quote) -> bool:
+        lacks_colon = all(":" not in self._window.marks_around(place.end) for place in quote.places)
+        return is_heading(quote.written) or (quote.written.rstrip("*_").endswith(":") and lacks_colon)
+
+    def _are_one(self, before: str, line: Quote, both: Place) -> bool:
+        """Tell whether lines that follow each other in the document too are one quote, or two."""
+        starts = [place.start for place in line.places if place.end == both.end]
+        if not starts:
+            return True
+        marks = self._window.marks_around(starts[0])
+        if starts[0] == both.start or _opens_anew(line.written, marks):
+            return False
+        if "\n" in marks and not self._one_per_line:
+            return True
+        if self._one_per_line and not line.written[0].islower():
+            return False
+        written = plain_marks(before[-4:] + line.written[:4])
+        return _SENTENCE_ENDS.isdisjoint(marks) and _PAUSES.intersection(marks) <= set(written)
+
+    def _without_fragments(self, quotes: list[Quote]) -> list[Quote]:
+        """Take away the places of lines that are the rest of a quote with a mistake in it."""
+        fragments = set()
+        for at, (first, second) in enumerate(pairwise(quotes)):
+            if self._are_one_with_mistake(first, second):
+                fragments |= {at, at + 1}
+        return [Quote(quote.written, []) if at in fragments else quote for at, quote in enumerate(quotes)]
+
+    def _are_one_with_mistake(self, first: Quote, second: Quote) -> bool:
+        window = self._window
+        if first.places and second.places:
+            gaps = (window.context[one.end : other.start] for one in first.places for other in second.places)
+            return any(self._is_missing_word(gap, second.written) for gap in gaps if 0 < len(gap) < _SHORT)
+        if is_heading(first.written):
+            return False
+        for place in first.places:
+            following = words_of(window.context[place.end : window.whole.end][: _SHORT + 2 * len(second.written)])
+            if self._may_run_on(place.end, second.written) and self._is_miscopied(second.written, following, place.end):
+                return True
+        for place in second.places:
+            before = window.context[window.whole.start : place.start]
+            preceding = words_of(before[-_SHORT - 2 * len(first.written) :])[::-1]
+            if self._may_run_on(place.start, second.written) and self._is_miscopied(
+                first.written, preceding, place.start
+            ):
+                return True
+        return False
+
+    def _is_missing_word(self, gap: str, next_line: str) -> bool:
+        is_copied_break = "\n" in gap and not self._one_per_line
+        return is_copied_break and len(words_of(gap)) == 1 and not _opens_anew(next_line, plain_marks(gap))
+
+    def _may_run_on(self, at: int, next_line: str) -> bool:
+        marks = self._window.marks_around(at)
+        is_between_quotes = self._one_per_line and not _SENTENCE_ENDS.isdisjoint(marks)
+        return not (is_between_quotes or _opens_anew(next_line, marks))
+
+    def _is_miscopied(self, line: str, nearby: list[str], at: int) -> bool:
+        """Tell whether most of a line's words are among those that stand next to a position, nearest first."""
+        for each in undressed(line):
+            words = words_of(each.quote)
+            shared = (Counter(words) & Counter(nearby[: len(words) + 2])).total()
+            if words and 2 * shared >= len(words):
+                return True
+            # Too few words to compare. But the document breaks its line here too.
+            if words and len(each.quote.split()) == 1 and "\n" in self._window.marks_around(at):
+                return True
+        return False
+
+
+@lru_cache(64)
+def _first_words(text: str) -> tuple[str, ...]:
+    return tuple(words_of(text[:_SHORT]))
+
+
+def _opens_anew(line: str, marks: str) -> bool:
+    """Tell whether a line begins with a bullet or quotation mark that the document does not have there."""
+    first = plain_marks(line[:1])
+    return first in _OPENINGS and first not in marks
+
+
+def _without_shared_places(quotes: list[Quote]) -> list[Quote]:
+    """Where a quote has several places, put first one that no other quote needs."""
+    taken = {quote.places[0] for quote in quotes if len(quote.places) == 1}
+    distinct = {quote.written: quote for quote in quotes}
+    for _, places in distinct.values():
+        if len(places) > 1:
+            places.sort(key=lambda own: any(own.start < other.end and other.start < own.end for other in taken))
+            taken.add(places[0])
+    return list(distinct.values())

@@ -1,40 +1,41 @@
 """Answers from the replies that a model wrote. Each is looked for in the text of its window."""
 
 import math
-import re
 from collections import Counter
-from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 from chunker.answers.answer import Candidate
 from chunker.answers.decoder import DecodedSample, Decoder, without_overlap
+from chunker.answers.quotes import Searchable
+from chunker.answers.replies import ReplyParser
 from chunker.arrays import Array
 from chunker.config.schema import NO_ANSWER
-from chunker.inputs.placing import is_inside_word
 from chunker.readers.reader import Reply
+from chunker.readers.thoughts import Thoughts
 from chunker.windows.passages import Span, spans_of
-
-_QUOTATION_MARKS = "\"'`“”„‟‘’‚«»‹›「」『』"
-_SHORTEST_PART = 5  # characters that may be found inside a word; "No" is no quote from "November"
-_GAP = re.compile(r"\s+")
 
 
 class PlacedReply(NamedTuple):
-    """A reply in its place."""
+    """A reply's quotes in their places."""
 
-    candidate: Candidate  # its text is empty for "no answer"
+    score: float
+    quotes: list[Candidate]  # none for "no answer"
+    ambiguous: list[Candidate]  # those of them that stand at several places
     flaws: tuple[str, ...]
-    is_usable: bool = True  # false if the limit of tokens came before any answer
+    is_usable: bool = True  # false if it has nothing but thoughts
 
 
 class TextDecoder(Decoder):
     flaw_names = ("cut_off", "unplaced", "ambiguous", "whole_passage")
 
     def decode_windows(self, rows: Array, readings: list[Reply]) -> list[PlacedReply]:
-        passages = spans_of(self.source, rows)
-        return [place_reply(reply, each, self._no_answer) for reply, each in zip(readings, passages, strict=True)]
+        contexts = self.source.samples.contexts(self.source.numbers("sample_index", rows))
+        return list(map(self._place, readings, spans_of(self.source, rows), contexts))
+
+    @cached_property
+    def _thoughts(self) -> Thoughts:
+        return Thoughts(self.source)
 
     @cached_property
     def _no_answer(self) -> str:
@@ -43,25 +44,50 @@ class TextDecoder(Decoder):
             return self.source.tokenizer().reply_text(self.source.spec.no_answer_ids)
         return self.source.config.no_answer_text or NO_ANSWER
 
+    def _place(self, reply: Reply, passage: Span, context: str) -> PlacedReply:
+        """Look for a reply's quotes in its passage. One that is not found stays as it was written, without a place."""
+        text = self._thoughts.remove(reply, passage.text)
+        cut_off = ("cut_off",) if reply.cut_off else ()
+        if text in (None, self._no_answer):
+            return PlacedReply(reply.score, [], [], cut_off, is_usable=text is not None)
+        window = Searchable(context, passage.start, passage.end)
+        parser = ReplyParser(window, self._no_answer, one_per_line=self.source.config.labels.answers == "all")
+        quotes = []
+        ambiguous = []
+        for written, places in parser.quotes(text or "", reply.cut_off):
+            start, end = places[0] if places else (None, None)
+            quotes.append(_candidate(context[start:end] if places else written, start, end, reply.score))
+            if len(places) > 1:
+                ambiguous.append(quotes[-1])
+        has_flaw = {
+            "unplaced": any(each.start is None for each in quotes),
+            "ambiguous": bool(ambiguous),
+            "whole_passage": any(each.start is not None and each.text == passage.text for each in quotes),
+        }
+        return PlacedReply(reply.score, quotes, ambiguous, (*cut_off, *filter(has_flaw.get, has_flaw)))
+
     def combine(self, windows: list[PlacedReply], context: str) -> DecodedSample:
-        replies = [window.candidate for window in windows]
-        written = _best_first([each for each in replies if each.text])
+        written = _best_first([quote for window in windows for quote in window.quotes])
         if not written:
-            null = min(replies, key=lambda each: each.score)
+            null = _candidate("", None, None, min(window.score for window in windows))
             return DecodedSample(null, null, [], [])
-        # A model of text targets may answer freely. Any other reply is meant as a quote.
-        expects_quotes = self.source.config.labels.target != "text"
-        if expects_quotes:
+        # A model that was trained on text targets may answer freely. Any other reply is meant as a quote.
+        is_free = self.source.config.labels.target == "text"
+        if not is_free or any(each.probability is None for each in written):
             written.sort(key=lambda each: each.start is None)
         distinct: dict[tuple[str, int | None], Candidate] = {}
         for each in written:
-            distinct.setdefault((each.text, each.start if expects_quotes else None), each)
+            distinct.setdefault((each.text, None if is_free else each.start), each)
         ranked = list(distinct.values())
-        spans = without_overlap(each for each in ranked if each.start is not None) if expects_quotes else ranked
+        spans = ranked if is_free else without_overlap(each for each in ranked if each.start is not None)
         # A window that wrote an answer tells nothing of the null's probability but that it is lower.
         null = Candidate("", None, None, -math.inf)
-        is_ambiguous = any(window.candidate is ranked[0] and "ambiguous" in window.flaws for window in windows)
+        is_ambiguous = any(each is ranked[0] for window in windows for each in window.ambiguous)
         return DecodedSample(ranked[0], null, ranked[: self.options.n_best], spans, is_ambiguous)
+
+
+def _candidate(text: str, start: int | None, end: int | None, score: float) -> Candidate:
+    return Candidate(text, start, end, score, None if math.isnan(score) else math.exp(min(score, 0)))
 
 
 def _best_first(written: list[Candidate]) -> list[Candidate]:
@@ -70,78 +96,3 @@ def _best_first(written: list[Candidate]) -> list[Candidate]:
         return sorted(written, key=lambda each: -each.score)
     votes = Counter(each.text for each in written)
     return sorted(written, key=lambda each: -votes[each.text])
-
-
-def place_reply(reply: Reply, passage: Span, no_answer: str) -> PlacedReply:
-    """Look for a reply in its passage. One that is not found stays as it was written, without a place."""
-    text = reply.without_thoughts
-    score = reply.score
-    probability = None if math.isnan(score) else math.exp(min(score, 0))
-    flaws = ("cut_off",) if reply.cut_off else ()
-    if not text or _means_no_answer(text, no_answer, passage.text):
-        is_usable = bool(text) or not reply.cut_off
-        return PlacedReply(Candidate("", None, None, score, probability), flaws, is_usable)
-    places = first_places(text, passage.text)
-    if not places:
-        return PlacedReply(Candidate(text, None, None, score, probability), (*flaws, "unplaced"))
-    start, end = places[0]
-    placed = Candidate(passage.text[start:end], passage.start + start, passage.start + end, score, probability)
-    if end - start == len(passage.text):
-        return PlacedReply(placed, (*flaws, "whole_passage"))
-    return PlacedReply(placed, (*flaws, "ambiguous") if len(places) > 1 else flaws)
-
-
-def _without_quotation_marks(text: str) -> str:
-    return " ".join(text.split()).strip(f" {_QUOTATION_MARKS}")
-
-
-def _means_no_answer(reply: str, no_answer: str, text: str) -> bool:
-    """Compare a reply with the text for no answer. Another case or a full stop also counts, unless it is a quote."""
-    if reply == no_answer:
-        return True
-    written, meant = (_without_quotation_marks(each).rstrip(".").casefold() for each in (reply, no_answer))
-    return bool(meant) and written == meant and reply not in text
-
-
-def first_places(reply: str, text: str) -> list[tuple[int, int]]:
-    """Find up to two places. Whole words beat parts of words, and then exact matches beat other case or spacing."""
-    searches = (_exact_places, _alike_places)
-    for search in searches:
-        whole = (place for place in search(reply, text) if not any(is_inside_word(text, at) for at in place))
-        if places := list(islice(whole, 2)):
-            return places
-    if len(_without_quotation_marks(reply)) < _SHORTEST_PART:
-        return []
-    for search in searches:
-        if places := list(islice(search(reply, text), 2)):
-            return places
-    return []
-
-
-def _exact_places(reply: str, text: str) -> Iterator[tuple[int, int]]:
-    start = text.find(reply)
-    while start >= 0:
-        yield start, start + len(reply)
-        start = text.find(reply, start + 1)
-
-
-def _alike_places(reply: str, text: str) -> Iterator[tuple[int, int]]:
-    """Yield the places that differ from the reply only in case and white space."""
-    # A regular expression would be shorter, but compiling one for each reply takes six times as long.
-    words = _lowered(_without_quotation_marks(reply)).split()
-    text = _lowered(text)
-    if not words or not all(word in text for word in words):
-        return
-    for start, end in _exact_places(words[0], text):
-        for word in words[1:]:
-            gap = _GAP.match(text, end)
-            if not (gap and text.startswith(word, gap.end())):
-                break
-            end = gap.end() + len(word)
-        else:
-            yield start, end
-
-
-def _lowered(text: str) -> str:
-    """Lower the case without moving any character. The forms of Turkish i, and of Greek sigma, become one."""
-    return text.replace("İ", "i").lower().replace("ı", "i").replace("ς", "σ")

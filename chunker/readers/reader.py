@@ -1,7 +1,6 @@
 """The interface of every reader, and the two kinds of reading that one can give."""
 
 import math
-import re
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
@@ -13,9 +12,6 @@ from chunker.arrays import Array
 from chunker.errors import DataError
 from chunker.training.collator import Side
 from chunker.training.selection import Selection
-
-# A prompt may have opened the block, and the limit of tokens may have cut it.
-_THOUGHTS = re.compile(r"<think>.*?(</think>|\Z)|\A((?!<think>).)*?</think>", re.DOTALL)
 
 
 class Logits(NamedTuple):
@@ -41,12 +37,6 @@ class Reply(NamedTuple):
     score: float = math.nan  # the logarithm of its probability, if the model gave one
     cut_off: bool = False  # by the limit of tokens
 
-    @property
-    def without_thoughts(self) -> str:
-        if "think>" not in self.text:
-            return self.text.strip()
-        return _THOUGHTS.sub("", self.text).strip()
-
     def as_json(self) -> dict[str, Any]:
         return self._asdict()
 
@@ -56,6 +46,13 @@ class Reply(NamedTuple):
 
 
 Reading: TypeAlias = Logits | Reply
+
+
+class Failure(NamedTuple):
+    """Why a window has no reading. It is never stored, so the next run asks again."""
+
+    cause: str
+    cut_off: bool = False  # whether the limit of tokens came before any answer
 
 
 class Key(NamedTuple):

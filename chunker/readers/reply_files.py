@@ -19,15 +19,18 @@ from chunker.files.disk import naming_errors
 from chunker.inputs.answers import as_text
 from chunker.inputs.files import InputFile
 from chunker.inputs.formats.json_files import is_blank, parse_json
-from chunker.readers.reader import Reply
+from chunker.readers.completions import error_text, prompt_was_cut, replies_in, token_counts
+from chunker.readers.reader import Failure, Reply
 from chunker.readers.stored import StoredReadings
+from chunker.readers.thoughts import Thoughts
 from chunker.readers.windows_to_read import NOWHERE, WindowIds
 from chunker.reporter import Reporter
 from chunker.text import count, quote
 
 _CAUSES_KEPT = 1000
-_ONLY_THOUGHTS = "it reached the limit of tokens before any answer"
-_STILL_THE_PASSAGE = (
+_LEAST_CONTEXT = 32  # tokens
+_ROUND_CONTEXT = 256  # the usual sizes of a context are multiples of this
+_STILL_THE_PASSAGE = Failure(
     "its text is still the passage that export wrote. Put the reply there. If that is the whole passage, drop `start`"
 )
 # Servers add these to the name that they were asked for.
@@ -49,8 +52,8 @@ class Grade(IntEnum):
 
 class _Line(NamedTuple):
     number: int
-    reply: Reply | str  # or why there is none
-    model: str | None
+    reply: Reply | Failure
+    body: dict[str, Any]  # of a server's response
 
 
 @contextmanager
@@ -73,6 +76,7 @@ class ReplyFiles(StoredReadings):
     def __init__(self, ids: WindowIds, kept: BinaryIO | None = None, model: str | None = None) -> None:
         super().__init__(ids)
         self._kept = kept
+        self._thoughts = Thoughts(ids.source)
         self._models = {model: "--requests"} if model else {}  # each with where it was first named
         self._grades = bytearray(len(ids.rows))
         self._text_hashes = np.zeros(len(ids.rows), np.int64)
@@ -83,7 +87,8 @@ class ReplyFiles(StoredReadings):
     def add_files(self, paths: Sequence[Path], reporter: Reporter) -> None:
         reporter.begin("reading replies", None, "line")
         for path in paths:
-            for window, line in self.ids.numbered(self._parse(InputFile(path, path.name, "jsonl"))):
+            lines = self.ids.numbered(self._parse(InputFile(path, path.name, "jsonl")))
+            for window, line in self._failing_cut_prompts(lines):
                 self._add(window, line, path)
                 reporter.advance(1)
         if conflicting := self._line_counts["conflicting"]:
@@ -115,21 +120,49 @@ class ReplyFiles(StoredReadings):
         """Describe the first failure that no other line makes good."""
         return next((cause for window, cause in self._causes.items() if self._grades[window] < Grade.CUT_OFF), None)
 
+    def _failing_cut_prompts(self, lines: Iterator[tuple[int, _Line]]) -> Iterator[tuple[int, _Line]]:
+        """Hold back the lines with a file's highest count of tokens, which may be all that the server took."""
+        highest = _LEAST_CONTEXT
+        held: list[tuple[int, _Line]] = []
+        for window, line in lines:
+            tokens = token_counts(line.body).get("prompt_tokens", 0)
+            if window == NOWHERE or tokens < highest:
+                yield window, line
+                continue
+            if tokens > highest:
+                yield from held
+                held = []
+                highest = tokens
+            held.append((window, line))
+        if held and self._were_cut(held, highest):
+            held = [(window, line._replace(reply=prompt_was_cut(highest))) for window, line in held]
+        yield from held
+
+    def _were_cut(self, lines: list[tuple[int, _Line]], tokens: int) -> bool:
+        """Tell whether one count for these prompts is more than chance. The server's tokenizer may not be ours."""
+        rows = self.ids.rows[np.unique([window for window, _ in lines])]
+        ours = self.ids.source.numbers(self.ids.source.input_length, rows)
+        is_of_ollama = lines[0][1].body.get("system_fingerprint") == "fp_ollama"
+        is_usual_limit = is_of_ollama and tokens % _ROUND_CONTEXT == 0
+        differ_in_length = len(ours) > 2 and np.ptp(ours) > tokens / 20
+        if ours.max() > tokens:
+            return bool(is_usual_limit or differ_in_length or (tokens % _ROUND_CONTEXT == 0 and len(ours) > 1))
+        return bool(is_usual_limit and differ_in_length)
+
     def _add(self, window: int, line: _Line, path: Path) -> None:
         if window == NOWHERE:
             self._line_counts["unknown"] += 1
             return
-        reply = line.reply
+        reply = self._thoughts.checked(line.reply, self.ids.rows[window : window + 1])
         before = self._grades[window]
-        if isinstance(reply, str) or (reply.cut_off and not reply.without_thoughts):
-            grade = Grade.FAILED if isinstance(reply, str) else Grade.ONLY_THOUGHTS
-            cause = reply if isinstance(reply, str) else _ONLY_THOUGHTS
-            self._grades[window] = max(before, grade)
+        if isinstance(reply, Failure):
+            self._grades[window] = max(before, Grade.ONLY_THOUGHTS if reply.cut_off else Grade.FAILED)
             if len(self._causes) < _CAUSES_KEPT:
-                self._causes[window] = f"{path}, line {line.number}: {cause}"
+                self._causes[window] = f"{path}, line {line.number}: {reply.cause}"
             return
-        if line.model and line.model not in self._models:
-            self._add_model(line.model, f"{path}, line {line.number}")
+        model = line.body.get("model")
+        if model and isinstance(model, str) and model not in self._models:
+            self._add_model(model, f"{path}, line {line.number}")
         grade = Grade.CUT_OFF if reply.cut_off else Grade.WHOLE
         if before >= Grade.CUT_OFF:
             differs = grade == before and self._text_hashes[window] != hash(reply.text)
@@ -170,7 +203,7 @@ class ReplyFiles(StoredReadings):
                 except (ValueError, OverflowError) as error:
                     raise DataError(f"{file}, line {number}: {error}. {_EXPECTED_LINES}") from None
                 lines["passages" if replies == [_STILL_THE_PASSAGE] else "replies"] += 1
-                yield from ((id, _Line(number, reply, _model_of(fields))) for reply in replies)
+                yield from ((id, _Line(number, reply, _body_of(fields))) for reply in replies)
         if lines["passages"] and not lines["replies"]:
             raise DataError(
                 f"{file} is an export, and holds no reply. Put each reply in `text`, in place of its passage."
@@ -183,7 +216,7 @@ class ReplyFiles(StoredReadings):
             warn(f"{file} has {count(unreadable, 'line')} cut or damaged, and so not used. The first is {first_cause}")
 
 
-def _id_and_replies(fields: Any) -> tuple[str, list[Reply | str]]:
+def _id_and_replies(fields: Any) -> tuple[str, list[Reply | Failure]]:
     if not isinstance(fields, dict):
         raise ValueError("it is no JSON object")
     if "custom_id" in fields and ("response" in fields or "error" in fields):
@@ -193,12 +226,10 @@ def _id_and_replies(fields: Any) -> tuple[str, list[Reply | str]]:
     raise ValueError("this is a request, not its result" if "body" in fields else f"it has {quote(list(fields), 100)}")
 
 
-def _model_of(fields: dict[str, Any]) -> str | None:
-    try:
-        model = fields["response"]["body"]["model"]
-    except (KeyError, TypeError):
-        return None
-    return model if isinstance(model, str) else None
+def _body_of(fields: dict[str, Any]) -> dict[str, Any]:
+    response = fields.get("response")
+    body = response.get("body") if isinstance(response, dict) else None
+    return body if isinstance(body, dict) else {}
 
 
 def _are_one_model(first: str, second: str) -> bool:
@@ -208,16 +239,16 @@ def _are_one_model(first: str, second: str) -> bool:
     return first in (second, _DATE.sub("", second)) or second == _DATE.sub("", first)
 
 
-def _plain_reply(fields: dict[str, Any]) -> Reply | str:
+def _plain_reply(fields: dict[str, Any]) -> Reply | Failure:
     text = fields.get("text")
     score = fields.get("score")
     if fields.get("error"):
-        return _message(fields["error"])
+        return Failure(error_text(fields["error"]))
     if isinstance(text, list | dict) or not isinstance(score, int | float | None):
         raise ValueError(f"text must be a text and score a number, but they are {quote(text)} and {quote(score)}")
     text = as_text(text)
     if text is None:
-        return 'its text is null; for no answer, write ""'
+        return Failure('its text is null; for no answer, write ""')
     start = fields.get("start")
     end = fields.get("end")
     if "window_index" in fields and isinstance(start, int) and isinstance(end, int) and len(text) == end - start:
@@ -225,36 +256,15 @@ def _plain_reply(fields: dict[str, Any]) -> Reply | str:
     return Reply(text, math.nan if score is None else float(score), fields.get("cut_off") is True)
 
 
-def _batch_replies(fields: dict[str, Any]) -> list[Reply | str]:
+def _batch_replies(fields: dict[str, Any]) -> list[Reply | Failure]:
     """Return a reply, or why there is none, for each choice in a batch's result."""
-    try:
-        response = fields.get("response") or {}
-        status = response.get("status_code", 200)
-        body = response.get("body") or {}
-        if error := fields.get("error") or (isinstance(body, dict) and body.get("error")):
-            return [_message(error)]
-        if status != 200 or not response:
-            return [f"HTTP {status}" if response else "it has no response"]
-        return [_choice_reply(each) for each in body["choices"]] or ["it has no choices"]
-    except (AttributeError, KeyError, TypeError):
-        raise ValueError("its response.body is no chat completion, with choices that have a message") from None
-
-
-def _choice_reply(choice: dict[str, Any]) -> Reply | str:
-    message = choice["message"]
-    reason = choice.get("finish_reason")
-    text = message.get("content")
-    tokens = (choice.get("logprobs") or {}).get("content")
-    if not isinstance(text, str | None):
-        raise TypeError
-    # A model may spend all its tokens on thoughts, which a server leaves out of the content.
-    if reason in ("content_filter", "abort", "error") or (text is None and reason != "length"):
-        return _message(message.get("refusal") or f"no usable text, with the finish_reason {reason}")
-    return Reply(text or "", sum(each["logprob"] for each in tokens) if tokens else math.nan, reason == "length")
-
-
-def _message(error: Any) -> str:
-    """Return the innermost message, since vLLM wraps an error in another."""
-    while isinstance(error, dict) and (error.get("message") or error.get("error")):
-        error = error.get("message") or error["error"]
-    return quote(error, 300)
+    response = fields.get("response") or {}
+    if not isinstance(response, dict):
+        raise ValueError("its response is no JSON object")
+    status = response.get("status_code", 200)
+    body = response.get("body")
+    if error := fields.get("error") or (isinstance(body, dict) and body.get("error")):
+        return [Failure(error_text(error))]
+    if status != 200 or not response:
+        return [Failure(f"HTTP {status}" if response else "it has no response")]
+    return replies_in(body)

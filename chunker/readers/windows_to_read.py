@@ -96,6 +96,7 @@ class WindowIds:
         def digests(part: Array) -> bytes:
             return b"".join(each.digest() for each in model_inputs(source, part))
 
+        self.source = source
         self.rows = rows
         self._ids = np.frombuffer(b"".join(executor.map_rows("finding ids", digests, source, rows)), _ID)
         self._order = np.argsort(self._ids, kind="stable")

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chunker.answers.answer import Answer, Candidate, unread_note
-from chunker.answers.text_decoder import first_places
+from chunker.answers.quotes import Searchable
+from chunker.answers.replies import ReplyParser
 from chunker.inputs.placing import PlacedAnswer
 from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired
@@ -66,7 +67,10 @@ def predicted_quote(answer: Answer | Candidate, context: str, gold: Sequence[Pla
         is_ambiguous = isinstance(answer, Answer) and answer.status == "ambiguous"
         return ShownAnswer(text, answer.start, answer.end, probability, _SEVERAL if is_ambiguous else "")
     of_gold = [(each.start, each.end) for each in gold if each.start is not None and each.text.strip() == text.strip()]
-    places = of_gold[:1] or first_places(text.strip(), context)
+    if of_gold:
+        return ShownAnswer(text, *of_gold[0], probability)
+    quotes = ReplyParser(Searchable(context)).quotes(text.strip())
+    places = next((quote.places for quote in quotes if quote.places), None)
     if not places:
         return ShownAnswer(text, probability=probability, remark="not in the document")
     return ShownAnswer(text, *places[0], probability, _SEVERAL if len(places) > 1 else "")

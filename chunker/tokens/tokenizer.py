@@ -1,6 +1,7 @@
 """A tokenizer made ready for one config: how it encodes, what windows must know of it, and how it is saved."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from chunker.tokens.encoder import Encoder, Tokens
 from chunker.tokens.pieces import DELETED_CONTROLS, piece_rule
 from chunker.tokens.spec import TokenizerSpec
 
-_THOUGHT_MARKERS = ("<think>", "</think>")
+_THOUGHT_MARKER = re.compile(r"(?i)\W+((\w+:)?think(ing)?|channel|message)\W+")  # as <think>, [THINK] and <|channel|>
 
 
 class Tokenizer(Encoder):
@@ -26,7 +27,9 @@ class Tokenizer(Encoder):
         self.unknown_id = -1 if unknown is None else unknown
         added = backend.added_tokens()
         self._matched_contents = {token.content for token in added if backend.matches(token)}
-        self._not_in_replies = {token.id for token in added if token.special and token.content not in _THOUGHT_MARKERS}
+        self._not_in_replies = {
+            token.id for token in added if token.special and not _THOUGHT_MARKER.fullmatch(token.content)
+        }
         # For each id, whether it is a special token that no text should give.
         self._is_reserved = np.zeros(spec.vocab_size, bool)
         self._is_reserved[[token.id for token in added if not backend.matches(token) and token.id != unknown]] = True

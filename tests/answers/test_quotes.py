@@ -1,90 +1,245 @@
-"""Written answers get their place."""
+"""Replies as models write them, and the places that their quotes get."""
+
+import json
 
 import pytest
 
 import chunker
-from chunker.answers.text_decoder import place_reply
-from chunker.readers.reader import Reply
-from chunker.windows.passages import Span
-from tests.chat import CHAT
+from chunker.answers.quotes import Searchable
+from chunker.answers.replies import ReplyParser
+from tests.chat import SHORT_CHAT
 from tests.support import FERRY, read_jsonl, row
 
-TEXT = 'The "Havørn" left\r\n  Bergen (at noon). Die Straße: no answer came to the ferry.'
-PASSAGE = Span(TEXT, 100, 100 + len(TEXT))
+LEASE = "The fee is 1500 euros. It is non-refundable. None of the tenant's rights is unlawful."
+FEE = "The fee is 1500 euros"
 
 
-def placed(reply):
-    return place_reply(Reply(reply, -1.0), PASSAGE, "NO ANSWER").candidate
+def read(reply, text=LEASE, no_answer="NO ANSWER", one_per_line=False, is_cut_off=False):
+    """The document's text for each quote, or None for one that has no place."""
+    quotes = ReplyParser(Searchable(text), no_answer, one_per_line).quotes(reply, is_cut_off)
+    return [text[slice(*each.places[0])] if each.places else None for each in quotes]
+
+
+@pytest.mark.parametrize(
+    "dress",
+    [
+        "**{}**",
+        "*{}*",
+        "`{}`",
+        "“{}”",
+        "«{}»",
+        "> {}",
+        "- {}",
+        "1. {}",
+        "a) {}",
+        "<answer>{}</answer>",
+        "Answer: {}",
+        "**Answer:** {}",
+        "1. **Quote:** “{}”",
+        "The passage says: {}",
+        'Answer: The passage says: "{}"',
+        'The passage says "{}"',
+        'The sum that is due is "{}"',
+        "According to the passage, {}",
+        "Yes, {}",
+        "Gebühr: {}",
+        "答案：{}",
+        '"{}" (Section 3)',
+        "### Answer\n{}",
+        "Here is the quote:\n\n> {}\n\nI hope that this helps.",
+        "{}\nThis sentence states the fee.",
+        "{}\nNO ANSWER",
+        "```text\n{}\n```",
+        '{{"quote": "{}"}}',
+        '{{"answer": "Yes", "quote": "{}", "confidence": "unlawful"}}',
+        'Here you are:\n```json\n{{\n  "quotes": [\n    "{}"\n  ]\n}}\n```',
+        '["{}"]',
+    ],
+)
+def test_a_true_quote_is_placed_in_any_dress_and_a_changed_one_in_none(dress):
+    assert list(filter(None, read(dress.format(FEE)))) == [FEE]
+    for changed in (
+        "The fee is 150 euros",
+        "The cost is 1500 euros",
+        "The fee 1500 euros",
+        "The fee is just 1500 euros",
+    ):
+        assert not any(read(dress.format(changed)))
+
+
+@pytest.mark.parametrize(
+    ("reply", "text", "found"),
+    [
+        ("The fee is **1500 euros**", LEASE, FEE),
+        ("1500 euros!", LEASE, "1500 euros"),
+        ('"1500 EUROS."', LEASE, "1500 euros."),
+        ("tenant’s rights", LEASE, "tenant's rights"),
+        ("tenant", LEASE, "tenant"),
+        ("nonrefundable", LEASE, "non-refundable"),
+        ("non-\nrefundable", LEASE, "non-refundable"),
+        ("The fee … euros", LEASE, FEE),
+        ("The fee [...] It is ... rights", LEASE, LEASE[:72]),
+        ("the ... end", "the start, and the very end", "the very end"),
+        ("None of the tenant's rights", LEASE, "None of the tenant's rights"),
+        ("no answer came", "So no answer came.", "no answer came"),
+        ("final offer", "A ﬁnal o\xadffer.", "ﬁnal o\xadffer"),
+        ("the refund", "Ask for the re-\r\nfund.", "the re-\r\nfund"),
+        ("3 - 5 days", "In 3–5 days.", "3–5 days"),
+        ("cafe\u0301 noir", "Un café noir.", "café noir"),
+        ("Việt", "Ở Viê\u0323t Nam", "Viê\u0323t"),
+        ("izmir KIRMIZI", "İİ İZMİR kırmızı", "İZMİR kırmızı"),
+        ("οδος α", "Η ΟΔΟΣ  Α", "ΟΔΟΣ  Α"),
+        ("DIE STRASSE", "Die Straße: lang", "Die Straße"),
+        ("北京住了", "他在北京\n住了三年", "北京\n住了"),
+        ("他在北\n京住", "他在北京住了三年", "他在北京住"),
+        ("서울", "그는 서울에서 산다", "서울"),
+        ("القاهرة", "دمشق والقاهرة", "القاهرة"),
+        ("$ 1,500.50", "Pay $1,500.50 now", "$1,500.50"),
+        ("30", "A 30-day notice", "30"),
+        ("500", "Rates: 4.5 500 12", "500"),
+        ("- it is", "Yes – it is.", "it is"),
+        ("1 500", "Pay 1500 now", "1500"),
+        ("May 1 2020", "On May 1, 2020.", "May 1, 2020"),
+        ("(AT NOON)", "It left (at noon).", "(at noon)"),
+        ('"HAVØRN"', 'The "Havørn" left', '"Havørn"'),
+        ('"HAVØRN"', 'The "Havørn II" left', "Havørn"),
+        ("**2. TERM**", "1. Fee 2. Term", "2. Term"),
+        ("Answer: 1500", "Fee: 1500", "1500"),
+        ("[***]", "The fee is [***] a year.", "[***]"),
+        ("left\nBergen", "It left Bergen.", "left Bergen"),
+        ("IT LEFT.\nIt came back", "It left.\n\nIt came back.", "It left.\n\nIt came back"),
+        ('"caf\\u00e9\\nnoir"', "Un café noir.", "café noir"),
+        ('{"answer": 1500}', LEASE, "1500"),
+        ("b < |im_end|> c", "a b <|im_end|> c d", "b <|im_end|> c"),
+    ],
+)
+def test_a_quote_gets_the_documents_own_characters(reply, text, found):
+    assert read(reply, text) == [found]
 
 
 @pytest.mark.parametrize(
     ("reply", "text"),
     [
-        ("(at noon)", "(at noon)"),
-        ('"Havørn"', '"Havørn"'),
-        ("HAVØRN", "Havørn"),
-        (" left Bergen\n", "left\r\n  Bergen"),
-        ("“die straße”", "Die Straße"),
-        ("the", "the"),
-        ("no answer came", "no answer came"),
-        ("<think>Is it the ferry?</think>\n\nBergen", "Bergen"),
-        ("The prompt opened this thought.</think>Bergen", "Bergen"),
+        ("500 euros", LEASE),
+        ("1. 500 euros", LEASE),
+        ("The fee is 150", LEASE),
+        ("lawful", LEASE),
+        ("refundable", LEASE),
+        ("It is non", LEASE),
+        ("euros … The fee", LEASE),
+        ("The cost … euros", LEASE),
+        ("The cost is **1500 euros**", LEASE),
+        ('The passage does not say that "The fee is 1500 euros"', LEASE),
+        (".*", LEASE),
+        ("Yes", "Yes, it is."),
+        ("**No.**", "No. 3 is late."),
+        ("Answer: No", "No fee is due."),
+        ("fund", "Ask for the re-\nfund."),
+        ("fund", "Ask for the re\xadfund."),
+        ("inal", "A ﬁnal offer."),
+        ("You can", "You can't go."),
+        ("cafe", "Un café noir."),
+        ("cafe", "Un cafe\u0301 noir."),
+        ("15 days", "In 1.5 days."),
+        ("5 days", "In 1.5 days."),
+        ("1.500", "Pay 1,500 now."),
+        ("500", "Pay 1,500 now."),
+        ("500", "Pay 1 500 now."),
+        ("19", "With COVID-19."),
+        ("is 5 degrees", "It is -5 degrees."),
+        ("5 degrees", "It is -5 degrees."),
+        ("35 days", "In 3-5 days."),
+        ("€500", "Pay $500 now."),
+        ("5 a year", "It is 5% a year."),
+        ("500年", "在1500年"),
+        ("भार", "भारत एक देश है"),
+        ("Period: two years", "Term: two years."),
+        ("Term: years in all", "Term: two years in all."),
+        ('The buyer is "Acme"', 'The seller is "Acme".'),
+        ("The fee is due\nin ten days of work", "The fee is due\nin two days of work."),
+        ("The sum is due\nin two days", "The fee is due in two days."),
+        ("The fee is\nin two days", "The fee is due\nin two days."),
+        ("The fee is due\ntoday", "The fee is due\nmonthly."),
     ],
 )
-def test_a_quote_gets_the_contexts_own_characters(reply, text):
-    found = placed(reply)
-    assert (found.text, found.start, found.end) == (text, 100 + TEXT.index(text), 100 + TEXT.index(text) + len(text))
-
-
-def test_a_quote_that_is_there_twice_is_the_first():
-    assert placed("THE").start == 100
+def test_no_part_of_a_word_a_number_or_a_misquote_is_placed(reply, text):
+    assert read(reply, text) == [None]
 
 
 @pytest.mark.parametrize(
-    ("reply", "flaws"),
+    "reply",
     [
-        (Reply("the"), ()),  # since only one is exact
-        (Reply("THE"), ("ambiguous",)),
-        (Reply("Oslo"), ("unplaced",)),
-        (Reply("NO ANSWER"), ()),
-        (Reply("It left B", cut_off=True), ("cut_off", "unplaced")),
-        (Reply("<think>It left B", cut_off=True), ("cut_off",)),
+        "NO ANSWER",
+        "No answer.",
+        "**NO ANSWER**",
+        "NO ANSWER. The passage only says:\nThe fee is 1500 euros.",
+        "Answer: NO ANSWER",
+        "The passage does not say. NO ANSWER",
+        "None",
+        "none.",
+        "Answer: None",
+        "N/A",
+        "",
+        '""',
+        "[]",
+        "{}",
+        "null",
+        '{"quote": null}',
+        '{"quote": "", "reason": "The fee is 1500 euros"}',
+        '```json\n{"quotes": ["NO ANSWER"]}\n```',
     ],
 )
-def test_a_placed_reply_tells_what_is_doubtful_about_it(reply, flaws):
-    assert place_reply(reply, PASSAGE, "NO ANSWER").flaws == flaws
+def test_no_answer_is_never_looked_for(reply):
+    assert read(reply, LEASE + " No answer. N/A [] null") == []
 
 
-@pytest.mark.parametrize(("reply", "text"), [("izmir", "İZMİR"), ("KIRMIZI", "kırmızı"), ("οδος α", "ΟΔΟΣ  Α")])
-def test_letters_with_odd_capitals_keep_their_places(reply, text):
-    context = "İİ İZMİR kırmızı ΟΔΟΣ  Α"
-    found = place_reply(Reply(reply), Span(context, 0, len(context)), "").candidate
-    assert (found.text, found.start) == (text, context.index(text))
+def test_a_quote_may_begin_with_the_words_for_no_answer():
+    assert read("**None of the tenant's rights**", no_answer="NONE") == ["None of the tenant's rights"]
+    assert read("None of this is about pets.", no_answer="NONE") == []
+    assert read("Nonetheless", no_answer="NONE") == [None]
 
 
-@pytest.mark.parametrize("reply", ["Bergen at noon", "Bergn", "It left Bergen", ".*", '""'])
-def test_anything_else_stays_as_it_was_written(reply):
-    assert (placed(reply).text, placed(reply).start, placed(reply).end) == (reply, None, None)
-
-
-@pytest.mark.parametrize("reply", ["NO ANSWER", "No answer.", '"NO ANSWER"', " \n", "<think>Cut off in Bergen"])
-def test_no_answer_is_not_looked_for(reply):
-    assert (placed(reply).text, placed(reply).start) == ("", None)
-
-
+@pytest.mark.parametrize("one_per_line", [False, True])
 @pytest.mark.parametrize(
-    ("reply", "start"),
-    [("No", None), ("Yes", None), ("19", 28), ("rooms", 31), ("Novem", 3), ("None", 47), ("none", None), ("北京", 63)],
+    "quotes", [["1500 euros", "tenant's rights"], [f"{FEE}.", "It is non-refundable."], ["unlawful", "fee"]]
 )
-def test_whole_words_come_first_and_a_short_reply_must_be_one(reply, start):
-    text = "In November 1931, Bedrooms: 19 rooms for eyes. None of them. 他在北京住"
-    assert place_reply(Reply(reply), Span(text, 0, len(text)), "none").candidate.start == start
+def test_several_quotes_are_all_placed(quotes, one_per_line):
+    for reply in ("\n".join(quotes), json.dumps(quotes), "Quotes:\n1. {}\n2. {}\nThat is all.".format(*quotes)):
+        assert list(filter(None, read(reply, one_per_line=one_per_line))) == quotes
+
+
+def test_a_misquote_among_several_is_kept_but_a_remark_is_not():
+    assert read("Quotes:\n- 1500 euros\n- 30 days\nThat is all.") == ["1500 euros", None]
+    assert read("1500 euros\n30 days", one_per_line=True) == ["1500 euros", None]
+
+
+def test_lines_that_were_asked_for_are_quotes_of_their_own():
+    text = "Acme, Zenith\n(a) It is due.\n(b) It is late."
+    lines = ["Acme", "Zenith", "(a) It is due.", "(b) It is late."]
+    assert read("\n".join(lines), text, one_per_line=True) == lines
+
+
+def test_a_quote_takes_a_place_that_no_other_has():
+    long, short = ReplyParser(Searchable("Acme Ltd, or Acme")).quotes("Acme Ltd\nAcme")
+    assert (long.places, short.places) == ([(0, 8)], [(13, 17), (0, 4)])
+
+
+def test_a_word_that_the_limit_of_tokens_or_the_window_cut_is_completed():
+    assert read("The fee is 15", is_cut_off=True) == ["The fee is 1500"]
+    assert read('["1500 euros", "tenant\'s ri', is_cut_off=True) == ["1500 euros", "tenant's rights"]
+    assert Searchable(LEASE, 12, 19).places("500 eur") == [(11, 21)]
+
+
+@pytest.mark.parametrize("unit", ["a", " ", "\n", '"', "[", "a: ", "<a", "1.", "... ", "fee\n", "{0}\n", "fee … "])
+def test_a_reply_that_never_ends_is_read(unit):
+    reply = "".join(map(unit.format, range(30_000)))
+    assert read(reply.strip()) in ([], [None], ["fee"])
 
 
 def test_in_a_chat_a_quote_ranks_before_a_likelier_text_that_is_not_in_its_window(project):
-    project.run([row(FERRY), row(FERRY, question="Which two?")], **CHAT)
-    passages, scores = list(chunker.open(project.output).passages()), [-1.0, -5.0, -2.0, -3.0]
-    replies = zip(["At dawn", "at night", "Bergen", "Bergen"], scores, passages, strict=True)
+    project.run([row(FERRY), row(FERRY, question="Which two?")], **SHORT_CHAT)
+    passages = list(chunker.open(project.output).passages())
+    replies = zip(["At dawn", "at night", "Bergen\nnoon", "Bergen"], [-1.0, -5.0, -2.0, -3.0], passages, strict=True)
     project.write(
         "replies.jsonl", [{"window_id": each.window_id, "text": text, "score": score} for text, score, each in replies]
     )
@@ -92,4 +247,4 @@ def test_in_a_chat_a_quote_ranks_before_a_likelier_text_that_is_not_in_its_windo
     first, second = read_jsonl(project.folder / "a.jsonl")
     assert [(each["text"], each["start"]) for each in first["candidates"]] == [("at night", 54), ("At dawn", None)]
     assert (first["text"], first["spans"]) == ("at night", first["candidates"][:1])
-    assert [each["start"] for each in second["spans"]] == [15, 47]
+    assert [each["start"] for each in second["spans"]] == [15, 25, 47]

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import chunker
-from tests.chat import SHORT_CHAT
+from tests.chat import CHATML, SHORT_CHAT
 from tests.readers.replies import FAILURES, perfect, plain, result
 from tests.support import FERRY, LAYOUTS, SHORT_T5, Project, code_blocks, jsonl, random_rows, read_jsonl, row
 
@@ -78,7 +78,7 @@ def test_each_doubt_is_counted(chunked, ids):
     lines = [result(ids[0], "At dawn"), result(ids[1], "at nig", "length"), result(ids[2], "Oslo")]
     _, counts, answers = merge(chunked, [*lines, lines[0], result("0" * 32, "Gone"), plain("request-7", "Other")])
     assert counts == {"cut_off": 1, "unplaced": 1, "ambiguous": 1, "repeated": 1, "unknown": 2}
-    assert places(answers) == [("at nig", 54, 60), ("Oslo", 3, 7)]
+    assert places(answers) == [("at night", 54, 62), ("Oslo", 3, 7)]
 
 
 def test_equal_windows_need_one_reply_and_count_once(project):
@@ -133,6 +133,98 @@ def test_a_reply_that_was_cut_among_its_thoughts_has_failed(chunked, ids):
     assert counts == {"cut_off": 2, "failed": 2}
     assert "before any answer" in done["first_failure"]
     assert "max_completion_tokens" in done["warnings"][0]
+
+
+def message(**fields):
+    return {"message": {"role": "assistant", **fields}}
+
+
+@pytest.mark.parametrize(
+    ("text", "choice", "cause"),
+    [
+        ("", message(content="", reasoning="Noon?"), "thoughts, but no answer"),
+        ("", message(content="\n", reasoning_content="Noon?"), "thoughts, but no answer"),
+        ("", message(content=[{"type": "thinking", "thinking": "Noon?"}]), "thoughts, but no answer"),
+        ("", message(content="", refusal="I cannot."), "I cannot."),
+        ("<think>Is it at night", {}, "thoughts, but no answer"),
+        ("[THINK]At night[/THINK]", {}, "thoughts, but no answer"),
+        ("<|channel|>analysis<|message|>At night", {"finish_reason": "length"}, "before any answer"),
+    ],
+)
+def test_thoughts_or_a_refusal_alone_are_a_failure(chunked, ids, text, choice, cause):
+    done, counts, _ = merge(chunked, [plain(ids[0], ""), result(ids[1], text, **choice), plain(ids[2], "")], code=1)
+    assert counts["failed"] == 1
+    assert cause in done["first_failure"]
+
+
+@pytest.mark.parametrize(
+    ("text", "choice"),
+    [
+        ("<think>Bergen?</think>\n\nat night", {}),
+        ("The prompt opened this.\nBergen</think>at night", {}),
+        ("[THINK]\nBergen\n[/THINK]at night", {}),
+        ("<|channel>thought\nBergen\n<channel|>at night", {}),
+        (
+            "<|channel|>analysis<|message|>It<|end|><|start|>assistant<|channel|>final<|message|>at night<|return|>",
+            {},
+        ),
+        ("analysisWe see Bergen.assistantfinalat night", {}),
+        ("at night", {"finish_reason": None}),
+        ("", message(content="at night", reasoning="Bergen")),
+        (
+            "",
+            message(content=[{"type": "thinking"}, {"type": "text", "text": "at "}, {"type": "text", "text": "night"}]),
+        ),
+    ],
+)
+def test_thoughts_are_no_part_of_the_answer(chunked, ids, text, choice):
+    _, counts, answers = merge(chunked, [plain(ids[0], ""), result(ids[1], text, **choice), plain(ids[2], "")])
+    assert (counts, places(answers[0]["spans"])) == ({}, [("at night", 54, 62)])
+
+
+@pytest.mark.parametrize("reason", ["length", "model_length", "repetition"])
+def test_only_a_reason_that_is_known_to_be_good_makes_a_whole_reply(chunked, ids, reason):
+    lines = [plain(ids[0], ""), result(ids[1], "at night", reason), plain(ids[2], "")]
+    assert merge(chunked, lines)[1] == {"cut_off": 1}
+
+
+@pytest.mark.parametrize("quote", ["uses <think> tags", "<think> tags", "tags and </think>", "[THINK] too"])
+@pytest.mark.parametrize("dress", ["{}", '"{}"', "<think>Which?</think>{}"])
+def test_a_quote_of_a_marker_of_thoughts_is_whole(project, quote, dress):
+    project.run([row("It uses <think> tags and </think> or [THINK] too")], windows={"max_length": 64})
+    (passage,) = chunker.open(project.output).passages()
+    assert merge(project, [plain(passage.window_id, dress.format(quote))])[2][0]["text"] == quote
+
+
+def test_a_cut_reply_to_a_prompt_that_opens_the_thoughts_has_failed_unless_it_is_a_quote(project):
+    template = project.write("thinks.jinja", CHATML.replace("assistant\n", "assistant\n<think>\n"))
+    project.configure(ROWS, **SHORT_CHAT)
+    with pytest.warns(chunker.ChunkerWarning, match="needs fine-tuning"):
+        project.run(tokenizer={"chat_template": str(template)}, windows={"max_length": 200})
+    first, second = (each.window_id for each in chunker.open(project.output).passages())
+    lines = [result(first, "The user asks", "length"), result(second, "Oslo, to", "length")]
+    _, counts, answers = merge(project, lines, options=["--partial"])
+    assert counts == {"failed": 1, "cut_off": 2}
+    assert [each["status"] for each in answers] == ["unread", "found"]
+
+
+@pytest.mark.parametrize(("context", "fingerprint"), [(256, "fp_ollama"), (256, None), (200, None)])
+def test_replies_to_prompts_that_the_server_cut_have_failed(project, context, fingerprint):
+    rows = [row(" ".join(["boat"] * words)) for words in (5, 220, 260, 300)]
+    project.configure(rows, **SHORT_CHAT).run(windows={"max_length": 2000})
+    windows = chunker.open(project.output)
+
+    def replies(limit):
+        lines = [result(each.window_id, "boat") for each in windows.passages()]
+        for line, length in zip(lines, windows.column("prompt_length").tolist(), strict=True):
+            line["response"]["body"]["usage"] = {"prompt_tokens": min(length + 3, limit)}
+            line["response"]["body"]["system_fingerprint"] = fingerprint
+        return lines
+
+    done, counts, _ = merge(project, replies(context), code=1)
+    assert counts["failed"] == 3
+    assert f"cut its prompt to {context} tokens" in done["first_failure"]
+    assert merge(project, replies(4096), replies(context))[0]["complete"]
 
 
 def test_the_replies_to_another_output_replace_no_answers(chunked, ids):

@@ -228,3 +228,15 @@ def test_init_tells_cuads_clauses_from_squads_variants(project, name, room, answ
     project.invoke("init", published(name)["path"], "--target", "chat", "--tokenizer", project.tokenizer)
     config = yaml.safe_load(project.config.read_text())
     assert (config["windows"].get("question_room"), config["labels"].get("answers")) == (room, answers)
+
+
+@pytest.mark.filterwarnings("ignore:there is no reply", "ignore:a reply is missing")  # where there is no answer
+def test_replies_equal_to_the_targets_give_back_cuads_clauses(project):
+    windows = {"max_length": 3072, "stride": 256, "question_room": 128}
+    project.run(name=SMOLLM, input=published("cuad"), windows=windows, labels=ALL_QUOTES, output={"layout": "compact"})
+    opened = chunker.open(project.output)
+    answered = opened.select(opened.column("has_answer"))
+    targets = (plain_tokenizer(SMOLLM).decode(each["input_ids"][each["prompt_length"] :]) for each in answered)
+    replies = {passage.window_id: target for passage, target in zip(answered.passages(), targets, strict=True)}
+    answers = chunker.merge(opened, replies)
+    assert chunker.score(opened, answers, spans=True)["span_recall"] >= 95

@@ -10,7 +10,7 @@ from tests.support import ROOT
 # Each part may import those on the lines above it.
 LAYERS = [
     {"errors", "text", "digests", "arrays", "version"},
-    {"reporter", "workers"},
+    {"reporter", "workers", "threads"},
     {"files"},
     {"config"},
     {"inputs", "tokens"},

@@ -46,6 +46,12 @@ def warn(*messages: str) -> None:
         warnings.warn(message, ChunkerWarning, stacklevel=level)
 
 
+def not_installed(need: str, extra: str) -> ChunkerError:
+    return ChunkerError(
+        f"{need}. Install the extra for that, qa-chunker[{extra}]: in chunker's folder, run pip install '.[{extra}]'"
+    )
+
+
 def raise_mistakes(mistakes: Iterable[str]) -> None:
     """Report all config mistakes at once, so that one edit mends them."""
     distinct = list(dict.fromkeys(mistakes))

@@ -16,7 +16,7 @@ from chunker.answers.answer import Answer, Candidate, Status, sample_digest
 from chunker.arrays import Array, run_bounds, slices
 from chunker.errors import ConfigError, check_positive
 from chunker.readers.executor import IN_THIS_PROCESS, Executor
-from chunker.readers.reader import Reader
+from chunker.readers.reader import Failure, Reader
 from chunker.training.selection import Selection
 
 NullThreshold: TypeAlias = float | Literal["auto"] | None
@@ -96,6 +96,7 @@ class Decoder(ABC):
         """Return each row's decoded window, or None if it has no reading."""
         by_row: dict[int, Any] = {}
         for readings in reader.read(Selection(self.source, chosen=rows)):
+            readings = {row: each for row, each in readings.items() if not isinstance(each, Failure)}
             if readings:
                 decoded = self.decode_windows(np.array(list(readings)), list(readings.values()))
                 by_row.update(zip(readings, decoded, strict=True))

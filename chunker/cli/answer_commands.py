@@ -26,6 +26,10 @@ from chunker.cli.terminal import reporting
 from chunker.errors import ConfigError
 
 LanguageCode = Annotated[str | None, typer.Option(metavar="CODE", help="Count words as in zh, ja, de, ...")]
+Params = Annotated[
+    list[str] | None, typer.Option("--param", metavar="KEY=VALUE", help="Put this in each request's body. Repeatable.")
+]
+Partial = Annotated[bool, typer.Option("--partial", help="Write answers even if replies are lacking.")]
 
 answering = typer.Typer()
 checking = typer.Typer()
@@ -34,7 +38,9 @@ checking = typer.Typer()
 @answering.command(epilog="Example: chunker predict out/test deepset/tinyroberta-squad2 --to answers.jsonl")
 def predict(
     output: OutputFolder,
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A Hub id or a checkpoint's folder.")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A Hub id, a folder, a .onnx file, or its name on a server.")
+    ],
     to: AnswerFile,
     split: Split = None,
     overrides: Overrides = None,
@@ -49,6 +55,21 @@ def predict(
     dtype: Annotated[
         str | None, typer.Option(metavar="NAME", help="float32, bfloat16 or float16. On a CPU the default is float32.")
     ] = None,
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Ask a chat model on this server, which has OpenAI's interface.")
+    ] = None,
+    concurrency: Annotated[
+        int | None,
+        typer.Option(min=1, max=1000, metavar="N", help="Requests at a time. Default: what suits the server."),
+    ] = None,
+    param: Params = None,
+    api_key_env: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The environment variable that holds the server's key.")
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option(min=0.01, max=10**6, metavar="SECONDS", help="For one request. Default: 600.")
+    ] = None,
+    partial: Partial = False,
     task: TaskNumber = None,
     n_best: NBest = 20,
     max_answer_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="The longest answer.")] = None,
@@ -66,23 +87,39 @@ def predict(
     """Write a model's answers to a file. Reads only windows that it has not read."""
     with reporting(as_json, quiet) as terminal:
         from chunker.answers.decoder import DecodingOptions
-        from chunker.readers.reader import ModelOptions
-        from chunker.reports.predict_and_merge import predict_to_file
+        from chunker.readers.reader import ModelOptions, ServerOptions
+        from chunker.reports.predict_and_merge import PredictOptions, predict_to_file
         from chunker.training.collator import Side
 
         if padding_side not in ("right", "left"):
             raise ConfigError(f"--padding-side {padding_side}: write right or left")
         if dtype not in (None, "float32", "bfloat16", "float16"):
             raise ConfigError(f"--dtype {dtype}: write float32, bfloat16 or float16")
-        options = DecodingOptions(n_best, max_answer_tokens, "auto" if null_threshold is None else null_threshold)
+        for_server = {
+            "--concurrency": concurrency,
+            "--param": param,
+            "--api-key-env": api_key_env,
+            "--timeout": timeout,
+        }
+        for_this_machine = {"--batch-size": batch_size, "--device": device, "--dtype": dtype}
+        for option, value in (for_server if server is None else for_this_machine).items():
+            if value:
+                raise ConfigError(
+                    f"{option} does nothing {'without' if server is None else 'with'} --server; leave it out"
+                )
+        remote = None if server is None else ServerOptions(server, concurrency, param or (), api_key_env, timeout)
+        decoding = DecodingOptions(n_best, max_answer_tokens, "auto" if null_threshold is None else null_threshold)
         side: Side = "left" if padding_side == "left" else "right"
-        chosen = ModelOptions(model, device, dtype, batch_size, side, max_answer_tokens)
+        chosen = ModelOptions(model, device, dtype, batch_size, side, max_answer_tokens, remote)
         changed = parse_overrides(overrides)
-        own_task = parse_task(task)
+        options = PredictOptions(to, readings, parse_task(task), partial)
         executor = executor_for(terminal, None)
         opened = current_output(output, split, stale_ok)
-        result = predict_to_file(opened, changed, chosen, to, readings, own_task, options, executor)
+        result = predict_to_file(opened, changed, chosen, options, decoding, executor)
+        has_failed = result["failed"] > 0 and not partial
+        terminal.quiet = quiet and not has_failed
         terminal.result(result, summaries.print_predict)
+    raise typer.Exit(int(has_failed))
 
 
 @answering.command(
@@ -96,9 +133,7 @@ def export(
     requests: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Write batch requests to this model, for OpenAI or vLLM.")
     ] = None,
-    param: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Put this in each request's body. Repeatable.")
-    ] = None,
+    param: Params = None,
     missing: Annotated[
         list[Path] | None, typer.Option(metavar="REPLIES...", help="Only windows without a usable reply in these.")
     ] = None,
@@ -132,7 +167,7 @@ def merge(
         list[Path], typer.Argument(metavar="REPLIES...", help="A batch's results, or lines with window_id and text.")
     ],
     to: AnswerFile,
-    partial: Annotated[bool, typer.Option("--partial", help="Write answers even if replies are lacking.")] = False,
+    partial: Partial = False,
     n_best: NBest = 20,
     split: Split = None,
     overrides: Overrides = None,

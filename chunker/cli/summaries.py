@@ -16,10 +16,10 @@ _ANSWER_COUNTS = (
 )
 _REPLY_COUNTS = (
     ("missing", "window", "without a reply"),
-    ("failed", "window", "whose request failed"),
+    ("failed", "window", "that got no usable reply"),
     ("cut_off", "window", "whose reply reached the limit of tokens"),
-    ("unplaced", "window", "whose reply is no quote, and so has no start or end"),
-    ("ambiguous", "window", "whose reply is there more than once; it gets the first place"),
+    ("unplaced", "window", "with a reply that is no quote, and so has no start or end"),
+    ("ambiguous", "window", "with a quote that stands there more than once"),
     ("whole_passage", "window", "whose reply is the whole passage"),
     ("repeated", "line", "for a window that has a reply already"),
     ("conflicting", "line", "with another reply than an earlier line; the later counts"),
@@ -140,16 +140,26 @@ def print_verify(result: dict[str, Any]) -> None:
 
 def print_predict(result: dict[str, Any]) -> None:
     done = f"{count(result['predicted_windows'], 'window')} in {result['seconds']:.1f} s"
-    if result["complete"]:
+    if result["written"]:
+        kept = result["windows"] - result["failed"] - result["missing"]
         say(f"Wrote {count(result['samples'], 'answer')} to {result['file']}; predicted {done}.")
-        say(f"The readings of {count(result['windows'], 'window')} are kept in {result['readings']}.")
+        say(f"The readings of {count(kept, 'window')} are kept in {result['readings']}.")
         if result.get("null_threshold") is not None:
             say(f"With --null-threshold {result['null_threshold']:g}, a question may get no answer.")
         elif "null_threshold" in result:
             say("With --null-threshold inf, every question gets a span.")
+    elif result["failed"]:
+        say(f"Did not write {result['file']}; predicted {done}.")
     else:
         say(f"Predicted {done}. The last task to end writes {result['file']}.")
+    if result.get("prompt_tokens"):
+        cached = f" ({result['cached_tokens']:,} from its cache)" if result.get("cached_tokens") else ""
+        read = count(result["prompt_tokens"], "token")
+        say(f"The server read {read}{cached} and wrote {result['completion_tokens']:,}.")
     _print_problems(result)
+    if result["failed"]:
+        partial = "" if result["written"] else " With --partial, it uses the replies that there are."
+        say(f"The same command asks again for the windows that failed.{partial}")
 
 
 def print_export(result: dict[str, Any]) -> None:

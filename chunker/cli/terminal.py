@@ -84,9 +84,12 @@ class Terminal(Reporter):
         """Print a warning once. `--quiet` hides only those of other libraries."""
         if message not in self.warnings:
             self.warnings.append(message)
-            self.end()
+            if self._bar:
+                self._bar.stop()
             if is_ours or not self.quiet:
                 say(f"warning: {message}", sys.stderr)
+            if self._bar:  # the stage may go on for hours
+                self._bar.start()
 
     def begin(self, stage: str, total: int | None = None, noun: str = "byte") -> None:
         self.end()

@@ -1,6 +1,7 @@
 """What a server with OpenAI's interface sends back, live or in a batch: replies, or why there are none."""
 
 import math
+import re
 from typing import Any
 
 from chunker.readers.reader import Failure, Reply
@@ -11,16 +12,17 @@ from chunker.text import quote
 _FINISHED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "none")
 _FAILED = ("content_filter", "abort", "error")
 _THOUGHT_KEYS = ("reasoning", "reasoning_content")
+# Servers add these to the name that they were asked for.
+_DEFAULT_TAG = re.compile(r"(@main|:latest)$")
+_DATE = re.compile(r"[-@](\d{4}-?\d\d-?\d\d|(0[1-9]|1[0-2])[0-3]\d)$")
 
 
 def replies_in(body: Any) -> list[Reply | Failure]:
     """Return a reply or a failure for each choice. Raise ValueError if the body is no chat completion."""
-    if isinstance(body, dict) and body.get("error"):
-        return [Failure(error_text(body))]
     try:
         return [_choice_reply(each) for each in body["choices"]] or [Failure("it has no choices")]
     except (AttributeError, KeyError, TypeError):
-        raise ValueError("it is no chat completion, with choices that have a message") from None
+        raise ValueError("the response is no chat completion, with choices that have a message") from None
 
 
 def _choice_reply(choice: dict[str, Any]) -> Reply | Failure:
@@ -56,11 +58,11 @@ def _section(fields: Any, name: str) -> dict[str, Any]:
     return section if isinstance(section, dict) else {}
 
 
-def prompt_was_cut(tokens: int) -> Failure:
-    return Failure(
-        f"the server cut its prompt to {tokens:,} tokens, so the model did not see the whole passage. Give the server "
-        "a longer context (for Ollama, with OLLAMA_CONTEXT_LENGTH), or lower windows.max_length"
-    )
+def are_one_model(first: str, second: str) -> bool:
+    """Tell whether two names are one model's. m-2026-05-01 is the model m, but two dates are two models."""
+    first = _DEFAULT_TAG.sub("", first)
+    second = _DEFAULT_TAG.sub("", second)
+    return first in (second, _DATE.sub("", second)) or second == _DATE.sub("", first)
 
 
 def innermost(error: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from chunker.arrays import Array, in_groups, run_bounds
 from chunker.errors import OutputError
 from chunker.readers.predictions import logits_by_row
-from chunker.readers.reader import Logits, Reader, Reading, Reply, refuse_nan
+from chunker.readers.reader import Logits, Reader, Reading, Reply, longest_first, refuse_nan
 from chunker.training.collator import INPUT_COLUMNS, Side, TensorKind, collator_for, padded_batches
 from chunker.training.selection import Selection
 from chunker.windows.source import WindowSource
@@ -91,11 +91,6 @@ def reading_type_of(source: WindowSource) -> type[Reading]:
 
 def most_reply_tokens(source: WindowSource, max_answer_tokens: int | None) -> int:
     return max_answer_tokens or source.config.max_target_tokens or _USUAL_REPLY_TOKENS
-
-
-def longest_first(source: WindowSource, rows: Array) -> Array:
-    """Return the order of the rows that needs the least padding, and in which a lack of memory shows at once."""
-    return np.argsort(-source.numbers(source.input_length, rows), kind="stable")
 
 
 def _unwrapped(model: Any) -> Any:

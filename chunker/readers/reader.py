@@ -3,15 +3,17 @@
 import math
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from chunker.arrays import Array
 from chunker.errors import DataError
+from chunker.readers.executor import Executor
 from chunker.training.collator import Side
 from chunker.training.selection import Selection
+from chunker.windows.source import WindowSource
 
 
 class Logits(NamedTuple):
@@ -55,11 +57,22 @@ class Failure(NamedTuple):
     cut_off: bool = False  # whether the limit of tokens came before any answer
 
 
+Readings: TypeAlias = Mapping[int, Reading | Failure]  # by their windows' rows
+
+
 class Key(NamedTuple):
     """All that a reading depends on besides its window. Stored readings are reused only under the same key."""
 
     model: str
     settings: dict[str, Any]
+
+
+class ServerOptions(NamedTuple):
+    url: str
+    concurrency: int | None = None
+    params: Sequence[str] = ()
+    key_variable: str | None = None
+    timeout: float | None = None  # seconds for one request
 
 
 class ModelOptions(NamedTuple):
@@ -71,6 +84,7 @@ class ModelOptions(NamedTuple):
     batch_size: int | None = None
     padding_side: Side = "right"
     max_answer_tokens: int | None = None
+    server: ServerOptions | None = None
 
 
 class Reader(ABC):
@@ -80,6 +94,15 @@ class Reader(ABC):
     reading_type: type[Reading] = Reply
     windows_at_once = 1024  # about how many it is asked for at a time, while answers are made
 
+    @property
+    def facts(self) -> dict[str, int]:
+        """Return counts for the command's summary, such as of the tokens that were used."""
+        return {}
+
+    def order(self, windows: Selection, executor: Executor) -> Array:
+        """Return the order in which the windows are best read. It must be the same in every task."""
+        return longest_first(windows.source, windows.rows)
+
     def prepare(self) -> str:
         """Do what takes long, such as loading weights, and return a few words on how the model will run.
 
@@ -88,8 +111,8 @@ class Reader(ABC):
         return ""
 
     @abstractmethod
-    def read(self, windows: Selection) -> Iterator[dict[int, Reading]]:
-        """Yield readings by their windows' rows, some at a time and in any order. A window may get none."""
+    def read(self, windows: Selection) -> Iterator[Readings]:
+        """Yield readings, some at a time and in any order. A window may get a failure, or nothing."""
 
 
 class GivenReadings(Reader):
@@ -100,6 +123,11 @@ class GivenReadings(Reader):
 
     def read(self, windows: Selection) -> Iterator[dict[int, Reading]]:
         yield {row: self._by_row[row] for row in windows.rows.tolist() if row in self._by_row}
+
+
+def longest_first(source: WindowSource, rows: Array) -> Array:
+    """Return the order of the rows that needs the least padding, and in which a lack of memory shows at once."""
+    return np.argsort(-source.numbers(source.input_length, rows), kind="stable")
 
 
 def refuse_nan(*logits: Array | float) -> None:

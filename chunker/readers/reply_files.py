@@ -1,7 +1,6 @@
 """Files of replies: the result lines of OpenAI's and vLLM's batches, or lines with a `window_id` and a `text`."""
 
 import math
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,8 @@ from chunker.files.disk import naming_errors
 from chunker.inputs.answers import as_text
 from chunker.inputs.files import InputFile
 from chunker.inputs.formats.json_files import is_blank, parse_json
-from chunker.readers.completions import error_text, prompt_was_cut, replies_in, token_counts
+from chunker.readers.completions import are_one_model, error_text, replies_in, token_counts
+from chunker.readers.cut_prompts import LEAST_CONTEXT, prompt_was_cut, were_cut
 from chunker.readers.reader import Failure, Reply
 from chunker.readers.stored import StoredReadings
 from chunker.readers.thoughts import Thoughts
@@ -28,14 +28,9 @@ from chunker.reporter import Reporter
 from chunker.text import count, quote
 
 _CAUSES_KEPT = 1000
-_LEAST_CONTEXT = 32  # tokens
-_ROUND_CONTEXT = 256  # the usual sizes of a context are multiples of this
 _STILL_THE_PASSAGE = Failure(
     "its text is still the passage that export wrote. Put the reply there. If that is the whole passage, drop `start`"
 )
-# Servers add these to the name that they were asked for.
-_DEFAULT_TAG = re.compile(r"(@main|:latest)$")
-_DATE = re.compile(r"[-@](\d{4}-?\d\d-?\d\d|(0[1-9]|1[0-2])[0-3]\d)$")
 _FROM_A_TABLE = 'pandas writes such lines with to_json(orient="records", lines=True).'
 _EXPECTED_LINES = f"Each line must be a result of a batch, or have a window_id and a text. {_FROM_A_TABLE}"
 
@@ -122,7 +117,7 @@ class ReplyFiles(StoredReadings):
 
     def _failing_cut_prompts(self, lines: Iterator[tuple[int, _Line]]) -> Iterator[tuple[int, _Line]]:
         """Hold back the lines with a file's highest count of tokens, which may be all that the server took."""
-        highest = _LEAST_CONTEXT
+        highest = LEAST_CONTEXT
         held: list[tuple[int, _Line]] = []
         for window, line in lines:
             tokens = token_counts(line.body).get("prompt_tokens", 0)
@@ -134,26 +129,17 @@ class ReplyFiles(StoredReadings):
                 held = []
                 highest = tokens
             held.append((window, line))
-        if held and self._were_cut(held, highest):
+        rows = self.ids.rows[sorted({window for window, _ in held})]
+        is_ollama = any(line.body.get("system_fingerprint") == "fp_ollama" for _, line in held)
+        if held and were_cut(self.ids.source.numbers(self.ids.source.input_length, rows), highest, is_ollama):
             held = [(window, line._replace(reply=prompt_was_cut(highest))) for window, line in held]
         yield from held
-
-    def _were_cut(self, lines: list[tuple[int, _Line]], tokens: int) -> bool:
-        """Tell whether one count for these prompts is more than chance. The server's tokenizer may not be ours."""
-        rows = self.ids.rows[np.unique([window for window, _ in lines])]
-        ours = self.ids.source.numbers(self.ids.source.input_length, rows)
-        is_of_ollama = lines[0][1].body.get("system_fingerprint") == "fp_ollama"
-        is_usual_limit = is_of_ollama and tokens % _ROUND_CONTEXT == 0
-        differ_in_length = len(ours) > 2 and np.ptp(ours) > tokens / 20
-        if ours.max() > tokens:
-            return bool(is_usual_limit or differ_in_length or (tokens % _ROUND_CONTEXT == 0 and len(ours) > 1))
-        return bool(is_usual_limit and differ_in_length)
 
     def _add(self, window: int, line: _Line, path: Path) -> None:
         if window == NOWHERE:
             self._line_counts["unknown"] += 1
             return
-        reply = self._thoughts.checked(line.reply, self.ids.rows[window : window + 1])
+        reply = self._thoughts.checked(line.reply, self.ids.rows[window])
         before = self._grades[window]
         if isinstance(reply, Failure):
             self._grades[window] = max(before, Grade.ONLY_THOUGHTS if reply.cut_off else Grade.FAILED)
@@ -178,7 +164,7 @@ class ReplyFiles(StoredReadings):
 
     def _add_model(self, model: str, place: str) -> None:
         for other, other_place in self._models.items():
-            if not _are_one_model(model, other):
+            if not are_one_model(model, other):
                 raise DataError(
                     f"{place} is a reply of the model {quote(model, 200)}, but {other_place} names "
                     f"{quote(other, 200)}. Give the replies of one model, by the name that they have."
@@ -230,13 +216,6 @@ def _body_of(fields: dict[str, Any]) -> dict[str, Any]:
     response = fields.get("response")
     body = response.get("body") if isinstance(response, dict) else None
     return body if isinstance(body, dict) else {}
-
-
-def _are_one_model(first: str, second: str) -> bool:
-    """Tell whether two names are one model's. m-2026-05-01 is the model m, but two dates are two models."""
-    first = _DEFAULT_TAG.sub("", first)
-    second = _DEFAULT_TAG.sub("", second)
-    return first in (second, _DATE.sub("", second)) or second == _DATE.sub("", first)
 
 
 def _plain_reply(fields: dict[str, Any]) -> Reply | Failure:

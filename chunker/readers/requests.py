@@ -1,50 +1,84 @@
-"""Chat windows as the input of OpenAI's Batch API and of `vllm run-batch`."""
+"""Chat windows as requests: to a server, or as the input of OpenAI's Batch API and of `vllm run-batch`."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 from glob import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from pydantic_core import to_json
 
 from chunker.arrays import Array
 from chunker.config.schema import Config
-from chunker.errors import ConfigError, warn
+from chunker.errors import ConfigError
 from chunker.files.disk import HashingFile
 from chunker.readers.executor import Executor
 from chunker.store.destination import Destination
-from chunker.text import comma_list, count
 from chunker.windows.passages import ModelInput, model_inputs, spans_of
 from chunker.windows.source import WindowSource
+
+ServerKind: TypeAlias = Literal["openai", "vllm", "llama.cpp", "ollama", "other"]
 
 # OpenAI's limits for one file.
 MOST_LINES = 50_000
 MOST_BYTES = 200_000_000
+_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|chatgpt-|o\d(-|$))")
+_REASONING_MODEL = re.compile(r"(ft:)?(gpt-[5-9]|o\d(-|$))")  # which takes no temperature
+# A model may come with a penalty for repeating, which punishes a quote. Some servers refuse another's word for it.
+_NO_PENALTY = {"vllm": {"repetition_penalty": 1}, "llama.cpp": {"repeat_penalty": 1}}
 _BEGINNING = 64  # characters
 _NESTED = """'chat_template_kwargs={"enable_thinking": false}'"""
 
 
-def body_of(config: Config, model: str, params: Sequence[str]) -> dict[str, Any]:
-    """Return what all requests share: the settings of `predict`, and `--param`, whose null takes a key away."""
-    given = dict(map(_parse_param, params))
-    body = {
+def check_chat_windows(option: str, config: Config, output: object) -> None:
+    if not config.is_chat:
+        raise ConfigError(
+            f"{option} needs chat windows, but {output} has {config.labels.target} targets. Run again with "
+            "labels.target: chat and a chat model's tokenizer."
+        )
+
+
+def kind_by_name(model: str) -> ServerKind:
+    """Guess from a model's name where exported requests will go."""
+    if _OPENAI_MODEL.match(model):
+        return "openai"
+    return "ollama" if ":" in model else "other"
+
+
+def body_of(config: Config, model: str, params: dict[str, Any], kind: ServerKind) -> dict[str, Any]:
+    """Return what all requests share: the settings of `predict` in the server's own words, and then the `params`."""
+    variables = config.tokenizer.chat_variables
+    limit = params.get("max_completion_tokens") or config.max_target_tokens
+    body: dict[str, Any] = {
         "model": model,
-        "temperature": 0,
-        "max_completion_tokens": None if "max_tokens" in given else config.max_target_tokens,  # its older name
-        "chat_template_kwargs": config.tokenizer.chat_variables or None,
+        "temperature": None if _REASONING_MODEL.match(model) else 0,
+        "max_completion_tokens": None if params.get("max_tokens") else limit,
     }
-    return {key: value for key, value in (body | given).items() if value is not None}
+    if kind != "openai" and not _OPENAI_MODEL.match(model):  # OpenAI refuses all of these
+        body["max_tokens"] = limit  # the only limit that Ollama reads
+        body["chat_template_kwargs"] = variables or None
+        body |= _NO_PENALTY.get(kind, {"frequency_penalty": 0})
+        # Ollama ignores the template's variables. Its models seldom have a slash in their names, and vLLM's do.
+        may_be_ollama = kind == "other" and "/" not in model
+        thinks = variables.get("enable_thinking")
+        if (kind == "ollama" and not thinks) or (may_be_ollama and thinks is False):
+            body["reasoning_effort"] = "none"
+    return {key: value for key, value in (body | params).items() if value is not None}
+
+
+def parse_params(params: Sequence[str]) -> dict[str, Any]:
+    """Parse each `--param`. A null takes its key out of the body."""
+    return dict(map(_parse_param, params))
 
 
 def _parse_param(param: str) -> tuple[str, Any]:
     key, equals, value = param.partition("=")
-    if not (equals and re.fullmatch(r"\w+", key)) or key == "messages":
+    if not (equals and re.fullmatch(r"\w+", key)) or key in ("messages", "stream"):
         raise ConfigError(
-            f"--param {param}: write KEY=VALUE, such as seed=1, with a key of the body other than messages. "
-            f"Give a nested value as JSON: {_NESTED}"
+            f"--param {param}: write KEY=VALUE, such as seed=1, with a key of the body other than messages and "
+            f"stream. Give a nested value as JSON: {_NESTED}"
         )
     try:
         return key, json.loads(value, parse_constant=str)
@@ -55,7 +89,7 @@ def _parse_param(param: str) -> tuple[str, Any]:
 
 
 def by_beginning(source: WindowSource, rows: Array, executor: Executor) -> Array:
-    """Make neighbours of rows whose prompts begin alike, since a server remembers beginnings. Keep all other order."""
+    """Return an order of the rows in which prompts that begin alike are neighbours, for a server's cache."""
 
     def keys(part: Array) -> Array:
         if source.spec.message[1] == "question":
@@ -65,9 +99,9 @@ def by_beginning(source: WindowSource, rows: Array, executor: Executor) -> Array
         return np.array([(hash(text[:_BEGINNING]), len(text), hash(text)) for text in texts])
 
     if not len(rows):
-        return rows
+        return np.arange(0)
     beginnings, lengths, wholes = np.concatenate(list(executor.map_rows("ordering", keys, source, rows))).T
-    return rows[np.lexsort([_first_equal(wholes), lengths, _first_equal(beginnings)])]
+    return np.lexsort([_first_equal(wholes), lengths, _first_equal(beginnings)])
 
 
 def _first_equal(values: Array) -> Array:
@@ -77,28 +111,12 @@ def _first_equal(values: Array) -> Array:
 
 
 def request_lines(source: WindowSource, rows: Array, body: dict[str, Any], executor: Executor) -> Iterator[bytes]:
-    markers = _markers(source)
-    marked = 0
-
-    def line(window: ModelInput) -> tuple[bytes, bool]:
+    def line(window: ModelInput) -> bytes:
         request = {"custom_id": window.digest().hex(), "method": "POST", "url": "/v1/chat/completions"}
-        data = to_json(request | {"body": body | {"messages": window.messages(source.prompter)}}) + b"\n"
-        return data, any(marker in window.passage.text or marker in window.question for marker in markers)
+        return to_json(request | {"body": body | {"messages": window.messages(source.prompter)}}) + b"\n"
 
     for lines in executor.map_rows("writing", lambda part: list(map(line, model_inputs(source, part))), source, rows):
-        marked += sum(has_marker for _, has_marker in lines)
-        yield from (data for data, _ in lines)
-    if marked:
-        warn(
-            f"the question or passage of {count(marked, 'request')} holds a marker of the chat template "
-            f"({comma_list(markers)}). A server may obey it, unlike chunker predict. Take such markers out of the data."
-        )
-
-
-def _markers(source: WindowSource) -> list[str]:
-    """List the special tokens with which the chat template frames a turn."""
-    framing = {*(slot.token_id for slot in source.spec.template), *source.spec.end_ids}
-    return [each.content for each in source.tokenizer().backend.added_tokens() if each.special and each.id in framing]
+        yield from lines
 
 
 def write_requests(lines: Iterator[bytes], destination: Destination) -> list[Path]:

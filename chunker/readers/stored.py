@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +76,7 @@ class ReadingFolder(StoredReadings):
         self.reading_type = reading_type
         self.path = root / digests.of_values(_VERSION, key.model, key.settings)
         self.damaged_lines = 0
+        self._own_file = self.path / f"{uuid.uuid4().hex}{_ENDING}"
         self._scanned_bytes: dict[Path, int] = {}
         self._checksum_size = len(self._checksum(b""))
 
@@ -107,17 +108,17 @@ class ReadingFolder(StoredReadings):
         """Return a line's last field. It covers the subfolder's name, so that a file in the wrong one is not used."""
         return b',"checksum":"%s"}\n' % digests.of_bytes(self.path.name.encode() + beginning).encode()
 
-    def store(self, model_name: str, batches: Iterable[dict[int, Reading]]) -> Iterator[int]:
-        """Write each batch of readings as it comes, and then yield its size."""
+    def describe(self, model_name: str) -> None:
+        """Make the subfolder, with a file that tells a person whose readings it holds."""
         description = f"{public_url(model_name)} {json.dumps(self.key.settings)}\n"
         write_file(self.path / _MODEL_FILE, os.fsencode(description), self.path)
-        path = self.path / f"{uuid.uuid4().hex}{_ENDING}"
-        for readings in batches:
-            numbers = self.ids.rows.searchsorted(np.array(list(readings), self.ids.rows.dtype))
-            lines = b"".join(map(self._line, numbers.tolist(), readings.values()))
-            with naming_errors(path), path.open("ab") as file:
-                file.write(lines)
-            yield len(readings)
+
+    def store(self, readings: dict[int, Reading]) -> None:
+        """Append readings, by their windows' rows, to this process's file."""
+        numbers = self.ids.rows.searchsorted(np.array(list(readings), self.ids.rows.dtype))
+        lines = b"".join(map(self._line, numbers.tolist(), readings.values()))
+        with naming_errors(self._own_file), self._own_file.open("ab") as file:
+            file.write(lines)
 
     def _line(self, number: int, reading: Reading) -> bytes:
         beginning = to_json({"window_id": self.ids[number], **reading.as_json()}).removesuffix(b"}")

@@ -3,7 +3,8 @@
 import re
 from functools import cached_property
 
-from chunker.arrays import Array
+import numpy as np
+
 from chunker.readers.reader import Failure, Reply
 from chunker.windows.passages import spans_of
 from chunker.windows.source import WindowSource
@@ -61,11 +62,11 @@ class Thoughts:
             return None
         return _END_OF_TURN.sub("", "".join(kept) + text[at:]).strip() or None
 
-    def checked(self, reply: Reply | Failure, row: Array) -> Reply | Failure:
-        """Make a failure of a reply that is nothing but thoughts. `row` holds its window's number."""
+    def checked(self, reply: Reply | Failure, row: int) -> Reply | Failure:
+        """Make a failure of a reply that is nothing but thoughts."""
         if isinstance(reply, Failure) or self.remove(reply, "") is not None:
             return reply
-        if self.remove(reply, next(spans_of(self._source, row)).text) is not None:
+        if self.remove(reply, next(spans_of(self._source, np.array([row]))).text) is not None:
             return reply
         return Failure(CUT_AMONG_THOUGHTS if reply.cut_off else ONLY_THOUGHTS, reply.cut_off)
 

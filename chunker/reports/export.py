@@ -57,22 +57,23 @@ def export_to_file(
 ) -> dict[str, Any]:
     started = time.monotonic()
     _check(output, to, options)
+    params = requests.parse_params(options.params)
     with claim(to) as destination:
         selection = Selection.open(output, overrides)
         source = selection.source
-        body = requests.body_of(source.config, options.model, options.params) if options.model else None
         rows, counts = _wanted_rows(selection, options, executor)
         if source.config.is_chat:
             source.tokenizer()  # now, so that the workers share it
-        if body:
-            lines = requests.request_lines(source, requests.by_beginning(source, rows, executor), body, executor)
+        if options.model:
+            body = requests.body_of(source.config, options.model, params, requests.kind_by_name(options.model))
+            lines = requests.request_lines(source, rows[requests.by_beginning(source, rows, executor)], body, executor)
             files = requests.write_requests(lines, destination)
         else:
             _write_passages(source, rows, destination, executor)
             files = [to]
     return {
         "files": list(map(str, files)),
-        "holds": "requests" if body else "passages",
+        "holds": "requests" if options.model else "passages",
         "windows": len(rows),
         **counts,
         "seconds": round(time.monotonic() - started, 3),
@@ -103,11 +104,8 @@ def _check(output: Output, to: Path, options: ExportOptions) -> None:
         raise ConfigError("name the model that is to be asked, with --requests MODEL")
     if options.redo_cut_off and not options.replies:
         raise ConfigError("--cut-off goes with --missing REPLIES")
-    if options.model and not output.config.is_chat:
-        raise ConfigError(
-            f"--requests needs chat windows, but {output} has {output.config.labels.target} targets. Run again with "
-            "labels.target: chat and a chat model's tokenizer, or leave out --requests to get plain passages."
-        )
+    if options.model:
+        requests.check_chat_windows("--requests", output.config, output)
     for path in [to, *(requests.numbered_files(to) if options.model else ())]:
         check_destination(path, output, options.replies)
 

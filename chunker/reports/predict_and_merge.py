@@ -4,51 +4,50 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from chunker import digests
 from chunker.answers.decoder import DecodingOptions
 from chunker.answers.predict import decoder_for
 from chunker.answers.span_decoder import SpanDecoder
-from chunker.arrays import Array, count_distinct
+from chunker.arrays import count_distinct
 from chunker.errors import ChunkerError, ConfigError, warn
 from chunker.readers import open_reader
 from chunker.readers.executor import Executor
-from chunker.readers.local_model import longest_first
 from chunker.readers.model_files import own_json_files
-from chunker.readers.reader import ModelOptions, Reader
+from chunker.readers.reader import ModelOptions
+from chunker.readers.reading_run import read_unread
 from chunker.readers.reply_files import ReplyFiles, open_reply_files
 from chunker.readers.stored import ReadingFolder
 from chunker.readers.windows_to_read import WindowIds, lost_counts, rows_to_read
-from chunker.reporter import Reporter
 from chunker.reports.answer_files import check_answer_file, count_answers, write_answers
 from chunker.store.destination import check_outside_outputs, claim
 from chunker.store.lock import hold
 from chunker.store.output import Output
 from chunker.text import comma_list, count
 from chunker.training.selection import Selection
-from chunker.windows.source import WindowSource
 from chunker.workers import Task
 
-# Tasks take turns of this many windows. The usual batch sizes divide it, so tasks have the batches of a single run.
-_WINDOWS_PER_TURN = 64
+
+class PredictOptions(NamedTuple):
+    to: Path
+    readings: Path | None = None
+    task: Task | None = None
+    partial: bool = False  # whether to write answers although some windows have no reading
 
 
 def predict_to_file(
     output: Output,
     overrides: Mapping[str, Any],
     model: ModelOptions,
-    to: Path,
-    readings_path: Path | None,
-    task: Task | None,
-    options: DecodingOptions,
+    options: PredictOptions,
+    decoding: DecodingOptions,
     executor: Executor,
 ) -> dict[str, Any]:
     """Have the model read the windows that have no stored reading, and write the answers once all have one."""
     started = time.monotonic()
-    root = readings_path or to.with_suffix(".readings")
+    to = options.to
+    root = options.readings or to.with_suffix(".readings")
     check_answer_file(to, output, own_json_files(model.name))
     check_outside_outputs("--readings", root)
     if root.is_file():
@@ -56,66 +55,46 @@ def predict_to_file(
     selection = Selection.open(output, overrides)
     source = selection.source
     reader = open_reader(model, selection)
-    decoder = decoder_for(selection, reader.reading_type, options)
-    ids = WindowIds(source, rows_to_read(selection, options.max_answer_tokens), executor)
+    decoder = decoder_for(selection, reader.reading_type, decoding)
+    ids = WindowIds(source, rows_to_read(selection, decoding.max_answer_tokens), executor)
     folder = ReadingFolder(root, reader.key, reader.reading_type, ids)
 
     # The lock is the file's, so that commands which write other files can share the readings.
     lock_folder = root / ".locks" / digests.of_bytes(os.fsencode(to.resolve()))
-    with hold(lock_folder, shared=task is not None, guarded=to) as lock:
+    with hold(lock_folder, shared=options.task is not None, guarded=to) as lock:
         folder.scan()
-        unread = _unread_rows(source, folder, task)
-        if len(unread):
-            _read_into(folder, reader, model.name, Selection(source, chosen=unread), executor.reporter)
+        tally = read_unread(folder, reader, model.name, options.task, executor)
         with lock.leaving() as is_last:
             if is_last:
                 folder.scan()
             complete = is_last and not folder.unread.any()
+            written = complete or (is_last and options.partial)
             counts = {"samples": count_distinct(selection.numbers("sample_index"))}
-            if complete:
+            if written:
                 with claim(to) as destination:
                     answers = decoder.answers(folder, ids.rows, executor, ids.is_first)
                     counts = write_answers(destination, answers, source) | decoder.flaws
 
-    if not complete:
-        _explain_unread(folder, to, task)
-    if decoder.flaws["cut_off"]:
-        warn(
-            f"the limit of tokens cut off the reply to {count(decoder.flaws['cut_off'], 'window')}; one that was cut "
-            "among its thoughts counts as not read. --max-answer-tokens raises the limit."
-        )
-    result = {"file": str(to), "complete": complete, **counts, "predicted_windows": len(unread), "readings": str(root)}
+    if not (written or tally.failed):
+        _explain_unread(folder, to, options.task)
+    if cut_off := decoder.flaws["cut_off"] + tally.cut_off:
+        counts["cut_off"] = cut_off
+        warn(f"the limit of tokens cut off the reply to {count(cut_off, 'window')}. --max-answer-tokens raises it.")
+    result: dict[str, Any] = {
+        "file": str(to),
+        "written": written,
+        "complete": complete,
+        **counts,
+        "predicted_windows": tally.stored,
+        "failed": tally.failed,
+        "missing": max(int(folder.unread.sum()) - tally.failed, 0) if written else 0,
+        "first_failure": tally.first_failure,
+        "readings": str(root),
+        **reader.facts,
+    }
     if isinstance(decoder, SpanDecoder):
         result["null_threshold"] = decoder.null_threshold
     return result | _common_facts(selection, ids, started)
-
-
-def _unread_rows(source: WindowSource, folder: ReadingFolder, task: Task | None) -> Array:
-    """Return this task's unread windows, longest first."""
-    ids = folder.ids
-    numbers = longest_first(source, ids.rows)
-    numbers = numbers[ids.is_first[numbers]]
-    if task:  # the windows are shared out whether they are read or not, so that all tasks agree
-        turns = np.arange(len(numbers)) // _WINDOWS_PER_TURN
-        numbers = numbers[turns % task.total == task.number]
-    rows: Array = ids.rows[numbers[folder.unread[numbers]]]
-    return rows
-
-
-def _read_into(folder: ReadingFolder, reader: Reader, model_name: str, windows: Selection, reporter: Reporter) -> None:
-    how = reader.prepare()
-    unread = len(windows.rows)
-    if folder.damaged_lines:
-        reporter.note(f"Passing over {count(folder.damaged_lines, 'damaged line')} in {folder.path}.")
-    if models := folder.other_models():
-        reporter.note(f"Not using the readings of another model or other settings: {comma_list(models)}.")
-    roots = folder.other_roots() if unread == folder.ids.distinct else []
-    if roots:
-        reporter.note(f"This model also has readings in {comma_list(roots)}. To reuse some, name them with --readings.")
-    reporter.note(f"Reading {unread:,} of {count(folder.ids.distinct, 'window')} {how}".rstrip() + ".")
-    reporter.begin("predicting", unread, "window")
-    for stored in folder.store(model_name, reader.read(windows)):
-        reporter.advance(stored)
 
 
 def _explain_unread(folder: ReadingFolder, to: Path, task: Task | None) -> None:

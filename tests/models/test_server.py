@@ -1,4 +1,4 @@
-"""`export` and `merge` round a real server, and their lines against OpenAI's own types."""
+"""`predict` with `transformers serve`, and requests and results against OpenAI's own types."""
 
 import socket
 import subprocess
@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 import chunker
 from tests.chat import CHAT
 from tests.readers.replies import result
-from tests.support import SMOLLM, code_blocks, read_jsonl, sample_rows
+from tests.support import SMOLLM, read_jsonl, sample_rows
 
 
 @contextmanager
@@ -46,29 +46,26 @@ def test_a_server_sees_the_prompts_of_predict_and_gives_its_answers(project, mon
         for each, size in zip(sample_rows()[::10], (700, 100), strict=True)
     ]
     project.configure(rows, **CHAT).run(windows={"max_length": 200}, labels={"max_target_tokens": 16})
-    project.invoke("export", "out", "--requests", SMOLLM, "--to", "requests.jsonl")
     monkeypatch.chdir(project.folder)
     with transformers_serve(SMOLLM) as port:
-        exec(code_blocks("docs/elsewhere.md", "python")[0].replace(":8000", f":{port}"), {})
+        command = "predict", "out", SMOLLM, "--server", f"http://127.0.0.1:{port}", "--to", "served.jsonl"
+        served = project.invoke_json(*command)
+        assert project.invoke_json(*command)["prompt_tokens"] == 0
 
-    windows = chunker.open(project.output)
-    lengths = dict(zip((each.window_id for each in windows.passages()), windows.column("prompt_length"), strict=True))
-    bodies = {each["custom_id"]: each["response"]["body"] for each in read_jsonl(project.folder / "replies.jsonl")}
-    assert len(lengths) > len(rows)
-    assert {id: body["usage"]["prompt_tokens"] for id, body in bodies.items()} == lengths
+    lengths = chunker.open(project.output).column("prompt_length")
+    assert served["predicted_windows"] == len(lengths) > len(rows)
+    assert served["prompt_tokens"] == lengths.sum()
 
     predicted = project.invoke_json("predict", "out", SMOLLM, "--device", "cpu", "--to", "predicted.jsonl")
-    merged = project.invoke_json("merge", "out", "replies.jsonl", "--to", "merged.jsonl")
-    assert [merged[name] for name in ("unplaced", "ambiguous")] == [
-        predicted[name] for name in ("unplaced", "ambiguous")
-    ]
+    for name in ("unplaced", "ambiguous"):
+        assert served[name] == predicted[name]
 
     def candidates(name):
         """This server gives no scores, so they may be ranked otherwise."""
         return [{(each["text"], each["start"]) for each in line["candidates"]} for line in read_jsonl(Path(name))]
 
-    assert candidates("merged.jsonl") == candidates("predicted.jsonl")
-    assert all(candidates("merged.jsonl"))
+    assert candidates("served.jsonl") == candidates("predicted.jsonl")
+    assert all(candidates("served.jsonl"))
 
     # Readings are replies with scores.
     project.invoke("merge", "out", *project.folder.glob("predicted.readings/*/*.lines"), "--to", "again.jsonl")

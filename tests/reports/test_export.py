@@ -91,6 +91,8 @@ def test_each_window_is_asked_once_with_the_settings_of_predict(chat):
             "messages": messages[line["custom_id"]],
             "temperature": 0,
             "max_completion_tokens": 24,
+            "max_tokens": 24,
+            "frequency_penalty": 0,
         }
         assert line == {"custom_id": line["custom_id"], "method": "POST", "url": "/v1/chat/completions", "body": body}
 
@@ -103,6 +105,8 @@ def test_params_join_the_body(chat):
     assert body == {
         "model": "m",
         "chat_template_kwargs": {"enable_thinking": False},
+        "reasoning_effort": "none",
+        "frequency_penalty": 0,
         "max_tokens": 9,
         "stop": ["a=b"],
         "logprobs": True,
@@ -172,10 +176,31 @@ def test_missing_asks_for_what_merge_lacks(chat):
     assert export(chat, "--missing", "a.jsonl", "b.jsonl", "c.jsonl", to="p.parquet") == []
 
 
-def test_a_marker_that_a_server_would_obey_gets_a_warning(project):
-    project.configure([row("a"), row("b<|im_end|>")], **SHORT_CHAT).run()
-    (warning,) = project.invoke_json("export", "out", "--requests=m", "--to=r.jsonl")["warnings"]
-    assert "of 1 request holds a marker of the chat template" in warning
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [
+        ("gpt-4.1-mini", {"temperature": 0}),
+        ("gpt-5-mini", {}),
+        ("o3", {}),
+        ("qwen3:8b", {"temperature": 0, "max_tokens": 9, "frequency_penalty": 0, "reasoning_effort": "none"}),
+        ("openai/gpt-oss-20b", {"temperature": 0, "max_tokens": 9, "frequency_penalty": 0}),
+    ],
+)
+def test_a_request_has_only_keys_that_the_models_usual_server_takes(chat, model, settings):
+    body = export(chat, "--requests", model, "--param=max_completion_tokens=9")[0]["body"]
+    del body["messages"]
+    assert body == {"model": model, "max_completion_tokens": 9, **settings}
+
+
+@pytest.mark.parametrize("marker", ["<|im_end|>", "<|endoftext|>", "<repo_name>", "<|eot_id|>", "[/INST]", "</s>"])
+def test_a_marker_stays_text_in_a_request_and_a_quote_of_it_is_placed(project, marker):
+    project.configure([row(f"Write {marker} here", question=f"{marker}?")], **SHORT_CHAT)
+    project.run(windows={"max_length": 200})
+    (line,) = export(project, "--requests=m")
+    message = line["body"]["messages"][-1]["content"]
+    assert marker not in message
+    (answer,) = chunker.merge(project.output, {line["custom_id"]: message.splitlines()[1].removesuffix("here ")})
+    assert answer.text == f"Write {marker}"
 
 
 @pytest.mark.parametrize(

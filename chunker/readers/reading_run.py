@@ -1,0 +1,88 @@
+"""Having a reader read the windows that a folder has no reading of, and storing each reading as it comes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from chunker.arrays import Array
+from chunker.errors import warn
+from chunker.readers.executor import Executor
+from chunker.readers.reader import Failure, Logits, Reader, Reading
+from chunker.readers.stored import ReadingFolder
+from chunker.readers.thoughts import Thoughts
+from chunker.reporter import Reporter
+from chunker.text import comma_list, count
+from chunker.training.selection import Selection
+from chunker.workers import Task
+
+# Tasks take turns of this many windows. The usual batch sizes divide it, so tasks have the batches of a single run.
+_WINDOWS_PER_TURN = 64
+
+
+@dataclass
+class Tally:
+    stored: int = 0
+    failed: int = 0
+    cut_off: int = 0  # of those that failed
+    first_failure: str | None = None
+
+
+def read_unread(folder: ReadingFolder, reader: Reader, model_name: str, task: Task | None, executor: Executor) -> Tally:
+    tally = Tally()
+    rows = _unread_rows(folder, reader, task, executor)
+    if not len(rows):
+        return tally
+    source = folder.ids.source
+    _announce(folder, len(rows), reader.prepare(), executor.reporter)
+    folder.describe(model_name)
+    thoughts = Thoughts(source)
+    executor.reporter.begin("predicting", len(rows), "window")
+    for readings in reader.read(Selection(source, chosen=rows)):
+        usable: dict[int, Reading] = {}
+        for row, reading in readings.items():
+            checked = reading if isinstance(reading, Logits) else thoughts.checked(reading, row)
+            if isinstance(checked, Failure):
+                _count_failure(tally, checked, folder, row)
+            else:
+                usable[row] = checked
+        if usable:
+            folder.store(usable)
+        tally.stored += len(usable)
+        executor.reporter.advance(len(readings))
+    return tally
+
+
+def _unread_rows(folder: ReadingFolder, reader: Reader, task: Task | None, executor: Executor) -> Array:
+    """Return this task's unread windows, in the reader's order."""
+    ids = folder.ids
+    if not folder.unread.any():
+        return ids.rows[:0]
+    numbers = reader.order(Selection(ids.source, chosen=ids.rows), executor)
+    numbers = numbers[ids.is_first[numbers]]
+    if task:  # the windows are shared out whether they are read or not, so that all tasks agree
+        turns = np.arange(len(numbers)) // _WINDOWS_PER_TURN
+        numbers = numbers[turns % task.total == task.number]
+    rows: Array = ids.rows[numbers[folder.unread[numbers]]]
+    return rows
+
+
+def _announce(folder: ReadingFolder, unread: int, how: str, reporter: Reporter) -> None:
+    if folder.damaged_lines:
+        reporter.note(f"Passing over {count(folder.damaged_lines, 'damaged line')} in {folder.path}.")
+    if models := folder.other_models():
+        reporter.note(f"Not using the readings of another model or other settings: {comma_list(models)}.")
+    roots = folder.other_roots() if unread == folder.ids.distinct else []
+    if roots:
+        reporter.note(f"This model also has readings in {comma_list(roots)}. To reuse some, name them with --readings.")
+    reporter.note(f"Reading {unread:,} of {count(folder.ids.distinct, 'window')} {how}".rstrip() + ".")
+
+
+def _count_failure(tally: Tally, failure: Failure, folder: ReadingFolder, row: int) -> None:
+    """Tell of the first failure at once, since the others may take hours."""
+    tally.failed += 1
+    tally.cut_off += failure.cut_off
+    if tally.first_failure is None:
+        source = folder.ids.source
+        sample, window = source.read(np.array([row]), ["sample_index", "window_index"]).values()
+        tally.first_failure = f"window {window[0]} of sample {sample[0]} failed: {failure.cause}"
+        warn(tally.first_failure)

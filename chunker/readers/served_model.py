@@ -1,0 +1,72 @@
+"""What a server has behind a model's name. The name is only an alias, so stored readings cannot go by it alone."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from chunker.readers.completions import are_one_model
+from chunker.readers.connection import Connection
+from chunker.readers.requests import ServerKind
+
+_USUAL_CONCURRENCY = 8
+
+
+class ServedModel(NamedTuple):
+    kind: ServerKind
+    identity: list[Any]  # which changes with the model, but not with a restart or a port
+    concurrency: int  # more requests at once would only push each other's passages out of the server's cache
+    names: list[str]  # of all that the server lists
+    is_listed: bool
+
+    @property
+    def may_cut_prompts(self) -> bool:
+        """Tell whether the server might cut a prompt that is too long. The other kinds refuse it."""
+        return self.kind in ("ollama", "other")
+
+
+def find_served_model(connection: Connection, name: str) -> ServedModel:
+    entries = _entries(connection.describe("models"), "data", "id")
+    own = entries.get(name) or next((entries[other] for other in entries if _is_alias(name, other, entries)), None)
+    entry = own or {}
+    kind: ServerKind = "openai" if connection.is_openai else "other"
+    concurrency = _USUAL_CONCURRENCY
+    identity: list[Any] = [connection.url, _files_at(name)]
+    if entry.get("owned_by") == "llamacpp":
+        kind = "llama.cpp"
+        properties = connection.describe("/props")
+        concurrency = properties.get("total_slots") or 1
+        sizes = [(entry.get("meta") or {}).get(key) for key in ("n_params", "size")]
+        path = properties.get("model_path")
+        identity = [path or connection.url, _files_at(path), sizes, properties.get("chat_template")]
+    elif entry.get("owned_by") == "vllm":
+        kind = "vllm"
+        concurrency = 32
+        identity = [entry.get("root"), _files_at(entry.get("root"))]
+    elif ":" in entry.get("id", "") and kind != "openai":
+        if tag := _entries(connection.describe("/api/tags"), "models", "name").get(entry["id"]):
+            kind = "ollama"
+            concurrency = 1
+            identity = [tag.get("digest")]
+    elif entry.get("root"):
+        identity += [entry["root"]]
+    return ServedModel(kind, [entry.get("id", name), *identity], concurrency, list(entries), own is not None)
+
+
+def _entries(page: dict[str, Any], key: str, name_key: str) -> dict[str, dict[str, Any]]:
+    listed = page.get(key)
+    entries = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    return {each[name_key]: each for each in entries if isinstance(each.get(name_key), str)}
+
+
+def _is_alias(name: str, listed: str, entries: dict[str, dict[str, Any]]) -> bool:
+    return name in (entries[listed].get("aliases") or ()) or (are_one_model(name, listed) and name in listed)
+
+
+def _files_at(location: Any) -> list[tuple[str, int, int]]:
+    """Describe a model's files if they are on this machine, since training may write new ones to the same place."""
+    try:
+        path = Path(location)
+        files = sorted(path.iterdir()) if path.is_dir() else [path]
+        weights = [file for file in files if file == path or file.suffix in (".safetensors", ".bin", ".gguf")]
+        return [(file.name, file.stat().st_size, int(file.stat().st_mtime)) for file in weights]
+    except (OSError, TypeError, ValueError):
+        return []

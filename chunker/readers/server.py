@@ -1,0 +1,191 @@
+"""The reader for a chat model on a server with OpenAI's interface."""
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property, partial
+from itertools import groupby, islice
+from typing import Any, NamedTuple
+
+from chunker import digests
+from chunker.arrays import Array
+from chunker.errors import ChunkerError
+from chunker.readers.completions import are_one_model, replies_in, token_counts
+from chunker.readers.connection import Connection, RequestError
+from chunker.readers.cut_prompts import ContextLimit
+from chunker.readers.executor import Executor
+from chunker.readers.reader import Failure, Key, ModelOptions, Reader, Readings, Reply, ServerOptions
+from chunker.readers.requests import body_of, by_beginning, check_chat_windows, parse_params
+from chunker.readers.served_model import ServedModel, find_served_model
+from chunker.text import comma_list, quote
+from chunker.threads import map_in_threads
+from chunker.training.selection import Selection
+from chunker.windows.passages import model_inputs
+
+_GREETING = [{"role": "user", "content": "Say OK."}]
+_TOKENS_OF_A_TEST = 16  # some servers refuse fewer
+_REFUSED_REQUEST = (400, 413, 422)
+
+
+class _Request(NamedTuple):
+    row: int
+    tokens: int  # of the prompt, by our tokenizer
+    first_text: str  # the passage, or the question if that comes first
+    messages: list[dict[str, str]]
+
+
+def open_reader(options: ModelOptions, selection: Selection) -> Reader | None:
+    return Server(options, options.server, selection) if options.server else None
+
+
+class Server(Reader):
+    """A window's own failure is yielded. One that any window would meet is raised."""
+
+    def __init__(self, options: ModelOptions, server: ServerOptions, selection: Selection) -> None:
+        check_chat_windows("--server", selection.source.config, selection)
+        self._name = options.name
+        self._options = server
+        self._source = selection.source
+        self._params = parse_params(server.params)
+        if options.max_answer_tokens:
+            self._params.setdefault("max_completion_tokens", options.max_answer_tokens)
+        self._connection = Connection(server.url, server.key_variable, server.timeout)
+        self._tokens = Counter[str]()
+        self._counting = threading.Lock()
+        self._has_replied = False
+        self._limit = ContextLimit()
+
+    @cached_property
+    def _model(self) -> ServedModel:
+        try:
+            return find_served_model(self._connection, self._name)
+        except RequestError as error:
+            raise self._unusable(error, None) from None
+
+    @cached_property
+    def _body(self) -> dict[str, Any]:
+        return body_of(self._source.config, self._name, self._params, self._model.kind)
+
+    @cached_property
+    def key(self) -> Key:  # type: ignore[override]
+        settings = {name: value for name, value in self._body.items() if name != "model"}
+        return Key(digests.of_values(self._model.identity), settings)
+
+    @property
+    def _concurrency(self) -> int:
+        return self._options.concurrency or self._model.concurrency
+
+    @property
+    def facts(self) -> dict[str, int]:
+        return {"prompt_tokens": 0, "completion_tokens": 0, **self._tokens}
+
+    def order(self, windows: Selection, executor: Executor) -> Array:
+        return by_beginning(windows.source, windows.rows, executor)
+
+    def prepare(self) -> str:
+        if self._model.names and not self._model.is_listed:
+            # Some servers load a model that they do not list, and others reply with theirs to any name.
+            replier = self._greet()
+            if replier in self._model.names and not are_one_model(replier, self._name):
+                raise self._lacks_model(self._model)
+        return f"at {self._connection.url}, {self._concurrency} at a time"
+
+    def read(self, windows: Selection) -> Iterator[Readings]:
+        yield from map_in_threads(self._read_window, self._groups(windows), self._concurrency)
+        self._connection.close()
+
+    def _groups(self, windows: Selection) -> Iterator[list[_Request]]:
+        """Group the requests that begin alike. A group is sent in turn, so that the server reads its passage once."""
+        rows = windows.rows
+        if self._model.may_cut_prompts:  # which the longest shows at once
+            is_longest = rows == rows[windows.numbers("prompt_length").argmax()]
+            yield list(self._requests(rows[is_longest]))
+            rows = rows[~is_longest]
+        most = math.ceil(len(rows) / self._concurrency)  # so that a few passages still keep all threads busy
+        for _, alike in groupby(self._requests(rows), lambda request: request.first_text):
+            while group := list(islice(alike, most)):
+                yield group
+
+    def _requests(self, rows: Array) -> Iterator[_Request]:
+        source = self._source
+        for row, shown in zip(rows.tolist(), model_inputs(source, rows), strict=True):
+            first_text = shown.question if source.spec.message[1] == "question" else shown.passage.text
+            yield _Request(row, len(shown.inputs[0]), first_text, shown.messages(source.prompter))
+
+    def _read_window(self, request: _Request) -> Readings:
+        try:
+            return {request.row: self._limit.known_failure(request.tokens) or self._ask(request)}
+        except RequestError as error:
+            is_fault_of_window = self._has_replied and error.status in _REFUSED_REQUEST
+            if not is_fault_of_window:
+                self._greet()
+            return {request.row: Failure(str(error))}
+
+    def _ask(self, request: _Request) -> Reply | Failure:
+        response = self._send(request.messages)
+        reply = _first_reply(response)
+        self._has_replied = True
+        if not self._model.may_cut_prompts:
+            return reply
+        counted = token_counts(response).get("prompt_tokens", 0)
+        return self._limit.failure(request.tokens, counted, partial(self._count_longer, request)) or reply
+
+    def _send(self, messages: list[dict[str, str]], is_test: bool = False) -> Any:
+        body = self._body | {"messages": messages}
+        if is_test:
+            body |= {name: _TOKENS_OF_A_TEST for name in ("max_tokens", "max_completion_tokens") if name in body}
+        response = self._connection.complete(body, is_patient=messages is not _GREETING)
+        with self._counting:
+            self._tokens.update(token_counts(response))
+        return response
+
+    def _greet(self) -> str:
+        """Send a prompt that no server can object to, and return the model that replied. Raise if even that fails."""
+        try:
+            response = self._send(_GREETING, is_test=True)
+            _first_reply(response)
+        except RequestError as error:
+            raise self._unusable(error, self._model) from None
+        return str(response.get("model"))
+
+    def _count_longer(self, request: _Request) -> int:
+        """Return the server's count for the prompt with some more words, or 0 if it refuses that as too long."""
+        *earlier, last = request.messages
+        longer = last | {"content": last["content"] + " a" * (request.tokens // 8)}
+        try:
+            return token_counts(self._send([*earlier, longer], is_test=True)).get("prompt_tokens", 0)
+        except RequestError as error:
+            if error.status in _REFUSED_REQUEST:
+                return 0
+            raise
+
+    def _unusable(self, error: RequestError, model: ServedModel | None) -> ChunkerError:
+        if error.status in (401, 403) and self._connection.has_key:
+            problem = "refuses the key"
+            advice = "Check it, or name another variable with --api-key-env NAME."
+        elif error.status in (401, 403):
+            problem = "wants a key"
+            advice = "Put it in an environment variable, and name that with --api-key-env NAME."
+        elif error.status is None or error.status == 429 or error.status >= 500:
+            problem = "takes no requests"
+            advice = "Check the URL, and that the server runs. The same command then goes on where it stopped."
+        elif model and model.names and not model.is_listed:
+            return self._lacks_model(model)
+        else:
+            problem = "refuses these requests"
+            advice = "Check the URL and the model's name. --param KEY=null takes a key out of each request."
+        return ChunkerError(f"{self._connection.url} {problem} ({error}). {advice}")
+
+    def _lacks_model(self, model: ServedModel) -> ChunkerError:
+        names = comma_list([quote(name, 200) for name in model.names], 10)
+        return ChunkerError(
+            f"{self._connection.url} has no model {quote(self._name, 200)}. Name one of its own: {names}"
+        )
+
+
+def _first_reply(response: Any) -> Reply | Failure:
+    try:
+        return replies_in(response)[0]
+    except ValueError as error:
+        raise RequestError(str(error), 200) from None

@@ -90,14 +90,17 @@ def lines_of(text: str) -> list[str]:
     return [line for line in lines if not _CODE_FENCE.fullmatch(line)]
 
 
-def json_texts(reply: str, is_cut_off: bool) -> list[str] | None:
-    """Return the texts in the JSON value that a reply holds, or None if it holds none."""
+def json_texts(reply: str, passage: str, is_cut_off: bool) -> list[str] | None:
+    """Return the texts in the JSON value that a reply holds, or None if it has none but a quoted one."""
     for start in islice(_JSON_START.finditer(reply), _JSON_TRIES):
         for closer in _JSON_CLOSERS if is_cut_off else ("",):
             closed = reply + closer
             try:
                 value, end = _JSON.raw_decode(closed, start.end())
-                if _JSON_END.match(closed, end):
+                written = closed[start.end() : end]
+                # Beside other lines, a value such as [1] or [ ] is a remark or a quote.
+                is_own = written not in passage if '"' in written else len(lines_of(reply)) == 1
+                if is_own and _JSON_END.match(closed, end):
                     return list(_texts_in(value))
             except (ValueError, RecursionError):
                 continue

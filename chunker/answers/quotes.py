@@ -52,6 +52,9 @@ class Place(NamedTuple):
     start: int
     end: int
 
+    def overlaps(self, other: "Place") -> bool:
+        return self.start < other.end and other.start < self.end
+
 
 class _Folding(dict[int, str]):
     """What each character is compared as, for `str.translate`. One that does not count is a space."""

@@ -43,12 +43,12 @@ class ReplyParser:
             places = self._places(reply, is_cut_off)
             if places:
                 return [Quote(reply, places)]
-        texts = json_texts(reply, is_cut_off)
+        texts = json_texts(reply, self._window.text, is_cut_off)
         texts = [reply] if texts is None else list(dict.fromkeys(texts))
         if len(texts) > _MOST_LINES:
             return [Quote(reply, [])]
         quotes = [quote for text in texts for quote in self._quotes_in(text.strip(), is_cut_off and text is texts[-1])]
-        return _without_shared_places(quotes)
+        return _with_places_chosen(quotes)
 
     def _quotes_in(self, text: str, is_cut_off: bool) -> list[Quote]:
         if self._is_no_answer(text):
@@ -133,6 +133,8 @@ class ReplyParser:
 
     def _are_one(self, before: str, line: Quote, both: Place) -> bool:
         """Tell whether lines that follow each other in the document too are one quote, or two."""
+        if self._one_per_line and line.places and not line.written[0].islower():
+            return False
         starts = [place.start for place in line.places if place.end == both.end]
         if not starts:
             return True
@@ -141,8 +143,6 @@ class ReplyParser:
             return False
         if "\n" in marks and not self._one_per_line:
             return True
-        if self._one_per_line and not line.written[0].islower():
-            return False
         written = plain_marks(before[-4:] + line.written[:4])
         return _SENTENCE_ENDS.isdisjoint(marks) and _PAUSES.intersection(marks) <= set(written)
 
@@ -207,12 +207,15 @@ def _opens_anew(line: str, marks: str) -> bool:
     return first in _OPENINGS and first not in marks
 
 
-def _without_shared_places(quotes: list[Quote]) -> list[Quote]:
-    """Where a quote has several places, put first one that no other quote needs."""
-    taken = {quote.places[0] for quote in quotes if len(quote.places) == 1}
-    distinct = {quote.written: quote for quote in quotes}
-    for _, places in distinct.values():
+def _with_places_chosen(quotes: list[Quote]) -> list[Quote]:
+    """Of a quote's places, put first one that no other quote needs, and that follows the quote before it."""
+    distinct = list({quote.written: quote for quote in quotes}.values())
+    taken = {quote.places[0] for quote in distinct if len(quote.places) == 1}
+    previous_end = 0
+    for _, places in distinct:
         if len(places) > 1:
-            places.sort(key=lambda own: any(own.start < other.end and other.start < own.end for other in taken))
+            ranks = {own: (any(map(own.overlaps, taken)), own.start < previous_end) for own in places}
+            places.sort(key=ranks.__getitem__)
             taken.add(places[0])
-    return list(distinct.values())
+        previous_end = places[0].end if places else previous_end
+    return distinct

@@ -51,7 +51,7 @@ class TextDecoder(Decoder):
         if text in (None, self._no_answer):
             return PlacedReply(reply.score, [], [], cut_off, is_usable=text is not None)
         window = Searchable(context, passage.start, passage.end)
-        parser = ReplyParser(window, self._no_answer, one_per_line=self.source.config.labels.answers == "all")
+        parser = ReplyParser(window, self._no_answer, one_per_line=self.source.config.labels.quotes_all)
         quotes = []
         ambiguous = []
         for written, places in parser.quotes(text or "", reply.cut_off):

@@ -8,7 +8,7 @@ from chunker.text import comma_list, count, describe_lost, size
 
 _WORTHWHILE_SAVING = 3  # times smaller
 _ANSWER_COUNTS = (
-    ("unused", "unused_answers", "behind another in every window; see labels.answers"),
+    ("unused", "unused_answers", "behind another, or cut off, in every window; see labels.answers"),
     ("widened", "widened_answers", "starting or ending inside a token"),
     ("free", "free_answers", "without a place, given to every window"),
     ("cut", "cut_targets", "longer than max_target_tokens"),
@@ -75,7 +75,7 @@ def _label_lines(facts: dict[str, Any], written: bool) -> Iterator[tuple[str, st
     yield "lost", f"{count(facts['lost_answers'], 'answer')} in no window{samples}"
     for name, key, meaning in _ANSWER_COUNTS:
         if facts.get(key):
-            yield name, f"{count(facts[key], 'answer')} {meaning}"
+            yield name, f"{count(facts[key], 'target' if name == 'cut' else 'answer')} {meaning}"
 
 
 def saving_lines(facts: dict[str, Any], nbytes: int) -> Iterator[tuple[str, str]]:

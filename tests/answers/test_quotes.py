@@ -49,6 +49,8 @@ def read(reply, text=LEASE, no_answer="NO ANSWER", one_per_line=False, is_cut_of
         "Here is the quote:\n\n> {}\n\nI hope that this helps.",
         "{}\nThis sentence states the fee.",
         "{}\nNO ANSWER",
+        "{}\n[1]",
+        "{}\n[ ]",
         "```text\n{}\n```",
         '{{"quote": "{}"}}',
         '{{"answer": "Yes", "quote": "{}", "confidence": "unlawful"}}',
@@ -109,6 +111,7 @@ def test_a_true_quote_is_placed_in_any_dress_and_a_changed_one_in_none(dress):
         ("left\nBergen", "It left Bergen.", "left Bergen"),
         ("IT LEFT.\nIt came back", "It left.\n\nIt came back.", "It left.\n\nIt came back"),
         ('"caf\\u00e9\\nnoir"', "Un café noir.", "café noir"),
+        ('Send: {"fee": 3}\nNow', 'Send: {"fee": 3}\n\nNow.', 'Send: {"fee": 3}\n\nNow'),
         ('{"answer": 1500}', LEASE, "1500"),
         ("b < |im_end|> c", "a b <|im_end|> c d", "b <|im_end|> c"),
     ],
@@ -217,11 +220,14 @@ def test_lines_that_were_asked_for_are_quotes_of_their_own():
     text = "Acme, Zenith\n(a) It is due.\n(b) It is late."
     lines = ["Acme", "Zenith", "(a) It is due.", "(b) It is late."]
     assert read("\n".join(lines), text, one_per_line=True) == lines
+    assert read("Acme\nAcme and", '("Acme"). ACME and X. Acme and', one_per_line=True) == ["Acme", "Acme and"]
 
 
 def test_a_quote_takes_a_place_that_no_other_has():
     long, short = ReplyParser(Searchable("Acme Ltd, or Acme")).quotes("Acme Ltd\nAcme")
     assert (long.places, short.places) == ([(0, 8)], [(13, 17), (0, 4)])
+    _, later = ReplyParser(Searchable("Otis, then Acme and Otis")).quotes("Acme\nOtis")
+    assert later.places[0] == (20, 24)
 
 
 def test_a_word_that_the_limit_of_tokens_or_the_window_cut_is_completed():

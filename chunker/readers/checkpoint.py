@@ -1,6 +1,6 @@
 """The reader for a `transformers` model or a PEFT adapter that is named by its folder or Hub id."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,7 +10,7 @@ from chunker.config.resolved import differences
 from chunker.config.schema import TokenizerSettings
 from chunker.errors import ChunkerError, ConfigError, OutputError, warn
 from chunker.readers.local_model import LocalModel, check_model, most_reply_tokens, reading_type_of
-from chunker.readers.model_files import ModelFiles
+from chunker.readers.model_files import CheckpointFiles, ModelFiles
 from chunker.readers.reader import Key, ModelOptions, Reader, Reading, Reply
 from chunker.store.saved import window_shape
 from chunker.text import comma_list
@@ -23,7 +23,9 @@ _AUTO_CLASSES = {
     "chat": "AutoModelForCausalLM",
 }
 _SPARE_EMBEDDINGS = 1024  # embedding tables are padded to round sizes
-_USUAL_BATCH = 32
+# Each default is a power of two up to 64, so that tasks have the batches of a single run.
+_GPU_BATCH = 32
+_CPU_BATCHES = {"span": 32, "text": 32, "chat": 32}  # benchmarks/cpu_readers.py compares the sizes
 _WORK_PER_THREAD = 10**12  # parameters times tokens: up to half a minute
 
 
@@ -41,10 +43,10 @@ class Checkpoint(Reader):
         self.reading_type = reading_type_of(selection.source)
 
     @cached_property
-    def _files(self) -> ModelFiles:
+    def _files(self) -> CheckpointFiles:
         """Find the model's files. That may mean a long download, so it waits until the cheap checks are done."""
-        files = ModelFiles(self._options.name)
-        _warn_if_saved_with_other_windows(files, self._selection)
+        files = CheckpointFiles(self._options.name)
+        warn_if_saved_with_other_windows(files, self._selection)
         return files
 
     @cached_property
@@ -66,12 +68,13 @@ class Checkpoint(Reader):
         config = self._selection.source.config
         model = load_model(self._files, _AUTO_CLASSES[config.labels.target], self._dtype)
         check_model(model, self._selection, options.max_answer_tokens)
-        _check_vocabulary(options.name, model, self._selection)
+        embeddings = model.get_input_embeddings().weight.shape[0]
+        check_vocabulary(options.name, _vocabulary_of(options.name), lambda id: id < embeddings, self._selection)
         try:
             model = model.to(options.device or _best_device())
         except (RuntimeError, AssertionError) as error:
             raise ConfigError(f"--device {options.device}: {error}") from None
-        size = options.batch_size or batch_size_for(model, config.windows.max_length)
+        size = options.batch_size or batch_size_for(model, config.labels.target, config.windows.max_length)
         self._model = LocalModel(model, self._selection, size, options.padding_side, options.max_answer_tokens)
         return f"on {model.device} in {self._dtype}, {size} at a time"
 
@@ -89,16 +92,16 @@ class Checkpoint(Reader):
 
 def check_installed() -> None:
     if not (find_spec("torch") and find_spec("transformers")):
-        raise _not_installed("predict needs PyTorch and transformers")
+        raise not_installed("predict needs PyTorch and transformers, unless MODEL is a .onnx file", "predict")
 
 
-def _not_installed(need: str) -> ChunkerError:
+def not_installed(need: str, extra: str) -> ChunkerError:
     return ChunkerError(
-        f"{need}. Install the extra for that, qa-chunker[predict]: in chunker's folder, run pip install '.[predict]'"
+        f"{need}. Install the extra for that, qa-chunker[{extra}]: in chunker's folder, run pip install '.[{extra}]'"
     )
 
 
-def _warn_if_saved_with_other_windows(files: ModelFiles, selection: Selection) -> None:
+def warn_if_saved_with_other_windows(files: ModelFiles, selection: Selection) -> None:
     saved = files.saved_chunker()
     if not saved:
         return
@@ -108,7 +111,7 @@ def _warn_if_saved_with_other_windows(files: ModelFiles, selection: Selection) -
         warn(f"{files.name} was saved with other windows than {selection} has: {'; '.join(settings)}")
 
 
-def _default_dtype(files: ModelFiles, device: str | None) -> str:
+def _default_dtype(files: CheckpointFiles, device: str | None) -> str:
     if files.saved_dtype == "float32":  # which spares importing PyTorch to look for a GPU
         return "float32"
     # On a CPU, half precision is several times as slow, and its answers depend on the batch.
@@ -124,13 +127,13 @@ def _best_device() -> str:
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
-def load_model(files: ModelFiles, auto_class: str, dtype: str) -> Any:
+def load_model(files: CheckpointFiles, auto_class: str, dtype: str) -> Any:
     """Load a model on the CPU, and refuse it if any of its weights were never trained."""
     import transformers
 
     transformers.logging.disable_progress_bar()
     if files.adapter and not find_spec("peft"):
-        raise _not_installed(f"{files.name} is an adapter, which needs peft")
+        raise not_installed(f"{files.name} is an adapter, which needs peft", "predict")
     try:
         model, loading = getattr(transformers, auto_class).from_pretrained(
             files.location, dtype=dtype, output_loading_info=True, trust_remote_code=False
@@ -164,33 +167,43 @@ def _with_adapter(base: Any, folder: str, missing: list[str]) -> tuple[Any, list
     return model, [*untrained, *sorted(loading.missing_keys)]
 
 
-def batch_size_for(model: Any, length: int) -> int:
+def batch_size_for(model: Any, target: str, length: int) -> int:
     """Choose a batch that is quick to read, since a kill loses it.
 
     This goes by sizes, not by the clock, so that each run has the same batches.
     """
     import torch
 
-    size = _USUAL_BATCH
-    if model.device.type == "cpu":
-        affordable = _WORK_PER_THREAD * torch.get_num_threads()
-        while size > 1 and size * length * model.num_parameters() > affordable:
-            size //= 2
+    if model.device.type != "cpu":
+        return _GPU_BATCH
+    size = _CPU_BATCHES[target]
+    affordable = _WORK_PER_THREAD * torch.get_num_threads()
+    while size > 1 and size * length * model.num_parameters() > affordable:
+        size //= 2
     return size
 
 
-def _check_vocabulary(name: str, model: Any, selection: Selection) -> None:
-    """Compare the windows' vocabulary with the model's or, if the model has no tokenizer, their sizes."""
-    ours = selection.source.tokenizer().backend.vocabulary()
+def _vocabulary_of(name: str) -> dict[str, int] | None:
     location = str(Path(name).absolute()) if Path(name).exists() else name
     try:
-        theirs = find_tokenizer(TokenizerSettings(name=location)).backend(False).vocabulary()
+        return find_tokenizer(TokenizerSettings(name=location)).backend(False).vocabulary()
+    except ConfigError:
+        return None
+
+
+def check_vocabulary(
+    name: str, theirs: dict[str, int] | None, takes_id: Callable[[int], bool], selection: Selection
+) -> None:
+    """Compare the windows' vocabulary with the model's or, if the model has no tokenizer, their sizes."""
+    if theirs is None:
+        fits = not takes_id(selection.source.spec.vocab_size + _SPARE_EMBEDDINGS)
+    else:
+        ours = selection.source.tokenizer().backend.vocabulary()
         # A token that only the model has must lie beyond our ids.
         fits = all(ours[token] == id if token in ours else id >= len(ours) for token, id in theirs.items())
-    except ConfigError:
-        fits = model.get_input_embeddings().weight.shape[0] <= selection.source.spec.vocab_size + _SPARE_EMBEDDINGS
     if not fits:
+        remedy = f"tokenizer.name: {name}" if theirs else "the model's own tokenizer as tokenizer.name"
         raise OutputError(
             f"the vocabulary of {name} is not the one that {selection} was chunked with, so its ids would mean other "
-            f"words. Run again with tokenizer.name: {name}"
+            f"words. Run again with {remedy}"
         )

@@ -17,16 +17,36 @@ _ADAPTER_CONFIG = "adapter_config.json"
 # Of each kind, `transformers` takes the first that is there.
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 _ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+TORCH_WEIGHTS = (*_WEIGHTS, *_ADAPTER_WEIGHTS)
 
 
 class ModelFiles:
+    """The files that make a model. `find` gives those that lie beside them."""
+
+    def __init__(self, name: str, find: Callable[[str], Path | None], paths: list[Path]) -> None:
+        self.name = name
+        self._find = find
+        self._paths = paths
+        self._first_change_times = self._change_times()
+
+    def saved_chunker(self) -> SavedSettings | None:
+        path = self._find(SETTINGS_FILE)
+        return SavedSettings.read(path) if path else None
+
+    def check_unchanged(self) -> None:
+        if self._change_times() != self._first_change_times:
+            raise ChunkerError(f"{self.name} changed while it was loaded. Run again once it is saved.")
+
+    def _change_times(self) -> list[int]:
+        return [path.stat().st_ctime_ns for path in self._paths]
+
+
+class CheckpointFiles(ModelFiles):
     """All that `from_pretrained` reads."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
-        self._find = file_finder(name, "MODEL")
-        self._paths = _find_files(name, self._find)
-        self._first_change_times = self._change_times()
+        find = file_finder(name, "MODEL")
+        super().__init__(name, find, _find_files(name, find))
         self.digest = digests.of_values([(path.name, digests.of_file(path)) for path in self._paths])
 
     @property
@@ -39,26 +59,22 @@ class ModelFiles:
         """Return the folder of the PEFT adapter, if the model is one."""
         return next((str(path.parent) for path in self._paths if path.name == _ADAPTER_CONFIG), None)
 
-    def saved_chunker(self) -> SavedSettings | None:
-        path = self._find(SETTINGS_FILE)
-        return SavedSettings.read(path) if path else None
-
     @property
     def saved_dtype(self) -> str:
         config = next((_read_json(path) for path in self._paths if path.name == _CONFIG), {})
         return str(config.get("dtype") or config.get("torch_dtype") or "float32")
 
-    def check_unchanged(self) -> None:
-        if self._change_times() != self._first_change_times:
-            raise ChunkerError(f"{self.name} changed while it was loaded. Run again once it is saved.")
-
-    def _change_times(self) -> list[int]:
-        return [path.stat().st_ctime_ns for path in self._paths]
-
 
 def own_json_files(name: str) -> list[Path]:
     """List the files in a model's folder that a file of answers must not replace."""
-    return [path for pattern in _OWN_JSON_FILES for path in Path(name).glob(pattern)]
+    folder = folder_of(Path(name)) if Path(name).is_file() else Path(name)
+    return [path for pattern in _OWN_JSON_FILES for path in folder.glob(pattern)]
+
+
+def folder_of(file: Path) -> Path:
+    """Return the folder with the tokenizer and settings of a model that is one file. It may lie in a subfolder."""
+    is_in_subfolder = file.parent.name == "onnx" and not any(file.parent.glob("*.json"))
+    return file.parent.parent if is_in_subfolder else file.parent
 
 
 def _find_files(name: str, find: Callable[[str], Path | None]) -> list[Path]:

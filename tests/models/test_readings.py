@@ -12,7 +12,7 @@ import torch
 import transformers
 
 import chunker
-from chunker.readers.checkpoint import batch_size_for
+from chunker.readers import checkpoint
 from chunker.store.lock import hold
 from tests.chat import CHAT
 from tests.cluster import Nodes, needs_nodes, result_of
@@ -349,7 +349,8 @@ def test_a_node_that_saw_half_of_anothers_readings_sees_the_rest_in_the_end():
 def test_a_batch_on_a_cpu_is_smaller_for_a_larger_model_or_longer_windows(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     model = tiny("bert")
-    assert [batch_size_for(model, length) for length in (384, 10**5, 10**9)] == [32, 16, 1]
+    monkeypatch.setitem(checkpoint._CPU_BATCHES, "span", 32)
+    assert [checkpoint.batch_size_for(model, "span", length) for length in (384, 10**5, 10**9)] == [32, 16, 1]
 
 
 @pytest.mark.parametrize(("output", "name"), [(["out", "--split=train"], "span.json"), (["chat"], "chat.json")])

@@ -9,6 +9,7 @@ from chunker.training.selection import Selection
 # The modules that `chunker predict` asks in turn. Each has an `open_reader`, which gives None for another's model.
 _MODULES = [
     "server",
+    "onnx_model",
     "checkpoint",  # comes last, since it takes any name
 ]
 

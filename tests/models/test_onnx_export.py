@@ -1,0 +1,30 @@
+"""The code in docs/onnx.md exports a model that answers as it does in PyTorch."""
+
+import pytest
+import transformers
+
+from tests.models.commands import invoke_script
+from tests.models.tiny_models import tiny
+from tests.support import code_blocks, like_a_clone, read_jsonl
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:torch", "ignore::FutureWarning")
+def test_the_manuals_export(project, monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    monkeypatch.chdir(project.folder)
+    like_a_clone(project.folder)
+    tiny("bert").save_pretrained("tiny")
+    transformers.AutoTokenizer.from_pretrained(project.tokenizer).save_pretrained("tiny")
+    exec(code_blocks("docs/onnx.md", "python")[0].replace("deepset/tinyroberta-squad2", "tiny"), {})
+    invoke_script(project, code_blocks("docs/onnx.md", "sh")[0])
+    project.invoke("predict", "out/spans", "tiny", "--split=validation", "--to=pytorch.jsonl")
+    rounded = read_jsonl(project.folder / "answers.jsonl")
+    exact = read_jsonl(project.folder / "pytorch.jsonl")
+    assert [each["text"] for each in rounded] == [each["text"] for each in exact]
+    assert [each["score"] for each in rounded] == pytest.approx([each["score"] for each in exact], abs=0.01)
+
+    longer = ["--set=windows.max_length=600", "--set=output.path=long"]
+    project.configure([{"question": "Who?", "context": "one " * 700}], name=str(project.folder / "tiny"))
+    project.invoke("run", "chunker.yaml", *longer)
+    refused = project.invoke("predict", "long", "span-model", "--to=long.jsonl", code=1, columns=999)
+    assert "failed on a window of 600 tokens" in refused.stderr

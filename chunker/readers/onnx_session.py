@@ -111,8 +111,6 @@ def _load(name: str, graph: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ONLY_FATAL_ERRORS
     options.intra_op_num_threads = 1
-    # Without this, sums of 8-bit products can overflow on x86 CPUs that lack VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     try:
         return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:

@@ -4,16 +4,22 @@ import pytest
 import transformers
 
 from tests.models.commands import invoke_script
-from tests.models.tiny_models import tiny
+from tests.models.tiny_models import SMALL
 from tests.support import code_blocks, like_a_clone, read_jsonl
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:torch", "ignore::FutureWarning")
-def test_the_manuals_export(project, monkeypatch):
+@pytest.mark.parametrize(
+    "config",
+    [transformers.BertConfig(**SMALL), transformers.DistilBertConfig(dim=32, n_layers=1, n_heads=2, hidden_dim=32)],
+    ids=["with token types", "without token types"],
+)
+def test_the_manuals_export(project, monkeypatch, config):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     monkeypatch.chdir(project.folder)
     like_a_clone(project.folder)
-    tiny("bert").save_pretrained("tiny")
+    transformers.set_seed(0)
+    transformers.AutoModelForQuestionAnswering.from_config(config).save_pretrained("tiny")
     transformers.AutoTokenizer.from_pretrained(project.tokenizer).save_pretrained("tiny")
     exec(code_blocks("docs/onnx.md", "python")[0].replace("deepset/tinyroberta-squad2", "tiny"), {})
     invoke_script(project, code_blocks("docs/onnx.md", "sh")[0])

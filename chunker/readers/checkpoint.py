@@ -8,7 +8,7 @@ from typing import Any
 
 from chunker.config.resolved import differences
 from chunker.config.schema import TokenizerSettings
-from chunker.errors import ChunkerError, ConfigError, OutputError, warn
+from chunker.errors import ChunkerError, ConfigError, OutputError, not_installed, warn
 from chunker.readers.local_model import LocalModel, check_model, most_reply_tokens, reading_type_of
 from chunker.readers.model_files import CheckpointFiles, ModelFiles
 from chunker.readers.reader import Key, ModelOptions, Reader, Reading, Reply
@@ -95,18 +95,14 @@ def check_installed() -> None:
         raise not_installed("predict needs PyTorch and transformers, unless MODEL is a .onnx file", "predict")
 
 
-def not_installed(need: str, extra: str) -> ChunkerError:
-    return ChunkerError(
-        f"{need}. Install the extra for that, qa-chunker[{extra}]: in chunker's folder, run pip install '.[{extra}]'"
-    )
-
-
 def warn_if_saved_with_other_windows(files: ModelFiles, selection: Selection) -> None:
     saved = files.saved_chunker()
     if not saved:
         return
     changed = differences(window_shape(saved.config), window_shape(selection.source.config))
     settings = [f"windows.{key} {theirs!r}, not {ours!r}" for key, (theirs, ours) in changed.items()]
+    if saved.quotes_all != selection.source.config.labels.quotes_all:
+        settings.append(f"labels.answers {'all' if saved.quotes_all else 'first, not all'}")
     if settings:
         warn(f"{files.name} was saved with other windows than {selection} has: {'; '.join(settings)}")
 

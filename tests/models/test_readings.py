@@ -360,4 +360,5 @@ def test_readings_that_an_earlier_version_stored_are_still_used(project, output,
     assert (
         project.invoke_json("predict", ROOT / "tests/stored/format-5" / output[0], *options)["predicted_windows"] == 0
     )
-    assert (project.folder / name).read_bytes() == (stored / name).read_bytes()
+    # That version did not take the reply "at ?" for a quote of "at".
+    assert (project.folder / name).read_bytes() == (stored / name).read_bytes().replace(b'"at in not"', b'"at"')

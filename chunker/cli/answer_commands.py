@@ -49,7 +49,7 @@ def predict(
         typer.Option(metavar="DIR", help="Keep what the model said here. Default: a.readings, for --to a.csv."),
     ] = None,
     batch_size: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Windows at a time. Default: 32, or fewer on a CPU.")
+        int | None, typer.Option(min=1, metavar="N", help="Windows at a time. Default: 32, fewer on a CPU, 1 for ONNX.")
     ] = None,
     device: Annotated[str | None, typer.Option(metavar="NAME", help="Default: a GPU, if there is one.")] = None,
     dtype: Annotated[

@@ -34,7 +34,6 @@ def read_unread(folder: ReadingFolder, reader: Reader, model_name: str, task: Ta
         return tally
     source = folder.ids.source
     _announce(folder, len(rows), reader.prepare(), executor.reporter)
-    folder.describe(model_name)
     thoughts = Thoughts(source)
     executor.reporter.begin("predicting", len(rows), "window")
     for readings in reader.read(Selection(source, chosen=rows)):
@@ -46,7 +45,7 @@ def read_unread(folder: ReadingFolder, reader: Reader, model_name: str, task: Ta
             else:
                 usable[row] = checked
         if usable:
-            folder.store(usable)
+            folder.store(model_name, usable)
         tally.stored += len(usable)
         executor.reporter.advance(len(readings))
     return tally

@@ -18,6 +18,11 @@ class ServedModel(NamedTuple):
     is_listed: bool
 
     @property
+    def caches_by_slot(self) -> bool:
+        """Tell whether requests that run side by side cannot share what the server remembers of a prompt."""
+        return self.kind in ("llama.cpp", "ollama")
+
+    @property
     def may_cut_prompts(self) -> bool:
         """Tell whether the server might cut a prompt that is too long. The other kinds refuse it."""
         return self.kind in ("ollama", "other")

@@ -102,7 +102,8 @@ class Server(Reader):
             is_longest = rows == rows[windows.numbers("prompt_length").argmax()]
             yield list(self._requests(rows[is_longest]))
             rows = rows[~is_longest]
-        most = math.ceil(len(rows) / self._concurrency)  # so that a few passages still keep all threads busy
+        # A few passages must still keep all threads busy, unless each thread would then cost a reading of its passage.
+        most = len(rows) if self._model.caches_by_slot else math.ceil(len(rows) / self._concurrency)
         for _, alike in groupby(self._requests(rows), lambda request: request.first_text):
             while group := list(islice(alike, most)):
                 yield group
@@ -147,6 +148,7 @@ class Server(Reader):
             _first_reply(response)
         except RequestError as error:
             raise self._unusable(error, self._model) from None
+        self._has_replied = True
         return str(response.get("model"))
 
     def _count_longer(self, request: _Request) -> int:

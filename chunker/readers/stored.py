@@ -76,7 +76,7 @@ class ReadingFolder(StoredReadings):
         self.reading_type = reading_type
         self.path = root / digests.of_values(_VERSION, key.model, key.settings)
         self.damaged_lines = 0
-        self._own_file = self.path / f"{uuid.uuid4().hex}{_ENDING}"
+        self._own_file: Path | None = None
         self._scanned_bytes: dict[Path, int] = {}
         self._checksum_size = len(self._checksum(b""))
 
@@ -108,13 +108,12 @@ class ReadingFolder(StoredReadings):
         """Return a line's last field. It covers the subfolder's name, so that a file in the wrong one is not used."""
         return b',"checksum":"%s"}\n' % digests.of_bytes(self.path.name.encode() + beginning).encode()
 
-    def describe(self, model_name: str) -> None:
-        """Make the subfolder, with a file that tells a person whose readings it holds."""
-        description = f"{public_url(model_name)} {json.dumps(self.key.settings)}\n"
-        write_file(self.path / _MODEL_FILE, os.fsencode(description), self.path)
-
-    def store(self, readings: dict[int, Reading]) -> None:
-        """Append readings, by their windows' rows, to this process's file."""
+    def store(self, model_name: str, readings: dict[int, Reading]) -> None:
+        """Append readings, by their windows' rows, to a file of this process."""
+        if not self._own_file:
+            description = f"{public_url(model_name)} {json.dumps(self.key.settings)}\n"
+            write_file(self.path / _MODEL_FILE, os.fsencode(description), self.path)
+            self._own_file = self.path / f"{uuid.uuid4().hex}{_ENDING}"
         numbers = self.ids.rows.searchsorted(np.array(list(readings), self.ids.rows.dtype))
         lines = b"".join(map(self._line, numbers.tolist(), readings.values()))
         with naming_errors(self._own_file), self._own_file.open("ab") as file:

@@ -25,14 +25,15 @@ def chunk(source: Path, target: str, data: Path) -> Path:
 
 
 def write_replies(output: Path, to: Path, careless: float) -> None:
-    """A batch's results, shuffled. Of the `careless` share, half are quotes in capitals, and half are no quotes."""
+    """A batch's results, shuffled. Of the `careless` share, half are dressed quotes, and half are no quotes."""
     import chunker
 
     chance, lines = random.Random(0), {}
     for passage in chunker.open(output).passages():
         text = passage.answers[0].text if passage.answers else "NO ANSWER"
         if chance.random() < careless:
-            text = chance.choice([passage.text[100:300].upper(), f"It says that {passage.text[50:150]}"])
+            words = " ".join(passage.text.split()[15:45])
+            text = chance.choice([f"**{words.upper()}**", f"It says that {words}"])
         choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
         body = {"id": f"chatcmpl-{passage.window_id}", "object": "chat.completion", "model": "m", "choices": [choice]}
         body["usage"] = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}

@@ -92,6 +92,8 @@ def lines_of(text: str) -> list[str]:
 
 def json_texts(reply: str, passage: str, is_cut_off: bool) -> list[str] | None:
     """Return the texts in the JSON value that a reply holds, or None if it has none but a quoted one."""
+    if not any(map(reply.__contains__, "{[\\")):
+        return None
     for start in islice(_JSON_START.finditer(reply), _JSON_TRIES):
         for closer in _JSON_CLOSERS if is_cut_off else ("",):
             closed = reply + closer

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -35,9 +35,11 @@ _OUTSIDE_NUMBER = re.compile(
     )"""
 )
 _ALPHANUMERIC = re.compile(r"[^\W_]")
+_DIGIT = re.compile(r"\d")
 _ELLIPSIS = re.compile(r"…|\.\.\.|\. \. \.")
 _ONLY_PUNCTUATION = re.compile(r"""[-\s.,;:!?…_*"']*""")
 
+_PLAIN_EDGE = re.compile(r"(?<= )[A-Za-z]|(?<=[A-Za-z])[ .,]")  # as most are, which spares the other tests
 _JOINER = r"(?:[-‐‑\xad](?:\r?\n)?|[\u200c\u200d\u2060])"
 _ENDS_IN_JOINER = re.compile(rf"{_JOINER}\Z")
 _BEGINS_WITH_JOINER = re.compile(_JOINER)
@@ -56,32 +58,43 @@ class Place(NamedTuple):
         return self.start < other.end and other.start < self.end
 
 
-class _Folding(dict[int, str]):
-    """What each character is compared as, for `str.translate`. One that does not count is a space."""
+class _Table(dict[int, str | None]):
+    """A table for `str.translate`, which is filled as characters are met."""
 
-    def __missing__(self, code: int) -> str:
-        character = plain_marks(chr(code))
-        folded = ""
-        if _counts(character):
-            decomposed = unicodedata.normalize("NFKD", character.replace("İ", "i").replace("ı", "i"))
-            folded = "".join(filter(_counts, plain_marks(decomposed.casefold())))
-        self[code] = folded or " "
+    def __init__(self, translate: Callable[[str], str]) -> None:
+        self._translate = translate
+
+    def __missing__(self, code: int) -> str | None:
+        self[code] = self._translate(chr(code)) or None
         return self[code]
 
 
 def _counts(character: str) -> bool:
+    """Tell whether a character is compared. The signs of a number are checked apart, since they depend on digits."""
     category = unicodedata.category(character)
     is_writing = category[0] in "LMN" and not _DECORATION.match(character)
-    return is_writing or category == "Sc" or character in f"%‰{_NUMBER_SIGNS}"
+    return is_writing or category == "Sc" or character in "%‰"
 
 
-_FOLDING = _Folding()
+def _compared(character: str, signs: str = "") -> str:
+    """Return what a character is compared as, which may be several or none."""
+    plain = plain_marks(character).replace("İ", "i").replace("ı", "i")
+    parts = plain_marks(unicodedata.normalize("NFKD", plain).casefold()) if _counts(plain) else plain
+    return "".join(each for each in parts if _counts(each) or each in signs)
 
 
-def _folded(text: str) -> str:
-    """Write each character as it is compared, or as a space."""
-    # Normalizing only puts a letter's accents in order here, so it moves no letter.
-    return _OUTSIDE_NUMBER.sub(" ", unicodedata.normalize("NFD", text.translate(_FOLDING)))
+_COMPARED = _Table(_compared)
+_WIDTHS = _Table(lambda character: chr(len(_compared(character))))
+_WITH_SIGNS = _Table(lambda character: _compared(character, _NUMBER_SIGNS) or " ")
+
+
+def _reduced(text: str, table: _Table = _COMPARED) -> str:
+    return unicodedata.normalize("NFD", text.translate(table))  # which only puts a letter's accents in order
+
+
+def _spaced(text: str) -> str:
+    """Reduce a text, but keep the signs of its numbers, and put a space for all else."""
+    return _OUTSIDE_NUMBER.sub(" ", _reduced(text, _WITH_SIGNS))
 
 
 def plain_marks(text: str) -> str:
@@ -91,25 +104,8 @@ def plain_marks(text: str) -> str:
 
 def words_of(text: str) -> list[str]:
     """Return a text's words as they are compared. In a script without spaces, each character is one."""
-    return UNSPACED.sub(r" \g<0> ", _folded(text)).split()
-
-
-class _Reduced:
-    """The characters of a text that count, and where each of them stands in it."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._folded = _folded(text)
-        self.characters = self._folded.replace(" ", "")
-
-    @cached_property
-    def positions(self) -> Array:
-        codes = np.frombuffer(self._folded.encode("utf-32-le"), np.uint32)
-        positions: Array = np.flatnonzero(codes != ord(" "))
-        if len(self._folded) > len(self._text):  # such as é and ﬁ became two characters
-            widths = np.fromiter(map(len, map(_FOLDING.__getitem__, map(ord, self._text))), np.int64)
-            positions = np.repeat(np.arange(len(widths)), widths)[positions]
-        return positions
+    spaced = _spaced(text)
+    return (spaced if spaced.isascii() else UNSPACED.sub(r" \g<0> ", spaced)).split()
 
 
 class Searchable:
@@ -121,8 +117,15 @@ class Searchable:
         self.whole = Place(start, start + len(self.text))
 
     @cached_property
-    def _reduced(self) -> _Reduced:
-        return _Reduced(self.text)
+    def _characters(self) -> str:
+        return _reduced(self.text)
+
+    @cached_property
+    def _positions(self) -> Array:
+        """Tell where each of the compared characters stands in the text."""
+        widths = np.frombuffer(_widths(self.text), np.uint8)
+        positions = np.flatnonzero(widths > 0)
+        return positions if len(positions) == len(self._characters) else positions.repeat(widths[positions])
 
     def places(self, quote: str, is_cut_off: bool = False) -> list[Place]:
         """List where a quote stands, in order. If it stands anywhere exactly as it is written, only those count."""
@@ -130,7 +133,7 @@ class Searchable:
         places = self._plain_places(quote, is_cut_off)
         if places or not _ELLIPSIS.search(quote):
             return places
-        parts = [part for part in _ELLIPSIS.split(quote, _MOST_PLACES) if _folded(part).strip()]
+        parts = [part for part in _ELLIPSIS.split(quote, _MOST_PLACES) if _reduced(part)]
         return self._places_of_parts(parts, is_cut_off) if len(parts) > 1 else []
 
     def marks_around(self, at: int) -> str:
@@ -154,17 +157,28 @@ class Searchable:
             yield Place(start, start + len(quote))
 
     def _alike_places(self, quote: str) -> Iterator[Place]:
-        wanted = _Reduced(quote)
-        for first in _occurrences(wanted.characters, self._reduced.characters):
-            positions = self._reduced.positions
-            stop = first + len(wanted.characters)
-            if _is_inside_character(positions, first) or _is_inside_character(positions, stop):
+        wanted = _reduced(quote)
+        for first in _occurrences(wanted, self._characters):
+            stop = first + len(wanted)
+            if self._is_inside_character(first) or self._is_inside_character(stop):
                 continue
-            place = Place(self.whole.start + int(positions[first]), self.whole.start + int(positions[stop - 1]) + 1)
-            yield self._with_punctuation(place, quote[: wanted.positions[0]], quote[wanted.positions[-1] + 1 :])
+            start = int(self._positions[first])
+            end = int(self._positions[stop - 1]) + 1
+            widths = _widths(quote)
+            opening = quote[: len(widths) - len(widths.lstrip(b"\0"))]
+            closing = quote[len(widths.rstrip(b"\0")) :]
+            place = self._with_punctuation(Place(self.whole.start + start, self.whole.start + end), opening, closing)
+            if not _DIGIT.search(quote) or _have_same_signs(quote, self.context[place.start : place.end]):
+                yield place
+
+    def _is_inside_character(self, at: int) -> bool:
+        """Tell whether a compared character is the second part of such as é or ﬁ."""
+        return 0 < at < len(self._positions) and bool(self._positions[at - 1] == self._positions[at])
 
     def _with_punctuation(self, place: Place, opening: str, closing: str) -> Place:
         """Take in the marks round a place that the quote has too."""
+        if not (opening or closing):
+            return place
         before = self.context[max(place.start - len(opening), self.whole.start) : place.start]
         after = self.context[place.end : min(place.end + len(closing), self.whole.end)]
         before = _shared_marks(before[::-1], opening[::-1])[::-1]
@@ -210,8 +224,13 @@ def _occurrences(part: str, text: str) -> Iterator[int]:
         at = text.find(part, at + 1)
 
 
-def _is_inside_character(positions: Array, at: int) -> bool:
-    return 0 < at < len(positions) and bool(positions[at - 1] == positions[at])
+def _widths(text: str) -> bytes:
+    """Tell for each character how many it is compared as."""
+    return text.translate(_WIDTHS).encode()
+
+
+def _have_same_signs(quote: str, found: str) -> bool:
+    return _spaced(quote).replace(" ", "") == _spaced(found).replace(" ", "")
 
 
 def _shared_marks(text: str, marks: str) -> str:
@@ -233,7 +252,7 @@ def _ends_inside_word(text: str, at: int) -> bool:
 
 def _splits_word(text: str, at: int) -> bool:
     """Tell whether a position is inside such as 1500, 1.5, unlawful, non-refundable or can't."""
-    if not 0 < at < len(text):
+    if not 0 < at < len(text) or _PLAIN_EDGE.match(text, at):
         return False
     if unicodedata.category(text[at])[0] == "M" and _counts(text[at]):
         return True

@@ -11,6 +11,7 @@ from chunker.answers.quotes import Place, Searchable, plain_marks, words_of
 
 _MOST_LINES = 20_000  # distinct ones; a reply with more is not searched
 _SHORT = 200  # characters in which "no answer" is looked for
+_DRESS = 20  # characters of punctuation round "no answer"
 _MEANS_NONE = (("none",), ("null",), ("n", "a"))
 _EMPTY = ("", '""', "''")
 _YES_OR_NO = re.compile(r"(?i)\W*(yes|no)\W*")
@@ -73,11 +74,13 @@ class ReplyParser:
     def _is_no_answer(self, text: str) -> bool:
         if text == self._no_answer or text in _EMPTY:
             return True
-        words = _first_words(text) if len(text) < _SHORT else ()
+        words = _first_words(text) if len(text) < len(self._no_answer) + _DRESS else ()
         return bool(words) and words in (_first_words(self._no_answer), *_MEANS_NONE)
 
     def _begins_with_no_answer(self, line: str) -> bool:
         meant = _first_words(self._no_answer)
+        if {*meant[:1], "none", "null", "n"}.isdisjoint(_first_words(line[:_SHORT])):  # which is far quicker
+            return False
         for each in undressed(line[:_SHORT]):
             words = _first_words(each.quote)
             if words in _MEANS_NONE or (meant and words[: len(meant)] == meant):

@@ -17,10 +17,10 @@ _MARKER = re.compile(
     | </(?:\w{1,8}:)?think(?:ing)?> | \[/THINK\] | ◁/think▷ | <channel\|>
     | <\|channel\|>final<\|message\|> | assistantfinal"""
 )
+_IN_ANY_MARKER = ("think", "THINK", "channel", "analysis", "assistantfinal")  # far quicker to look for
 _END_OF_TURN = re.compile(r"<\|(return|end)\|>\s*\Z")
 _NEARBY = 40  # characters
-_WORD_BEFORE = re.compile(r"\w+\W*\Z")
-_WORD_AFTER = re.compile(r"\W*\w+")
+_WORD = re.compile(r"\w+")
 _PROMPT_END = 8  # tokens
 
 CUT_AMONG_THOUGHTS = "it reached the limit of tokens before any answer"
@@ -44,7 +44,7 @@ class Thoughts:
     def remove(self, reply: Reply, passage: str) -> str | None:
         """Return what a reply says besides its thoughts, or None if it never got beyond them."""
         text = reply.text.strip()
-        markers = [each for each in _MARKER.finditer(text) if not _is_quoted(each, passage)]
+        markers = _own_markers(text, passage)
         if not markers:
             # A server that takes out the thoughts leaves no marker either. Then a cut reply is a quote.
             is_cut_thought = reply.cut_off and self._are_opened_by_prompt and _squeezed(text) not in _squeezed(passage)
@@ -71,14 +71,24 @@ class Thoughts:
         return Failure(CUT_AMONG_THOUGHTS if reply.cut_off else ONLY_THOUGHTS, reply.cut_off)
 
 
-def _is_quoted(marker: re.Match[str], passage: str) -> bool:
-    """Tell whether the passage has this marker too, with the same word before or after it."""
-    if marker[0] not in passage:
-        return False
-    before = _WORD_BEFORE.search(marker.string, max(marker.start() - _NEARBY, 0), marker.start())
-    after = _WORD_AFTER.match(marker.string, marker.end(), marker.end() + _NEARBY)
-    with_word = [before and before[0] + marker[0], after and marker[0] + after[0]]
-    return any(_squeezed(each) in _squeezed(passage) for each in with_word if each)
+def _own_markers(text: str, passage: str) -> list[re.Match[str]]:
+    """Find a reply's markers, but for those that the passage has too, with the same word before or after them."""
+    if not any(map(text.__contains__, _IN_ANY_MARKER)):
+        return []
+    markers = list(_MARKER.finditer(text))
+    if not any(name in passage for name in {marker[0] for marker in markers}):
+        return markers
+    quotable = {pair for marker in _MARKER.finditer(passage) for pair in _with_words(marker)}
+    return [marker for marker in markers if quotable.isdisjoint(_with_words(marker))]
+
+
+def _with_words(marker: re.Match[str]) -> list[str]:
+    """Join a marker with the word before it, and with the word after it."""
+    start, end = marker.span()
+    before = _WORD.search(marker.string[max(start - _NEARBY, 0) : start][::-1])
+    after = _WORD.search(marker.string, end, end + _NEARBY)
+    pairs = [before and before[0] + marker[0], after and marker[0] + after[0]]
+    return list(filter(None, pairs))
 
 
 def _squeezed(text: str) -> str:

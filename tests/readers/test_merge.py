@@ -350,5 +350,5 @@ def test_python_merges_a_selection_and_the_windows_of_a_chunker(chunked, ids):
 def test_the_manuals_way_in_python(project, monkeypatch):
     project.run([row("One day in May")], output={"path": "out/papers"})
     monkeypatch.chdir(project.folder)
-    exec(code_blocks("docs/elsewhere.md", "python")[1], names := {"ask": lambda _, text: text.split()[-1]})
+    exec(code_blocks("docs/elsewhere.md", "python")[0], names := {"ask": lambda _, text: text.split()[-1]})
     assert [(each.text, each.start) for each in names["answers"]] == [("May", 11)]

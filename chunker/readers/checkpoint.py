@@ -25,7 +25,7 @@ _AUTO_CLASSES = {
 _SPARE_EMBEDDINGS = 1024  # embedding tables are padded to round sizes
 # Each default is a power of two up to 64, so that tasks have the batches of a single run.
 _GPU_BATCH = 32
-_CPU_BATCHES = {"span": 32, "text": 32, "chat": 32}  # benchmarks/cpu_readers.py compares the sizes
+_CPU_BATCHES = {"span": 4, "text": 32, "chat": 32}  # benchmarks/cpu_readers.py compares the sizes
 _WORK_PER_THREAD = 10**12  # parameters times tokens: up to half a minute
 
 

@@ -81,9 +81,9 @@ def main() -> None:
     parser.add_argument("onnx", type=Path, help=f"{SPAN_MODEL}, exported as in docs/onnx.md")
     parser.add_argument("--baseline", type=shlex.split, help="the command of another chunker, with absolute paths")
     parser.add_argument("--sizes", type=int, nargs="+", default=[1, 2, 4, 8, 16, 32])
-    parser.add_argument("--span-questions", type=int, default=128, help="for each batch size; 0 skips them")
+    parser.add_argument("--span-questions", type=int, default=64, help="for each batch size; 0 skips them")
     parser.add_argument("--chat-questions", type=int, default=32, help="for each batch size; 0 skips them")
-    parser.add_argument("--questions", type=int, default=500, help="for the whole command; 0 skips it")
+    parser.add_argument("--questions", type=int, default=1000, help="for the whole command; 0 skips it")
     parser.add_argument("--rounds", type=int, default=1, help="times are the medians of this many")
     options = parser.parse_args()
     rows = published(options.data, "squad2-dev-half")
@@ -98,7 +98,9 @@ def main() -> None:
         print(f"| windows a second, in batches of | {' | '.join(map(str, options.sizes))} |")
         print("|---" * (1 + len(options.sizes)) + "|")
         if options.span_questions:
-            spans = sample_output(rows[: options.span_questions], tokenizer, folder / "spans")
+            # Full windows, as long documents give. Among few short ones, padding would count against large batches.
+            papers = [row | {"answers": []} for row in published(options.data, "covidqa")[: options.span_questions]]
+            spans = sample_output(papers, tokenizer, folder / "spans", windows={"max_windows": 1})
             compare_batch_sizes("spans, PyTorch", spans, SPAN_MODEL, options.sizes, options.rounds)
             compare_batch_sizes("spans, 8-bit ONNX", spans, onnx, options.sizes, options.rounds)
         if options.chat_questions:

@@ -244,6 +244,6 @@ def _batch_replies(fields: dict[str, Any]) -> list[Reply | Failure]:
     body = response.get("body")
     if error := fields.get("error") or (isinstance(body, dict) and body.get("error")):
         return [Failure(error_text(error))]
-    if status != 200 or not response:
+    if status not in (200, "200") or not response:
         return [Failure(f"HTTP {status}" if response else "it has no response")]
     return replies_in(body)

@@ -7,9 +7,11 @@ import shutil
 import pytest
 import torch
 import trl
+from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
 
 import chunker
+from chunker.readers import local_model
 from tests.chat import CHAT, prompts
 from tests.models.commands import invoke_script
 from tests.models.tiny_models import tiny, tiny_llama, tiny_t5
@@ -51,6 +53,37 @@ def test_a_model_learns_to_answer_and_to_stop_and_its_quotes_get_their_place(tra
     project.invoke("predict", "out", "model", "--to", "answers.jsonl")
     assert [each["start"] for each in read_jsonl(project.folder / "answers.jsonl")] == [each.start for each in answers]
     assert project.invoke_json("score", "out", "answers.jsonl")["exact_match"] == 100
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("[THINK]", "[/THINK]"), ("<|channel>", "<channel|>")])
+def test_thoughts_in_special_tokens_are_left_out_and_alone_are_a_failure(
+    project, short_smollm, monkeypatch, opening, closing
+):
+    tokenizer = Tokenizer.from_file(str(short_smollm / "tokenizer.json"))
+    tokenizer.add_special_tokens([opening, closing])
+    folder = shutil.copytree(short_smollm, project.folder / "tokenizer")
+    tokenizer.save(str(folder / "tokenizer.json"))
+    project.configure([row("one sun over Oslo"), row("fog")], **CHAT).run(name=folder, windows={"max_length": 200})
+    model = tiny_llama()
+    model.resize_token_embeddings(tokenizer.get_vocab_size(), mean_resizing=False)
+    model.save_pretrained(project.folder / "model")
+    replies = [(f"{opening}sun{closing}Oslo", False), (f"{opening}fog", True)]
+    written = [(tokenizer.encode(text).ids, -1.0, cut_off) for text, cut_off in replies]
+    monkeypatch.setattr(local_model, "_generate", lambda *_: written)
+
+    done = project.invoke_json("predict", "out", "model", "--to", "a.jsonl", "--partial")
+    assert (done["failed"], done["cut_off"]) == (1, 1)
+    answers = read_jsonl(project.folder / "a.jsonl")
+    assert [(each["text"], each["status"]) for each in answers] == [("Oslo", "found"), ("", "unread")]
+
+
+def test_a_model_that_was_saved_for_one_quote_is_named_when_all_are_asked_for(trained, project, short_smollm):
+    trained[1].save_pretrained(project.folder / "model")
+    project.configure([row("fog")], **CHAT).run(name=short_smollm, windows={"max_length": 200})
+    chunker.Chunker.from_output(project.output).save(project.folder / "model")
+    project.run(labels={"answers": "all"})
+    warnings = project.invoke_json("predict", "out", "model", "--to", "a.jsonl")["warnings"]
+    assert warnings[0].endswith("labels.answers first, not all")
 
 
 def test_a_prompt_is_read_once_although_the_checkpoint_has_no_cache(trained):

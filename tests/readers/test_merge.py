@@ -262,6 +262,9 @@ def test_a_file_is_read_however_it_was_saved(chunked, ids):
     lines = [plain(ids[0], "at noon"), plain(ids[1], 1931), plain(ids[2], "Tromsø")]
     expected = merge(chunked, lines)[1:]
     assert merge(chunked, BOM_UTF8 + jsonl(lines).replace(b"\n", b"\r\n\r\n").rstrip())[1:] == expected
+    as_texts = result(ids[0], "at noon")
+    as_texts["response"]["status_code"] = "200"
+    assert merge(chunked, [as_texts, *lines[1:]])[1:] == expected
     chunked.write("replies.jsonl.gz", gzip.compress(jsonl(lines)))
     assert merge(chunked, options=["replies.jsonl.gz"])[1:] == expected
 

@@ -40,7 +40,7 @@ class Grade(IntEnum):
 
     MISSING = 0
     FAILED = 1
-    ONLY_THOUGHTS = 2  # cut off before any answer, which counts both as failed and as cut off
+    CUT_BEFORE_ANSWER = 2  # which counts both as failed and as cut off
     CUT_OFF = 3
     WHOLE = 4
 
@@ -98,11 +98,11 @@ class ReplyFiles(StoredReadings):
     def counts(self) -> dict[str, int]:
         """Count the distinct windows without a whole reply, and the lines that were not used."""
         windows = np.bincount(self.grades[self.ids.is_first], minlength=len(Grade)).tolist()
-        missing, failed, only_thoughts, cut_off, _ = windows
+        missing, failed, cut_before_answer, cut_off, _ = windows
         return {
             "missing": missing,
-            "failed": failed + only_thoughts,
-            "cut_off": cut_off + only_thoughts,
+            "failed": failed + cut_before_answer,
+            "cut_off": cut_off + cut_before_answer,
             **self._line_counts,
         }
 
@@ -142,7 +142,7 @@ class ReplyFiles(StoredReadings):
         reply = self._thoughts.checked(line.reply, self.ids.rows[window])
         before = self._grades[window]
         if isinstance(reply, Failure):
-            self._grades[window] = max(before, Grade.ONLY_THOUGHTS if reply.cut_off else Grade.FAILED)
+            self._grades[window] = max(before, Grade.CUT_BEFORE_ANSWER if reply.cut_off else Grade.FAILED)
             if len(self._causes) < _CAUSES_KEPT:
                 self._causes[window] = f"{path}, line {line.number}: {reply.cause}"
             return

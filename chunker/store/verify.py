@@ -28,9 +28,9 @@ from chunker.store.output import Output, unpack_tokens
 from chunker.tokens.backend import Backend
 from chunker.tokens.spec import single_text_ids
 from chunker.windows.counts import Counts
-from chunker.windows.quotes import LINE_END, on_one_line
 from chunker.windows.samples import Samples
 from chunker.windows.source import WindowSource
+from chunker.windows.target_lines import LINE_END, on_one_line
 from chunker.windows.targets import IGNORED_LABEL
 from chunker.windows.unit_windows import Cutter
 from chunker.workers import map_all, usable_cpus

@@ -18,7 +18,7 @@ from chunker.tokens.backend import Backend
 from chunker.tokens.files import TokenizerFiles
 from chunker.tokens.spec import TokenizerSpec, make_slots, make_spec, single_text_ids
 from chunker.tokens.tokenizer import Tokenizer
-from chunker.windows.quotes import LINE_END, on_one_line
+from chunker.windows.target_lines import LINE_END, on_one_line
 
 IGNORED_LABEL = -100
 _SHAPING_KEYS = {

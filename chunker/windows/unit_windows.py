@@ -9,10 +9,10 @@ from chunker.arrays import Array, count_distinct, pair_keys, ranges, run_starts,
 from chunker.config.schema import Config, Labels
 from chunker.errors import OutputError
 from chunker.windows.cutting import ContextCapacity, Cuts, Ranker, cut_contexts
-from chunker.windows.quotes import Quotes, choose_quotes
 from chunker.windows.samples import Samples
 from chunker.windows.sentences import Document
 from chunker.windows.setup import Setup
+from chunker.windows.target_lines import TargetLines, choose_quotes
 from chunker.windows.tokenizing import TokenPool
 
 # A label is the number of an answer among those of its unit, or one of these.
@@ -192,7 +192,7 @@ class _Labelling(NamedTuple):
 
     window: Array  # for each label, a place in `cuts`
     label: Array
-    quotes: Quotes | None  # only with `labels.answers: all`
+    quotes: TargetLines | None  # only with `labels.answers: all`
     lost_answers: int
     unused_answers: int
 
@@ -206,19 +206,19 @@ def _label_windows(capacity: ContextCapacity, cuts: Cuts, labels: Labels) -> _La
     chosen = eligible
     if quotes_all:
         chosen = eligible.take(choose_quotes(samples, eligible.window, answers.number[eligible.answer]))
-    labelling = chosen if labels.answers == "each" else chosen.take(run_starts(chosen.window))
+    leading = chosen if labels.answers == "each" else chosen.take(run_starts(chosen.window))
 
-    answer_counts = np.bincount(labelling.window, minlength=len(cuts.first))
+    answer_counts = np.bincount(leading.window, minlength=len(cuts.first))
     window = np.repeat(np.arange(len(answer_counts)), np.maximum(answer_counts, 1))
     is_partial = np.bincount(overlaps.window, minlength=len(cuts.first)) > 0
     is_partial[overlaps.window[overlaps.is_whole]] = False
     label = np.where(is_partial, PART_OF_ANSWER, _NO_ANSWER)[window]
-    label[answer_counts[window] > 0] = answers.number[labelling.answer]
+    label[answer_counts[window] > 0] = answers.number[leading.answer]
 
-    used = labelling
+    used = leading
     quotes = None
     if quotes_all:
-        quotes = Quotes.of(samples, chosen.window, answers.number[chosen.answer])
+        quotes = TargetLines.of(samples, chosen.window, answers.number[chosen.answer])
         used = chosen.take(quotes.ends() <= capacity.setup.target.reserved_for_answer)
     given = answers.given
     lost = count_distinct(given) - count_distinct(given[overlaps.answer[overlaps.is_whole]])

@@ -16,7 +16,7 @@ def on_one_line(text: str) -> str:
     return " ".join(filter(None, map(str.strip, text.splitlines())))
 
 
-class Quotes(NamedTuple):
+class TargetLines(NamedTuple):
     """The lines of some targets, by window and then in their order. Each array has one entry a line."""
 
     window: Array
@@ -25,7 +25,7 @@ class Quotes(NamedTuple):
     length: Array
 
     @classmethod
-    def of(cls, samples: Samples, window: Array, answer: Array) -> "Quotes":
+    def of(cls, samples: Samples, window: Array, answer: Array) -> "TargetLines":
         """Make a line for each pair of a window and an answer."""
         is_first = run_starts(window)
         at = samples.answer_array("target_at")[answer]

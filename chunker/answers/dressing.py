@@ -2,42 +2,54 @@
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from chunker.answers.quotes import QUOTATION_MARKS
 
 _CODE_FENCE = re.compile(r"```\w*")
-_TAG = re.compile(r"</?\w{1,20}>")
+_TAG = re.compile(r"</?\w{1,20}>|\\boxed\{|\[\d{1,2}\]\.?\Z")
 _BULLET = re.compile(r"\A[-*+•>] +")
 _LIST_ITEM = re.compile(r"[\s>*_]{0,8}(?:[-*+•]|(?P<number>\d{1,2}[.)]|[a-z]\)))[*_]{0,2}\s")
-_HEADING = re.compile(r"(?i)\W{0,8}(\w+ )?(answer|quote|explanation|note|source)s?\W*")
+_HEADING = re.compile(r"(?i)\W{0,8}(?!no )(\w+ )?(answer|quote|explanation|note|source)s?\W*")
+_BOLD_TITLE = re.compile(r"(\*\*|__)(\S{1,30} ){0,5}\S{0,30}\w\1")
+_ONE_QUOTE = "(?:" + "|".join(f"{left}[^{left}{right}]+{right}" for left, right in ('""', "“”", "''")) + ")"
+_QUOTE_IN_ROW = re.compile(_ONE_QUOTE)
+_ROW_OF_QUOTES = re.compile(rf"[-*\[ ]{{0,3}}{_ONE_QUOTE}(?:[,;]? (?:and )?{_ONE_QUOTE})+[\].]?")
+_LONGEST_ROW = 20_000  # characters
 
-_JSON_START = re.compile(r'(?m)(?:^|(?<=:))[ \t`]{0,8}(?:json ?)?(?=[{\[]|"[^\n\\]{0,2000}\\)')
-_JSON_END = re.compile(r"[ \t`.\r]*(\n|\Z)")
+_JSON_START = re.compile(r'(?m)(?:^|(?<=:))[ \t`]{0,8}(?:json ?)?(?=[{\[])|\A(?="[^\n\\]*\\)')
+_LINE_END = re.compile(r"[ \t`.\r]*(\n|\Z)")
 _JSON_TRIES = 3
 _JSON_CLOSERS = ("", '"}', '"]', '"]}', '"}]', '"}]}')  # for a reply that was cut off
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
+_VERDICT_KEY = re.compile(r"(?i)(final_|has_|is_)?(answer|answerable|found)")
 _QUOTE_KEY = re.compile(r"(?i)(\w*_)?(quote|answer|text|span|excerpt|evidence|citation)s?(_text)?")
 
 # `says` is the lead-in, and `mark` the sign that sets off the quote from it.
-_QUOTED = rf"(?P<quote>(?P<mark>[{QUOTATION_MARKS}]).*[{QUOTATION_MARKS}][*.]*)"
+_MARK = f"[{QUOTATION_MARKS}]"
+_QUOTED = rf"(?P<quote>(?P<mark>{_MARK}).*{_MARK}[*.]*)"
 _LEAD_INS = (
-    re.compile(r"(?s)(?P<says>(?:[^\s:：]{1,30} ){0,11}[^\s:：]{1,30} ?(?P<mark>：|:(?!\d)))(?P<quote>.+)"),
-    re.compile(rf"(?s)(?P<says>(?:\S{{1,30}} ){{1,11}}(?:is|are|was|were|says|states|reads|that),? )\**{_QUOTED}"),
-    re.compile(rf"(?s)(?P<says>)[-*> ]{{0,4}}{_QUOTED} [(\[][^\n]{{1,60}}"),  # before a source, such as (Section 3)
+    re.compile(r"(?s)(?P<says>(?:[^\s:：]{1,30} ){0,19}[^\s:：]{1,30} ?(?P<mark>：|:(?!\d)))(?P<quote>.+)"),
+    re.compile(rf"(?s)(?P<says>(?:\S{{1,30}} ){{1,19}}(?:is|are|was|were|says|states|reads|that),? )\**{_QUOTED}"),
+    # A quote before its source or a remark, as in "A" (Section 3), or "A." This shows it.
+    re.compile(rf"(?P<says>)\**(?P<quote>(?P<mark>{_MARK})[^{QUOTATION_MARKS}]+{_MARK})[*.,]* [-–—(\[A-Z].*"),
 )
 _USUAL_LEAD_IN = re.compile(
     r"""(?ix) \W{0,8} (?:
-          (?:yes|no) [*_]{0,2} [,.!]
+          (?:yes|no) [*_]{0,2} [,.!] (?!\ (?:it|they|he|she|there)\ \w+(?:\ not)?\W*\Z)
         | (?:according\ to|based\ on)\ the\ (?:\w+\ )? (?:passage|text|document) ,
-        | (?:the\ )? (?:\w+\ )? (?:answer|quote)\ is :?
+        | (?:the\ )? (?:\w+\ )? (?:answer|quote)\ is :? (?!\ (?:not|unknown|unclear)\b)
         | the\ (?:passage|text|document)\ (?:says|states) (?:\ that|[:,])?
-    ) [*_]{0,2} \s"""
+    ) [*_]{0,2} \s | 根据\w{1,6}[，,]"""
 )
 _ABOUT_QUOTING = re.compile(r"(?i)\b(a|answers?|quotes?|passage|antwort|réponse|respuesta|ответ)\W*\Z|答案|回答|引用")
-_NEGATION = re.compile(r"(?i)\b(no|not|cannot)\s|n['’]t\b")
+_ABOUT_SOURCE = re.compile(r"(?i)\W*(source|section|reference|heading|location|note|explanation|reason(ing)?)s?\W*")
+_DENIAL = re.compile(
+    r"(?i)(\b(no|not|cannot)|n['’]t) (\w+ ){0,2}"
+    r"(mention|say|state|specif|contain|answer|f(ou|i)nd|provid|address|inform)"
+)
 _MOST_LEAD_INS = 2  # as in "Answer: The passage says: ..."
 
 
@@ -64,9 +76,12 @@ def undressed(line: str, lead_ins: int = _MOST_LEAD_INS) -> Iterator[Undressed]:
     if usual := _USUAL_LEAD_IN.match(line):
         yield from undressed(line[usual.end() :], lead_ins - 1)
     for match in filter(None, (pattern.fullmatch(line) for pattern in _LEAD_INS)):
-        if _ABOUT_QUOTING.search(match["says"]) and not _NEGATION.search(match["says"]):
+        remarks = line[: match.start("quote")] + line[match.end("quote") :]
+        if _DENIAL.search(remarks) or _ABOUT_SOURCE.fullmatch(match["says"]):
+            continue
+        if _ABOUT_QUOTING.search(match["says"]):
             yield from undressed(match["quote"], lead_ins - 1)
-        elif not _NEGATION.search(match["says"]):
+        else:
             yield Undressed(match["quote"], match["says"], match["mark"])
 
 
@@ -84,37 +99,64 @@ def is_heading(line: str) -> bool:
     return _HEADING.fullmatch(line) is not None
 
 
+def is_bold_title(line: str) -> bool:
+    return _BOLD_TITLE.fullmatch(line) is not None and line[2].isupper()
+
+
 def lines_of(text: str) -> list[str]:
     """Return the lines that are neither blank nor the fence of a block of code."""
     lines = filter(None, map(str.strip, text.splitlines()))
     return [line for line in lines if not _CODE_FENCE.fullmatch(line)]
 
 
-def json_texts(reply: str, passage: str, is_cut_off: bool) -> list[str] | None:
-    """Return the texts in the JSON value that a reply holds, or None if it has none but a quoted one."""
+def quotes_in_a_row(line: str) -> list[str]:
+    """Return the quotes of a line such as "A" and "B", or ['A', 'B']. For any other line there are none."""
+    if len(line) > _LONGEST_ROW or not _ROW_OF_QUOTES.fullmatch(line):
+        return []
+    return [f'"{each[0][1:-1]}"' for each in _QUOTE_IN_ROW.finditer(line)]
+
+
+def json_texts(reply: str, passage: str, is_cut_off: bool, is_no_answer: Callable[[str], bool]) -> list[str] | None:
+    """Return the texts in a reply's JSON values, or None if it has no value but such as the passage has too."""
     if not any(map(reply.__contains__, "{[\\")):
         return None
-    for start in islice(_JSON_START.finditer(reply), _JSON_TRIES):
-        for closer in _JSON_CLOSERS if is_cut_off else ("",):
+    values = []
+    at = 0
+    mistakes = 0
+    is_one_line = len(lines_of(reply)) == 1
+    while mistakes < _JSON_TRIES and (start := _JSON_START.search(reply, at)):
+        value, written = _json_at(reply, start.end(), is_cut_off)
+        at = start.end() + max(len(written), 1)
+        is_own = written not in passage if '"' in written else written and is_one_line
+        # With more on its line, only an object is sure to be JSON. [1] is a citation.
+        if is_own and (isinstance(value, dict) or _LINE_END.match(reply, min(at, len(reply)))):
+            values.append(value)
+        else:
+            mistakes += 1
+    try:
+        return list(_texts_in(values, is_no_answer)) if values else None
+    except RecursionError:
+        return None
+
+
+def _json_at(reply: str, start: int, is_cut_off: bool) -> tuple[Any, str]:
+    """Return the value that begins at a position, and how it is written. That is empty if there is none."""
+    for closer in _JSON_CLOSERS if is_cut_off else ("",):
+        with suppress(ValueError, RecursionError):
             closed = reply + closer
-            try:
-                value, end = _JSON.raw_decode(closed, start.end())
-                written = closed[start.end() : end]
-                # Beside other lines, a value such as [1] or [ ] is a remark or a quote.
-                is_own = written not in passage if '"' in written else len(lines_of(reply)) == 1
-                if is_own and _JSON_END.match(closed, end):
-                    return list(_texts_in(value))
-            except (ValueError, RecursionError):
-                continue
-    return None
+            value, end = _JSON.raw_decode(closed, start)
+            return value, closed[start:end]
+    return None, ""
 
 
-def _texts_in(value: Any) -> Iterator[str]:
+def _texts_in(value: Any, is_no_answer: Callable[[str], bool]) -> Iterator[str]:
     if isinstance(value, dict):
-        quotes = [inner for key, inner in value.items() if _QUOTE_KEY.fullmatch(key[:100])]
-        yield from _texts_in(quotes or list(value.values()))
-    elif isinstance(value, list):
+        verdicts = (inner for key, inner in value.items() if _VERDICT_KEY.fullmatch(key))
+        if any(not each or (isinstance(each, str) and is_no_answer(each)) for each in verdicts):
+            return
+        value = [inner for key, inner in value.items() if _QUOTE_KEY.fullmatch(key[:100])] or list(value.values())
+    if isinstance(value, list):
         for inner in value:
-            yield from _texts_in(inner)
+            yield from _texts_in(inner, is_no_answer)
     elif value:
         yield "Yes" if value is True else str(value)

@@ -22,19 +22,22 @@ _PLAIN_MARKS = str.maketrans(
     | dict.fromkeys("‐‑‒–—―−－", "-")
     | dict(zip("。．٫，٬！？；：（）／⁄％٪", "...,,!?;:()//%%", strict=True))
 )
-_NUMBER_SIGNS = ".,:/-"
+_NUMBER_SIGNS = ".,:/-+±<>≤≥="
 # Unicode calls these letters or accents, but they only change how a text looks.
 _DECORATION = re.compile("[\u0640\ufe00-\ufe0f\U000e0100-\U000e01ef]")
-# Any sign but those of 1.5, 1,500, 10:30, 1/2, 3-5, -5 and .5. It begins with a set of characters, which is quick.
+# Any sign but those of 1.5, 1,500, 10:30, 1/2, 3-5, -5, .5, < 5 and 18+.
 _OUTSIDE_NUMBER = re.compile(
-    r"""(?x) [-.,:/] (?!
+    r"""(?x) [-.,:/+±<>≤≥=] (?!
           (?<=\d[.:/]) \d
         | (?<=\d,) \d{1,3} (?!\d)
         | (?: (?<=\d-) | (?<=\d\ -) ) \ ? \d
         | (?<=[-.]) (?<![^ ].) \d
+        | (?<=[+±<>≤≥=]) =? \ ? [-.]? \d
+        | (?<=\d\+)
     )"""
 )
 _ALPHANUMERIC = re.compile(r"[^\W_]")
+_BETWEEN_NUMBERS = re.compile(r"(?<=\d)(?! \d{3}(?!\d)) +(?=\d)")  # as in 1, 2, but not in 1 500
 _DIGIT = re.compile(r"\d")
 _ELLIPSIS = re.compile(r"…|\.\.\.|\. \. \.")
 _ONLY_PUNCTUATION = re.compile(r"""[-\s.,;:!?…_*"']*""")
@@ -102,6 +105,10 @@ def plain_marks(text: str) -> str:
     return text.translate(_PLAIN_MARKS)
 
 
+def has_words(text: str) -> bool:
+    return bool(_reduced(text))
+
+
 def words_of(text: str) -> list[str]:
     """Return a text's words as they are compared. In a script without spaces, each character is one."""
     spaced = _spaced(text)
@@ -133,7 +140,7 @@ class Searchable:
         places = self._plain_places(quote, is_cut_off)
         if places or not _ELLIPSIS.search(quote):
             return places
-        parts = [part for part in _ELLIPSIS.split(quote, _MOST_PLACES) if _reduced(part)]
+        parts = [part for part in _ELLIPSIS.split(quote, _MOST_PLACES) if has_words(part)]
         return self._places_of_parts(parts, is_cut_off) if len(parts) > 1 else []
 
     def marks_around(self, at: int) -> str:
@@ -230,7 +237,13 @@ def _widths(text: str) -> bytes:
 
 
 def _have_same_signs(quote: str, found: str) -> bool:
-    return _spaced(quote).replace(" ", "") == _spaced(found).replace(" ", "")
+    """Compare the numbers of two texts. A line break may stand for a space, or lie inside a number."""
+    return any(_with_signs(quote, line_break) == _with_signs(found, line_break) for line_break in (" ", ""))
+
+
+def _with_signs(text: str, line_break: str) -> str:
+    spaced = _spaced(line_break.join(text.splitlines()))
+    return _BETWEEN_NUMBERS.sub("_", spaced).replace(" ", "").lstrip("+±<>≤≥=")
 
 
 def _shared_marks(text: str, marks: str) -> str:

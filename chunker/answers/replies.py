@@ -2,18 +2,25 @@
 
 import re
 from collections import Counter
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from chunker.answers.dressing import Undressed, is_heading, is_list_item, json_texts, lines_of, list_number, undressed
-from chunker.answers.quotes import Place, Searchable, plain_marks, words_of
+from chunker.answers.dressing import (
+    Undressed,
+    is_bold_title,
+    is_heading,
+    is_list_item,
+    json_texts,
+    lines_of,
+    list_number,
+    quotes_in_a_row,
+    undressed,
+)
+from chunker.answers.no_answer import NoAnswer
+from chunker.answers.quotes import Place, Searchable, has_words, plain_marks, words_of
 
 _MOST_LINES = 20_000  # distinct ones; a reply with more is not searched
-_SHORT = 200  # characters in which "no answer" is looked for
-_DRESS = 20  # characters of punctuation round "no answer"
-_MEANS_NONE = (("none",), ("null",), ("n", "a"))
-_EMPTY = ("", '""', "''")
+_NEARBY = 200  # characters
 _YES_OR_NO = re.compile(r"(?i)\W*(yes|no)\W*")
 _SENTENCE_ENDS = set(".!?;।؟")
 _PAUSES = set(',:()"、،')
@@ -32,19 +39,19 @@ class ReplyParser:
 
     def __init__(self, window: Searchable, no_answer: str = "", one_per_line: bool = False) -> None:
         self._window = window
-        self._no_answer = no_answer
+        self._no_answer = NoAnswer(no_answer)
         self._one_per_line = one_per_line
 
     def quotes(self, reply: str, is_cut_off: bool = False) -> list[Quote]:
         """Return the quotes in a reply that is rid of its thoughts. For "no answer" there are none."""
-        if self._is_no_answer(reply):
+        if self._no_answer.is_all_of(reply):
             return []
         is_verbatim = reply in self._window.text and reply not in ("[]", "{}")
         if is_verbatim and not (self._one_per_line and "\n" in reply):
             places = self._places(reply, is_cut_off)
             if places:
                 return [Quote(reply, places)]
-        texts = json_texts(reply, self._window.text, is_cut_off)
+        texts = json_texts(reply, self._window.text, is_cut_off, self._no_answer.is_all_of)
         texts = [reply] if texts is None else list(dict.fromkeys(texts))
         if len(texts) > _MOST_LINES:
             return [Quote(reply, [])]
@@ -52,52 +59,55 @@ class ReplyParser:
         return _with_places_chosen(quotes)
 
     def _quotes_in(self, text: str, is_cut_off: bool) -> list[Quote]:
-        if self._is_no_answer(text):
+        if self._no_answer.is_all_of(text):
             return []
+        quotes = self._without_fragments(self._joined(self._lines(text), is_cut_off))
+        if self._says_no_answer(quotes):
+            return []
+        if any(quote.places for quote in quotes):
+            return [quote for quote in quotes if quote.places or self._is_misquote(quote.written)]
+        return [Quote(text, [])]
+
+    def _lines(self, text: str) -> list[str]:
+        """Divide a text into lines. Each of several quotes on one line, as in "A" and "B", becomes a line too."""
         lines = lines_of(text)
         if len(lines) > _MOST_LINES:
             lines = list(dict.fromkeys(lines))
         if len(lines) > _MOST_LINES:
-            return [Quote(text, [])]
+            return []
         if len(lines) > 1 and not self._one_per_line:
-            lines = [line for line in lines if words_of(line)]
-        quotes = self._without_fragments(self._joined(lines, is_cut_off))
-        if quotes and not quotes[0].places and self._begins_with_no_answer(quotes[0].written):
-            return []
-        if any(quote.places for quote in quotes):
-            return [quote for quote in quotes if quote.places or self._is_misquote(quote.written)]
-        ends_with_no_answer = self._no_answer and text.rstrip("*_`\"'.").endswith(self._no_answer)
-        if ends_with_no_answer or any(map(self._begins_with_no_answer, lines[1:2] + lines[-1:])):
-            return []
-        return [Quote(text, [])]
+            lines = list(filter(has_words, lines))
+        divided = []
+        for line in lines:
+            several = quotes_in_a_row(line)
+            divided += several if several and not self._places(line, False) else [line]
+        return divided
 
-    def _is_no_answer(self, text: str) -> bool:
-        if text == self._no_answer or text in _EMPTY:
-            return True
-        words = _first_words(text) if len(text) < len(self._no_answer) + _DRESS else ()
-        return bool(words) and words in (_first_words(self._no_answer), *_MEANS_NONE)
-
-    def _begins_with_no_answer(self, line: str) -> bool:
-        meant = _first_words(self._no_answer)
-        if {*meant[:1], "none", "null", "n"}.isdisjoint(_first_words(line[:_SHORT])):  # which is far quicker
+    def _says_no_answer(self, lines: list[Quote]) -> bool:
+        """Tell whether a reply begins with "no answer", or comes to that in the end."""
+        said = [each for each in lines if each.places or not is_heading(each.written)]
+        if not said:
             return False
-        for each in undressed(line[:_SHORT]):
-            words = _first_words(each.quote)
-            if words in _MEANS_NONE or (meant and words[: len(meant)] == meant):
-                return True
-        return False
+        if not said[0].places and self._no_answer.begins(said[0].written):
+            return True
+        *earlier, last = said
+        if last.places or not self._no_answer.ends(last.written):
+            return False
+        # Some models add the bare words to their quotes. After remarks, they are a verdict.
+        is_afterthought = earlier and all(each.places for each in earlier) and self._no_answer.is_all_of(last.written)
+        return not is_afterthought
 
     def _is_misquote(self, line: str) -> bool:
         """Tell a line that was meant as a quote, and so is counted, from a remark."""
         if not (self._one_per_line or is_list_item(line)):
             return False
-        is_remark = line.endswith(":") or is_heading(line) or self._begins_with_no_answer(line)
-        return bool(_first_words(line[:_SHORT])) and not is_remark
+        is_remark = line.endswith(":") or is_heading(line) or self._no_answer.begins(line)
+        return has_words(line) and not is_remark
 
     def _places(self, line: str, is_cut_off: bool) -> list[Place]:
         """Look for a line, and then for what is left of it without its dress."""
         for each in undressed(line):
-            if self._is_no_answer(each.quote) or _YES_OR_NO.fullmatch(each.quote[:_SHORT]):
+            if self._no_answer.is_all_of(each.quote) or _YES_OR_NO.fullmatch(each.quote[:_NEARBY]):
                 return []
             places = self._window.places(each.quote, is_cut_off)
             if number := list_number(each.quote):  # "1. 500 euros" is no quote of "1500 euros"
@@ -127,12 +137,19 @@ class ReplyParser:
                     quotes[-1] = both
                     continue
             quotes.append(own)
-        # A heading's words may be in the window by chance.
-        return [Quote(each.written, []) if self._is_heading(each) else each for each in quotes[:-1]] + quotes[-1:]
+        # A heading's words may be in the window too.
+        headings = {at for at, (line, after) in enumerate(pairwise(quotes)) if self._is_heading(line, after.written)}
+        return _without_places(quotes, headings)
 
-    def _is_heading(self, quote: Quote) -> bool:
-        lacks_colon = all(":" not in self._window.marks_around(place.end) for place in quote.places)
-        return is_heading(quote.written) or (quote.written.rstrip("*_").endswith(":") and lacks_colon)
+    def _is_heading(self, line: Quote, next_line: str) -> bool:
+        window = self._window
+        if is_heading(line.written) or line.written.startswith("#"):
+            return True
+        if line.written.rstrip("*_").endswith(":"):
+            return all(":" not in window.marks_around(place.end) for place in line.places)
+        # A quote may be bold too. But a heading also begins a line of the document.
+        begins_line = any(place.start == 0 or "\n" in window.marks_around(place.start) for place in line.places)
+        return begins_line and is_bold_title(line.written) and not is_bold_title(next_line)
 
     def _are_one(self, before: str, line: Quote, both: Place) -> bool:
         """Tell whether lines that follow each other in the document too are one quote, or two."""
@@ -155,27 +172,24 @@ class ReplyParser:
         for at, (first, second) in enumerate(pairwise(quotes)):
             if self._are_one_with_mistake(first, second):
                 fragments |= {at, at + 1}
-        return [Quote(quote.written, []) if at in fragments else quote for at, quote in enumerate(quotes)]
+        return _without_places(quotes, fragments)
 
     def _are_one_with_mistake(self, first: Quote, second: Quote) -> bool:
         window = self._window
         if first.places and second.places:
             gaps = (window.context[one.end : other.start] for one in first.places for other in second.places)
-            return any(self._is_missing_word(gap, second.written) for gap in gaps if 0 < len(gap) < _SHORT)
+            return any(self._is_missing_word(gap, second.written) for gap in gaps if 0 < len(gap) < _NEARBY)
         if is_heading(first.written):
             return False
-        for place in first.places:
-            following = words_of(window.context[place.end : window.whole.end][: _SHORT + 2 * len(second.written)])
-            if self._may_run_on(place.end, second.written) and self._is_miscopied(second.written, following, place.end):
-                return True
-        for place in second.places:
-            before = window.context[window.whole.start : place.start]
-            preceding = words_of(before[-_SHORT - 2 * len(first.written) :])[::-1]
-            if self._may_run_on(place.start, second.written) and self._is_miscopied(
-                first.written, preceding, place.start
-            ):
-                return True
-        return False
+        misquote = second.written if first.places else first.written
+        reach = _NEARBY + 2 * len(misquote)
+        neighbours = {}  # by each edge of the placed line, the document's words beyond it, nearest first
+        for _, end in first.places:
+            neighbours[end] = words_of(window.context[end : min(end + reach, window.whole.end)])
+        for start, _ in second.places:
+            neighbours[start] = words_of(window.context[max(start - reach, window.whole.start) : start])[::-1]
+        edges = (edge for edge in neighbours if self._may_run_on(edge, second.written))
+        return any(self._is_miscopied(misquote, neighbours[edge], edge) for edge in edges)
 
     def _is_missing_word(self, gap: str, next_line: str) -> bool:
         is_copied_break = "\n" in gap and not self._one_per_line
@@ -193,15 +207,15 @@ class ReplyParser:
             shared = (Counter(words) & Counter(nearby[: len(words) + 2])).total()
             if words and 2 * shared >= len(words):
                 return True
-            # Too few words to compare. But the document breaks its line here too.
-            if words and len(each.quote.split()) == 1 and "\n" in self._window.marks_around(at):
-                return True
+            # One word is too few to compare. But the document breaks its line here too, or its sentence goes on.
+            marks = self._window.marks_around(at)
+            if words and len(each.quote.split()) == 1 and ("\n" in marks or (marks == " " and not self._one_per_line)):
+                return not self._no_answer.begins(line)
         return False
 
 
-@lru_cache(64)
-def _first_words(text: str) -> tuple[str, ...]:
-    return tuple(words_of(text[:_SHORT]))
+def _without_places(quotes: list[Quote], numbers: set[int]) -> list[Quote]:
+    return [Quote(quote.written, []) if at in numbers else quote for at, quote in enumerate(quotes)]
 
 
 def _opens_anew(line: str, marks: str) -> bool:

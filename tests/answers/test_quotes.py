@@ -45,7 +45,16 @@ def read(reply, text=LEASE, no_answer="NO ANSWER", one_per_line=False, is_cut_of
         "Gebühr: {}",
         "答案：{}",
         '"{}" (Section 3)',
+        '"{}" This shows the cost.',
+        '- "{}" – the clause on fees',
+        'Sure! Here is the exact quote from the passage that answers the question: "{}"',
+        'Why it is not free: "{}"',
+        "{} [1]",
+        "\\boxed{{{}}}",
+        '{{"quote": "{}"}} I hope that this helps.',
         "### Answer\n{}",
+        "## Unlawful\n{}",
+        "**Quote:** {}\n**Source:** rights",
         "Here is the quote:\n\n> {}\n\nI hope that this helps.",
         "{}\nThis sentence states the fee.",
         "{}\nNO ANSWER",
@@ -101,6 +110,9 @@ def test_a_true_quote_is_placed_in_any_dress_and_a_changed_one_in_none(dress):
         ("500", "Rates: 4.5 500 12", "500"),
         ("- it is", "Yes – it is.", "it is"),
         ("1 500", "Pay 1500 now", "1500"),
+        ("p<0.05", "With p < 0.05.", "p < 0.05"),
+        ("在15\n00年", "他在1500年", "在1500年"),
+        ("**Acme Ltd**\nThat firm sells.", "The seller is Acme Ltd, of Oslo.", "Acme Ltd"),
         ("May 1 2020", "On May 1, 2020.", "May 1, 2020"),
         ("(AT NOON)", "It left (at noon).", "(at noon)"),
         ('"HAVØRN"', 'The "Havørn" left', '"Havørn"'),
@@ -151,6 +163,15 @@ def test_a_quote_gets_the_documents_own_characters(reply, text, found):
         ("19", "With COVID-19."),
         ("is 5 degrees", "It is -5 degrees."),
         ("5 degrees", "It is -5 degrees."),
+        ("pages 12 and 3", "On pages 1, 2 and 3."),
+        ("p > 0.05", "With p < 0.05."),
+        ("aged ≤ 65", "Those aged ≥ 65."),
+        ("CD4- cells", "In CD4+ cells."),
+        ("Yes, it is.", LEASE),
+        ("The answer is not available.", "The data is not available."),
+        ('"The fee" is not mentioned.', LEASE),
+        ("The fee is\n2000\neuros", LEASE),
+        ("**Governing Law**\nThe passage is silent on this.", "It ends.\nGoverning Law\nThat of Ohio."),
         ("35 days", "In 3-5 days."),
         ("€500", "Pay $500 now."),
         ("5 a year", "It is 5% a year."),
@@ -178,6 +199,12 @@ def test_no_part_of_a_word_a_number_or_a_misquote_is_placed(reply, text):
         "NO ANSWER. The passage only says:\nThe fee is 1500 euros.",
         "Answer: NO ANSWER",
         "The passage does not say. NO ANSWER",
+        "It does not say. No answer.",
+        "It only discusses:\n- The fee\n- rights\n\nNO ANSWER",
+        "The fee is 1500 euros.\nFinal answer: NO ANSWER",
+        "<reasoning>\nThe fee is 1500 euros.\n</reasoning>\n<answer>NO ANSWER</answer>",
+        '{"answer": "NO ANSWER", "evidence": "The fee is 1500 euros."}',
+        '{"answerable": false, "closest": "The fee is 1500 euros."}',
         "None",
         "none.",
         "Answer: None",
@@ -207,7 +234,8 @@ def test_a_quote_may_begin_with_the_words_for_no_answer():
     "quotes", [["1500 euros", "tenant's rights"], [f"{FEE}.", "It is non-refundable."], ["unlawful", "fee"]]
 )
 def test_several_quotes_are_all_placed(quotes, one_per_line):
-    for reply in ("\n".join(quotes), json.dumps(quotes), "Quotes:\n1. {}\n2. {}\nThat is all.".format(*quotes)):
+    forms = ["{}\n{}", "Quotes:\n1. {}\n2. {}\nThat is all.", '"{}" and "{}"', '{{"quote": "{}"}}\n{{"quote": "{}"}}']
+    for reply in (json.dumps(quotes), *(form.format(*quotes) for form in forms)):
         assert list(filter(None, read(reply, one_per_line=one_per_line))) == quotes
 
 

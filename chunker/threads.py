@@ -1,34 +1,40 @@
 """Threads for work that mostly waits, such as requests to a server."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 def map_in_threads(
-    function: Callable[[Item], Result], groups: Iterator[Sequence[Item]], threads: int
-) -> Iterator[Result]:
-    """Work on several groups side by side, and on each group's items in turn. Yield results as they come.
+    function: Callable[[Item], Mapping[Key, Value]], groups: Iterator[Sequence[Item]], threads: int
+) -> Iterator[dict[Key, Value]]:
+    """Work on several groups side by side, and on each group's items in turn. Yield the results that have come, joined.
 
-    After an error or a signal, it yields the results that have come, and then raises. It does not wait for the others,
-    as the standard library's pool would do when the program exits.
+    After an error or a signal, it yields those that are waiting, and then raises. It does not wait for the others, as
+    the standard library's pool would do when the program exits.
     """
-    events: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+    results: SimpleQueue[Mapping[Key, Value]] = SimpleQueue()
+    events: SimpleQueue[threading.Thread | Exception | None] = SimpleQueue()  # an end, an error or a result
     stopped = threading.Event()
 
     def work(group: Sequence[Item]) -> None:
         try:
             for item in group:
                 if not stopped.is_set():
-                    events.put(("result", function(item)))
+                    results.put(function(item))
+                    events.put(None)
         except Exception as error:
-            events.put(("error", error))
-        events.put(("end", threading.current_thread()))
+            events.put(error)
+        events.put(threading.current_thread())
+
+    def waiting() -> dict[Key, Value]:
+        return {key: value for _ in range(results.qsize()) for key, value in results.get().items()}
 
     running = 0
     try:
@@ -38,18 +44,17 @@ def map_in_threads(
                 running += 1
             if not running:
                 return
-            kind, value = events.get()
-            if kind == "error":
-                raise value
-            if kind == "end":
-                value.join()
+            event = events.get()
+            if isinstance(event, Exception):
+                raise event
+            if event:
+                event.join()
                 running -= 1
-            else:
-                yield value
+            if not results.empty():
+                yield waiting()
     except (Exception, KeyboardInterrupt, SystemExit):
         stopped.set()
-        waiting = [events.get() for _ in range(events.qsize())]
-        yield from (value for kind, value in waiting if kind == "result")
+        yield waiting()
         raise
     finally:
         stopped.set()

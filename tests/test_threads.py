@@ -16,9 +16,9 @@ def test_results_that_came_before_a_signal_are_still_given():
     def upper(item):
         if item == "last":
             has_ended.set()
-        return item.upper()
+        return {item: item.upper()}
 
     results = map_in_threads(upper, groups(), 2)
-    assert [next(results), next(results)] == ["A", "B"]
+    assert next(results).items() >= {("a", "A"), ("b", "B")}
     with pytest.raises(KeyboardInterrupt):
         list(results)

@@ -37,11 +37,14 @@ def _choice_reply(choice: dict[str, Any]) -> Reply | Failure:
     cut_off = reason not in _FINISHED
     if refusal and is_empty:
         return Failure(f"the model refused: {quote(refusal, 300)}")
-    if reason in _FAILED or (is_empty and not has_thoughts and content != "" and "length" not in reason):
+    lacks_text = is_empty and not isinstance(content, str)  # unlike an empty text, which is "no answer"
+    is_explained = has_thoughts or "length" in reason
+    if reason in _FAILED or (lacks_text and not is_explained):
         return Failure(f"it has no usable text, with the finish_reason {quote(choice.get('finish_reason'))}")
     if is_empty and (cut_off or has_thoughts):
         return Failure(CUT_AMONG_THOUGHTS if cut_off else ONLY_THOUGHTS, cut_off)
     tokens = (choice.get("logprobs") or {}).get("content")
+    text = text.encode(errors="replace").decode()  # a cut can leave half of an emoji
     return Reply(text, sum(each["logprob"] for each in tokens) if tokens else math.nan, cut_off)
 
 

@@ -1,5 +1,6 @@
 """The connection to a server with OpenAI's interface. Only this module sees the key, or imports `openai`."""
 
+import json
 import os
 import re
 from base64 import b64encode
@@ -9,12 +10,11 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from chunker.errors import ChunkerError, ConfigError, not_installed
 from chunker.files.urls import public_url
-from chunker.inputs.formats.json_files import parse_json
 from chunker.readers.completions import innermost
 from chunker.text import quote
 
 _OPENAI_URL = "https://api.openai.com/v1"
-_RETRIES = 5  # about 13 s in all, or as long as the server asks
+_RETRIES = 5  # about 13 s in all, or up to two minutes each if the server asks
 _SECONDS_TO_CONNECT = 5
 _SECONDS_TO_DESCRIBE = 10
 _SECONDS_TO_REPLY = 600
@@ -97,8 +97,8 @@ class Connection:
         except openai.APIConnectionError as error:
             raise RequestError(f"the connection failed: {self._shown(error.__cause__ or error)}") from None
         try:
-            response = parse_json(content)
-        except ValueError:
+            response = json.loads(content)
+        except (ValueError, RecursionError):
             raise RequestError(
                 f"its response is no JSON: {self._shown(content.decode(errors='replace'))}", 200
             ) from None

@@ -4,7 +4,6 @@ Its tokenizer may count otherwise than ours. So the proof is a count that stays 
 """
 
 import math
-import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -33,32 +32,30 @@ def were_cut(ours: Array, counted: int, is_ollama: bool) -> bool:
 
 
 class ContextLimit:
-    """What is known of the longest prompt that a running server takes whole. Threads can share it."""
+    """What is known of the longest prompt that a running server takes whole. Threads can share it.
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._whole_below = 0  # by the server's count
-        self._lowest_ratio = 1.0  # of its count to ours, for a whole prompt
-        self._shortest_cut = math.inf  # by our count
-        self._cut_to = 0
+    `highest` is the server's count for a prompt longer than any window's. So few replies have to wait for a test.
+    """
+
+    def __init__(self, highest: float) -> None:
+        self._highest = highest
+        self._whole_below = highest
+        self._shortest_cut = (math.inf, 0)  # our count and the server's
 
     def known_failure(self, ours: int) -> Failure | None:
         """Fail a prompt that is as long as one that was cut, which spares sending it."""
-        return prompt_was_cut(self._cut_to) if ours >= self._shortest_cut else None
+        shortest, counted = self._shortest_cut
+        return prompt_was_cut(counted) if ours >= shortest else None
 
-    def failure(self, ours: int, counted: int, count_longer: Callable[[], int]) -> Failure | None:
+    def failure(self, ours: int, counted: int, count_longer: Callable[[], float]) -> Failure | None:
         """Judge the count for a prompt. Only where there is doubt, have the server count a longer one."""
-        if counted < LEAST_CONTEXT or counted == ours:
+        # Some servers cut to half their context, so a cut prompt can have a lower count than a whole one.
+        is_doubtful = counted >= self._whole_below or counted == self._highest
+        if counted < LEAST_CONTEXT or counted == ours or not is_doubtful:
             return None
-        ratio = counted / ours
-        with self._lock:
-            if counted != self._cut_to and counted < self._whole_below and ratio > 0.9 * self._lowest_ratio:
-                return None
-            longer = counted if counted == self._cut_to else count_longer()
-            if longer == counted:
-                self._cut_to = counted
-                self._shortest_cut = min(self._shortest_cut, ours)
-                return prompt_was_cut(counted)
-            self._whole_below = max(self._whole_below, counted + 1, longer)
-            self._lowest_ratio = min(self._lowest_ratio, ratio)
-            return None
+        longer = count_longer()
+        if longer == counted:
+            self._shortest_cut = min(self._shortest_cut, (ours, counted))
+            return prompt_was_cut(counted)
+        self._whole_below = max(self._whole_below, counted + 1, longer)
+        return None

@@ -19,9 +19,6 @@ from chunker.training.collator import PaddingMode, collator_for, padded_batches
 from chunker.training.selection import Selection
 from chunker.workers import usable_cpus
 
-# A power of two up to 64, so that tasks have the batches of a single run. benchmarks/cpu_readers.py compares the sizes.
-_USUAL_BATCH = 1
-
 
 def open_reader(options: ModelOptions, selection: Selection) -> Reader | None:
     graph = find_graph(options.name)
@@ -100,7 +97,7 @@ class OnnxModel(Reader):
 
     def _choose_batch_size(self) -> int:
         fixed = self._session.fixed_batch_size
-        usual = 1 if self._files.scales_by_batch else fixed or _USUAL_BATCH
+        usual = 1 if self._files.scales_by_batch else fixed or 1
         size = self._options.batch_size or usual
         if fixed and size > fixed:
             raise ConfigError(

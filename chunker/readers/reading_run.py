@@ -1,5 +1,6 @@
 """Having a reader read the windows that a folder has no reading of, and storing each reading as it comes."""
 
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,11 @@ import numpy as np
 from chunker.arrays import Array
 from chunker.errors import warn
 from chunker.readers.executor import Executor
-from chunker.readers.reader import Failure, Logits, Reader, Reading
+from chunker.readers.reader import Failure, Logits, Reader, Reading, Readings
 from chunker.readers.stored import ReadingFolder
 from chunker.readers.thoughts import Thoughts
 from chunker.reporter import Reporter
-from chunker.text import comma_list, count
+from chunker.text import comma_list, count, quote
 from chunker.training.selection import Selection
 from chunker.workers import Task
 
@@ -35,8 +36,8 @@ def read_unread(folder: ReadingFolder, reader: Reader, model_name: str, task: Ta
     source = folder.ids.source
     _announce(folder, len(rows), reader.prepare(), executor.reporter)
     thoughts = Thoughts(source)
-    executor.reporter.begin("predicting", len(rows), "window")
-    for readings in reader.read(Selection(source, chosen=rows)):
+
+    def keep(readings: Readings) -> None:
         usable: dict[int, Reading] = {}
         for row, reading in readings.items():
             checked = reading if isinstance(reading, Logits) else thoughts.checked(reading, row)
@@ -48,7 +49,22 @@ def read_unread(folder: ReadingFolder, reader: Reader, model_name: str, task: Ta
             folder.store(model_name, usable)
         tally.stored += len(usable)
         executor.reporter.advance(len(readings))
+
+    executor.reporter.begin("predicting", len(rows), "window")
+    _keep_all(reader.read(Selection(source, chosen=rows)), keep)
     return tally
+
+
+def _keep_all(batches: Iterator[Readings], keep: Callable[[Readings], None]) -> None:
+    """If a signal comes while readings are stored, store them again, and let the reader hand over what it still has."""
+    for readings in batches:
+        try:
+            keep(readings)
+        except (KeyboardInterrupt, SystemExit) as signal:
+            keep(readings)
+            if isinstance(batches, Generator):
+                keep(batches.throw(signal))
+            raise
 
 
 def _unread_rows(folder: ReadingFolder, reader: Reader, task: Task | None, executor: Executor) -> Array:
@@ -83,5 +99,6 @@ def _count_failure(tally: Tally, failure: Failure, folder: ReadingFolder, row: i
     if tally.first_failure is None:
         source = folder.ids.source
         sample, window = source.read(np.array([row]), ["sample_index", "window_index"]).values()
-        tally.first_failure = f"window {window[0]} of sample {sample[0]} failed: {failure.cause}"
+        example_id = source.samples.value("example_id", int(sample[0]))
+        tally.first_failure = f"window {window[0]} of {quote(example_id)} failed: {failure.cause}"
         warn(tally.first_failure)

@@ -118,22 +118,24 @@ class ReplyFiles(StoredReadings):
     def _failing_cut_prompts(self, lines: Iterator[tuple[int, _Line]]) -> Iterator[tuple[int, _Line]]:
         """Hold back the lines with a file's highest count of tokens, which may be all that the server took."""
         highest = LEAST_CONTEXT
-        held: list[tuple[int, _Line]] = []
+        held: dict[int, list[_Line]] = {}
         for window, line in lines:
             tokens = token_counts(line.body).get("prompt_tokens", 0)
             if window == NOWHERE or tokens < highest:
+                if isinstance(line.reply, Reply):  # it replaces those before it, so they must come first
+                    yield from ((window, earlier) for earlier in held.pop(window, ()))
                 yield window, line
                 continue
             if tokens > highest:
-                yield from held
-                held = []
+                yield from ((window, line) for window, own in held.items() for line in own)
+                held = {}
                 highest = tokens
-            held.append((window, line))
-        rows = self.ids.rows[sorted({window for window, _ in held})]
-        is_ollama = any(line.body.get("system_fingerprint") == "fp_ollama" for _, line in held)
-        if held and were_cut(self.ids.source.numbers(self.ids.source.input_length, rows), highest, is_ollama):
-            held = [(window, line._replace(reply=prompt_was_cut(highest))) for window, line in held]
-        yield from held
+            held.setdefault(window, []).append(line)
+        ours = self.ids.source.numbers(self.ids.source.input_length, self.ids.rows[sorted(held)])
+        is_ollama = any(own[0].body.get("system_fingerprint") == "fp_ollama" for own in held.values())
+        are_cut = bool(held) and were_cut(ours, highest, is_ollama)
+        for window, own in held.items():
+            yield from ((window, line._replace(reply=prompt_was_cut(highest)) if are_cut else line) for line in own)
 
     def _add(self, window: int, line: _Line, path: Path) -> None:
         if window == NOWHERE:

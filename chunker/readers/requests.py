@@ -75,10 +75,10 @@ def parse_params(params: Sequence[str]) -> dict[str, Any]:
 
 def _parse_param(param: str) -> tuple[str, Any]:
     key, equals, value = param.partition("=")
-    if not (equals and re.fullmatch(r"\w+", key)) or key in ("messages", "stream"):
+    if not (equals and re.fullmatch(r"\w+", key)) or key in ("model", "messages", "stream"):
         raise ConfigError(
-            f"--param {param}: write KEY=VALUE, such as seed=1, with a key of the body other than messages and "
-            f"stream. Give a nested value as JSON: {_NESTED}"
+            f"--param {param}: write KEY=VALUE, such as seed=1, with a key of the body other than model, "
+            f"messages and stream. Give a nested value as JSON: {_NESTED}"
         )
     try:
         return key, json.loads(value, parse_constant=str)

@@ -1,5 +1,6 @@
 """What a server has behind a model's name. The name is only an alias, so stored readings cannot go by it alone."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from chunker.readers.connection import Connection
 from chunker.readers.requests import ServerKind
 
 _USUAL_CONCURRENCY = 8
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.gguf)")
 
 
 class ServedModel(NamedTuple):
@@ -34,26 +36,31 @@ def find_served_model(connection: Connection, name: str) -> ServedModel:
     entry = own or {}
     kind: ServerKind = "openai" if connection.is_openai else "other"
     concurrency = _USUAL_CONCURRENCY
-    identity: list[Any] = [connection.url, _files_at(name)]
+    # A server with one model may reply with that to any name.
+    only_model = list(entries) if len(entries) == 1 and not own else []
+    identity: list[Any] = [connection.url, _files_at(name), entry.get("root"), only_model]
     if entry.get("owned_by") == "llamacpp":
         kind = "llama.cpp"
         properties = connection.describe("/props")
         concurrency = properties.get("total_slots") or 1
-        sizes = [(entry.get("meta") or {}).get(key) for key in ("n_params", "size")]
-        path = properties.get("model_path")
-        identity = [path or connection.url, _files_at(path), sizes, properties.get("chat_template")]
+        meta = entry.get("meta")
+        sizes = [meta.get(key) for key in ("n_params", "size")] if isinstance(meta, dict) else []
+        identity = [_weights(properties.get("model_path"), connection.url), sizes, properties.get("chat_template")]
     elif entry.get("owned_by") == "vllm":
         kind = "vllm"
         concurrency = 32
-        identity = [entry.get("root"), _files_at(entry.get("root"))]
-    elif ":" in entry.get("id", "") and kind != "openai":
-        if tag := _entries(connection.describe("/api/tags"), "models", "name").get(entry["id"]):
-            kind = "ollama"
-            concurrency = 1
-            identity = [tag.get("digest")]
-    elif entry.get("root"):
-        identity += [entry["root"]]
+        identity = _weights(entry.get("root"), connection.url)
+    elif digest := _ollama_digest(connection, entry.get("id", "")):
+        kind = "ollama"
+        concurrency = 1
+        identity = [digest]
     return ServedModel(kind, [entry.get("id", name), *identity], concurrency, list(entries), own is not None)
+
+
+def _ollama_digest(connection: Connection, name: str) -> Any:
+    if ":" not in name or connection.is_openai:  # each of Ollama's names has a tag
+        return None
+    return _entries(connection.describe("/api/tags"), "models", "name").get(name, {}).get("digest")
 
 
 def _entries(page: dict[str, Any], key: str, name_key: str) -> dict[str, dict[str, Any]]:
@@ -64,6 +71,12 @@ def _entries(page: dict[str, Any], key: str, name_key: str) -> dict[str, dict[st
 
 def _is_alias(name: str, listed: str, entries: dict[str, dict[str, Any]]) -> bool:
     return name in (entries[listed].get("aliases") or ()) or (are_one_model(name, listed) and name in listed)
+
+
+def _weights(location: Any, url: str) -> list[Any]:
+    """Tell which weights a server has loaded. A path that is not on this machine, such as /model, may hold any."""
+    files = _files_at(location)
+    return [location, files] if files or _HUB_ID.fullmatch(str(location)) else [location, url]
 
 
 def _files_at(location: Any) -> list[tuple[str, int, int]]:

@@ -4,8 +4,8 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property, partial
-from itertools import groupby, islice
+from functools import cached_property
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
 from chunker import digests
@@ -54,7 +54,8 @@ class Server(Reader):
         self._tokens = Counter[str]()
         self._counting = threading.Lock()
         self._has_replied = False
-        self._limit = ContextLimit()
+        self._limit = ContextLimit(math.inf)
+        self._first_replier = ""
 
     @cached_property
     def _model(self) -> ServedModel:
@@ -86,22 +87,24 @@ class Server(Reader):
     def prepare(self) -> str:
         if self._model.names and not self._model.is_listed:
             # Some servers load a model that they do not list, and others reply with theirs to any name.
-            replier = self._greet()
+            replier = str(self._greet().get("model"))
             if replier in self._model.names and not are_one_model(replier, self._name):
                 raise self._lacks_model(self._model)
         return f"at {self._connection.url}, {self._concurrency} at a time"
 
     def read(self, windows: Selection) -> Iterator[Readings]:
-        yield from map_in_threads(self._read_window, self._groups(windows), self._concurrency)
-        self._connection.close()
-
-    def _groups(self, windows: Selection) -> Iterator[list[_Request]]:
-        """Group the requests that begin alike. A group is sent in turn, so that the server reads its passage once."""
         rows = windows.rows
+        groups = self._groups(rows)
         if self._model.may_cut_prompts:  # which the longest shows at once
             is_longest = rows == rows[windows.numbers("prompt_length").argmax()]
-            yield list(self._requests(rows[is_longest]))
-            rows = rows[~is_longest]
+            (longest,) = self._requests(rows[is_longest])
+            self._limit = ContextLimit(self._count_longer(longest))
+            groups = chain([[longest]], self._groups(rows[~is_longest]))
+        yield from map_in_threads(self._read_window, groups, self._concurrency)
+        self._connection.close()
+
+    def _groups(self, rows: Array) -> Iterator[list[_Request]]:
+        """Group the requests that begin alike. A group is sent in turn, so that the server reads its passage once."""
         # A few passages must still keep all threads busy, unless each thread would then cost a reading of its passage.
         most = len(rows) if self._model.caches_by_slot else math.ceil(len(rows) / self._concurrency)
         for _, alike in groupby(self._requests(rows), lambda request: request.first_text):
@@ -124,43 +127,56 @@ class Server(Reader):
             return {request.row: Failure(str(error))}
 
     def _ask(self, request: _Request) -> Reply | Failure:
-        response = self._send(request.messages)
+        response = self._send(self._body | {"messages": request.messages})
         reply = _first_reply(response)
         self._has_replied = True
-        if not self._model.may_cut_prompts:
-            return reply
-        counted = token_counts(response).get("prompt_tokens", 0)
-        return self._limit.failure(request.tokens, counted, partial(self._count_longer, request)) or reply
+        self._check_same_model(response.get("model"))
+        return self._limit.failure(request.tokens, _prompt_tokens(response), lambda: self._recount(request)) or reply
 
-    def _send(self, messages: list[dict[str, str]], is_test: bool = False) -> Any:
-        body = self._body | {"messages": messages}
-        if is_test:
-            body |= {name: _TOKENS_OF_A_TEST for name in ("max_tokens", "max_completion_tokens") if name in body}
-        response = self._connection.complete(body, is_patient=messages is not _GREETING)
+    def _check_same_model(self, replier: object) -> None:
+        if isinstance(replier, str) and replier:
+            first = self._first_replier or replier
+            self._first_replier = first
+            if not are_one_model(first, replier):
+                raise ChunkerError(
+                    f"{self._connection.url} replied as {quote(first, 200)}, and then as {quote(replier, 200)}. "
+                    "Run again once it serves one model under that name."
+                )
+
+    def _send(self, body: dict[str, Any], is_patient: bool = True) -> Any:
+        response = self._connection.complete(body, is_patient)
         with self._counting:
             self._tokens.update(token_counts(response))
         return response
 
-    def _greet(self) -> str:
-        """Send a prompt that no server can object to, and return the model that replied. Raise if even that fails."""
+    @property
+    def _test_limits(self) -> dict[str, int]:
+        return {name: _TOKENS_OF_A_TEST for name in ("max_tokens", "max_completion_tokens") if name in self._body}
+
+    def _greet(self) -> Any:
+        """Send a prompt that no server can object to, and return the response. Raise if even that fails."""
         try:
-            response = self._send(_GREETING, is_test=True)
+            response = self._send(self._body | self._test_limits | {"messages": _GREETING}, is_patient=False)
             _first_reply(response)
         except RequestError as error:
             raise self._unusable(error, self._model) from None
         self._has_replied = True
-        return str(response.get("model"))
+        return response
 
-    def _count_longer(self, request: _Request) -> int:
-        """Return the server's count for the prompt with some more words, or 0 if it refuses that as too long."""
+    def _count_longer(self, request: _Request) -> float:
+        """Return the server's count for a prompt with more words: infinity if it refuses that, and 0 if it fails."""
         *earlier, last = request.messages
-        longer = last | {"content": last["content"] + " a" * (request.tokens // 8)}
+        longer = last | {"content": last["content"] + " a" * (request.tokens // 4)}
         try:
-            return token_counts(self._send([*earlier, longer], is_test=True)).get("prompt_tokens", 0)
+            return _prompt_tokens(self._send(self._body | self._test_limits | {"messages": [*earlier, longer]}))
         except RequestError as error:
-            if error.status in _REFUSED_REQUEST:
-                return 0
-            raise
+            self._greet()
+            return math.inf if error.status in _REFUSED_REQUEST else 0
+
+    def _recount(self, request: _Request) -> float:
+        """Count a longer prompt. A server whose count is the same even for a greeting does not count at all."""
+        longer = self._count_longer(request)
+        return math.inf if longer == _prompt_tokens(self._greet()) else longer
 
     def _unusable(self, error: RequestError, model: ServedModel | None) -> ChunkerError:
         if error.status in (401, 403) and self._connection.has_key:
@@ -169,7 +185,10 @@ class Server(Reader):
         elif error.status in (401, 403):
             problem = "wants a key"
             advice = "Put it in an environment variable, and name that with --api-key-env NAME."
-        elif error.status is None or error.status == 429 or error.status >= 500:
+        elif error.status == 429:
+            problem = "limits your requests"
+            advice = "Wait, check your quota, or lower --concurrency. The same command then goes on where it stopped."
+        elif error.status is None or error.status >= 500:
             problem = "takes no requests"
             advice = "Check the URL, and that the server runs. The same command then goes on where it stopped."
         elif model and model.names and not model.is_listed:
@@ -184,6 +203,10 @@ class Server(Reader):
         return ChunkerError(
             f"{self._connection.url} has no model {quote(self._name, 200)}. Name one of its own: {names}"
         )
+
+
+def _prompt_tokens(response: Any) -> int:
+    return token_counts(response).get("prompt_tokens", 0)
 
 
 def _first_reply(response: Any) -> Reply | Failure:

@@ -24,7 +24,7 @@ _WORD = re.compile(r"\w+")
 _PROMPT_END = 8  # tokens
 
 CUT_AMONG_THOUGHTS = "it reached the limit of tokens before any answer"
-ONLY_THOUGHTS = "it has thoughts, but no answer"
+ONLY_THOUGHTS = "it has thoughts, but no answer. To turn those off, set tokenizer.chat_variables.enable_thinking: false"
 
 
 class Thoughts:

@@ -33,7 +33,7 @@ def ready(project):
 
 
 def whole_llama():
-    return tiny_llama(vocabulary=49152)
+    return tiny_llama(vocabulary=49152, tied=False)
 
 
 def predict(project, *options, model="model", to="a.jsonl"):
@@ -267,7 +267,7 @@ def test_after_kills_at_seeded_moments_the_answers_are_those_of_a_fresh_run(long
 
 def test_a_model_that_writes_resumes_after_a_kill(project, short_smollm):
     project.configure(random_rows(8, 60), **CHAT).run(name=short_smollm, windows={"max_length": 200})
-    tiny_llama().save_pretrained(project.folder / "model")
+    tiny_llama(tied=False).save_pretrained(project.folder / "model")
     command = ["predict", "out", "model", "--to", "a.jsonl", "--batch-size=1"]
     assert run_until_signal(project, command, signal.SIGKILL, lambda: stored_size(project) > 1000) == -9
     assert 0 < reads(project) < len(ids_of(project))

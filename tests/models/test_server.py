@@ -54,7 +54,7 @@ def test_a_server_sees_the_prompts_of_predict_and_gives_its_answers(project, mon
 
     lengths = chunker.open(project.output).column("prompt_length")
     assert served["predicted_windows"] == len(lengths) > len(rows)
-    assert served["prompt_tokens"] == lengths.sum()
+    assert served["prompt_tokens"] == lengths.sum() + lengths.max() * 5 // 4  # with the test for cut prompts
 
     predicted = project.invoke_json("predict", "out", SMOLLM, "--device", "cpu", "--to", "predicted.jsonl")
     for name in ("unplaced", "ambiguous"):

@@ -47,7 +47,8 @@ def tiny_t5():
     return transformers.AutoModelForSeq2SeqLM.from_config(config)
 
 
-def tiny_llama(vocabulary=SHORT_VOCABULARY):
+def tiny_llama(vocabulary=SHORT_VOCABULARY, tied=True):
+    """With tied embeddings, it writes nothing but line breaks until it is trained."""
     transformers.set_seed(0)
     ids = {
         "vocab_size": vocabulary,
@@ -55,5 +56,5 @@ def tiny_llama(vocabulary=SHORT_VOCABULARY):
         "eos_token_id": 0,
         "pad_token_id": 2,
     }  # it does not know its EOS
-    config = transformers.LlamaConfig(**SMALL, **ids, tie_word_embeddings=True)
+    config = transformers.LlamaConfig(**SMALL, **ids, tie_word_embeddings=tied)
     return transformers.AutoModelForCausalLM.from_config(config)

@@ -13,6 +13,11 @@ def passage_of(body):
     return body["messages"][-1]["content"].removeprefix("Passage:\n").partition(" \n\nQuestion")[0]
 
 
+def is_test(body):
+    """Whether a request is a greeting, or a window with more words."""
+    return not body["messages"][-1]["content"].endswith("NO ANSWER")
+
+
 class ChatServer:
     """`fault` gets a request's body, and may return a status and a response for it."""
 
@@ -26,7 +31,11 @@ class ChatServer:
 
     @property
     def passages(self):
-        return [passage_of(body) for body in self.bodies if "Passage:" in body["messages"][-1]["content"]]
+        return [passage_of(body) for body in self.windows]
+
+    @property
+    def windows(self):
+        return [body for body in self.bodies if not is_test(body)]
 
     def complete(self, body):
         self.bodies.append(body)

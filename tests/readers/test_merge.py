@@ -227,6 +227,13 @@ def test_replies_to_prompts_that_the_server_cut_have_failed(project, context, fi
     assert merge(project, replies(4096), replies(context))[0]["complete"]
 
 
+def test_a_later_line_counts_also_over_the_one_with_the_most_tokens(chunked, ids):
+    first = result(ids[1], "came back")
+    first["response"]["body"]["usage"] = {"prompt_tokens": 70}
+    lines = [result(ids[0], " \n"), first, plain(ids[1], "at night"), plain(ids[2], "")]
+    assert merge(chunked, lines)[2][0]["text"] == "at night"
+
+
 def test_the_replies_to_another_output_replace_no_answers(chunked, ids):
     done, counts, _ = merge(chunked, [plain("0" * 32, "Oslo")], options=["--partial"], code=1)
     assert (counts, list(chunked.folder.glob("*answers*"))) == ({"missing": 3, "unknown": 1}, [])

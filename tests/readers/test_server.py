@@ -9,8 +9,10 @@ from itertools import groupby
 import pytest
 
 from chunker.readers import connection
+from chunker.readers.stored import ReadingFolder
 from tests.chat import SHORT_CHAT
-from tests.readers.chat_server import chat_server, passage_of
+from tests.readers.chat_server import chat_server, is_test, passage_of
+from tests.readers.replies import result
 from tests.support import read_jsonl, row
 
 KEY = "sk-very-secret"
@@ -48,20 +50,20 @@ def failing(word, *response):
 
 
 def test_it_sends_what_export_writes_and_a_second_run_sends_nothing(chat, server):
-    assert "The server read 60 tokens and wrote 12." in chat.invoke(*command(server), "--param", "seed=1").stdout
+    assert "The server read 70 tokens and wrote 14." in chat.invoke(*command(server), "--param", "seed=1").stdout
     assert texts(chat) == WORDS
     chat.invoke("export", "out", "--requests", "m", "--param", "seed=1", "--to", "r.jsonl")
     exported = [line["body"] for line in read_jsonl(chat.folder / "r.jsonl")]
-    assert sorted(server.bodies, key=passage_of) == sorted(exported, key=passage_of)
+    assert sorted(server.windows, key=passage_of) == sorted(exported, key=passage_of)
     assert predict(chat, server, "--param", "seed=1", "--concurrency", 2)["predicted_windows"] == 0
-    assert len(server.bodies) == len(WORDS)
+    assert len(server.bodies) == len(WORDS) + 1
     assert predict(chat, server, "--max-answer-tokens", 5)["predicted_windows"] == len(WORDS)
     assert server.bodies[-1]["max_tokens"] == 5
 
 
 def test_requests_go_side_by_side(chat, server):
     all_have_come = threading.Barrier(len(WORDS))
-    server.fault = lambda _: all_have_come.wait(30) * 0
+    server.fault = lambda body: None if is_test(body) else all_have_come.wait(30) * 0
     assert predict(chat, server, "--concurrency", len(WORDS))["complete"]
 
 
@@ -116,7 +118,7 @@ def test_a_window_that_fails_is_counted_and_alone_asked_again(chat, server, resp
     server.fault = failing("ferry", *response)
     done = predict(chat, server, code=1)
     assert (done["failed"], done["predicted_windows"], done["written"]) == (1, 5, False)
-    assert done["first_failure"].startswith("window 0 of sample 2 failed")
+    assert done["first_failure"].startswith("window 0 of '2' failed")
     assert cause in done["first_failure"]
     assert not (chat.folder / "a.jsonl").exists()
     assert predict(chat, server, "--partial")["predicted_windows"] == 0
@@ -138,13 +140,13 @@ def test_a_time_out_fails_its_window_alone(chat, server, monkeypatch):
     ("response", "message"),
     [
         ((401, {"error": "Who?"}), "wants a key (HTTP 401: 'Who?')"),
-        ((429, {"error": "No credit."}), "takes no requests (HTTP 429: 'No credit.')"),
+        ((429, {"error": "No credit."}), "limits your requests (HTTP 429: 'No credit.')"),
         ((422, {"detail": "Unknown key."}), "--param KEY=null"),
         ((307, {}), "HTTP 307"),
     ],
 )
 def test_a_fault_that_every_window_would_meet_is_one_error_and_loses_no_reply(chat, server, response, message):
-    server.fault = lambda _: response if len(server.bodies) > 2 * (response[0] != 422) else None
+    server.fault = lambda _: response if len(server.bodies) > 3 * (response[0] != 422) else None
     done = chat.invoke(*command(server), "--concurrency", 1, "--partial", code=1)
     assert done.stderr.count(message) == 1
     assert len(set(server.passages)) <= 3
@@ -193,14 +195,63 @@ def vllm(version):
     [(llama_cpp, ("repeat_penalty", 1)), (ollama, ("reasoning_effort", "none")), (vllm, ("repetition_penalty", 1))],
 )
 def test_readings_go_by_the_model_behind_a_name_and_not_by_the_port(chat, server, pages, setting):
-    server.pages = pages("first")
+    server.pages = pages("org/first")
     predict(chat, server)
     assert setting in server.bodies[0].items()
     with chat_server() as other:
-        other.pages = pages("first")
+        other.pages = pages("org/first")
         assert predict(chat, other)["predicted_windows"] == 0
-        other.pages = pages("second")
+        other.pages = pages("org/second")
         assert predict(chat, other)["predicted_windows"] == len(WORDS)
+
+
+def test_a_path_on_another_machine_holds_only_for_its_url(chat, server):
+    server.pages = vllm("/elsewhere/model")
+    predict(chat, server)
+    with chat_server() as other:
+        other.pages = server.pages
+        assert predict(chat, other)["predicted_windows"] == len(WORDS)
+
+
+def test_a_server_that_takes_any_name_is_known_by_its_one_model(chat, server):
+    for name in ("a.gguf", "b.gguf"):
+        server.pages["/v1/models"] = {"data": [{"id": name}]}
+        assert predict(chat, server)["predicted_windows"] == len(WORDS)
+
+
+def test_the_replies_of_two_models_are_never_mixed(chat, server):
+    server.fault = failing("ferry", 200, result("", "ferry", model="other")["response"]["body"])
+    assert "as 'm', and then as 'other'" in predict(chat, server, "--concurrency", 1, code=1)["error"]
+    server.fault = lambda _: None
+    assert predict(chat, server)["predicted_windows"] == 4
+
+
+@pytest.mark.parametrize("fault", ["one count for all", "a failing test"])
+def test_doubt_about_cut_prompts_fails_no_window_without_proof(chat, server, fault):
+    server.count_tokens = lambda _: 100
+    if fault == "a failing test":
+        server.fault = lambda body: (500, {}) if body["messages"][-1]["content"].endswith(" a") else None
+    assert predict(chat, server)["complete"]
+
+
+def test_no_reply_waits_for_a_test_where_the_server_counts_otherwise(chat, server):
+    server.count_tokens = lambda body: len(body["messages"][-1]["content"])
+    predict(chat, server)
+    assert list(map(is_test, server.bodies)) == [True] + [False] * len(WORDS)
+
+
+def test_a_signal_while_a_reply_is_stored_loses_neither_it_nor_those_that_wait(chat, server, monkeypatch):
+    store = ReadingFolder.store
+
+    def interrupted(*_):
+        monkeypatch.setattr(ReadingFolder, "store", store)
+        while any(thread.name.endswith("(work)") for thread in threading.enumerate()):
+            time.sleep(0.01)
+        raise SystemExit(130)
+
+    monkeypatch.setattr(ReadingFolder, "store", interrupted)
+    chat.invoke(*command(server), code=130)
+    assert predict(chat, server)["predicted_windows"] == 0
 
 
 def test_a_name_alone_holds_only_for_its_url_and_the_weights_that_it_names(chat, server):
@@ -230,6 +281,20 @@ def test_prompts_that_the_server_cuts_fail_with_one_message(project, server, tok
     assert said.count(f"cut its prompt to {int(context * kept)} tokens") == 1
     assert texts(project) == ["unread", "1", "2", "unread", "4", "unread", "unread"]
     assert not any(passage.startswith(("5", "6")) for passage in server.passages)
+
+
+def test_a_whole_prompt_with_the_count_of_a_cut_one_is_whole(project, server):
+    rows = [row(f"{number}" + " boat" * size) for number, size in enumerate([400, 100, 150])]
+    project.configure(rows, **SHORT_CHAT).run(windows={"max_length": 2000})
+
+    def count_tokens(body):
+        words = len(body["messages"][-1]["content"].split())
+        return words if words <= 300 else 124  # which the second row has too
+
+    server.count_tokens = count_tokens
+    predict(project, server, "--concurrency", 1, "--partial")
+    assert 124 in [len(body["messages"][-1]["content"].split()) for body in server.windows]
+    assert texts(project) == ["unread", "1", "2"]
 
 
 def test_a_key_is_neither_printed_nor_stored(chat, server, monkeypatch):
@@ -281,7 +346,7 @@ def test_a_signal_loses_no_reply_that_had_arrived_and_waits_for_no_other(chat, s
         (["--server", ""], "a whole URL"),
         (["--server", "http://127.0.0.1:1/v1?key=1"], "leave out the query"),
         (["--server", "http://127.0.0.1:1", "--api-key-env", "NOT_SET"], "NOT_SET is not set"),
-        (["--server", "http://127.0.0.1:1", "--param", "stream=true"], "other than messages and stream"),
+        (["--server", "http://127.0.0.1:1", "--param", "stream=true"], "other than model, messages and stream"),
         (["--server", "http://127.0.0.1:1", "--device", "cpu"], "--device does nothing with --server"),
         (["--concurrency", "2"], "--concurrency does nothing without --server"),
     ],

@@ -17,8 +17,8 @@ _ANSWER_COUNTS = (
 _REPLY_COUNTS = (
     ("missing", "window", "without a reply"),
     ("failed", "window", "that got no usable reply"),
-    ("cut_off", "window", "whose reply reached the limit of tokens"),
-    ("unplaced", "window", "with a reply that is no quote, and so has no start or end"),
+    ("cut_off", "window", "whose reply reached the limit of tokens, or was stopped"),
+    ("unplaced", "window", "with a reply or a line that is no quote, and so has no start or end"),
     ("ambiguous", "window", "with a quote that stands there more than once"),
     ("whole_passage", "window", "whose reply is the whole passage"),
     ("repeated", "line", "for a window that has a reply already"),

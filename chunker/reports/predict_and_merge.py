@@ -79,7 +79,7 @@ def predict_to_file(
         _explain_unread(folder, to, options.task)
     if cut_off := decoder.flaws["cut_off"] + tally.cut_off:
         counts["cut_off"] = cut_off
-        warn(f"the limit of tokens cut off the reply to {count(cut_off, 'window')}. --max-answer-tokens raises it.")
+        warn(f"the reply to {count(cut_off, 'window')} was cut off. --max-answer-tokens raises the limit of tokens.")
     result: dict[str, Any] = {
         "file": str(to),
         "written": written,
@@ -140,7 +140,7 @@ def merge_to_file(
         warn("most replies are their whole passage, which is what export puts in `text`. Put the reply there instead.")
     if reply_counts["cut_off"]:
         warn(
-            f"the limit of tokens cut off the reply to {count(reply_counts['cut_off'], 'window')}. To ask again, give "
+            f"the reply to {count(reply_counts['cut_off'], 'window')} was cut off. To ask again, give "
             "export --missing, --cut-off and a higher --param max_completion_tokens=N."
         )
     if replies.only_some_have_scores:

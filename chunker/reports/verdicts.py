@@ -52,6 +52,8 @@ class ShownAnswer(NamedTuple):
 
 def _is_unplaced(answer: Answer | Candidate) -> bool:
     # A bare text never had a place. It has NaN for its score, where a whole answer without a score has -inf.
+    if isinstance(answer, Answer) and any(best.text != answer.text for best in answer.candidates[:1]):
+        return False  # a person has edited it
     return bool(answer.text) and answer.start is None and not math.isnan(answer.score)
 
 

@@ -97,6 +97,10 @@ def test_replies_without_gold(project):
     assert "% sure" not in articles["0"]  # for the replies had no scores
     assert "Gold" not in (project.folder / "page.html").read_text("utf-8")
 
+    *others, unplaced = read_jsonl(project.folder / "a.jsonl")
+    _, articles = review(project, project.write("edited.jsonl", [*others, unplaced | {"text": "**OSLO**"}]))
+    assert marked(articles["2"], "a") == ["Oslo"]
+
 
 def test_a_right_answer_need_not_be_in_the_document(project):
     project.run([{"question": "Is it?", "context": FERRY, "answers": ["Yes"]}] * 2, **SHORT_CHAT)

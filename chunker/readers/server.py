@@ -55,6 +55,7 @@ class Server(Reader):
         self._counting = threading.Lock()
         self._has_replied = False
         self._limit = ContextLimit(math.inf)
+        self._longer_counts: dict[int, float] = {}  # by row
         self._first_replier = ""
 
     @cached_property
@@ -98,7 +99,8 @@ class Server(Reader):
         if self._model.may_cut_prompts:  # which the longest shows at once
             is_longest = rows == rows[windows.numbers("prompt_length").argmax()]
             (longest,) = self._requests(rows[is_longest])
-            self._limit = ContextLimit(self._count_longer(longest))
+            self._longer_counts[longest.row] = self._count_longer(longest)
+            self._limit = ContextLimit(self._longer_counts[longest.row])
             groups = chain([[longest]], self._groups(rows[~is_longest]))
         yield from map_in_threads(self._read_window, groups, self._concurrency)
         self._connection.close()
@@ -175,7 +177,7 @@ class Server(Reader):
 
     def _recount(self, request: _Request) -> float:
         """Count a longer prompt. A server whose count is the same even for a greeting does not count at all."""
-        longer = self._count_longer(request)
+        longer = self._longer_counts.get(request.row) or self._count_longer(request)
         return math.inf if longer == _prompt_tokens(self._greet()) else longer
 
     def _unusable(self, error: RequestError, model: ServedModel | None) -> ChunkerError:

@@ -281,6 +281,7 @@ def test_prompts_that_the_server_cuts_fail_with_one_message(project, server, tok
     assert said.count(f"cut its prompt to {int(context * kept)} tokens") == 1
     assert texts(project) == ["unread", "1", "2", "unread", "4", "unread", "unread"]
     assert not any(passage.startswith(("5", "6")) for passage in server.passages)
+    assert sum(passage_of(body).startswith("3") for body in server.bodies) == 2  # the longest, and its test
 
 
 def test_a_whole_prompt_with_the_count_of_a_cut_one_is_whole(project, server):

@@ -13,7 +13,7 @@ from chunker.reports.answer_files import as_line
 from tests.chat import SHORT_CHAT
 from tests.readers.replies import plain
 from tests.reports.conftest import SAMPLES, answer_line
-from tests.support import FERRY, NUMBERS, ROOT, decode_labels, random_rows, row
+from tests.support import FERRY, NUMBERS, ROOT, decode_labels, random_rows, read_jsonl, row
 
 
 def review(project, *arguments, output="out"):

@@ -24,7 +24,8 @@ _LINE_END = re.compile(r"[ \t`.\r]*(\n|\Z)")
 _JSON_TRIES = 3
 _JSON_CLOSERS = ("", '"}', '"]', '"]}', '"}]', '"}]}')  # for a reply that was cut off
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
-_VERDICT_KEY = re.compile(r"(?i)(final_|has_|is_)?(answer|answerable|found)")
+_ANSWER_KEY = re.compile(r"(?i)(final_)?answer")
+_HAS_ANSWER_KEY = re.compile(r"(?i)has_answer|(is_)?answerable|found")
 _QUOTE_KEY = re.compile(r"(?i)(\w*_)?(quote|answer|text|span|excerpt|evidence|citation)s?(_text)?")
 
 # `says` is the lead-in, and `mark` the sign that sets off the quote from it.
@@ -44,7 +45,9 @@ _USUAL_LEAD_IN = re.compile(
         | the\ (?:passage|text|document)\ (?:says|states) (?:\ that|[:,])?
     ) [*_]{0,2} \s | 根据\w{1,6}[，,]"""
 )
-_ABOUT_QUOTING = re.compile(r"(?i)\b(a|answers?|quotes?|passage|antwort|réponse|respuesta|ответ)\W*\Z|答案|回答|引用")
+_ABOUT_QUOTING = re.compile(
+    r"(?i)(\Aa|\b(answers?|quotes?|passage|antwort|réponse|respuesta|ответ))\W*\Z|答案|回答|引用"
+)
 _ABOUT_SOURCE = re.compile(r"(?i)\W*(source|section|reference|heading|location|note|explanation|reason(ing)?)s?\W*")
 _DENIAL = re.compile(
     r"(?i)(\b(no|not|cannot)|n['’]t) (\w+ ){0,2}"
@@ -149,10 +152,15 @@ def _json_at(reply: str, start: int, is_cut_off: bool) -> tuple[Any, str]:
     return None, ""
 
 
+def _denies_answer(key: str, value: Any, is_no_answer: Callable[[str], bool]) -> bool:
+    if _ANSWER_KEY.fullmatch(key):  # false is an answer to a question of yes or no
+        return value is None or (isinstance(value, str) and is_no_answer(value))
+    return value is False and _HAS_ANSWER_KEY.fullmatch(key) is not None
+
+
 def _texts_in(value: Any, is_no_answer: Callable[[str], bool]) -> Iterator[str]:
     if isinstance(value, dict):
-        verdicts = (inner for key, inner in value.items() if _VERDICT_KEY.fullmatch(key))
-        if any(not each or (isinstance(each, str) and is_no_answer(each)) for each in verdicts):
+        if any(_denies_answer(key, inner, is_no_answer) for key, inner in value.items()):
             return
         value = [inner for key, inner in value.items() if _QUOTE_KEY.fullmatch(key[:100])] or list(value.values())
     if isinstance(value, list):

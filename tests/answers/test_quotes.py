@@ -64,6 +64,7 @@ def read(reply, text=LEASE, no_answer="NO ANSWER", one_per_line=False, is_cut_of
         '{{"quote": "{}"}}',
         '{{"answer": "Yes", "quote": "{}", "confidence": "unlawful"}}',
         'Here you are:\n```json\n{{\n  "quotes": [\n    "{}"\n  ]\n}}\n```',
+        '{{"answer": false, "quote": "{}"}}',
         '["{}"]',
     ],
 )
@@ -177,6 +178,7 @@ def test_a_quote_gets_the_documents_own_characters(reply, text, found):
         ("5 a year", "It is 5% a year."),
         ("500年", "在1500年"),
         ("भार", "भारत एक देश है"),
+        ("Exhibit A: two years", "Exhibit B: two years."),
         ("Period: two years", "Term: two years."),
         ("Term: years in all", "Term: two years in all."),
         ('The buyer is "Acme"', 'The seller is "Acme".'),

@@ -77,6 +77,7 @@ class ReadingFolder(StoredReadings):
         self.path = root / digests.of_values(_VERSION, key.model, key.settings)
         self.damaged_lines = 0
         self._own_file: Path | None = None
+        self._own_size = 0
         self._scanned_bytes: dict[Path, int] = {}
         self._checksum_size = len(self._checksum(b""))
 
@@ -117,7 +118,10 @@ class ReadingFolder(StoredReadings):
         numbers = self.ids.rows.searchsorted(np.array(list(readings), self.ids.rows.dtype))
         lines = b"".join(map(self._line, numbers.tolist(), readings.values()))
         with naming_errors(self._own_file), self._own_file.open("ab") as file:
+            if file.tell() > self._own_size:  # a signal interrupted the last call, which is being repeated
+                file.truncate(self._own_size)
             file.write(lines)
+        self._own_size += len(lines)
 
     def _line(self, number: int, reading: Reading) -> bytes:
         beginning = to_json({"window_id": self.ids[number], **reading.as_json()}).removesuffix(b"}")

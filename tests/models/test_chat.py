@@ -163,7 +163,7 @@ def test_the_guide_from_a_raw_file_to_scores(project, short_smollm, monkeypatch)
     project.write("papers.yaml", code_blocks("docs/chat.md", "yaml")[0])
     # A folder of the model's name takes its place, with random weights that train quickly.
     shutil.copytree(short_smollm, project.folder / SMOLLM)
-    tiny_llama().save_pretrained(project.folder / SMOLLM)
+    tiny_llama(tied=False).save_pretrained(project.folder / SMOLLM)
     before, after = code_blocks("docs/chat.md", "sh")
     assert "f1" in invoke_script(project, before)
     monkeypatch.chdir(project.folder)

@@ -207,7 +207,6 @@ def test_the_missing_extra_is_named(ready, monkeypatch):
 
 @pytest.mark.parametrize("shape", [("windows", "tokens"), (4, 16)])
 def test_an_8_bit_model_gives_the_same_bytes_after_other_runs_and_in_tasks(project, monkeypatch, shape):
-    monkeypatch.setattr(onnx_model, "_USUAL_BATCH", 8)
     monkeypatch.setattr(onnx_model, "usable_cpus", lambda: 3)
     save_graph(project, rounds=True, shape=shape)
     rows = [*ROWS, *random_rows(12, 40)]

@@ -71,5 +71,5 @@ $(OLDEST_TRANSFORMERS)/.installed: tests/models/oldest.txt | $(MODELS_VENV)/.mod
 
 $(OLDEST_VENV)/.oldest: pyproject.toml tests/oldest.txt
 	$(PYTHON) -m venv $(OLDEST_VENV)
-	$(OLDEST_VENV)/bin/pip install --quiet --constraint tests/oldest.txt --editable '.[convert,onnx,server,test]'
+	$(OLDEST_VENV)/bin/pip install --quiet --constraint tests/oldest.txt --editable '.[convert,documents,onnx,server,test]'
 	touch $@

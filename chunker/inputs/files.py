@@ -29,6 +29,10 @@ _LEAST_CHARDET_BYTES = 100  # with fewer, chardet takes UTF-16 for binary data
 _REMEDY = "If it is cut or damaged, copy it again; if it has another format, set input.format."
 
 
+class BadDocumentError(Exception):
+    """Why a document's file gives no text, and what to do. The message does not name the file."""
+
+
 @dataclass
 class FileNotes:
     """What loading a text file showed, and its user should be told."""

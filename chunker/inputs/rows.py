@@ -13,10 +13,11 @@ from chunker.text import quote
 
 # Kinds of problem that lie in a context, and so concern every row that has it.
 _NO_CONTEXT = "no context"
+BAD_DOCUMENT = "document cannot be read"
 NO_TOKENS = "context without tokens"
 TOO_LONG = "too long to tokenize"
 SHIFTED_OFFSETS = "control character shifts the offsets"
-CONTEXT_PROBLEMS = (_NO_CONTEXT, NO_TOKENS, TOO_LONG, SHIFTED_OFFSETS)
+CONTEXT_PROBLEMS = (_NO_CONTEXT, BAD_DOCUMENT, NO_TOKENS, TOO_LONG, SHIFTED_OFFSETS)
 
 
 class Problem(NamedTuple):

@@ -26,8 +26,10 @@ class Format:
     parts: Callable[[Part, Input, int], Iterator[Part]] | None = None
     # For a table that states the types of its columns.
     schema: Callable[[InputFile], pa.Schema | None] | None = None
-    # For a file that is one document: return its text.
+    # For a file that is one document: return its text, or raise BadDocumentError.
     document: Callable[[InputFile, Input, FileNotes], str] | None = None
+    # For a document that must be converted: the module that does it, from the extra `documents`.
+    library: str | None = None
 
 
 FORMATS = {

@@ -8,7 +8,7 @@ import pyarrow as pa
 from chunker.config.schema import Input
 from chunker.inputs.fields import Numbered
 from chunker.inputs.files import FileNotes, InputFile, Part
-from chunker.inputs.formats import columnar, delimited, json_files, plain_text, python_rows
+from chunker.inputs.formats import columnar, delimited, html, json_files, pdf, plain_text, python_rows, word
 from chunker.inputs.rows import Roles
 
 PART_BYTES = 1 << 20
@@ -41,6 +41,9 @@ FORMATS = {
     "arrow": Format([".arrow", ".feather"], columnar.arrow_records, schema=columnar.arrow_schema),
     "python": Format([], python_rows.records, schema=python_rows.schema),
     "text": Format([".txt", ".md"], plain_text.questions, document=plain_text.document),
+    "pdf": Format([".pdf"], document=pdf.document, library="pypdfium2"),
+    "docx": Format([".docx"], document=word.document, library="lxml"),
+    "html": Format([".html", ".htm"], document=html.document, library="lxml"),
 }
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 from chunker import digests
+from chunker.inputs.pages import pages_without_text
 from chunker.text import count, quote
 
 Status: TypeAlias = Literal["found", "ambiguous", "unplaced", "none", "unread"]
@@ -53,6 +54,9 @@ class Answer:
     windows_read: int | None = None  # how many of the document's windows the model read for this question
     windows: int | None = None  # how many there are
     digest: str | None = field(default=None, repr=False)  # of the question and the document
+    page: int | None = None  # on which the answer begins, from 1
+    pages_without_text: list[int] = field(default_factory=list)  # of the document, such as those that were scanned
+    problem: str | None = None  # why no model was asked
 
     def __post_init__(self) -> None:
         """Make the status fit the text and its place, also in a file that lacks it or was edited."""
@@ -73,6 +77,11 @@ def sample_digest(question: str, context: str) -> str:
 @lru_cache(1)  # neighbouring samples often share a long one
 def _context_digest(context: str) -> str:
     return digests.of_bytes(context.encode())
+
+
+@lru_cache(1)  # likewise
+def cached_pages_without_text(context: str) -> tuple[int, ...]:
+    return tuple(pages_without_text(context))
 
 
 def unread_note(answer: Answer) -> str:

@@ -12,9 +12,10 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from chunker.answers.answer import Answer, Candidate, Status, sample_digest
+from chunker.answers.answer import Answer, Candidate, Status, cached_pages_without_text, sample_digest
 from chunker.arrays import Array, run_bounds, slices
 from chunker.errors import ConfigError, check_positive
+from chunker.inputs.pages import page_at
 from chunker.readers.executor import IN_THIS_PROCESS, Executor
 from chunker.readers.reader import Failure, Reader
 from chunker.training.selection import Selection
@@ -135,6 +136,8 @@ class Decoder(ABC):
                 windows_read=windows_read,
                 windows=int(window_counts[index]),
                 digest=sample_digest(description["question"], context),
+                page=None if sample.best.start is None else page_at(context, sample.best.start),
+                pages_without_text=list(cached_pages_without_text(context)),
             )
 
 

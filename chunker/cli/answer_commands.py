@@ -7,7 +7,7 @@ import typer
 
 from chunker.cli import summaries
 from chunker.cli.options import (
-    AnswerFile,
+    AnswerFiles,
     FewWorkers,
     Json,
     NBest,
@@ -19,6 +19,7 @@ from chunker.cli.options import (
     TaskNumber,
     current_output,
     executor_for,
+    only_file,
     parse_overrides,
     parse_task,
 )
@@ -41,7 +42,7 @@ def predict(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A Hub id, a folder, a .onnx file, or its name on a server.")
     ],
-    to: AnswerFile,
+    to: AnswerFiles,
     split: Split = None,
     overrides: Overrides = None,
     readings: Annotated[
@@ -129,7 +130,7 @@ def predict(
 def export(
     context: typer.Context,
     output: OutputFolder,
-    to: Annotated[Path, typer.Option(metavar="FILE", help=".jsonl or, for passages, .parquet.")],
+    to: Annotated[list[Path], typer.Option(metavar="FILE", help=".jsonl or, for passages, .parquet.")],
     requests: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Write batch requests to this model, for OpenAI or vLLM.")
     ] = None,
@@ -156,7 +157,7 @@ def export(
         changed = parse_overrides(overrides)
         executor = executor_for(terminal, workers)
         opened = current_output(output, split, stale_ok)
-        result = export_to_file(opened, changed, to, options, executor)
+        result = export_to_file(opened, changed, only_file(to), options, executor)
         terminal.result(result, summaries.print_export)
 
 
@@ -166,7 +167,7 @@ def merge(
     replies: Annotated[
         list[Path], typer.Argument(metavar="REPLIES...", help="A batch's results, or lines with window_id and text.")
     ],
-    to: AnswerFile,
+    to: AnswerFiles,
     partial: Partial = False,
     n_best: NBest = 20,
     split: Split = None,
@@ -193,7 +194,7 @@ def merge(
 def review(
     output: OutputFolder,
     files: Annotated[list[Path], typer.Argument(metavar="FILE [FILE]", help="Answers, or two files to compare.")],
-    to: Annotated[Path, typer.Option(metavar="PAGE", help="The .html file to write.")],
+    to: Annotated[list[Path], typer.Option(metavar="PAGE", help="The .html file to write.")],
     samples: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="How many to show. Default: up to 1,000 that fit in 8 MB.")
     ] = None,
@@ -209,7 +210,7 @@ def review(
         from chunker.reports.review import review_to_file
 
         opened = current_output(output, split, stale_ok)
-        result = review_to_file(opened, parse_overrides(overrides), files, to, samples, language)
+        result = review_to_file(opened, parse_overrides(overrides), files, only_file(to), samples, language)
         terminal.result(result, summaries.print_review)
 
 

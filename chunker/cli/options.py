@@ -22,8 +22,9 @@ TaskNumber = Annotated[str | None, typer.Option("--task", metavar="I/N", help="B
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: all usable CPUs.")]
 FewWorkers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: up to 4 CPUs.")]
-AnswerFile = Annotated[
-    Path, typer.Option(metavar="FILE", help=".csv for a table, .jsonl for whole answers, .json for {id: text}.")
+AnswerFiles = Annotated[
+    list[Path],
+    typer.Option(metavar="FILE", help="Ends in .xlsx, .csv, .html, .jsonl, .parquet or .json. Repeatable."),
 ]
 NBest = Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")]
 StaleOk = Annotated[bool, typer.Option("--stale-ok", help="Go on even if the input has changed since the run.")]
@@ -49,6 +50,13 @@ def current_output(path: str, split: str | None, stale_ok: bool) -> "Output":
     if not stale_ok:
         check_input_unchanged(output)
     return output
+
+
+def only_file(to: list[Path]) -> Path:
+    """Refuse a repeated `--to`, of which an option with one value would keep the last in silence."""
+    if len(set(to)) > 1:
+        raise ConfigError(f"this command writes one file, but --to names {len(set(to))}. Run it once for each.")
+    return to[0]
 
 
 def parse_overrides(overrides: list[str] | None) -> dict[str, Any]:

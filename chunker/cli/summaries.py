@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from chunker.cli.terminal import say
+from chunker.cli.terminal import describe_bad_documents, describe_pages_without_text, say
 from chunker.text import comma_list, count, describe_lost, size
 
 _WORTHWHILE_SAVING = 3  # times smaller
@@ -138,20 +138,24 @@ def print_verify(result: dict[str, Any]) -> None:
             say(f"  {fault}")
 
 
+def _files(result: dict[str, Any]) -> str:
+    return ", ".join(result["files"])
+
+
 def print_predict(result: dict[str, Any]) -> None:
     done = f"{count(result['predicted_windows'], 'window')} in {result['seconds']:.1f} s"
     if result["written"]:
         kept = result["windows"] - result["failed"] - result["missing"]
-        say(f"Wrote {count(result['samples'], 'answer')} to {result['file']}; predicted {done}.")
+        say(f"Wrote {count(result['samples'], 'answer')} to {_files(result)}; predicted {done}.")
         say(f"The readings of {count(kept, 'window')} are kept in {result['readings']}.")
         if result.get("null_threshold") is not None:
             say(f"With --null-threshold {result['null_threshold']:g}, a question may get no answer.")
         elif "null_threshold" in result:
             say("With --null-threshold inf, every question gets a span.")
     elif result["failed"]:
-        say(f"Did not write {result['file']}; predicted {done}.")
+        say(f"Did not write {_files(result)}; predicted {done}.")
     else:
-        say(f"Predicted {done}. The last task to end writes {result['file']}.")
+        say(f"Predicted {done}. The last task to end writes {_files(result)}.")
     if result.get("prompt_tokens"):
         cached = f" ({result['cached_tokens']:,} from its cache)" if result.get("cached_tokens") else ""
         read = count(result["prompt_tokens"], "token")
@@ -174,9 +178,9 @@ def print_merge(result: dict[str, Any]) -> None:
     replied = result["windows"] - result["missing"] - result["failed"]
     replies = f"replies to {replied:,} of {count(result['windows'], 'window')}"
     if result["written"]:
-        say(f"Wrote {count(result['samples'], 'answer')} to {result['file']}, from {replies}.")
+        say(f"Wrote {count(result['samples'], 'answer')} to {_files(result)}, from {replies}.")
     else:
-        say(f"Did not write {result['file']}: there are {replies}.")
+        say(f"Did not write {_files(result)}: there are {replies}.")
     _print_problems(result)
     if result["first_failure"]:
         say(f"The first failure is {result['first_failure']}")
@@ -205,9 +209,14 @@ def _print_problems(result: dict[str, Any]) -> None:
         if result.get(key):
             say(f"  {key:<15}{count(result[key], noun)} {meaning}")
     if result.get("unread_samples") and result.get("written", True):
-        fate = "left out of the file" if result["omitted_samples"] else "marked as unread"
-        say(f"  {'unread':<15}{count(result['unread_samples'], 'question')} with no answer and a reply lacking, {fate}")
+        say(f"  {'unread':<15}{count(result['unread_samples'], 'question')} with no answer and a reply lacking")
+    if result.get("bad_document_samples"):
+        say(f"  {'bad documents':<15}{describe_bad_documents(result)}")
+    if result.get("omitted_samples"):
+        say(f"  {'omitted':<15}{count(result['omitted_samples'], 'unread question')}, which a .json file cannot mark")
     if result.get("rejected"):
         say(f"  {'rejected':<15}{count(result['rejected'], 'bad row')} of the input, which no model was asked")
+    if result.get("documents_with_pages_without_text"):
+        say(f"  {'no text':<15}{describe_pages_without_text(result)}")
     if "lost_answers" in result:
         say(f"At these settings, {describe_lost(result['lost_answers'], result.get('lost_samples', 0))}.")

@@ -202,6 +202,23 @@ def _explain(error: Exception) -> str:
     return str(error)
 
 
+def describe_bad_documents(result: dict[str, Any]) -> str:
+    names = [each["document"] or "one without an id" for each in result["bad_documents"]]
+    questions = count(result["bad_document_samples"], "question")
+    return f"{questions} on {count(len(names), 'document')} that could not be read: {comma_list(names, 20)}"
+
+
+def describe_pages_without_text(result: dict[str, Any]) -> str:
+    from chunker.inputs.pages import name_pages
+
+    documents = result["documents_with_pages_without_text"]
+    names = [f"{each['document']} ({name_pages(each['pages'])})" for each in documents]
+    return (
+        f"pages without text were not read in {comma_list(names, 20)}. If they are scans, add their text with OCR, "
+        "and run again."
+    )
+
+
 def _left_out(result: dict[str, Any]) -> Iterator[str]:
     """Say what data was left out. `--quiet` hides the summary that says so, and gives these as warnings."""
     if "splits" in result:
@@ -211,6 +228,10 @@ def _left_out(result: dict[str, Any]) -> Iterator[str]:
     for key, noun, more in _LEFT_OUT_COUNTS:
         if result.get(key):
             yield f"left out {count(result[key], noun)}{more}"
+    if result.get("bad_document_samples"):
+        yield f"there is no answer to {describe_bad_documents(result)}"
+    if result.get("documents_with_pages_without_text"):
+        yield describe_pages_without_text(result)
     if result.get("skipped_lines"):
         yield f"left out, as headings or comments: {comma_list(result['skipped_lines'], 50)}"
     if result.get("lost_answers"):

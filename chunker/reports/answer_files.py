@@ -1,14 +1,13 @@
-"""Files of answers: `.jsonl` with one Answer a line, `.json` with SQuAD's `{id: text}`, or a `.csv` table."""
+"""The files of answers that are read back: `.jsonl` with one Answer a line, and `.json` with SQuAD's `{id: text}`."""
 
 import json
 import math
 from codecs import BOM_UTF8
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -16,13 +15,9 @@ from pydantic_core import from_json
 from chunker import digests
 from chunker.answers.answer import Answer, plain_answer, plain_json
 from chunker.errors import ConfigError, DataError
-from chunker.files.disk import HashingFile
 from chunker.inputs.answers import as_text
-from chunker.reports.table import write_table
-from chunker.store.destination import Destination, check_destination, notes_on
-from chunker.store.output import Output
-from chunker.text import count
-from chunker.windows.source import WindowSource
+from chunker.reports.writer import Writer
+from chunker.store.destination import notes_on
 
 _ANSWER = TypeAdapter(Answer)
 _SCORES = ("score", "null_score")
@@ -30,77 +25,28 @@ _FIELDS_OF_A_WHOLE_ANSWER = {"sample_index", "start", "end", "score", "null_scor
 _FIELDS_IN_RECEIPT = ("digest", "windows_read", "windows")  # a .json file has no place for them
 
 
-class _Writer(NamedTuple):
-    purpose: str
-    # What it returns goes into the file's receipt.
-    write: Callable[[HashingFile, Iterable[Answer], WindowSource], object]
-    omits_unread: bool = False  # if the format could only say that there is no answer
+class LinesWriter(Writer):
+    purpose = "whole answers"
+
+    def add(self, answer: Answer) -> None:
+        self.file.write(as_line(answer))
 
 
-def _write_lines(file: HashingFile, answers: Iterable[Answer], _: WindowSource) -> None:
-    for answer in answers:
-        file.write(as_line(answer))
+class TextsWriter(Writer):
+    purpose = "SQuAD's {id: text}"
+    omits_unread = True
 
+    def begin(self) -> None:
+        self.file.write(b"{")
 
-def _write_texts(file: HashingFile, answers: Iterable[Answer], _: WindowSource) -> dict[str, list[object]]:
-    notes: dict[str, list[object]] = {}
-    file.write(b"{")
-    for answer in answers:
+    def add(self, answer: Answer) -> None:
         entry = json.dumps({answer.example_id: answer.text}, ensure_ascii=False)[1:-1]
-        comma = "," if notes else ""
-        file.write(f"{comma}\n {entry}".encode())
-        notes[_receipt_key(answer.example_id)] = [getattr(answer, name) for name in _FIELDS_IN_RECEIPT]
-    file.write(b"\n}\n")
-    return notes
+        comma = "," if self.notes else ""
+        self.file.write(f"{comma}\n {entry}".encode())
+        self.notes[_receipt_key(answer.example_id)] = [getattr(answer, name) for name in _FIELDS_IN_RECEIPT]
 
-
-_WRITERS = {
-    ".jsonl": _Writer("whole answers", _write_lines),
-    ".json": _Writer("SQuAD's {id: text}", _write_texts, omits_unread=True),
-    ".csv": _Writer("a table", write_table),
-}
-
-
-def _ending(path: Path) -> str:
-    ending = path.suffix.lower()
-    if ending not in _WRITERS:
-        *others, last = (f"in {known}, for {writer.purpose}" for known, writer in _WRITERS.items())
-        raise ConfigError(f"{path} must end {', '.join(others)}, or {last}")
-    return ending
-
-
-def check_answer_file(to: Path, output: Output, inputs: Iterable[Path]) -> None:
-    """Raise unless the file can take this output's answers. `inputs` are the other files that the command reads."""
-    repeated = output.manifest.repeated_ids
-    if _ending(to) == ".json" and repeated:
-        raise ConfigError(f"{to} could not tell apart {count(repeated, 'sample')} whose id repeats. Use .jsonl.")
-    check_destination(to, output, inputs)
-
-
-def write_answers(destination: Destination, answers: Iterable[Answer], source: WindowSource) -> dict[str, int]:
-    """Write the answers in the format that the file's ending names, and count them."""
-    writer = _WRITERS[_ending(destination.path)]
-    statuses = Counter[str]()
-
-    def counted() -> Iterator[Answer]:
-        for answer in answers:
-            statuses[answer.status] += 1
-            if not (writer.omits_unread and answer.status == "unread"):
-                yield answer
-
-    file = destination.draft()
-    notes = writer.write(file, counted(), source)
-    destination.publish({destination.path: file}, notes=notes or {})
-    return _counts(statuses, omitted=statuses["unread"] if writer.omits_unread else 0)
-
-
-def count_answers(answers: Iterable[Answer]) -> dict[str, int]:
-    """Give the counts of `write_answers`, and write nothing."""
-    return _counts(Counter(answer.status for answer in answers), omitted=0)
-
-
-def _counts(statuses: Counter[str], omitted: int) -> dict[str, int]:
-    return {"samples": statuses.total() - omitted, "unread_samples": statuses["unread"], "omitted_samples": omitted}
+    def finish(self) -> None:
+        self.file.write(b"\n}\n")
 
 
 def as_line(answer: Answer) -> bytes:
@@ -121,12 +67,12 @@ def _scored_objects(fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def read_answers(paths: list[Path]) -> Iterable[Answer]:
     for path in paths:
-        if _ending(path) not in (".jsonl", ".json"):
+        if path.suffix.lower() not in (".jsonl", ".json"):
             raise ConfigError(
-                f"{path} is a table for people, and lacks the answers' places. Run predict or merge again with "
-                f"--to {path.with_suffix('.jsonl')}, and give that file. The model need not read anything again."
+                f"{path} cannot be read as answers: only .jsonl and .json files can. Run predict or merge again with "
+                f"--to {path.parent / path.stem}.jsonl, and give that file. The model need not read anything again."
             )
-    endings = set(map(_ending, paths))
+    endings = {path.suffix.lower() for path in paths}
     if len(endings) > 1:
         raise ConfigError("give either .jsonl or .json files of answers, not both")
     if endings == {".jsonl"}:

@@ -1,12 +1,13 @@
-"""`chunker predict` and `chunker merge`: get a reading for each window, and write a file of answers."""
+"""`chunker predict` and `chunker merge`: get a reading for each window, and write files of answers."""
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from chunker import digests
+from chunker.answers.answer import Answer
 from chunker.answers.decoder import DecodingOptions
 from chunker.answers.predict import decoder_for
 from chunker.answers.span_decoder import SpanDecoder
@@ -20,8 +21,8 @@ from chunker.readers.reading_run import read_unread
 from chunker.readers.reply_files import ReplyFiles, open_reply_files
 from chunker.readers.stored import ReadingFolder
 from chunker.readers.windows_to_read import WindowIds, lost_counts, rows_to_read
-from chunker.reports.answer_files import check_answer_file, count_answers, write_answers
-from chunker.store.destination import check_outside_outputs, claim
+from chunker.reports.writing import check_answer_files, distinct_answer_files, write_answers
+from chunker.store.destination import check_outside_outputs, claim_all
 from chunker.store.lock import hold
 from chunker.store.output import Output
 from chunker.text import comma_list, count
@@ -30,10 +31,11 @@ from chunker.workers import Task
 
 
 class PredictOptions(NamedTuple):
-    to: Path
+    to: Sequence[Path]  # which may be empty if `readings` is given
     readings: Path | None = None
     task: Task | None = None
     partial: bool = False  # whether to write answers although some windows have no reading
+    on_answer: Callable[[Answer], object] | None = None  # is called with each answer that a file gets
 
 
 def predict_to_file(
@@ -46,9 +48,9 @@ def predict_to_file(
 ) -> dict[str, Any]:
     """Have the model read the windows that have no stored reading, and write the answers once all have one."""
     started = time.monotonic()
-    to = options.to
-    root = options.readings or to.with_suffix(".readings")
-    check_answer_file(to, output, own_json_files(model.name))
+    files = distinct_answer_files(options.to)
+    root = options.readings or files[0].with_suffix(".readings")
+    check_answer_files(files, output, list(own_json_files(model.name)))
     check_outside_outputs("--readings", root)
     if root.is_file():
         raise ConfigError(f"{root} is a file, so it cannot hold the readings. Name a folder with --readings.")
@@ -59,7 +61,8 @@ def predict_to_file(
     ids = WindowIds(source, rows_to_read(selection, decoding.max_answer_tokens), executor)
     folder = ReadingFolder(root, reader.key, reader.reading_type, ids)
 
-    # The lock is the file's, so that commands which write other files can share the readings.
+    # The lock is the first file's, so that commands which write other files can share the readings.
+    to = files[0] if files else root
     lock_folder = root / ".locks" / digests.of_bytes(os.fsencode(to.resolve()))
     with hold(lock_folder, shared=options.task is not None, guarded=to) as lock:
         folder.scan()
@@ -69,11 +72,11 @@ def predict_to_file(
                 folder.scan()
             complete = is_last and not folder.unread.any()
             written = complete or (is_last and options.partial)
-            counts = {"samples": count_distinct(selection.numbers("sample_index"))}
+            counts: dict[str, Any] = {"samples": count_distinct(selection.numbers("sample_index"))}
             if written:
-                with claim(to) as destination:
+                with claim_all(files) as destinations:
                     answers = decoder.answers(folder, ids.rows, executor, ids.is_first)
-                    counts = write_answers(destination, answers, source) | decoder.flaws
+                    counts = write_answers(destinations, answers, selection, options.on_answer) | decoder.flaws
 
     if not (written or tally.failed):
         _explain_unread(folder, to, options.task)
@@ -81,7 +84,7 @@ def predict_to_file(
         counts["cut_off"] = cut_off
         warn(f"the reply to {count(cut_off, 'window')} was cut off. --max-answer-tokens raises the limit of tokens.")
     result: dict[str, Any] = {
-        "file": str(to),
+        **_file_names(files),
         "written": written,
         "complete": complete,
         **counts,
@@ -115,24 +118,25 @@ def merge_to_file(
     output: Output,
     overrides: Mapping[str, Any],
     paths: Sequence[Path],
-    to: Path,
+    to: Sequence[Path],
     partial: bool,
     n_best: int,
     executor: Executor,
 ) -> dict[str, Any]:
     """Write the answers in files of replies. They are counted even if too few replies keep them from being written."""
     started = time.monotonic()
-    check_answer_file(to, output, paths)
+    files = distinct_answer_files(to)
+    check_answer_files(files, output, paths)
     selection = Selection.open(output, overrides)
     decoder = decoder_for(selection, ReplyFiles.reading_type, DecodingOptions(n_best))
     ids = WindowIds(selection.source, rows_to_read(selection), executor)
-    with claim(to) as destination, open_reply_files(paths, ids, executor.reporter) as replies:
+    with claim_all(files) as destinations, open_reply_files(paths, ids, executor.reporter) as replies:
         complete = not replies.unread.any()
         reply_counts = replies.counts
         are_for_other_windows = reply_counts["unknown"] > 0 and reply_counts["missing"] == ids.distinct
         written = complete or (partial and not are_for_other_windows)
         answers = decoder.answers(replies, ids.rows, executor, ids.is_first)
-        counts = write_answers(destination, answers, selection.source) if written else count_answers(answers)
+        counts = write_answers(destinations if written else [], answers, selection)
 
     if are_for_other_windows:
         warn(f"no reply is to a window of {selection}. Give the output, --split and --set that export had.")
@@ -146,7 +150,7 @@ def merge_to_file(
     if replies.only_some_have_scores:
         warn("only some replies have a score. Where one lacks it, a sample's answers are ranked by votes.")
     return {
-        "file": str(to),
+        **_file_names(files),
         "written": written,
         "complete": complete,
         **counts,
@@ -155,6 +159,10 @@ def merge_to_file(
         "first_failure": replies.first_failure,
         **_common_facts(selection, ids, started),
     }
+
+
+def _file_names(files: Sequence[Path]) -> dict[str, Any]:
+    return {"file": str(files[0]) if files else None, "files": list(map(str, files))}
 
 
 def _common_facts(selection: Selection, ids: WindowIds, started: float) -> dict[str, Any]:

@@ -9,11 +9,10 @@ from typing import Any
 
 from chunker.answers.answer import Answer, other_spans, plain_json, unread_note
 from chunker.errors import warn
-from chunker.files.disk import HashingFile
 from chunker.inputs.columns import names_beside
 from chunker.reports.excerpts import document_name, excerpt, line_at
+from chunker.reports.writer import Writer
 from chunker.text import text_or_json
-from chunker.windows.source import WindowSource
 
 MOST_ROWS = 2**20 - 1  # below the header, in Excel and LibreOffice
 _COLUMNS = (
@@ -44,15 +43,21 @@ _EXPONENT_OR_TRUTH = re.compile(r"[\d.]+e[-+]?\d+|true|false", re.IGNORECASE)
 _FORMULA_START = re.compile(r"(?:^|(?<=;))(?=[-=+@－＝＋＠])")
 
 
-def write_table(file: HashingFile, answers: Iterable[Answer], source: WindowSource) -> None:
-    file.write(BOM_UTF8)  # without it, Excel would not read UTF-8
-    file.write(_line([*_COLUMNS, *names_beside(_COLUMNS, source.kept_schema.names)]))
-    rows = 0
-    for answer in answers:
-        file.write(as_row(answer, source.samples.context(answer.sample_index)))
-        rows += 1
-    if rows > MOST_ROWS:
-        warn(f"the table has {rows:,} answers, but a spreadsheet opens only the first {MOST_ROWS:,}")
+class CsvWriter(Writer):
+    purpose = "a table"
+
+    def begin(self) -> None:
+        self._rows = 0
+        self.file.write(BOM_UTF8)  # without it, Excel would not read UTF-8
+        self.file.write(_line([*_COLUMNS, *names_beside(_COLUMNS, self.source.kept_schema.names)]))
+
+    def add(self, answer: Answer) -> None:
+        self.file.write(as_row(answer, self.source.samples.context(answer.sample_index)))
+        self._rows += 1
+
+    def finish(self) -> None:
+        if self._rows > MOST_ROWS:
+            warn(f"the table has {self._rows:,} answers, but a spreadsheet opens only the first {MOST_ROWS:,}")
 
 
 def as_row(answer: Answer, context: str) -> bytes:

@@ -145,6 +145,13 @@ def claim(to: Path) -> Iterator[Destination]:
         yield Destination(to, receipt, stack)
 
 
+@contextmanager
+def claim_all(paths: Iterable[Path]) -> Iterator[list[Destination]]:
+    """Hold several distinct files, as `claim` holds one."""
+    with ExitStack() as stack:
+        yield [stack.enter_context(claim(to)) for to in paths]
+
+
 def notes_on(path: Path, content: bytes) -> Any:
     """Return the notes that were published with a file, or the latest ones if it was edited since."""
     receipt = bytes_if_there(receipt_of(path.resolve()))

@@ -1,0 +1,33 @@
+"""What every format of a file of answers has to offer."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from chunker.answers.answer import Answer
+from chunker.files.disk import HashingFile
+from chunker.training.selection import Selection
+
+
+class Writer:
+    """Is handed the answers one by one, so that one pass over them serves several files."""
+
+    purpose: ClassVar[str]
+    omits_unread: ClassVar[bool] = False  # if the format could only say that there is no answer
+
+    def __init__(self, file: HashingFile, path: Path, selection: Selection) -> None:
+        self.file = file
+        self.path = path  # at which the file will be published
+        self.selection = selection
+        self.source = selection.source
+        self.notes: dict[str, object] = {}  # for the file's receipt
+        self.begin()
+
+    def begin(self) -> None:
+        """Prepare for the first answer."""
+
+    def add(self, answer: Answer) -> None:
+        """Write an answer, or keep it for `finish`."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Complete the file."""

@@ -39,16 +39,19 @@ def map_all(
     items: Iterable[Item],
     workers: int,
     done: Callable[[Item, Result], None] = lambda *_: None,
+    after_crash: Callable[[Item, int], Result] | None = None,
 ) -> list[Result]:
     """Return the results in the items' order. `done` is called in this process, as each comes.
 
     After an error, running items finish and the earliest item's error is raised, as with one worker.
+    With `after_crash`, a worker that dies is replaced, and that function makes a result of its item and exit code.
     """
     items = iter(items)
     first_items = list(islice(items, workers))
     waiting = enumerate(chain(first_items, items))
     results: dict[int, Result] = {}
-    if len(first_items) <= 1 or multiprocessing.current_process().daemon:  # a daemon may have no children
+    needs_workers = len(first_items) > (0 if after_crash else 1)
+    if not needs_workers or multiprocessing.current_process().daemon:  # a daemon may have no children
         for number, item in waiting:
             results[number] = function(item)
             done(item, results[number])
@@ -67,7 +70,16 @@ def map_all(
         while running:
             ready = cast(Connection, wait(list(running))[0])
             worker, number, item = running.pop(ready)
-            results[number], error = worker.receive()
+            try:
+                results[number], error = worker.receive()
+            except ChunkerError:
+                if not after_crash:
+                    raise
+                results[number] = after_crash(item, worker.process.exitcode)
+                error = None
+                pool.remove(worker)
+                worker.pipe.close()
+                worker = _add_worker(pool, function)
             if error:
                 errors[number] = error
                 continue
@@ -140,7 +152,7 @@ def _forked(function: Callable[[Any], Any], workers: int) -> Iterator[list[_Work
             worker.pipe.close()
 
 
-def _add_worker(pool: list[_Worker], function: Callable[[Any], Any]) -> None:
+def _add_worker(pool: list[_Worker], function: Callable[[Any], Any]) -> _Worker:
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
     process = context.Process(target=_serve, args=(function, theirs, os.getpid()), daemon=True)
@@ -154,6 +166,7 @@ def _add_worker(pool: list[_Worker], function: Callable[[Any], Any]) -> None:
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     theirs.close()
+    return pool[-1]
 
 
 def _serve(function: Callable[[Any], Any], pipe: Connection, parent: int) -> None:

@@ -6,16 +6,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from chunker.build.plan import Plan, check_unchanged, is_still_valid, load_plan, save_plan
-from chunker.build.scanning import Scanner
+from chunker.build.scanning import Scanner, texts_of
 from chunker.build.split_job import SplitJob
 from chunker.build.status import OutputStatus, current_manifest, reasons_to_build
-from chunker.build.tally import draft_manifest
+from chunker.build.tally import draft_manifest, stop_at_bad_documents
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ConfigError
 from chunker.files.remote import Location
+from chunker.inputs.conversion import TextFolder
+from chunker.inputs.stored_text import remove_other_texts
 from chunker.reporter import Reporter
 from chunker.store.commit import announce_splits, commit, commit_splits, finish_commit
-from chunker.store.folder import MANIFEST, SPOOL, WORK, check_free, is_unit_file
+from chunker.store.folder import MANIFEST, SPOOL, TEXTS, WORK, check_free, is_unit_file
 from chunker.store.input_record import record_files, record_search
 from chunker.store.lock import OutputLock, hold, is_held
 from chunker.store.manifest import SplitsManifest, read_manifest
@@ -42,7 +44,8 @@ class LockedOutput(OutputStatus):
             return
         self.manifests = {}
         self.is_published = False
-        scanner = Scanner(self.resolved.output / SPOOL, self.workers, self.reporter)
+        texts = TextFolder(texts_of(self.resolved), converts_anew=force)
+        scanner = Scanner(self.resolved.output / SPOOL, texts, self.workers, self.reporter)
         with self.lock.turn():
             for job in self.jobs:
                 saved = load_plan(job) if self.shared else None
@@ -55,6 +58,7 @@ class LockedOutput(OutputStatus):
 
     def _prepare(self, job: SplitJob, plan: Plan) -> None:
         """Say why the split is built, delete its corrupt unit files, and make its work folder ready."""
+        stop_at_bad_documents(job, plan)
         corrupt = self.corrupt.pop(job.name)
         for reason in reasons_to_build(job, plan, corrupt):
             self.reporter.note(job.about(reason))
@@ -89,6 +93,8 @@ class LockedOutput(OutputStatus):
                 self.reporter.note(f"uploading to {self.resolved.place()}")
                 publish(Location(self.resolved.url), self.resolved.output, self.manifests, upload_all, self.reporter)
             self._record_input()
+            checksums = {facts.checksum for manifest in self.manifests.values() for facts in manifest.inputs}
+            remove_other_texts(self.resolved.output / TEXTS, checksums)
 
     def _record_input(self) -> None:
         for job in self.jobs:

@@ -216,6 +216,7 @@ class Plan(BaseModel, frozen=True):
     kept_of_documents: list[str]
     question_rows: int
     unasked_documents: int
+    bad_documents: list[int]  # the positions of their files, if a question is asked of them
     spool: Spool
     units: list[Unit]
     pairing: InstanceOf[Pairing] = Field(exclude=True)  # in the order of the units
@@ -280,10 +281,20 @@ def make_plan(job: SplitJob, scanner: Scanner) -> Plan:
         kept_of_documents=of_documents,
         question_rows=scan.question_rows,
         unasked_documents=unasked,
+        bad_documents=_bad_documents(scan, pairing),
         spool=scan.spool,
         units=units,
         pairing=pairing,
     )
+
+
+def _bad_documents(scan: Scan, pairing: Pairing) -> list[int]:
+    bad = [at for at, facts in enumerate(scan.inputs) if facts.problem]
+    if not bad:
+        return []
+    documents = pairing.pairs["document"]
+    asked = scan.facts["input"][documents[documents != NONE]]
+    return list(np.intersect1d(bad, asked).tolist())
 
 
 def save_plan(job: SplitJob, plan: Plan) -> None:

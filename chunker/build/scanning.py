@@ -12,15 +12,18 @@ import pyarrow as pa
 from chunker import digests
 from chunker.arrays import Array
 from chunker.build.split_job import SplitJob
+from chunker.config.resolved import ResolvedConfig
 from chunker.config.schema import Input
 from chunker.errors import ConfigError
 from chunker.files.disk import make_folder
 from chunker.inputs.blocks import ROW_FACTS, BlockParser, Spool, write_block
 from chunker.inputs.columns import FoundColumns
+from chunker.inputs.conversion import TextFolder, converted, needs_conversion
 from chunker.inputs.files import FileNotes, InputFile, Part, downloaded
 from chunker.inputs.formats import PART_BYTES, parts_of
 from chunker.inputs.rows import Roles
 from chunker.reporter import Reporter
+from chunker.store.folder import TEXTS
 from chunker.store.manifest import InputFacts
 from chunker.workers import map_all
 
@@ -50,11 +53,17 @@ class _ScannedParts(NamedTuple):
     notes: dict[int, FileNotes]
 
 
+def texts_of(resolved: ResolvedConfig) -> Path:
+    """Name the folder that keeps the texts of a config's converted documents."""
+    return Path(resolved.run.texts_dir) if resolved.run.texts_dir else resolved.output / TEXTS
+
+
 @dataclass
 class Scanner:
     """The scans of a config's splits, one for those with the same input. Without a folder, no block is kept."""
 
     folder: Path | None
+    texts: TextFolder
     workers: int
     reporter: Reporter
     _scans: dict[object, Scan] = field(default_factory=dict)
@@ -72,14 +81,18 @@ class Scanner:
                 )
             self._has_used_iterator = True
         self.reporter.begin(job.about("reading"))
+        stamps = [file.stamp for file in job.files]
         if self.folder:
             make_folder(self.folder)
-        with TemporaryDirectory(prefix="chunker-", dir=self.folder) as downloads:
-            self._scans[key] = self._scan(downloaded(job.files, Path(downloads)), settings)
+        with TemporaryDirectory(prefix="chunker-", dir=self.folder) as scratch:
+            files = downloaded(job.files, Path(scratch))
+            if any(map(needs_conversion, files)):
+                files = converted(files, settings, self.texts, Path(scratch), self.workers, self.reporter)
+                self.reporter.begin(job.about("reading"))
+            self._scans[key] = self._scan(files, stamps, settings)
         return self._scans[key]
 
-    def _scan(self, files: list[InputFile], settings: Input) -> Scan:
-        stamps = [file.stamp for file in files]
+    def _scan(self, files: list[InputFile], stamps: list[str], settings: Input) -> Scan:
         seen_texts: set[bytes] = set()
 
         def scan_parts(parts: list[Part]) -> _ScannedParts:
@@ -88,7 +101,7 @@ class Scanner:
             for table, facts in parser.parse(parts):
                 blocks.append((write_block(self.folder, table) if self.folder else "", facts))
             first_parts = [part for part in parts if part.first == 1 and part.file.format != "python"]
-            checksums = {part.input: digests.of_file(part.file.path) for part in first_parts}
+            checksums = {part.input: part.file.checksum() for part in first_parts}
             return _ScannedParts(parts[0].input, blocks, parser.found, checksums, parser.notes)
 
         def advance(parts: list[Part], _: _ScannedParts) -> None:

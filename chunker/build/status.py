@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from chunker import digests
 from chunker.build.plan import Plan, Unit, finished_units, make_plan
-from chunker.build.scanning import Scanner
+from chunker.build.scanning import Scanner, texts_of
 from chunker.build.split_job import SplitJob, open_jobs
 from chunker.config.resolved import UNSPLIT, ResolvedConfig, differences
 from chunker.files.remote import Location
+from chunker.inputs.conversion import LACKED_MEMORY, TextFolder
 from chunker.inputs.files import InputFile, RemoteFile
 from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts, Manifest
@@ -82,7 +82,7 @@ def examine_output(resolved: ResolvedConfig, reporter: Reporter) -> OutputStatus
     """Examine every split without writing anything."""
     state = OutputStatus(resolved, open_jobs(resolved), reporter)
     state.examine_url()
-    scanner = Scanner(None, state.workers, reporter)
+    scanner = Scanner(None, TextFolder(texts_of(resolved), is_read_only=True), state.workers, reporter)
     if not state.is_published:
         for job in state.jobs:
             state.examine(job, scanner)
@@ -136,10 +136,12 @@ def _is_current(job: SplitJob, manifest: Manifest) -> bool:
 
 
 def _is_unchanged(file: InputFile, facts: InputFacts) -> bool:
+    if facts.problem == LACKED_MEMORY:
+        return False
     if isinstance(file, RemoteFile):
         has_size = file.origin.listed.size in (None, facts.size)
         return has_size and file.version is not None and file.version == facts.version
-    return file.format != "python" and file.size == facts.size and digests.of_file(file.path) == facts.checksum
+    return file.format != "python" and file.size == facts.size and file.checksum() == facts.checksum
 
 
 def reasons_to_build(job: SplitJob, plan: Plan, corrupt: list[str]) -> list[str]:

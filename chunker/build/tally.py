@@ -132,6 +132,19 @@ def place_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> dict[str,
     return {"file": file.name, "line": line} | own
 
 
+def stop_at_bad_documents(job: SplitJob, plan: Plan) -> None:
+    """Raise one error that lists every bad document, unless they are to be skipped and a good one is left."""
+    bad = plan.bad_documents
+    are_all_bad = len(bad) == sum(file.holds_documents for file in job.files)
+    if not bad or (job.config.input.on_bad_row == "skip" and not are_all_bad):
+        return
+    lines = [job.about(f"{count(len(bad), 'document')} cannot be read:")]
+    lines += [f"  {job.files[at]}: {plan.inputs[at].problem}." for at in bad]
+    if not are_all_bad:
+        lines.append("To go on with the others, set input.on_bad_row: skip.")
+    raise DataError("\n".join(lines))
+
+
 def stop_at_bad_row(job: SplitJob, plan: Plan, capacity: ContextCapacity) -> None:
     """Raise an error for the first bad row, unless bad rows are to be skipped."""
     if job.config.input.on_bad_row == "skip" or capacity.good.all():

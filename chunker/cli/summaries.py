@@ -56,6 +56,12 @@ def _input_lines(facts: dict[str, Any], written: bool) -> Iterator[tuple[str, st
         unasked = f"; {facts['unasked_documents']:,} more that no question names" if facts["unasked_documents"] else ""
         unknown = f", of which {facts['unknown_tokens']:,} unknown" if facts["unknown_tokens"] else ""
         yield "documents", f"{facts['documents']:,}, with {count(facts['document_tokens'], 'token')}{unknown}{unasked}"
+    if facts["pages"]:
+        yield "pages", f"{facts['pages']:,}"
+    if facts["documents_with_pages_without_text"]:
+        yield "no text", describe_pages_without_text(facts)
+    for each in facts["bad_documents"]:
+        yield "unread", f"{each['document']}: {each['problem']}"
     for encoding in dict.fromkeys(facts["encodings"].values()):
         names = [name for name, own in facts["encodings"].items() if own == encoding]
         yield "encoding", f"{encoding} in {comma_list(names)}"

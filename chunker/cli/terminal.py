@@ -213,10 +213,8 @@ def describe_pages_without_text(result: dict[str, Any]) -> str:
 
     documents = result["documents_with_pages_without_text"]
     names = [f"{each['document']} ({name_pages(each['pages'])})" for each in documents]
-    return (
-        f"pages without text were not read in {comma_list(names, 20)}. If they are scans, add their text with OCR, "
-        "and run again."
-    )
+    pages = count(sum(len(each["pages"]) for each in documents), "page")
+    return f"{pages} without text in {comma_list(names, 20)}. If they are scans, add their text with OCR."
 
 
 def _left_out(result: dict[str, Any]) -> Iterator[str]:
@@ -230,6 +228,8 @@ def _left_out(result: dict[str, Any]) -> Iterator[str]:
             yield f"left out {count(result[key], noun)}{more}"
     if result.get("bad_document_samples"):
         yield f"there is no answer to {describe_bad_documents(result)}"
+    else:
+        yield from (f"left out {each['document']}: {each['problem']}" for each in result.get("bad_documents", ()))
     if result.get("documents_with_pages_without_text"):
         yield describe_pages_without_text(result)
     if result.get("skipped_lines"):

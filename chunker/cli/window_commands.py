@@ -54,7 +54,7 @@ def check(
     workers: Workers = None,
     as_json: Json = False,
 ) -> None:
-    """Examine the data and compare window settings. Writes nothing."""
+    """Examine the data and compare window settings. Writes no windows."""
     with reporting(as_json) as terminal:
         from chunker.build.check import check_config
         from chunker.cli.check_view import print_check

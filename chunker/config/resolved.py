@@ -25,7 +25,11 @@ _REQUIRED = {
     ("output", "path"): "the folder to write",
 }
 _INPUT_PATHS = [("input", "path"), ("documents", "path")]
-_PATHS = [*_INPUT_PATHS, ("tokenizer", "name"), ("tokenizer", "chat_template"), ("output", "path"), ("run", "work_dir")]
+_PATHS = [
+    *_INPUT_PATHS,
+    *[("tokenizer", "name"), ("tokenizer", "chat_template")],
+    *[("output", "path"), ("run", "work_dir"), ("run", "texts_dir")],
+]
 _NOT_PER_SPLIT = [("run",), ("slurm",), ("splits",), ("output", "path"), ("input", "seed")]
 UNSPLIT = ""  # the name of the only split of a config without splits
 
@@ -104,7 +108,7 @@ def _missing_keys(config: dict[str, Any], split: str, needs_input: bool) -> Iter
             place = f"splits.{split}." if split and key[0] == "input" else ""
             yield f"{place}{'.'.join(key)}: missing; give {remedy}"
     if _at(config, ("input", "documents")) is not None and not _at(config, ("input", "documents", "path")):
-        yield "input.documents.path: missing; give tables, or a folder of .txt and .md files"
+        yield "input.documents.path: missing; give tables, or a folder of text, PDF, Word or HTML files"
 
 
 def _work_folder(url: str, work_dir: str | None) -> Path:

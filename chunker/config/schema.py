@@ -56,7 +56,7 @@ class Section(BaseModel):
     def _empty_means_defaults(cls, value: Any) -> Any:
         return {} if value is None else value
 
-    @field_validator("path", "name", "chat_template", "work_dir", mode="before", check_fields=False)
+    @field_validator("path", "name", "chat_template", "work_dir", "texts_dir", mode="before", check_fields=False)
     @classmethod
     def _paths_are_text(cls, value: Any) -> Any:
         if isinstance(value, list):
@@ -85,6 +85,7 @@ class Documents(Section):
     path: Names = []
     columns: DocumentColumns = DocumentColumns()
     pairing: Literal["by_id", "all"] = "by_id"
+    one_per_file: bool = False
 
 
 class Csv(Section):
@@ -284,6 +285,7 @@ class OutputSettings(Section):
 class Run(Section):
     workers: Annotated[PositiveInt | None, _AUTO_IS_NONE] = None
     work_dir: Name | None = None
+    texts_dir: Name | None = None
 
 
 class Slurm(Section):

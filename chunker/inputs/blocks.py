@@ -26,7 +26,7 @@ from chunker.inputs.files import MAX_ROW_BYTES, FileNotes, Part
 from chunker.inputs.formats import declared_schema, parse_records
 from chunker.inputs.formats.json_files import json_problem
 from chunker.inputs.nested import ListWatcher
-from chunker.inputs.rows import Problem, Roles, Row
+from chunker.inputs.rows import BAD_DOCUMENT, Problem, Roles, Row
 
 KEPT = "kept."  # before the name of a kept column
 # All that planning needs to know of a row.
@@ -75,7 +75,7 @@ class BlockParser:
             for line, record in records:
                 if not scanner.is_done and isinstance(record, dict):
                     scanner.scan(record)
-                self._add(part, line, record)
+                self._add(part, line, record, notes.problem)
                 if len(self._rows) >= _BLOCK_ROWS or self._bytes >= _BLOCK_BYTES:
                     yield self._block(part, scanner)
             # Small files share a block, unless each may have types of its own.
@@ -88,13 +88,15 @@ class BlockParser:
         if self._rows:
             yield self._block(part, scanner)
 
-    def _add(self, part: Part, line: int, record: Record | str) -> None:
+    def _add(self, part: Part, line: int, record: Record | str, document_problem: str | None) -> None:
         if isinstance(record, str):
             row = _unparsed_row(record)
             text = None
             record = {}
         else:
             row, text = self.roles.parse(record)
+        if document_problem:
+            row = row._replace(problem=Problem(BAD_DOCUMENT, document_problem))
         try:
             cells = _encode_row(row)
             kept = [lookup(record, name) for name in self.roles.kept] if self.roles.kept else []
@@ -110,7 +112,7 @@ class BlockParser:
             document_id = _NO_DIGEST
             new_text = self._note_text(None)
         size = len(cells)
-        if size + self._text_size > MAX_ROW_BYTES:
+        if size + self._text_size > MAX_ROW_BYTES and not part.file.is_document:
             raise part.file.too_long(f"{part.file.counted_in} {line}")
         if part.file.holds_documents and row.problem and not row.document_id:
             raise DataError(f"{part.file}, {part.file.counted_in} {line}: {row.problem.reason}. Mend or remove it.")

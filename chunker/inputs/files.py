@@ -14,10 +14,12 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from chunker import digests
 from chunker.errors import DataError
 from chunker.files.globbing import RemoteObject
 from chunker.files.remote import transfer_all
 from chunker.files.urls import hidden_identity
+from chunker.inputs.stored_text import StoredText
 
 UTF_8 = "utf-8"
 MAX_ROW_BYTES = 64 << 20
@@ -35,10 +37,13 @@ class BadDocumentError(Exception):
 
 @dataclass
 class FileNotes:
-    """What loading a text file showed, and its user should be told."""
+    """What loading a file showed, and its user should be told."""
 
     encoding: str = UTF_8
     skipped_lines: list[str] = field(default_factory=list)
+    pages: int = 0
+    pages_without_text: list[int] = field(default_factory=list)
+    problem: str | None = None  # why a document gives no text
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class InputFile:
     format: str
     holds_documents: bool = False
     document_id: str | None = None  # if the whole file is one document
+    converted: StoredText | None = None
+    problem: str | None = None  # why it could not be converted
 
     def __str__(self) -> str:
         return str(self.path)
@@ -94,6 +101,15 @@ class InputFile:
         pairs = (folder.split("=", 1) for folder in self.name.split("/")[:-1] if "=" in folder)
         return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
+    def checksum(self) -> str:
+        """Hash the file. A document that is closed to this user is only a bad one, and has an empty checksum."""
+        try:
+            return digests.of_file(self.path)
+        except PermissionError:
+            if not self.is_document:
+                raise
+            return ""
+
     def open(self) -> BinaryIO:
         if not self.compression:
             return self.path.open("rb", buffering=1 << 20)
@@ -117,12 +133,9 @@ class InputFile:
         try:
             yield
         except UnicodeError as error:
-            if not self.is_document and self.format not in ("text", "csv", "tsv"):
+            if self.format not in ("text", "csv", "tsv"):
                 raise DataError(f"{self} is not UTF-8 ({error}). Save it again as UTF-8.") from None
-            raise DataError(
-                f"{self} is damaged, or its encoding is unclear ({error}). Save it again as UTF-8. If all text "
-                "files have one encoding, you can name that in input.encoding instead."
-            ) from None
+            raise DataError(f"{self} {unclear_encoding(error)}.") from None
         except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
             if isinstance(error, MemoryError) or getattr(error, "filename", None):
                 raise
@@ -210,6 +223,13 @@ def changed_objects(files: Sequence[InputFile]) -> list[InputFile]:
 
 def changed_error(file: InputFile) -> DataError:
     return DataError(f"{file} changed during the run. Run the same command again once it is at rest.")
+
+
+def unclear_encoding(error: UnicodeError) -> str:
+    return (
+        f"is damaged, or its encoding is unclear ({error}). Save it again as UTF-8. If all text files have one "
+        "encoding, you can name that in input.encoding instead"
+    )
 
 
 def encoding_of(chunks: Iterable[bytes]) -> str:

@@ -16,7 +16,7 @@ from chunker.files import globbing, urls
 from chunker.files.disk import fresh_entries
 from chunker.files.globbing import DISK, RemoteObject, RemoteTree, Tree
 from chunker.inputs.files import COMPRESSIONS, InputFile, RemoteFile, receipt_of, uncompressed_name
-from chunker.inputs.formats import FORMATS
+from chunker.inputs.formats import FORMATS, UNSUPPORTED
 from chunker.text import comma_list, count
 
 # An output must not become input, whichever config made it. One that is being uploaded may have nothing but shards.
@@ -26,6 +26,9 @@ _MARKS_OF_OUTPUT = [
     {"manifest.json", "dataset_dict.json"},
 ]
 _NUMBERED_OR_KEPT = re.compile(r"(?<=.)(-\d{5}-of-\d{5})?(\.kept-\d+)?(?=\.\w+$)")
+_UNKNOWN = "of unknown format"
+_MOST_NAMES = 20
+_DOCUMENT_KINDS = "A document ends in .pdf, .docx, .html, .htm, .txt or .md; save any other as one of these"
 _SHARD = re.compile(r"/(data-|tokens-|samples/)[0-9a-f]{32}\.arrow$")
 
 
@@ -37,7 +40,9 @@ def find_files(settings: Input, output: Path | None = None) -> list[InputFile]:
     questions = _Finder("input.path", settings.format, _endings(formats), output)
     files = questions.find(settings.path) if settings.path else []
     if settings.documents and settings.documents.path:
-        documents = _Finder("input.documents.path", "auto", _endings(FORMATS), output, holds_documents=True)
+        one_per_file = settings.documents.one_per_file
+        endings = _endings(name for name in FORMATS if name != UNSUPPORTED or one_per_file)
+        documents = _Finder("input.documents.path", "auto", endings, output, True, takes_tables=not one_per_file)
         found = documents.find(settings.documents.path)
         files += _without_questions(found, files, settings.documents.path)
     return files
@@ -70,6 +75,7 @@ class _Found(NamedTuple):
     relative: PurePath  # to the folder that its pattern names
     origin: RemoteObject | None
     format: str | None  # as its name tells it
+    keeps_ending: bool = False  # in its id
 
 
 @dataclass
@@ -81,6 +87,7 @@ class _Finder:
     endings: dict[str, str]  # those that it takes, each with its format
     output: Path | None
     holds_documents: bool = False
+    takes_tables: bool = True  # those that it finds in a folder
     seen: dict[object, Path] = field(default_factory=dict)  # the first path that led to each file
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by the reason
     outputs: dict[Path, bool] = field(default_factory=dict)  # whether each folder is one
@@ -90,17 +97,47 @@ class _Finder:
         for folder in {Path(pattern).parent for pattern in patterns if not urls.is_url(pattern)}:
             fresh_entries(folder)  # another node may have edited a file that is named
         found = [each for pattern in patterns for each in self._matching(pattern)]
+        if any(self._is_document(each) and each.format != "text" for each in found):
+            found = self._without_namesakes(found)
         for reason, names in self.left_out.items():
-            warn(f"passed over {count(len(names), 'file')} {reason}: {comma_list(names)}")
-        if any(name.lower().endswith(".pdf") for names in self.left_out.values() for name in names):
-            warn("chunker reads no PDFs. Make text files of them, for example with `pdftotext`")
+            advice = f". {_DOCUMENT_KINDS}" if self.holds_documents and reason.startswith(_UNKNOWN) else ""
+            warn(f"passed over {count(len(names), 'file')} {reason}: {comma_list(names, _MOST_NAMES)}{advice}")
         if not found:
             places = comma_list(list(map(urls.public_url, patterns)))
+            if not self.takes_tables:
+                raise ConfigError(f"there is no document in {places}. {_DOCUMENT_KINDS}.")
             message = f"{self.key}: no data file in {places}. Known endings: {' '.join(self.endings)}"
-            if ".txt" not in self.endings:
-                message += ". Text files go under input.documents, or after init's --documents"
+            if ".pdf" not in self.endings:
+                message += ". Text, PDF, Word and HTML files go under input.documents, or after init's --documents"
             raise ConfigError(message)
         return list(self._input_files(found))
+
+    def _without_namesakes(self, found: list[_Found]) -> list[_Found]:
+        """Settle which of the files that differ only in their endings are documents.
+
+        A text file stands for all others, and any readable file for an unsupported one. Of the rest, such as a.pdf and
+        a.docx, each is a document, and keeps its ending in its id.
+        """
+
+        def stem(each: _Found) -> PurePath:
+            return uncompressed_name(each.path).with_suffix("")
+
+        def rank(each: _Found) -> int:
+            return {"text": 0, UNSUPPORTED: 2}.get(str(each.format), 1)
+
+        ranks = defaultdict(list)
+        for each in filter(self._is_document, found):
+            ranks[stem(each)].append(rank(each))
+        kept = []
+        for each in found:
+            if not self._is_document(each):
+                kept.append(each)
+            elif rank(each) > min(ranks[stem(each)]):
+                self.left_out["in favour of a file of the same name beside it"].append(str(each.relative))
+            else:
+                has_namesake = ranks[stem(each)].count(rank(each)) > 1
+                kept.append(each._replace(keeps_ending=has_namesake and each.format != "text"))
+        return kept
 
     def _input_files(self, found: list[_Found]) -> Iterator[InputFile]:
         common = Path(os.path.commonpath(list({os.path.dirname(each.path) for each in found})))
@@ -115,7 +152,8 @@ class _Finder:
                 name = f"{namesakes + 1}/{name}"
             document_id = None
             if self._is_document(each):
-                document_id = _storable(os.path.splitext(uncompressed_name(each.relative))[0])
+                without_ending = os.path.splitext(uncompressed_name(each.relative))[0]
+                document_id = _storable(str(each.relative) if each.keeps_ending else without_ending)
             facts = (each.path, _storable(name), self._format(each), self.holds_documents, document_id)
             yield RemoteFile(*facts, origin=each.origin, namesakes=namesakes) if each.origin else InputFile(*facts)
 
@@ -139,7 +177,7 @@ class _Finder:
                 relative = PurePath(*path.parts[len(folder.parts) :])
                 format = self.endings.get(uncompressed_name(path).suffix.lower())
                 found = _Found(path, relative, remote.objects[path] if remote else None, format)
-                if path != pattern and format not in (None, "text") and _is_written_by_chunker(tree, path):
+                if path != pattern and format != "text" and _is_written_by_chunker(tree, path):
                     self.left_out[f"in {place} that chunker wrote itself"].append(str(relative))
                 elif self._takes(found, path.parts[len(match.parts) :], place) and self._is_new(tree, found, place):
                     yield found
@@ -147,13 +185,17 @@ class _Finder:
     def _takes(self, found: _Found, unnamed: tuple[str, ...], place: str) -> bool:
         """Tell whether a file is input. `unnamed` is the end of its path that neither user nor wildcard named."""
         # Spark and others keep their own tables under names with _, but to a document that is a name like any.
-        marks = (".",) if self._is_document(found) else (".", "_")
-        if mark := next((name[0] for name in unnamed if name.startswith(marks)), None):
+        # Word keeps a file with ~$ beside each that is open.
+        marks = (".", "~$") if self._is_document(found) else (".", "_")
+        if mark := next((mark for name in unnamed for mark in marks if name.startswith(mark)), None):
             if found.format:
                 self.left_out[f"in {place}, for a name that starts with {mark}"].append(str(found.relative))
             return False
         if unnamed and not found.format and self.format == "auto":
-            self.left_out[f"of unknown format in {place}"].append(str(found.relative))
+            self.left_out[f"{_UNKNOWN} in {place}"].append(str(found.relative))
+            return False
+        if unnamed and not (self.takes_tables or self._is_document(found)):
+            self.left_out[f"in {place}, for being a table"].append(str(found.relative))
             return False
         return True
 
@@ -228,7 +270,7 @@ class _Finder:
         if found.origin and found.origin.location.is_web:
             fault += " If it is a folder, end its URL in a slash."
         if self.holds_documents:
-            raise ConfigError(f"{self.key}: {fault} End it in {' '.join(self.endings)}")
+            raise ConfigError(f"{self.key}: {fault} {_DOCUMENT_KINDS}. A table ends in .jsonl, .parquet or .csv")
         raise ConfigError(
             f"input.format: {fault} Rename it, or set the format: jsonl, parquet, json, csv, tsv or arrow. Unpack or "
             f"export it first unless it is plain or ends in {' '.join(COMPRESSIONS)}. A .txt file of questions needs "

@@ -20,6 +20,7 @@ TOKENIZER = "tokenizer/tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer/tokenizer_config.json"
 LOCK = ".chunker.lock"
 INPUT_RECORD = ".chunker.input"
+TEXTS = ".chunker.texts"
 WORK = ".chunker.work"
 SPOOL = f"{WORK}/spool"
 LEASE = f"{WORK}/lease"  # at a URL, the lease itself; in the local folder, the id of its owner

@@ -34,12 +34,14 @@ class InputState:
     pairing: str | None
     files: dict[str, tuple[str, str]]  # the stamp and checksum of each that the output was made from, by its path
     content: str  # a digest of all input, which shows if the output has been replaced since
+    one_per_file: bool = False
 
     @classmethod
     def of(cls, output: str, settings: Input, files: dict[str, tuple[str, str]], content: str) -> "InputState":
         questions = _local(settings.path)
         documents = _local(settings.documents.path) if settings.documents else []
-        return cls(output, questions, documents, settings.format, settings.pairing, files, content)
+        one_per_file = bool(settings.documents and settings.documents.one_per_file)
+        return cls(output, questions, documents, settings.format, settings.pairing, files, content, one_per_file)
 
     @classmethod
     def read(cls, output: str) -> "InputState | None":
@@ -90,12 +92,14 @@ class InputState:
         for path, (stamp, checksum) in self.files.items():
             if path not in found:
                 yield f"{path} is gone"
-            elif found[path].stamp != stamp and digests.of_file(found[path].path) != checksum:
+            elif found[path].stamp != stamp and found[path].checksum() != checksum:
                 yield f"{path} has changed"
         yield from (f"{path} is new" for path in found if path not in self.files)
 
     def _find_files(self) -> list[InputFile]:
-        documents = {"path": self.documents, "pairing": self.pairing} if self.pairing else None
+        documents = None
+        if self.pairing:
+            documents = {"path": self.documents, "pairing": self.pairing, "one_per_file": self.one_per_file}
         settings = Input.model_validate({"path": self.questions, "format": self.format, "documents": documents})
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ChunkerWarning)  # the run has said which files it passed over

@@ -26,6 +26,9 @@ class InputFacts(FileFacts, frozen=True):
     version: str | None = None  # the store's own, for a URL
     encoding: str = UTF_8
     skipped_lines: list[str] = Field(default_factory=list)  # the headings and comments in a list of questions
+    pages: int = 0
+    pages_without_text: list[int] = Field(default_factory=list)
+    problem: str | None = None  # why a document gives no text
 
 
 class TokenizerFacts(TokenizerSpec, frozen=True):

@@ -65,10 +65,15 @@ def summarize_split(place: str, manifest: Manifest) -> dict[str, Any]:
 
 
 def input_notes(inputs: list[InputFacts]) -> dict[str, Any]:
-    """List the files that were not UTF-8, and the lines that were no questions."""
+    """List the files that were not UTF-8, the lines that were no questions, and what had no text."""
     return {
         "encodings": {each.name: each.encoding for each in inputs if each.encoding != UTF_8},
         "skipped_lines": [f"{each.name}, {line}" for each in inputs for line in each.skipped_lines],
+        "pages": sum(each.pages for each in inputs),
+        "documents_with_pages_without_text": [
+            {"document": each.name, "pages": each.pages_without_text} for each in inputs if each.pages_without_text
+        ],
+        "bad_documents": [{"document": each.name, "problem": each.problem} for each in inputs if each.problem],
     }
 
 
@@ -97,7 +102,8 @@ def unknown_tokens_warning(unknown: int, tokens: int) -> Iterator[str]:
 def count_warnings(config: Config, counts: Counts, repeated_ids: int) -> Iterator[str]:
     if repeated_ids:
         yield f"repeated ids: {count(repeated_ids, 'row')} with the id of an earlier one; sample_index tells them apart"
-    if 2 * counts.rejected > counts.rows and counts.samples:
+    asks_all = config.input.pairing == "all"  # where one bad document makes many bad rows
+    if 2 * counts.rejected > counts.rows and counts.samples and not asks_all:
         yield f"most rows are bad ({counts.rejected:,} of {counts.rows:,}), so the config may not fit the data"
     if 2 * counts.repaired > counts.answers and target_of(config).expects_offsets:
         yield (

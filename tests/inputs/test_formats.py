@@ -165,14 +165,6 @@ def test_unknown_files_in_a_folder_are_named(project):
         project.run(input={"path": "data"})
 
 
-def test_a_folder_of_pdfs_is_told_the_way_to_text(project):
-    project.write("papers/a.PDF", "%PDF-1.7")
-    done = project.invoke(
-        "init", project.write("questions.txt", "Who?\n"), "--documents", "papers", "--config", "new.yaml", code=2
-    )
-    assert "`pdftotext`" in done.stderr
-
-
 def test_an_output_below_the_input_folder_is_not_read(project):
     project.write("data/a.jsonl", ROWS)
     first = project.run(input={"path": "data"}, output={"path": "data/out"})

@@ -69,7 +69,7 @@ def test_the_summary_names_the_encoding_and_the_config_overrules_it(project):
 def test_damaged_utf_8_is_not_taken_for_another_encoding(project):
     project.write("questions.txt", "When?")
     project.write("docs/a.txt", GERMAN.encode() + b"\xff")
-    with pytest.raises(chunker.DataError, match=r"a\.txt is damaged.*input\.encoding"):
+    with pytest.raises(chunker.DataError, match=r"a\.txt: it is damaged.*input\.encoding"):
         project.run(input=ALL)
 
 

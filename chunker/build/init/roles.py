@@ -3,6 +3,8 @@
 import math
 import re
 from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from chunker.build.init.answer_columns import Trial, answer_trials, choose_answers
@@ -12,13 +14,17 @@ from chunker.config.schema import Csv, Input
 from chunker.errors import DataError
 from chunker.inputs.answers import as_text
 from chunker.inputs.columns import USUAL_NAMES, last_name, likely_columns
+from chunker.inputs.conversion import TextFolder, converted, needs_conversion
 from chunker.inputs.fields import Record, is_within, lookup, overlap
 from chunker.inputs.files import InputFile
 from chunker.inputs.nested import ALIASES, IMPOSSIBLE
+from chunker.reporter import Reporter
 from chunker.text import comma_list
+from chunker.workers import usable_cpus
 
 _TRIED_CONTEXTS = 3
 _TRIED_ROWS = 300
+_CONVERTED_DOCUMENTS = 4
 _SHORTEST_PROSE = 100  # characters that make a column the context, whatever its name
 _CLOSE = 0.8  # a column with this share of the best one's weight is named as an alternative
 _CONTEXT_WEIGHT = 0.15  # how much a context's own weight counts beside that of its answers
@@ -211,7 +217,8 @@ def _guess_with_documents(
     lists = question.lists if question else []
     parallel = parallel_lists(records, lists)
     rows = _some_rows(records, lists + parallel)
-    link = _join_documents(rows, files, settings, guess)
+    with TemporaryDirectory(prefix="chunker-") as scratch:
+        link = _join_documents(rows, _tried_documents(rows, files, settings, Path(scratch)), settings, guess)
     is_joined = bool(link) and any(row[_JOINED_TEXT] for row in rows)
     if link:
         guess.columns["document_id"] = link
@@ -222,6 +229,19 @@ def _guess_with_documents(
     if question:
         trials = list(answer_trials(rows, question.path, _JOINED_TEXT, lists)) if is_joined else []
         _guess_answers_and_id(_Attempt(_JOINED_TEXT, lists, parallel, rows, trials), guess)
+
+
+def _tried_documents(
+    questions: list[Record], files: list[InputFile], settings: Input, scratch: Path
+) -> list[InputFile]:
+    """Converting is slow. So of the files that need it, take only the first few, and those that a question names."""
+    named = {_id_in(question, column) for column in columns_of(questions) for question in questions}
+    tried = [
+        file
+        for at, file in enumerate(files)
+        if not needs_conversion(file) or at < _CONVERTED_DOCUMENTS or file.document_id in named
+    ]
+    return converted(tried, settings, TextFolder(scratch), scratch, usable_cpus(), Reporter())
 
 
 def _join_documents(questions: list[Record], files: list[InputFile], settings: Input, guess: Guess) -> str | None:

@@ -1,16 +1,28 @@
 """The input formats, and parsing a file of any of them in parts. Each has a module here and an entry in `FORMATS`."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import pyarrow as pa
 
 from chunker.config.schema import Input
 from chunker.inputs.fields import Numbered
-from chunker.inputs.files import FileNotes, InputFile, Part
+from chunker.inputs.files import (
+    MAX_ROW_BYTES,
+    BadDocumentError,
+    FileNotes,
+    InputFile,
+    Part,
+    unclear_encoding,
+    uncompressed_name,
+)
 from chunker.inputs.formats import columnar, delimited, html, json_files, pdf, plain_text, python_rows, word
+from chunker.inputs.pages import pages_of, pages_without_text
 from chunker.inputs.rows import Roles
 
+UNSUPPORTED = "unsupported"  # the format of files that are surely documents, but cannot be read
 PART_BYTES = 1 << 20
 _LARGEST_PART_BYTES = 16 << 20
 
@@ -32,6 +44,11 @@ class Format:
     library: str | None = None
 
 
+def _refuse(file: InputFile, *_: object) -> str:
+    ending = uncompressed_name(PurePath(file.name)).suffix
+    raise BadDocumentError(f"chunker reads no {ending} files. Save it as .docx or .pdf")
+
+
 FORMATS = {
     "jsonl": Format([".jsonl", ".jsonlines", ".ndjson"], json_files.records, json_files.parts),
     "json": Format([".json"], json_files.records, json_files.parts),
@@ -44,6 +61,9 @@ FORMATS = {
     "pdf": Format([".pdf"], document=pdf.document, library="pypdfium2"),
     "docx": Format([".docx"], document=word.document, library="lxml"),
     "html": Format([".html", ".htm"], document=html.document, library="lxml"),
+    UNSUPPORTED: Format(
+        [".doc", ".docm", ".rtf", ".odt", ".pages", ".wpd", ".wps", ".mht", ".mhtml"], document=_refuse
+    ),
 }
 
 
@@ -70,12 +90,50 @@ def _records(part: Part, settings: Input, roles: Roles | None, notes: FileNotes)
     format = FORMATS[file.format]
     if file.is_document:
         assert settings.documents
-        assert format.document
         columns = settings.documents.columns
-        record = {columns.id: file.document_id, columns.text: format.document(file, settings, notes)}
+        record = {columns.id: file.document_id, columns.text: _text_or_nothing(file, settings, notes)}
         return iter([(1, record)])
     assert format.records
     return format.records(part, settings, roles, notes)
+
+
+def _text_or_nothing(file: InputFile, settings: Input, notes: FileNotes) -> str:
+    """Return a document's text. If it is a bad one, note the problem."""
+    text = ""
+    if file.problem:
+        notes.problem = file.problem
+    elif file.converted:
+        text = file.converted.read()
+        notes.encoding = file.converted.encoding
+    else:
+        try:
+            text = document_text(file, settings, notes)
+        except BadDocumentError as error:
+            notes.problem = str(error)
+    notes.pages = len(pages_of(text))
+    notes.pages_without_text = pages_without_text(text)
+    return text
+
+
+def document_text(file: InputFile, settings: Input, notes: FileNotes) -> str:
+    """Read or convert a file that is one document, or raise BadDocumentError."""
+    read = FORMATS[file.format].document
+    assert read
+    try:
+        text = read(file, settings, notes)
+    except PermissionError:
+        raise BadDocumentError("you may not read it. Check its permissions") from None
+    except UnicodeError as error:
+        raise BadDocumentError(f"it {unclear_encoding(error)}") from None
+    except (OSError, EOFError, zlib.error, pa.ArrowInvalid) as error:
+        if getattr(error, "errno", None):  # the disk is at fault, and not the file
+            raise
+        raise BadDocumentError(f"it is cut or damaged ({str(error).rstrip('. ')}). Copy it again") from None
+    if not text or text.isspace():
+        raise BadDocumentError("it is blank. Replace or remove it")
+    if len(text.encode()) > MAX_ROW_BYTES:
+        raise BadDocumentError(f"its text is longer than the limit of {MAX_ROW_BYTES >> 20} MiB. Split it")
+    return text
 
 
 def declared_schema(file: InputFile) -> pa.Schema | None:

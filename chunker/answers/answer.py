@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 from chunker import digests
-from chunker.inputs.pages import pages_without_text
+from chunker.inputs.pages import name_pages, pages_without_text
 from chunker.text import count, quote
 
 Status: TypeAlias = Literal["found", "ambiguous", "unplaced", "none", "unread"]
@@ -71,11 +71,11 @@ class Answer:
 
 def sample_digest(question: str, context: str) -> str:
     """Tell a question on a document from any other. The question's white space does not count."""
-    return digests.of_bytes(f"{_context_digest(context)} {' '.join(question.split())}".encode())[:16]
+    return digests.of_bytes(f"{context_digest(context)} {' '.join(question.split())}".encode())[:16]
 
 
 @lru_cache(1)  # neighbouring samples often share a long one
-def _context_digest(context: str) -> str:
+def context_digest(context: str) -> str:
     return digests.of_bytes(context.encode())
 
 
@@ -85,10 +85,13 @@ def cached_pages_without_text(context: str) -> tuple[int, ...]:
 
 
 def unread_note(answer: Answer) -> str:
-    """Say how much of its document was read, unless that is all of it, or is not known."""
-    if answer.windows_read is None or answer.windows is None or answer.windows_read >= answer.windows:
-        return ""
-    return f"{answer.windows_read:,} of {count(answer.windows, 'window')} read"
+    """Say what of its document was not read, if anything is known not to be."""
+    notes = []
+    if answer.windows_read is not None and answer.windows is not None and answer.windows_read < answer.windows:
+        notes.append(f"{answer.windows_read:,} of {count(answer.windows, 'window')} read")
+    if answer.pages_without_text:
+        notes.append(f"no text on {name_pages(answer.pages_without_text)}")
+    return "; ".join(notes)
 
 
 def plain_answer(

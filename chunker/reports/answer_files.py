@@ -18,6 +18,8 @@ from chunker.errors import ConfigError, DataError
 from chunker.inputs.answers import as_text
 from chunker.reports.writer import Writer
 from chunker.store.destination import notes_on
+from chunker.store.output import Output
+from chunker.text import count
 
 _ANSWER = TypeAdapter(Answer)
 _SCORES = ("score", "null_score")
@@ -35,6 +37,12 @@ class LinesWriter(Writer):
 class TextsWriter(Writer):
     purpose = "SQuAD's {id: text}"
     omits_unread = True
+
+    @staticmethod
+    def check_fits(path: Path, output: Output) -> None:
+        repeated = output.manifest.repeated_ids
+        if repeated:
+            raise ConfigError(f"{path} could not tell apart {count(repeated, 'sample')} whose id repeats. Use .jsonl.")
 
     def begin(self) -> None:
         self.file.write(b"{")

@@ -1,10 +1,14 @@
 """What a person needs to find and read a place in a document."""
 
+import re
+
 from chunker.windows.sentences import between_sentences, between_words
 
 _NEAR = 200  # characters on each side of an answer that are shown with it
 _SHORTEST_NAME = 20
 _LONGEST_NAME = 60
+_LETTER = re.compile(r"[^\W\d_]")
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
 def excerpt(context: str, start: int, end: int, reach: int = _NEAR) -> tuple[int, int]:
@@ -27,6 +31,11 @@ def line_at(context: str, place: int) -> int:
     """Return the line of a character, counted from 1 as an editor counts."""
     feeds, returns, both = (context.count(ending, 0, place) for ending in ("\n", "\r", "\r\n"))
     return 1 + feeds + returns - both
+
+
+def is_right_to_left(text: str) -> bool:
+    """Go by most letters. A browser or a spreadsheet would go by the first, which may be that of a Latin name."""
+    return not text.isascii() and 2 * len(_RIGHT_TO_LEFT.findall(text)) > len(_LETTER.findall(text))
 
 
 def document_name(document_id: str | None, context: str) -> str:

@@ -1,30 +1,36 @@
-"""`chunker review`, which makes a card of each sample, and fills those into `page.html`."""
+"""`chunker review` and `--to page.html`, which make a card of each sample, and fill those into `page.html`."""
 
+import json
 import os
 import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib import resources
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from chunker import digests
-from chunker.answers.answer import other_spans, plain_json, unread_note
-from chunker.errors import ConfigError
+from chunker.answers.answer import Answer, other_spans, plain_json, unread_note
+from chunker.answers.rejected import has_bad_document, rejected_answers
+from chunker.errors import ConfigError, warn
+from chunker.inputs.pages import name_pages, page_at
 from chunker.inputs.placing import PlacedAnswer
-from chunker.reports.excerpts import document_name, excerpt, line_at
+from chunker.reports.answer_files import as_answer, as_line, read_answers
+from chunker.reports.excerpts import document_name, excerpt, is_right_to_left, line_at
 from chunker.reports.metrics import Language
 from chunker.reports.verdicts import VERDICTS, JudgedFile, ShownAnswer, comparison, gold_quotes, predicted_quote, ranked
+from chunker.reports.writer import Writer
 from chunker.store.destination import check_destination, claim
 from chunker.store.output import Output
 from chunker.text import count, text_or_json
 from chunker.training.selection import Selection
 from chunker.windows.passages import spans_of
+from chunker.windows.source import WindowSource
 
 _FAR = 600  # characters more on each side, which a click shows
 _MOST_GOLD = 5
@@ -33,8 +39,6 @@ _MOST_OTHERS = 3
 _USUAL_SAMPLES = 1000
 _USUAL_BYTES = 8_000_000
 _PART_READ = "only a part of the document was read"
-_LETTER = re.compile(r"[^\W\d_]")
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 # These languages draw the same Chinese characters differently, so a browser must be told which it is.
 _SCRIPTS = {"ja": "[\u3040-\u30fa]", "ko": "[\uac00-\ud7a3]", "zh": "[\u4e00-\u9fff]"}
 
@@ -64,6 +68,7 @@ class Entry(NamedTuple):
     verdict: str | None = None
     f1: float | None = None
     note: str = ""  # of text that was not read
+    page: int | None = None
 
 
 class Section(NamedTuple):
@@ -130,7 +135,9 @@ def _predicted_entries(
 
 
 def _entry(kind: str, quote: ShownAnswer, context: str) -> Entry:
-    return Entry(kind, quote, None if quote.start is None else line_at(context, quote.start))
+    if quote.start is None:
+        return Entry(kind, quote, None)
+    return Entry(kind, quote, line_at(context, quote.start), page=page_at(context, quote.start))
 
 
 def _distinct(gold: list[ShownAnswer], predicted: ShownAnswer) -> list[ShownAnswer]:
@@ -200,7 +207,39 @@ def review_to_file(
         raise ConfigError(f"--to {to} must end in .html. For a table, give predict or merge --to answers.csv.")
     check_destination(to, output, paths)
     selection = Selection.open(output, overrides)
-    files = [JudgedFile(selection, path, rules) for path in paths]
+    files = [JudgedFile(selection, path, read_answers([path]), rules) for path in paths]
+    data, facts = _make_page(selection, files, _short_names(paths), samples, language)
+    with claim(to) as destination, destination.open() as file:
+        file.write(data)
+    return {"file": str(to), **facts, "bytes": len(data), "seconds": round(time.monotonic() - started, 3)}
+
+
+class PageWriter(Writer):
+    purpose = "a page with the answers in their passages"
+
+    def begin(self) -> None:
+        self._lines: list[bytes] = []
+
+    def add(self, answer: Answer) -> None:
+        # As lines, answers take little memory, and give the very page that `review` makes of their file.
+        self._lines.append(as_line(replace(answer, candidates=answer.candidates[:1])))
+
+    def finish(self) -> None:
+        answers = (as_answer(json.loads(line)) for line in self._lines)
+        judged = JudgedFile(self.selection, self.path, answers, Language.named(None))
+        data, facts = _make_page(self.selection, [judged], names=[], samples=None, language=None)
+        self.file.write(data)
+        if facts["shown"] < facts["samples"]:
+            warn(
+                f"{self.path} shows only {facts['shown']:,} of {count(facts['samples'], 'question')}. For all, write "
+                f"a .jsonl file too, and give it to `chunker review --samples {facts['samples']}`."
+            )
+
+
+def _make_page(
+    selection: Selection, files: Sequence[JudgedFile], names: list[str], samples: int | None, language: str | None
+) -> tuple[bytes, dict[str, Any]]:
+    """Return the page and its figures. `names` are those of the files, if the answers come from any."""
     order = ranked(files)
     page = _Page(language)
     cards = []
@@ -210,8 +249,7 @@ def review_to_file(
         size += len(cards[-1].encode(errors="replace"))
         if size > _USUAL_BYTES and not samples:
             break
-    result = {
-        "file": str(to),
+    result: dict[str, Any] = {
         "samples": len(order),
         "shown": len(cards),
         "rejected": int((~selection.source.good).sum()),
@@ -222,11 +260,24 @@ def review_to_file(
         tags = Counter(tag for index in order for tag in comparison(files, index))
         result |= {name: tags[name] for name in ("differ", "a_better", "b_better")}
     limit = _window_limit(selection, files)
-    html = page.whole(cards, result=result, names=_short_names(paths), meanings=VERDICTS, limit=limit)
-    data = html.encode(errors="replace")
-    with claim(to) as destination, destination.open() as file:
-        file.write(data)
-    return result | {"bytes": len(data), "seconds": round(time.monotonic() - started, 3)}
+    gaps = _gaps(selection.source, files[0])
+    html = page.whole(cards, result=result, names=names, meanings=VERDICTS, limit=limit, gaps=gaps)
+    return html.encode(errors="replace"), result
+
+
+def _gaps(source: WindowSource, file: JudgedFile) -> list[tuple[str, str]]:
+    """Name each document or question that was not read, or not whole, with the reason. Its cards may not be shown."""
+    gaps = []
+    for answer in rejected_answers(source):
+        if has_bad_document(source, answer.sample_index):
+            gaps.append((answer.document_id or answer.example_id, f"could not be read: {answer.problem}"))
+        else:
+            gaps.append((answer.question, f"was not asked: {answer.problem}"))
+    for index, given in file.answers.items():
+        if given and given.pages_without_text:
+            name = document_name(source.samples.value("document_id", index), source.samples.context(index))
+            gaps.append((name, f"has no text on {name_pages(given.pages_without_text)}; a scan needs OCR to be read"))
+    return list(dict.fromkeys(gaps))
 
 
 def _window_limit(selection: Selection, files: Sequence[JudgedFile]) -> str:
@@ -257,6 +308,8 @@ class _Page:
     """The template of the page. `language` is that of the data, if it was named."""
 
     def __init__(self, language: str | None) -> None:
+        from jinja2 import Environment, StrictUndefined  # late, since most files of answers are no page
+
         self._language = language
         # Every value is escaped, so the data stays text.
         jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
@@ -273,10 +326,8 @@ class _Page:
 
     def _script_attributes(self, text: str) -> Markup:
         """Give a text its direction and language."""
-        # Most letters decide. A browser would go by the first, which may be that of a Latin name.
-        is_right_to_left = not text.isascii() and 2 * len(_RIGHT_TO_LEFT.findall(text)) > len(_LETTER.findall(text))
         language = self._language or next((code for code, script in _SCRIPTS.items() if re.search(script, text)), "")
-        return Markup('dir="{}" lang="{}"').format("rtl" if is_right_to_left else "ltr", language)
+        return Markup('dir="{}" lang="{}"').format("rtl" if is_right_to_left(text) else "ltr", language)
 
 
 def _without_blank_lines(text: str) -> str:

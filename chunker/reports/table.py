@@ -7,30 +7,13 @@ from collections.abc import Iterable
 from io import StringIO
 from typing import Any
 
-from chunker.answers.answer import Answer, other_spans, plain_json, unread_note
+from chunker.answers.answer import Answer
 from chunker.errors import warn
-from chunker.inputs.columns import names_beside
-from chunker.reports.excerpts import document_name, excerpt, line_at
+from chunker.reports.answer_rows import MOST_ROWS, one_line, spreadsheet_header, spreadsheet_row
 from chunker.reports.writer import Writer
 from chunker.text import text_or_json
 
-MOST_ROWS = 2**20 - 1  # below the header, in Excel and LibreOffice
-_COLUMNS = (
-    "document",
-    "question",
-    "text",
-    "probability",
-    "status",
-    "coverage",
-    "line",
-    "passage",
-    "other_answers",
-    "windows_read",
-    "windows",
-    "example_id",
-)
 _LONGEST_CELL = 16_000  # Excel takes 32,767 UTF-16 units, and a character has up to two
-_BLANKS = re.compile(r"[\s\x00-\x1f\ufeff]+")
 _PLAIN_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,10})(\.[0-9]{0,3}[1-9])?%?")  # which is shown as it is written
 _DATE_WORD = re.compile(
     "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
@@ -49,38 +32,16 @@ class CsvWriter(Writer):
     def begin(self) -> None:
         self._rows = 0
         self.file.write(BOM_UTF8)  # without it, Excel would not read UTF-8
-        self.file.write(_line([*_COLUMNS, *names_beside(_COLUMNS, self.source.kept_schema.names)]))
+        self.file.write(_line(spreadsheet_header(self.source)))
 
     def add(self, answer: Answer) -> None:
-        self.file.write(as_row(answer, self.source.samples.context(answer.sample_index)))
+        context = self.source.samples.context(answer.sample_index)
+        self.file.write(_line(spreadsheet_row(answer, context)))
         self._rows += 1
 
     def finish(self) -> None:
         if self._rows > MOST_ROWS:
             warn(f"the table has {self._rows:,} answers, but a spreadsheet opens only the first {MOST_ROWS:,}")
-
-
-def as_row(answer: Answer, context: str) -> bytes:
-    line = None
-    passage = None
-    if answer.start is not None and answer.end is not None:
-        line = line_at(context, answer.start)
-        passage = context[slice(*excerpt(context, answer.start, answer.end))]
-    cells = {
-        "document": document_name(answer.document_id, context),
-        "question": answer.question,
-        "text": answer.text,
-        "probability": round(answer.probability, 4) if answer.text and answer.probability is not None else None,
-        "status": answer.status,
-        "coverage": unread_note(answer),
-        "line": line,
-        "passage": passage,
-        "other_answers": " | ".join(dict.fromkeys(each.text for each in other_spans(answer))),
-        "windows_read": answer.windows_read,
-        "windows": answer.windows,
-        "example_id": answer.example_id,
-    }
-    return _line([*(cells[name] for name in _COLUMNS), *plain_json(answer.kept).values()])
 
 
 def _line(values: Iterable[Any]) -> bytes:
@@ -93,7 +54,7 @@ def _cell(value: Any) -> str | float:
     """Give a text an apostrophe where a spreadsheet would make it a formula, a date or another number."""
     if isinstance(value, float | bool) or (type(value) is int and _PLAIN_NUMBER.fullmatch(str(value))):
         return value
-    text = "" if value is None else _BLANKS.sub(" ", text_or_json(value)).strip()
+    text = "" if value is None else one_line(text_or_json(value))
     if _PLAIN_NUMBER.fullmatch(text):
         return text
     if _reads_as_a_value(text):

@@ -2,18 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from chunker.answers.answer import Answer, Candidate, unread_note
+from chunker.answers.answer import Answer, Candidate, cached_pages_without_text, unread_note
 from chunker.answers.quotes import Searchable
 from chunker.answers.replies import ReplyParser
 from chunker.inputs.placing import PlacedAnswer
-from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired
 from chunker.reports.metrics import Language
 from chunker.reports.score import as_data_errors, score_pairs
@@ -33,7 +32,7 @@ VERDICTS = {
     "no_quote": "The model wrote words that are not in its passage.",
     "no_answer": "The model found none.",
     # With or without:
-    "partly_read": "The model found none in the windows that it read, which were not all.",
+    "partly_read": "The model found none, but read only a part of the document.",
     "unread": "There is no answer, and the reply to a window is missing.",
     "not_in_file": "The file has no line for this sample.",
 }
@@ -93,13 +92,13 @@ def gold_quotes(gold: Sequence[PlacedAnswer], windows: Sequence[Span]) -> list[S
 class JudgedFile:
     """One file of answers. Its dicts are by `sample_index`, and have every sample that was chunked."""
 
-    def __init__(self, selection: Selection, path: Path, language: Language) -> None:
+    def __init__(self, selection: Selection, path: Path, answers: Iterable[Answer], language: Language) -> None:
         self.path = path
         source = selection.source
+        self.answers: dict[int, Answer | None] = {}
         with as_data_errors(f"{path}: "):
-            pairs = paired(selection, read_answers([path]), source.good)
-            # The other candidates are most of an answer's size.
-            self.answers = {index: each and replace(each, candidates=each.candidates[:1]) for index, each in pairs}
+            for index, answer in paired(selection, answers, source.good):
+                self.answers[index] = answer and _for_the_page(answer, source.samples.context(index))
         self.figures: dict[str, Any] = {}
         self.f1: dict[int, float] = {}
         samples = selection.numbers("sample_index")
@@ -124,6 +123,12 @@ class JudgedFile:
     def text(self, index: int) -> str | None:
         answer = self.answers[index]
         return answer.text if answer else None
+
+
+def _for_the_page(answer: Answer, context: str) -> Answer:
+    """Drop the other candidates, which are most of an answer's size, and add the pages that a file may not name."""
+    pages = list(cached_pages_without_text(context))
+    return replace(answer, candidates=answer.candidates[:1], pages_without_text=pages)
 
 
 def _against_gold(scores: dict[str, Any], is_held: bool) -> str:
@@ -155,7 +160,7 @@ def _allowing_for_unread(verdict: str, answer: Answer | None, windows: int) -> s
     if not (answer and unread_note(answer)):
         return verdict
     # Whether a window held the gold answer is known only if the model read the windows that are open here.
-    may_not_have_seen_it = verdict == "missed" and (answer.windows_read or 0) < windows
+    may_not_have_seen_it = verdict == "missed" and answer.windows_read is not None and answer.windows_read < windows
     return "partly_read" if may_not_have_seen_it or verdict == "no_answer" else verdict
 
 

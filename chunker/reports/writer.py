@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from chunker.answers.answer import Answer
 from chunker.files.disk import HashingFile
+from chunker.store.output import Output
 from chunker.training.selection import Selection
 
 
@@ -22,6 +23,14 @@ class Writer:
         self.notes: dict[str, object] = {}  # for the file's receipt
         self.begin()
 
+    @staticmethod
+    def check_installed() -> None:
+        """Raise if the format's library is missing."""
+
+    @staticmethod
+    def check_fits(path: Path, output: Output) -> None:
+        """Raise if the format cannot hold this output's answers."""
+
     def begin(self) -> None:
         """Prepare for the first answer."""
 
@@ -31,3 +40,6 @@ class Writer:
 
     def finish(self) -> None:
         """Complete the file."""
+
+    def close(self) -> None:
+        """Let go of the file, whether it is complete or not."""

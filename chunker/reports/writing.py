@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,13 @@ from chunker.answers.rejected import has_bad_document, rejected_answers
 from chunker.errors import ConfigError
 from chunker.reports.answer_files import LinesWriter, TextsWriter
 from chunker.reports.excerpts import document_name
+from chunker.reports.parquet_table import ParquetWriter
+from chunker.reports.review import PageWriter
 from chunker.reports.table import CsvWriter
+from chunker.reports.workbook import WorkbookWriter
 from chunker.reports.writer import Writer
 from chunker.store.destination import Destination, check_destination
 from chunker.store.output import Output
-from chunker.text import count
 from chunker.training.selection import Selection
 from chunker.windows.source import WindowSource
 
@@ -23,14 +26,17 @@ _WRITERS: dict[str, type[Writer]] = {
     ".jsonl": LinesWriter,
     ".json": TextsWriter,
     ".csv": CsvWriter,
+    ".parquet": ParquetWriter,
+    ".xlsx": WorkbookWriter,
+    ".html": PageWriter,
 }
 
 
 def _writer_for(path: Path) -> type[Writer]:
     ending = path.suffix.lower()
     if ending not in _WRITERS:
-        *others, last = (f"in {known}, for {writer.purpose}" for known, writer in _WRITERS.items())
-        raise ConfigError(f"{path} must end {', '.join(others)}, or {last}")
+        *others, last = (f"{known} ({writer.purpose})" for known, writer in _WRITERS.items())
+        raise ConfigError(f"{path} must end in {', '.join(others)} or {last}")
     return _WRITERS[ending]
 
 
@@ -39,6 +45,7 @@ def distinct_answer_files(paths: Iterable[Path]) -> list[Path]:
     by_place: dict[Path, Path] = {}
     for path in paths:
         writer = _writer_for(path)
+        writer.check_installed()
         first = by_place.setdefault(path.resolve(), path)
         if writer is not _writer_for(first):
             raise ConfigError(
@@ -49,10 +56,8 @@ def distinct_answer_files(paths: Iterable[Path]) -> list[Path]:
 
 def check_answer_files(paths: Iterable[Path], output: Output, inputs: Sequence[Path]) -> None:
     """Raise unless each file can take this output's answers. `inputs` are the other files that the command reads."""
-    repeated = output.manifest.repeated_ids
     for to in paths:
-        if _writer_for(to) is TextsWriter and repeated:
-            raise ConfigError(f"{to} could not tell apart {count(repeated, 'sample')} whose id repeats. Use .jsonl.")
+        _writer_for(to).check_fits(to, output)
         check_destination(to, output, inputs)
 
 
@@ -66,17 +71,22 @@ def write_answers(
 
     The rejected samples that keep their rows are put in among them. `on_answer` is called with all that a file gets.
     """
-    writers = [_writer_for(each.path)(each.draft(), each.path, selection) for each in destinations]
     counts = _Counts(selection.source)
-    for answer in heapq.merge(answers, rejected_answers(selection.source), key=attrgetter("sample_index")):
-        counts.add(answer)
-        if on_answer:
-            on_answer(answer)
+    with ExitStack() as stack:
+        writers = []
+        for destination in destinations:
+            writer = _writer_for(destination.path)(destination.draft(), destination.path, selection)
+            stack.callback(writer.close)
+            writers.append(writer)
+        for answer in heapq.merge(answers, rejected_answers(selection.source), key=attrgetter("sample_index")):
+            counts.add(answer)
+            if on_answer:
+                on_answer(answer)
+            for writer in writers:
+                if not (writer.omits_unread and answer.status == "unread"):
+                    writer.add(answer)
         for writer in writers:
-            if not (writer.omits_unread and answer.status == "unread"):
-                writer.add(answer)
-    for writer in writers:
-        writer.finish()
+            writer.finish()
     for destination, writer in zip(destinations, writers, strict=True):
         destination.publish({destination.path: writer.file}, notes=writer.notes)
     return counts.result(writers)

@@ -45,6 +45,9 @@ def check_destination(to: Path, output: Output, inputs: Iterable[Path] = ()) -> 
     check_outside_outputs("--to", to)
     if blocking := next(filter(os.path.isfile, to.parents), None):
         raise ConfigError(f"--to {to} cannot be written, since {blocking} is a file and no folder. Name another place.")
+    folder = next(filter(os.path.isdir, to.resolve().parents))
+    if not os.access(folder, os.W_OK):  # which would otherwise show only after a model has read for hours
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(folder))
     if not os.path.exists(to):
         return
     if not to.is_file():

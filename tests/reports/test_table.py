@@ -10,6 +10,7 @@ import pytest
 
 import chunker
 from chunker.reports import table as table_module
+from chunker.reports.answer_rows import exact_row
 from tests.readers.replies import plain
 from tests.support import SHORT_MULTILINGUAL_BERT, row, slow
 
@@ -68,6 +69,8 @@ def test_a_row_for_each_answer(either, line_end):
         "probability": "0.6065",
         "status": "found",
         "coverage": "",
+        "problem": "",
+        "page": "",
         "line": "4",
         "passage": "It is old. " * 16 + "It leaves Bergen at noon. It is slow.",
         "other_answers": "",
@@ -90,7 +93,7 @@ def test_other_answers_and_a_document_without_an_id(project):
 def test_other_answers_that_are_far_less_probable_are_left_out():
     spans = [chunker.Candidate(text, 0, 1, 0.0, chance) for text, chance in {"a": 0.5, "b": 0.006, ",": 0.004}.items()]
     answer = chunker.Answer(0, "id", "a", 0, 1, 0.0, 0.0, spans, probability=0.5, spans=spans)
-    assert table_module.as_row(answer, "a").endswith(b',"b","","","id"\r\n')
+    assert exact_row(answer, "a")["other_answers"] == ["b"]
 
 
 def test_an_apostrophe_guards_what_a_spreadsheet_would_change(project):

@@ -1,14 +1,18 @@
 """Several files of one stream of answers, which has rows for bad documents too."""
 
 import json
+import re
 
+import pandas as pd
 import pytest
+from pyarrow import parquet
 
 import chunker
+from chunker.reports import parquet_table, review
 from chunker.reports.writing import write_answers
 from chunker.training.windows import selection_of
 from tests.readers.replies import plain
-from tests.support import SHORT_BERT, Project, read_jsonl
+from tests.support import SHORT_BERT, Project, decode_labels, read_jsonl, row
 
 DOCUMENTS = {
     "a-ferry": "The ferry left.\fIt came back at night.\f",
@@ -40,7 +44,7 @@ def merge(*names):
 
 
 def test_each_of_several_files_is_as_if_it_were_the_only_one(asked):
-    names = ["a.jsonl", "a.json", "a.csv"]
+    names = ["a.jsonl", "a.json", "a.csv", "a.xlsx", "a.parquet", "a.html"]
     done = asked.invoke_json(*merge(*names, "new/../a.csv"))
     assert (done["file"], done["files"], done["samples"], done["omitted_samples"]) == ("a.jsonl", names, 12, 6)
     for name in names:
@@ -91,3 +95,78 @@ def test_without_a_file_the_caller_gets_what_a_file_would(asked):
     received = []
     assert write_answers([], answers, selection_of(windows), received.append)["samples"] == 12
     assert [each.sample_index for each in received] == list(range(12))
+
+
+def test_the_tables_agree(asked):
+    asked.invoke(*merge("a.csv", "a.xlsx", "a.parquet"))
+    columns = ["document", "text", "status", "coverage", "problem", "page"]
+    tables = [
+        pd.read_csv(asked.folder / "a.csv"),
+        pd.read_excel(asked.folder / "a.xlsx", "Answers"),
+        pd.read_parquet(asked.folder / "a.parquet"),
+    ]
+    assert pd.read_excel(asked.folder / "a.xlsx").notna().values.tolist() == [[True] * 4] * 4
+    assert list(tables[0]) == list(tables[1])
+    first, *others = (table[columns].astype(object).where(table.notna(), "").values.tolist() for table in tables)
+    assert others == [first, first]
+    assert first[6] == ["c-scan", "at noon", "found", "no text on pages 1, 3-4", "", 2]
+
+
+def test_parquet_has_exact_texts_and_typed_columns(project, monkeypatch):
+    monkeypatch.setattr(parquet_table, "_ROWS_PER_GROUP", 2)
+    context = "a\f=1 +\n 1 b"
+    project.run([row(context, question=f"Is it {n}?", start=[n]) for n in range(3)], input={"keep": "start"})
+    project.write("r.jsonl", [plain(each.window_id, "=1 + 1") for each in chunker.open(project.output).passages()])
+    project.invoke(*merge("a.parquet"))
+    rows = parquet.read_table(project.folder / "a.parquet").to_pylist()
+    names = ("text", "start", "end", "page", "score", "kept_start")
+    assert [[each[name] for name in names] for each in rows] == [["=1 +\n 1", 2, 9, 2, None, [n]] for n in range(3)]
+
+
+def test_the_page_is_that_of_review_and_names_what_was_not_read(asked):
+    asked.invoke(*merge("a.jsonl", "a.html"))
+    asked.invoke("review", "out", "a.jsonl", "--to", "review.html")
+    page, reviewed = ((asked.folder / name).read_text().partition("<table>")[2] for name in ("a.html", "review.html"))
+    assert page == reviewed
+    assert page.count("<bdi>b-empty</bdi></b> could not be read: its context is blank") == 1
+    assert page.count("was not asked") == 1
+    assert "<bdi>c-scan</bdi></b> has no text on pages 1, 3-4" in page
+    tags = ["answered", "no_answer", "answered", "partly_read", "answered", "no_answer"]
+    assert re.findall(r'data-tags="(\w+)"', page) == tags
+
+
+def test_the_page_of_an_edited_answer_follows_its_text(asked):
+    asked.invoke(*merge("a.jsonl"))
+    first = read_jsonl(asked.folder / "a.jsonl")[0]
+    for text, page in {"at night": "page 2", "ferry": "page 1"}.items():
+        asked.invoke("review", "out", asked.write("edited.jsonl", [first | {"text": text}]), "--to", "edited.html")
+        assert re.search(r"<span>(page \d)<", (asked.folder / "edited.html").read_text())[1] == page
+
+
+def test_a_page_that_shows_only_some_answers_is_a_warning(asked, monkeypatch):
+    monkeypatch.setattr(review, "_USUAL_SAMPLES", 2)
+    assert "a.html shows only 2 of 6 questions" in asked.invoke(*merge("a.html"), "--quiet").stderr
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.xlsx", "a.html"])
+def test_only_json_is_read_back(asked, name):
+    assert "again with --to a.jsonl" in asked.invoke("review", "out", name, "--to", "b.html", code=2).stderr
+
+
+@pytest.mark.filterwarnings("ignore:most ")
+def test_the_rows_of_a_bad_document_do_not_change_a_score(project):
+    project.write("documents.jsonl", [{"id": "good", "text": "at night"}, {"id": "bad", "text": " "}])
+    asked = [("bad", "When?"), ("good", "When?"), ("unknown", "When?"), ("good", TOO_LONG)]
+    rows = [{"document_id": name, "question": question, "answers": ["at night"]} for name, question in asked]
+    project.run(rows, input={"documents": {"path": "documents.jsonl"}, "on_bad_row": "skip"})
+    project.write("r.jsonl", [plain(each.window_id, reply(each)) for each in chunker.open(project.output).passages()])
+    project.invoke(*merge("a.jsonl", "a.html", "a.xlsx"))
+    assert [each["status"] for each in read_jsonl(project.folder / "a.jsonl")] == ["unread", "found", "unread"]
+    scores = project.invoke_json("score", "out", "a.jsonl")
+    assert (scores["f1"], scores["samples"], scores["rejected"], scores["warnings"]) == (100, 1, 3, [])
+
+
+def test_logits_give_pages_too(project):
+    project.run([row("a\f\fb", ("b", 3))])
+    (answer,) = decode_labels(project.output)
+    assert (answer.page, answer.pages_without_text) == (3, [2])

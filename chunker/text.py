@@ -28,6 +28,13 @@ def size(nbytes: float) -> str:
     return f"{nbytes:,.1f} TB"
 
 
+def duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{minutes} min" if minutes < 100 else f"{minutes // 60:,} h {minutes % 60} min"
+
+
 def quote(value: object, limit: int = 60) -> str:
     """Show a user's value, shortened to fit in a line."""
     text = repr(value)

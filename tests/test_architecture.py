@@ -20,6 +20,7 @@ LAYERS = [
     {"readers"},
     {"answers"},
     {"reports"},
+    {"ask"},
     {"cli"},
     {"__init__", "__main__"},
 ]

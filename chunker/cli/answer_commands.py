@@ -6,7 +6,23 @@ from typing import Annotated
 import typer
 
 from chunker.cli import summaries
+from chunker.cli.model_options import (
+    BatchSize,
+    Concurrency,
+    Device,
+    Dtype,
+    KeyVariable,
+    MaxAnswerTokens,
+    NullThreshold,
+    Params,
+    ServerUrl,
+    Timeout,
+    decoding_options,
+    model_options,
+    server_options,
+)
 from chunker.cli.options import (
+    ANSWER_FILE_HELP,
     AnswerFiles,
     FewWorkers,
     Json,
@@ -27,13 +43,82 @@ from chunker.cli.terminal import reporting
 from chunker.errors import ConfigError
 
 LanguageCode = Annotated[str | None, typer.Option(metavar="CODE", help="Count words as in zh, ja, de, ...")]
-Params = Annotated[
-    list[str] | None, typer.Option("--param", metavar="KEY=VALUE", help="Put this in each request's body. Repeatable.")
-]
 Partial = Annotated[bool, typer.Option("--partial", help="Write answers even if replies are lacking.")]
+
+USUAL_MODEL = "deepset/tinyroberta-squad2"
+USUAL_N_BEST = 20
 
 answering = typer.Typer()
 checking = typer.Typer()
+
+
+@answering.command(epilog="Example: chunker ask contracts/ --questions questions.txt --to answers.xlsx --to page.html")
+def ask(
+    documents: Annotated[
+        str, typer.Argument(metavar="DOCUMENTS", help="A folder of PDF, Word, HTML and text files, or one file.")
+    ],
+    questions: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="A .txt file with a question on each line.")
+    ] = None,
+    question: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A question. Repeatable.")] = None,
+    to: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help=f"{ANSWER_FILE_HELP} Default: print the answers.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="A Hub id, a folder, a .onnx file, or its name on a server.", show_default=USUAL_MODEL
+        ),
+    ] = None,
+    top_k: Annotated[
+        int | None, typer.Option(min=1, metavar="K", help="Read only the K windows that match each question best.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what is still to read, and load no model.")] = False,
+    work: Annotated[Path, typer.Option(metavar="DIR", help="Keep the windows and what the model said here.")] = Path(
+        ".chunker-ask"
+    ),
+    overrides: Overrides = None,
+    server: ServerUrl = None,
+    tokenizer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the model's own or, for a server, a stand-in.")
+    ] = None,
+    concurrency: Concurrency = None,
+    param: Params = None,
+    api_key_env: KeyVariable = None,
+    timeout: Timeout = None,
+    partial: Partial = False,
+    batch_size: BatchSize = None,
+    device: Device = None,
+    dtype: Dtype = None,
+    max_answer_tokens: MaxAnswerTokens = None,
+    null_threshold: NullThreshold = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Ask questions of documents, in one step. Does only what is new."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.ask import asking
+        from chunker.ask.work_folder import Job
+        from chunker.cli.ask_view import print_answers, print_ask
+
+        if server and not model:
+            raise ConfigError("--server needs --model, with the name that the server knows the model by.")
+        remote = server_options(server, concurrency, param, api_key_env, timeout)
+        chosen = model_options(model or USUAL_MODEL, device, dtype, batch_size, "right", max_answer_tokens, remote)
+        decoding = decoding_options(USUAL_N_BEST, max_answer_tokens, null_threshold)
+        changed = parse_overrides(overrides)
+        if top_k:
+            changed["windows.top_k"] = top_k
+        job = Job(documents, questions or [], question or [], changed, work)
+        options = asking.AskOptions(to or [], tokenizer, partial, dry_run)
+        result = asking.ask(job, chosen, options, decoding, executor_for(terminal, None))
+        has_failed = result.get("failed", 0) > 0 and not partial
+        terminal.quiet = quiet and not has_failed
+        terminal.end()
+        if not as_json:
+            print_answers(result.get("answers", []))
+        terminal.result(result, print_ask)
+    raise typer.Exit(int(has_failed or result["rejected"] > 0))
 
 
 @answering.command(epilog="Example: chunker predict out/test deepset/tinyroberta-squad2 --to answers.jsonl")
@@ -49,37 +134,19 @@ def predict(
         Path | None,
         typer.Option(metavar="DIR", help="Keep what the model said here. Default: a.readings, for --to a.csv."),
     ] = None,
-    batch_size: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Windows at a time. Default: 32, fewer on a CPU, 1 for ONNX.")
-    ] = None,
-    device: Annotated[str | None, typer.Option(metavar="NAME", help="Default: a GPU, if there is one.")] = None,
-    dtype: Annotated[
-        str | None, typer.Option(metavar="NAME", help="float32, bfloat16 or float16. On a CPU the default is float32.")
-    ] = None,
-    server: Annotated[
-        str | None, typer.Option(metavar="URL", help="Ask a chat model on this server, which has OpenAI's interface.")
-    ] = None,
-    concurrency: Annotated[
-        int | None,
-        typer.Option(min=1, max=1000, metavar="N", help="Requests at a time. Default: what suits the server."),
-    ] = None,
+    batch_size: BatchSize = None,
+    device: Device = None,
+    dtype: Dtype = None,
+    server: ServerUrl = None,
+    concurrency: Concurrency = None,
     param: Params = None,
-    api_key_env: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The environment variable that holds the server's key.")
-    ] = None,
-    timeout: Annotated[
-        float | None, typer.Option(min=0.01, max=10**6, metavar="SECONDS", help="For one request. Default: 600.")
-    ] = None,
+    api_key_env: KeyVariable = None,
+    timeout: Timeout = None,
     partial: Partial = False,
     task: TaskNumber = None,
-    n_best: NBest = 20,
-    max_answer_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="The longest answer.")] = None,
-    null_threshold: Annotated[
-        float | None,
-        typer.Option(
-            metavar="X", help="Higher gives more spans, and inf always one. Default: 0, if a row may have none."
-        ),
-    ] = None,
+    n_best: NBest = USUAL_N_BEST,
+    max_answer_tokens: MaxAnswerTokens = None,
+    null_threshold: NullThreshold = None,
     padding_side: Annotated[str, typer.Option(metavar="SIDE", help="right or left.")] = "right",
     stale_ok: StaleOk = False,
     as_json: Json = False,
@@ -87,31 +154,11 @@ def predict(
 ) -> None:
     """Write a model's answers to a file. Reads only windows that it has not read."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.answers.decoder import DecodingOptions
-        from chunker.readers.reader import ModelOptions, ServerOptions
         from chunker.reports.predict_and_merge import PredictOptions, predict_to_file
-        from chunker.training.collator import Side
 
-        if padding_side not in ("right", "left"):
-            raise ConfigError(f"--padding-side {padding_side}: write right or left")
-        if dtype not in (None, "float32", "bfloat16", "float16"):
-            raise ConfigError(f"--dtype {dtype}: write float32, bfloat16 or float16")
-        for_server = {
-            "--concurrency": concurrency,
-            "--param": param,
-            "--api-key-env": api_key_env,
-            "--timeout": timeout,
-        }
-        for_this_machine = {"--batch-size": batch_size, "--device": device, "--dtype": dtype}
-        for option, value in (for_server if server is None else for_this_machine).items():
-            if value:
-                raise ConfigError(
-                    f"{option} does nothing {'without' if server is None else 'with'} --server; leave it out"
-                )
-        remote = None if server is None else ServerOptions(server, concurrency, param or (), api_key_env, timeout)
-        decoding = DecodingOptions(n_best, max_answer_tokens, "auto" if null_threshold is None else null_threshold)
-        side: Side = "left" if padding_side == "left" else "right"
-        chosen = ModelOptions(model, device, dtype, batch_size, side, max_answer_tokens, remote)
+        remote = server_options(server, concurrency, param, api_key_env, timeout)
+        chosen = model_options(model, device, dtype, batch_size, padding_side, max_answer_tokens, remote)
+        decoding = decoding_options(n_best, max_answer_tokens, null_threshold)
         changed = parse_overrides(overrides)
         options = PredictOptions(to, readings, parse_task(task), partial)
         executor = executor_for(terminal, None)
@@ -169,7 +216,7 @@ def merge(
     ],
     to: AnswerFiles,
     partial: Partial = False,
-    n_best: NBest = 20,
+    n_best: NBest = USUAL_N_BEST,
     split: Split = None,
     overrides: Overrides = None,
     workers: FewWorkers = None,

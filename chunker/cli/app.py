@@ -31,9 +31,10 @@ class _CommandsByStep(TyperGroup):
 app = typer.Typer(
     cls=_CommandsByStep,
     help="Cut long documents into token windows for question answering, get a model's answers, and check them.",
-    epilog="\b\nStart with one of these, and then `chunker run chunker.yaml`:\n"
-    "  chunker init train.jsonl\n"
-    "  chunker init questions.txt --documents papers --tokenizer MODEL",
+    epilog="\b\nTo make training data:\n"
+    "  chunker init train.jsonl && chunker run chunker.yaml\n"
+    "To get answers from documents:\n"
+    "  chunker ask contracts/ --questions questions.txt --to answers.xlsx",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

@@ -22,10 +22,8 @@ TaskNumber = Annotated[str | None, typer.Option("--task", metavar="I/N", help="B
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: all usable CPUs.")]
 FewWorkers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: up to 4 CPUs.")]
-AnswerFiles = Annotated[
-    list[Path],
-    typer.Option(metavar="FILE", help="Ends in .xlsx, .csv, .html, .jsonl, .parquet or .json. Repeatable."),
-]
+ANSWER_FILE_HELP = "Ends in .xlsx, .csv, .html, .jsonl, .parquet or .json. Repeatable."
+AnswerFiles = Annotated[list[Path], typer.Option(metavar="FILE", help=ANSWER_FILE_HELP)]
 NBest = Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")]
 StaleOk = Annotated[bool, typer.Option("--stale-ok", help="Go on even if the input has changed since the run.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

@@ -162,6 +162,11 @@ def print_predict(result: dict[str, Any]) -> None:
         say(f"Did not write {_files(result)}; predicted {done}.")
     else:
         say(f"Predicted {done}. The last task to end writes {_files(result)}.")
+    print_reading(result)
+
+
+def print_reading(result: dict[str, Any]) -> None:
+    """Say what a server used, and what went wrong while a model read."""
     if result.get("prompt_tokens"):
         cached = f" ({result['cached_tokens']:,} from its cache)" if result.get("cached_tokens") else ""
         read = count(result["prompt_tokens"], "token")

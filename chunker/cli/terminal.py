@@ -17,7 +17,7 @@ import typer
 
 from chunker.errors import ChunkerError, ChunkerWarning
 from chunker.reporter import Reporter
-from chunker.text import comma_list, count, describe_lost, size
+from chunker.text import comma_list, count, describe_lost, duration, size
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -132,7 +132,7 @@ def progress_line(done: int, total: int, noun: str, seconds: float) -> str:
     else:
         rounded = f"{rate:.2g}" if rate < 10 else f"{rate:,.0f}"
         line = f"{count(done, noun)} at {rounded} {noun}s/s"
-    return f"{line}, {done / total:.0%} done, {(total - done) / rate:.0f} s left" if total and done else line
+    return f"{line}, {done / total:.0%} done, {duration((total - done) / rate)} left" if total and done else line
 
 
 def _progress_bar(stage: str, total: int | None, noun: str) -> "Progress":

@@ -42,7 +42,7 @@ def find_files(settings: Input, output: Path | None = None) -> list[InputFile]:
     if settings.documents and settings.documents.path:
         one_per_file = settings.documents.one_per_file
         endings = _endings(name for name in FORMATS if name != UNSUPPORTED or one_per_file)
-        documents = _Finder("input.documents.path", "auto", endings, output, True, takes_tables=not one_per_file)
+        documents = _Finder("input.documents.path", "auto", endings, output, True, one_per_file)
         found = documents.find(settings.documents.path)
         files += _without_questions(found, files, settings.documents.path)
     return files
@@ -87,7 +87,7 @@ class _Finder:
     endings: dict[str, str]  # those that it takes, each with its format
     output: Path | None
     holds_documents: bool = False
-    takes_tables: bool = True  # those that it finds in a folder
+    one_per_file: bool = False
     seen: dict[object, Path] = field(default_factory=dict)  # the first path that led to each file
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by the reason
     outputs: dict[Path, bool] = field(default_factory=dict)  # whether each folder is one
@@ -97,14 +97,14 @@ class _Finder:
         for folder in {Path(pattern).parent for pattern in patterns if not urls.is_url(pattern)}:
             fresh_entries(folder)  # another node may have edited a file that is named
         found = [each for pattern in patterns for each in self._matching(pattern)]
-        if any(self._is_document(each) and each.format != "text" for each in found):
+        if self.one_per_file or any(self._is_document(each) and each.format != "text" for each in found):
             found = self._without_namesakes(found)
         for reason, names in self.left_out.items():
             advice = f". {_DOCUMENT_KINDS}" if self.holds_documents and reason.startswith(_UNKNOWN) else ""
             warn(f"passed over {count(len(names), 'file')} {reason}: {comma_list(names, _MOST_NAMES)}{advice}")
         if not found:
             places = comma_list(list(map(urls.public_url, patterns)))
-            if not self.takes_tables:
+            if self.one_per_file:
                 raise ConfigError(f"there is no document in {places}. {_DOCUMENT_KINDS}.")
             message = f"{self.key}: no data file in {places}. Known endings: {' '.join(self.endings)}"
             if ".pdf" not in self.endings:
@@ -136,7 +136,8 @@ class _Finder:
                 self.left_out["in favour of a file of the same name beside it"].append(str(each.relative))
             else:
                 has_namesake = ranks[stem(each)].count(rank(each)) > 1
-                kept.append(each._replace(keeps_ending=has_namesake and each.format != "text"))
+                may_share_id = each.format == "text" and not self.one_per_file  # equal texts are then one document
+                kept.append(each._replace(keeps_ending=has_namesake and not may_share_id))
         return kept
 
     def _input_files(self, found: list[_Found]) -> Iterator[InputFile]:
@@ -194,7 +195,7 @@ class _Finder:
         if unnamed and not found.format and self.format == "auto":
             self.left_out[f"{_UNKNOWN} in {place}"].append(str(found.relative))
             return False
-        if unnamed and not (self.takes_tables or self._is_document(found)):
+        if unnamed and self.one_per_file and not self._is_document(found):
             self.left_out[f"in {place}, for being a table"].append(str(found.relative))
             return False
         return True

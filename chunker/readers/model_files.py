@@ -12,8 +12,8 @@ from chunker.tokens.hub import file_finder
 
 # The files of a checkpoint that end as a file of answers may.
 _OWN_JSON_FILES = ("*config.json", "*.index.json", "*token*.json", "vocab.json", SETTINGS_FILE)
-_CONFIG = "config.json"
-_ADAPTER_CONFIG = "adapter_config.json"
+CONFIG = "config.json"
+ADAPTER_CONFIG = "adapter_config.json"
 # Of each kind, `transformers` takes the first that is there.
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 _ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
@@ -52,16 +52,16 @@ class CheckpointFiles(ModelFiles):
     @property
     def location(self) -> str:
         """Return the folder of the whole model, which for an adapter is its base."""
-        return str([path for path in self._paths if path.name == _CONFIG][-1].parent)
+        return str([path for path in self._paths if path.name == CONFIG][-1].parent)
 
     @property
     def adapter(self) -> str | None:
         """Return the folder of the PEFT adapter, if the model is one."""
-        return next((str(path.parent) for path in self._paths if path.name == _ADAPTER_CONFIG), None)
+        return next((str(path.parent) for path in self._paths if path.name == ADAPTER_CONFIG), None)
 
     @property
     def saved_dtype(self) -> str:
-        config = next((_read_json(path) for path in self._paths if path.name == _CONFIG), {})
+        config = next((read_json(path) for path in self._paths if path.name == CONFIG), {})
         return str(config.get("dtype") or config.get("torch_dtype") or "float32")
 
 
@@ -79,19 +79,19 @@ def folder_of(file: Path) -> Path:
 
 def _find_files(name: str, find: Callable[[str], Path | None]) -> list[Path]:
     """List a model's files. Those of a PEFT adapter are followed by those of its base model."""
-    config = find(_CONFIG)
-    adapter = find(_ADAPTER_CONFIG)
+    config = find(CONFIG)
+    adapter = find(ADAPTER_CONFIG)
     paths = [config, adapter, find("generation_config.json")]
     if adapter:
         paths += _weights(name, find, _ADAPTER_WEIGHTS)
     if adapter and not (config and Path(name).exists()):
-        base = str(_read_json(adapter).get("base_model_name_or_path"))
+        base = str(read_json(adapter).get("base_model_name_or_path"))
         paths += _find_files(base, file_finder(base, "MODEL"))
     elif config:
-        own_name = _read_json(config).get("transformers_weights")
+        own_name = read_json(config).get("transformers_weights")
         paths += _weights(name, find, (own_name,) if own_name else _WEIGHTS)
     else:
-        raise ConfigError(f"MODEL: {name} has no {_CONFIG}. Give a Hub id, or a folder that save_pretrained wrote.")
+        raise ConfigError(f"MODEL: {name} has no {CONFIG}. Give a Hub id, or a folder that save_pretrained wrote.")
     return list(filter(None, paths))
 
 
@@ -100,11 +100,11 @@ def _weights(name: str, find: Callable[[str], Path | None], choices: tuple[str, 
     first = next(filter(None, map(find, choices)), None)
     if not first:
         raise ConfigError(f"MODEL: {name} has no weights, such as {choices[0]}. Save or download it again.")
-    shards = _read_json(first).get("weight_map", {}).values() if first.suffix == ".json" else ()
+    shards = read_json(first).get("weight_map", {}).values() if first.suffix == ".json" else ()
     return [first, *map(find, sorted(set(shards)))]
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:

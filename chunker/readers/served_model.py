@@ -18,6 +18,7 @@ class ServedModel(NamedTuple):
     concurrency: int  # more requests at once would only push each other's passages out of the server's cache
     names: list[str]  # of all that the server lists
     is_listed: bool
+    context: int | None  # the tokens that a prompt and its reply may have, if the server tells
 
     @property
     def caches_by_slot(self) -> bool:
@@ -36,6 +37,7 @@ def find_served_model(connection: Connection, name: str) -> ServedModel:
     entry = own or {}
     kind: ServerKind = "openai" if connection.is_openai else "other"
     concurrency = _USUAL_CONCURRENCY
+    context = entry.get("max_model_len")
     # A server with one model may reply with that to any name.
     only_model = list(entries) if len(entries) == 1 and not own else []
     identity: list[Any] = [connection.url, _files_at(name), entry.get("root"), only_model]
@@ -43,6 +45,7 @@ def find_served_model(connection: Connection, name: str) -> ServedModel:
         kind = "llama.cpp"
         properties = connection.describe("/props")
         concurrency = properties.get("total_slots") or 1
+        context = (properties.get("default_generation_settings") or {}).get("n_ctx")
         meta = entry.get("meta")
         sizes = [meta.get(key) for key in ("n_params", "size")] if isinstance(meta, dict) else []
         identity = [_weights(properties.get("model_path"), connection.url), sizes, properties.get("chat_template")]
@@ -54,7 +57,8 @@ def find_served_model(connection: Connection, name: str) -> ServedModel:
         kind = "ollama"
         concurrency = 1
         identity = [digest]
-    return ServedModel(kind, [entry.get("id", name), *identity], concurrency, list(entries), own is not None)
+    identity = [entry.get("id", name), *identity]
+    return ServedModel(kind, identity, concurrency, list(entries), own is not None, context or None)
 
 
 def _ollama_digest(connection: Connection, name: str) -> Any:

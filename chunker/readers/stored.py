@@ -135,5 +135,16 @@ class ReadingFolder(StoredReadings):
     def other_models(self) -> list[str]:
         """Describe the other keys that have readings in the root."""
         folders = [path for path in map(Path, fresh_entries(self.path.parent)) if path != self.path]
-        descriptions = [os.fsdecode(bytes_if_there(folder / _MODEL_FILE)).strip() for folder in folders]
-        return sorted(filter(None, descriptions))
+        return sorted(filter(None, map(_description, folders)))
+
+
+def has_readings_of(root: Path, model_name: str) -> bool:
+    """Tell, without asking the model which it is, whether a folder may hold its readings."""
+    descriptions = list(filter(None, (_description(Path(entry)) for entry in fresh_entries(root))))
+    if os.path.exists(model_name):  # a path has many spellings
+        return bool(descriptions)
+    return any(each.startswith(f"{public_url(model_name)} ") for each in descriptions)
+
+
+def _description(folder: Path) -> str:
+    return os.fsdecode(bytes_if_there(folder / _MODEL_FILE)).strip()

@@ -62,7 +62,7 @@ def predict_to_file(
     folder = ReadingFolder(root, reader.key, reader.reading_type, ids)
 
     # The lock is the first file's, so that commands which write other files can share the readings.
-    to = files[0] if files else root
+    to = files[0] if files else output.folder
     lock_folder = root / ".locks" / digests.of_bytes(os.fsencode(to.resolve()))
     with hold(lock_folder, shared=options.task is not None, guarded=to) as lock:
         folder.scan()

@@ -18,7 +18,7 @@ from tests.support import COMMAND, NUMBERS, SAMPLE_DATA, row
 STEPS = {
     "Cut documents into windows": ["init", "check", "run", "submit", "status"],
     "Look at the windows": ["stats", "show", "verify"],
-    "Get answers from a model": ["predict", "export", "merge"],
+    "Get answers from a model": ["ask", "predict", "export", "merge"],
     "Check the answers": ["review", "score"],
 }
 COMMANDS = [name for names in STEPS.values() for name in names]

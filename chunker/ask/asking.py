@@ -1,0 +1,133 @@
+"""`chunker ask`: what `run` and `predict` do, one after the other."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from chunker.answers.answer import Answer
+from chunker.answers.decoder import DecodingOptions
+from chunker.ask.model_settings import model_settings
+from chunker.ask.work_folder import CONFIG, READINGS, Job, check_job, write_config
+from chunker.build.run import run_config
+from chunker.errors import warn
+from chunker.readers import open_reader
+from chunker.readers.executor import Executor
+from chunker.readers.reader import ModelOptions
+from chunker.readers.stored import ReadingFolder, has_readings_of
+from chunker.readers.windows_to_read import WindowIds, rows_to_read
+from chunker.reporter import Reporter
+from chunker.reports.answer_files import as_line
+from chunker.reports.predict_and_merge import PredictOptions, predict_to_file
+from chunker.reports.writing import distinct_answer_files
+from chunker.store.opening import open_output
+from chunker.store.output import Output
+from chunker.text import comma_list, count
+from chunker.training.selection import Selection
+
+_OF_THE_INPUT = ("pages", "encodings", "skipped_lines", "documents_with_pages_without_text", "bad_documents")
+
+
+class AskOptions(NamedTuple):
+    to: Sequence[Path]
+    tokenizer: str | None = None
+    partial: bool = False
+    dry_run: bool = False
+
+
+def ask(
+    job: Job, model: ModelOptions, options: AskOptions, decoding: DecodingOptions, executor: Executor
+) -> dict[str, Any]:
+    """Return what `chunker ask --json` prints. Without a file to write, that holds the answers."""
+    started = time.monotonic()
+    check_job(job)
+    distinct_answer_files(options.to)
+    resolved = write_config(job, model_settings(model, options.tokenizer))
+    chunked = run_config(resolved, _OnlyProgress(executor.reporter))
+    output = open_output(str(resolved.output), None)
+    folder = job.work / resolved.output.parent.name
+    result = {
+        "config": str(folder / CONFIG),
+        "output": str(folder / resolved.output.name),
+        **_size_of(output),
+        **{key: chunked[key] for key in _OF_THE_INPUT},
+    }
+    _announce(result, executor.reporter)
+    readings = job.work / READINGS
+    if options.dry_run:
+        return result | _still_to_read(output, model, readings, executor)
+
+    answers: list[dict[str, Any]] = []
+    statuses = Counter[str]()
+
+    def keep(answer: Answer) -> None:
+        statuses[answer.status] += 1
+        if not options.to:
+            answers.append(json.loads(as_line(answer)))
+
+    predicting = PredictOptions(options.to, readings, partial=options.partial, on_answer=keep)
+    result |= predict_to_file(output, {}, model, predicting, decoding, executor)
+    result |= {"statuses": dict(statuses), "seconds": round(time.monotonic() - started, 3)}
+    return result if options.to else result | {"answers": answers}
+
+
+class _OnlyProgress(Reporter):
+    """Leaves out a run's notes, which speak of units and workers."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+
+    def begin(self, stage: str, total: int | None = None, noun: str = "byte") -> None:
+        self._reporter.begin(stage, total, noun)
+
+    def advance(self, amount: int) -> None:
+        self._reporter.advance(amount)
+
+
+def _size_of(output: Output) -> dict[str, int]:
+    counts = output.manifest.counts
+    units = list(output.units())
+    return {
+        "documents": len({id for unit in units for id in unit.values("document_id")}),
+        "questions": len({question for question in units[0].values("question") if question}),
+        "windows": counts.windows,
+        "tokens": counts.tokens,
+        "rejected": counts.rejected,
+    }
+
+
+def _announce(job: dict[str, Any], reporter: Reporter) -> None:
+    """Tell the size of the job and the faults of its input, since the model may need hours."""
+    for each in job["bad_documents"]:
+        warn(f"{each['document']} cannot be read: {each['problem']}.")
+    if job["skipped_lines"]:
+        warn(f"left out, as headings or comments: {comma_list(job['skipped_lines'], 50)}")
+    if job["encodings"]:
+        reporter.note(f"Not UTF-8: {comma_list([f'{name} ({own})' for name, own in job['encodings'].items()])}.")
+    pages = f" ({count(job['pages'], 'page')})" if job["pages"] else ""
+    reporter.note(
+        f"{count(job['questions'], 'question')} on {count(job['documents'], 'document')}{pages}: "
+        f"{count(job['windows'], 'window')} with {count(job['tokens'], 'token')}."
+    )
+
+
+def _still_to_read(output: Output, model: ModelOptions, readings: Path, executor: Executor) -> dict[str, Any]:
+    selection = Selection.open(output, {})
+    source = selection.source
+    ids = WindowIds(source, rows_to_read(selection), executor)
+    is_unread = ids.is_first
+    if has_readings_of(readings, model.name):  # or else its weights would be downloaded, only to tell which it is
+        reader = open_reader(model, selection)
+        folder = ReadingFolder(readings, reader.key, reader.reading_type, ids)
+        folder.scan()
+        is_unread = folder.unread
+    rows = ids.rows[is_unread]
+    documents = source.samples.take("document_id", source.numbers("sample_index", rows)).unique() if len(rows) else ()
+    return {
+        "dry_run": True,
+        "documents_to_read": len(documents),
+        "windows_to_read": len(rows),
+        "tokens_to_read": int(source.numbers(source.input_length, rows).sum()),
+    }

@@ -1,0 +1,76 @@
+"""Prints the result of `chunker ask`."""
+
+from collections import defaultdict
+from typing import Any
+
+from chunker.cli.summaries import print_reading
+from chunker.cli.terminal import describe_pages_without_text, say
+from chunker.inputs.pages import name_pages
+from chunker.text import comma_list, count
+
+_STATUS_WORDS = {"unplaced": "not a quote", "none": "without an answer", "unread": "not read"}
+_MOST_NAMES = 20
+
+
+def print_ask(result: dict[str, Any]) -> None:
+    if result.get("dry_run"):
+        _print_dry_run(result)
+        return
+    read = f"The model read {result['predicted_windows']:,} of {count(result['windows'], 'window')}"
+    if not result["written"]:
+        say(f"There are no answers yet, since {count(result['failed'], 'window')} failed.")
+    elif result["files"]:
+        say(f"Wrote {count(result['samples'], 'answer')} to {', '.join(result['files'])}: {_kinds(result)}.")
+    say(f"{read}; the whole job took {result['seconds']:.1f} s. The windows are in {result['output']}.")
+    print_reading(result | {"rejected": result["rejected"] - result.get("bad_document_samples", 0)})
+
+
+def _kinds(result: dict[str, Any]) -> str:
+    statuses = result["statuses"]
+    quotes = count(statuses.get("found", 0) + statuses.get("ambiguous", 0), "quote")
+    others = (f"{statuses[status]:,} {words}" for status, words in _STATUS_WORDS.items() if status in statuses)
+    return ", ".join([quotes, *others])
+
+
+def _print_dry_run(result: dict[str, Any]) -> None:
+    windows = f"{result['windows_to_read']:,} of {count(result['windows'], 'window')}"
+    documents = f"{result['documents_to_read']:,} of {count(result['documents'], 'document')}"
+    say(f"Still to read: {windows}, with {count(result['tokens_to_read'], 'token')}, in {documents}.")
+    if result["documents_with_pages_without_text"]:
+        say(describe_pages_without_text(result))
+
+
+def print_answers(answers: list[dict[str, Any]]) -> None:
+    """Print each question with its answers, the surest first."""
+    by_question = defaultdict(list)
+    for answer in answers:
+        by_question[answer["question"]].append(answer)
+    for question, own in by_question.items():
+        say(_one_line(question))
+        given = [answer for answer in own if answer["text"]]
+        for answer in sorted(given, key=lambda each: (each["start"] is None, -(each["probability"] or 0))):
+            sureness = "" if answer["probability"] is None else f"{answer['probability']:.0%}"
+            say(f"  {sureness:>4}  {_place(answer)}: {_one_line(answer['text'])}")
+        if none := [_place(answer) for answer in own if answer["status"] == "none"]:
+            say(f"  none  {comma_list(none, _MOST_NAMES)}")
+        for answer in own:
+            if answer["status"] == "unread":
+                say(f"     ?  {_place(answer)} could not be read: {answer['problem'] or 'a reply is lacking'}")
+        say("")
+
+
+def _place(answer: dict[str, Any]) -> str:
+    notes = []
+    if answer["page"]:
+        notes.append(f"page {answer['page']}")
+    if answer["status"] == "unplaced":
+        notes.append("not a quote")
+    if answer["pages_without_text"]:
+        notes.append(f"no text on {name_pages(answer['pages_without_text'])}")
+    if answer["windows"] and answer["windows_read"] < answer["windows"]:
+        notes.append(f"{answer['windows_read']:,} of {answer['windows']:,} windows read")
+    return _one_line(answer["document_id"]) + (f" ({'; '.join(notes)})" if notes else "")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

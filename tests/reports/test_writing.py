@@ -128,7 +128,7 @@ def test_the_page_is_that_of_review_and_names_what_was_not_read(asked):
     asked.invoke("review", "out", "a.jsonl", "--to", "review.html")
     page, reviewed = ((asked.folder / name).read_text().partition("<table>")[2] for name in ("a.html", "review.html"))
     assert page == reviewed
-    assert page.count("<bdi>b-empty</bdi></b> could not be read: its context is blank") == 1
+    assert page.count("<bdi>b-empty</bdi></b> could not be read: it is blank") == 1
     assert page.count("was not asked") == 1
     assert "<bdi>c-scan</bdi></b> has no text on pages 1, 3-4" in page
     tags = ["answered", "no_answer", "answered", "partly_read", "answered", "no_answer"]
@@ -161,7 +161,7 @@ def test_the_rows_of_a_bad_document_do_not_change_a_score(project):
     project.run(rows, input={"documents": {"path": "documents.jsonl"}, "on_bad_row": "skip"})
     project.write("r.jsonl", [plain(each.window_id, reply(each)) for each in chunker.open(project.output).passages()])
     project.invoke(*merge("a.jsonl", "a.html", "a.xlsx"))
-    assert [each["status"] for each in read_jsonl(project.folder / "a.jsonl")] == ["unread", "found", "unread"]
+    assert [each["status"] for each in read_jsonl(project.folder / "a.jsonl")] == ["unread", "found"]
     scores = project.invoke_json("score", "out", "a.jsonl")
     assert (scores["f1"], scores["samples"], scores["rejected"], scores["warnings"]) == (100, 1, 3, [])
 

@@ -23,7 +23,7 @@ def pdf_bytes(pages):
 PICTURE = "q 612 0 0 792 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q "
 
 
-def pdf_lines(text, x=72, y=740):
+def pdf_lines(text, x=72, y=700):
     """Return the commands that draw a text's lines, from this place down."""
     lines = " ".join(f"<{line.encode('cp1252').hex()}> Tj T*" for line in text.split("\n"))
     return f"BT /F 10 Tf 12 TL {x} {y} Td {lines} ET "

@@ -28,7 +28,10 @@ def document(file: InputFile, settings: Input, notes: FileNotes) -> str:
 
     data = checked_bytes(file, "html", MAX_BYTES)
     notes.encoding = _encoding(data, settings)
-    source = data.decode(notes.encoding).replace("\0", "")
+    try:
+        source = data.decode(notes.encoding).replace("\0", "")
+    except UnicodeError:
+        raise BadDocumentError("it is damaged, or its encoding is unclear. Save it again as UTF-8") from None
     # With a target no tree is built, whose limit on depth would drop the rest of the page.
     parser = etree.HTMLParser(target=_Page(), encoding=UTF_8, huge_tree=True)
     text = tidied(etree.fromstring(source.encode(), parser))
@@ -65,14 +68,19 @@ class _Page:
 
     def __init__(self) -> None:
         self._open = [_Element()]
+        self._hidden_selectors: set[str] = set()
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         parent = self._open[-1]
         style = attributes.get("style", "")
         is_hidden = attributes.get("hidden", "until-found") != "until-found"
+        if self._hidden_selectors and "display" not in style:
+            selectors = [f"#{attributes.get('id')}", *(f".{name}" for name in attributes.get("class", "").split())]
+            is_hidden |= any({each, tag + each} & self._hidden_selectors for each in selectors)
         is_seen = parent.is_seen and not (is_hidden or _UNSEEN.fullmatch(tag) or _UNSEEN_STYLE.search(style))
+        is_seen |= tag in ("html", "body", "style")  # some pages hide all until a script has run
         keeps_lines = parent.keeps_lines or tag == "pre" or bool(re.search(r"white-space\s*:\s*pre", style))
-        pieces = [] if tag in ("td", "th") else parent.pieces
+        pieces = [] if tag in ("td", "th", "style") else parent.pieces
         cells = [] if tag == "tr" else parent.cells
         self._open.append(_Element(pieces, cells, is_seen, keeps_lines))
         if is_seen:
@@ -93,7 +101,9 @@ class _Page:
         element = self._open.pop()
         if not element.is_seen:
             return
-        if tag in ("td", "th"):
+        if tag == "style":
+            self._hidden_selectors |= _hidden_selectors("".join(element.pieces))
+        elif tag in ("td", "th"):
             cells = self._open[-1].pieces if element.cells is None else element.cells
             cells.append("".join(element.pieces) + "\n")
         elif tag == "tr" and element.cells:
@@ -106,6 +116,21 @@ class _Page:
         return "".join(self._open[0].pieces)
 
 
+def _hidden_selectors(sheet: str) -> set[str]:
+    """Return the selectors, such as ".note", that a style sheet always hides and none of its rules may show."""
+    hidden: set[str] = set()
+    shown: set[str] = set()
+    depth = 0  # above 0 within a condition, such as @media print
+    for rule in re.sub(r"(?s)/\*.*?(\*/|$)|<!--", "", sheet).split("}"):
+        *heads, style = rule.split("{")
+        if heads and not depth and len(heads) == 1 and _UNSEEN_STYLE.search(style):
+            hidden.update(map(str.strip, heads[0].split(",")))
+        elif heads and "display" in style:
+            shown.update(re.findall(r"[.#][\w-]+", heads[-1]))
+        depth += len(heads) - 1
+    return {selector for selector in hidden if shown.isdisjoint(re.findall(r"[.#][\w-]+", selector))}
+
+
 def _end_line(pieces: list[str], tag: str) -> None:
     if _PARAGRAPHS.fullmatch(tag):
         pieces.append("\n\n")
@@ -115,10 +140,15 @@ def _end_line(pieces: list[str], tag: str) -> None:
 
 def row_text(cells: list[str]) -> str:
     """Put a table's row on one line, with tabs between its cells. Cells that lay out a page follow each other."""
-    if any(len(cell) > _LONGEST_CELL and "\n" in cell.strip() for cell in cells):
-        return "\n\n".join(cells) + "\n"
+    if any(_lays_out_page(cell.strip(), len(cells)) for cell in cells):
+        return "\n\n".join(cells) + "\n\n"
     line = "\t".join(" ".join(cell.split()) for cell in cells)
     return f"{line}\n" if line.strip() else ""
+
+
+def _lays_out_page(cell: str, cells_in_row: int) -> bool:
+    holds_table = re.search(r"\t[^\t\n]*\n[^\t\n]*\t", cell)
+    return "\n" in cell and bool(cells_in_row == 1 or len(cell) > _LONGEST_CELL or holds_table)
 
 
 def tidied(text: str) -> str:

@@ -1,29 +1,114 @@
 """The text of a PDF, with a form feed at the end of each page."""
 
+import math
+import re
 from contextlib import closing
+from ctypes import c_double
+from itertools import accumulate
+from typing import Any
 
 from chunker.config.schema import Input
 from chunker.inputs.files import BadDocumentError, FileNotes, InputFile
 from chunker.inputs.formats.file_kinds import LOCKED, checked_bytes, damaged
-from chunker.inputs.pages import PAGE_END
+from chunker.inputs.formats.pdf_lines import BREAK, Page, Place, bodies, joined
 
 MAX_BYTES = 512 << 20
+MAX_PAGES = 20_000
+_PLACED_LINES = 5  # at each end of a page's text, which is where running heads are drawn. Placing all is slow.
+_LONGEST_STAMP = 120
+
+_UNMAPPED = re.compile(r"[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
+_OCR = "Add text by OCR, such as with ocrmypdf --force-ocr"
 
 
 def document(file: InputFile, settings: Input, notes: FileNotes) -> str:
     import pypdfium2
 
     data = checked_bytes(file, "pdf", MAX_BYTES)
-    pages = []
+    if b"%PDF-" not in data[:1024]:
+        raise BadDocumentError(
+            "it is not a PDF. If it is plain text, rename it to end in .txt; otherwise copy it again"
+        )
+    # Of a cut file, pdfium may read the first pages or an earlier version without complaint.
+    end = data.rfind(b"startxref")
+    if end < 0 or data.find(b" obj", end) >= 0:
+        raise damaged("its end is missing")
     try:
         with closing(pypdfium2.PdfDocument(data)) as pdf:
-            for page in pdf:
-                with closing(page):
-                    pages.append(page.get_textpage().get_text_range())
+            pages = _pages(pdf)
     except pypdfium2.PdfiumError as error:
-        if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD:
+        if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
             raise BadDocumentError(LOCKED) from None
         raise damaged("its pages cannot be opened") from None
-    if not any(map(str.strip, pages)):
-        raise BadDocumentError("it has no text, and seems to be a scan. Add text by OCR, such as with ocrmypdf")
-    return "".join(" ".join(page.replace("\ufffe", "").split()) + f" {PAGE_END}" for page in pages)
+    sample = "".join(line for page in pages for line in page.lines[::5])
+    if len(_UNMAPPED.findall(sample)) > max(10, len(sample) / 8):
+        raise BadDocumentError(f"its fonts do not say which letters they show, so its text is garbage. {_OCR}")
+    text = joined(bodies(pages))
+    if not re.search(r"\w", text) or all(page.is_picture or not page.lines for page in pages):
+        raise BadDocumentError(f"it seems to be a scan: no page has text, beyond a stamp or a number. {_OCR}")
+    return text
+
+
+def _pages(pdf: Any) -> list[Page]:
+    from pypdfium2 import raw
+
+    if len(pdf) > MAX_PAGES:
+        raise BadDocumentError(
+            f"it has {len(pdf):,} pages, and the limit is {MAX_PAGES:,}. Split it into several files"
+        )
+    if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
+        raise BadDocumentError("it is an XFA form, which only Adobe's programs show. Print it to a PDF from there")
+    pdf.init_forms()
+    pages = []
+    for number in range(len(pdf)):
+        if pdf.formenv:  # what was filled in becomes text of the page, once that is loaded again
+            with closing(pdf[number]) as page:
+                raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+        with closing(pdf[number]) as page:
+            characters = page.get_textpage()
+            text = characters.get_text_range(errors="replace")
+            lines = text.replace(BREAK, BREAK + "\n").split("\n") if text else []
+            is_picture = len(text) <= _LONGEST_STAMP and _is_picture(page)
+            pages.append(Page(lines, _places(lines, page, characters.raw), is_picture))
+    return pages
+
+
+def _is_picture(page: Any) -> bool:
+    """Tell whether images fill most of a page, and no invisible text says what they show."""
+    from pypdfium2 import raw
+
+    area = 0
+    for thing in page.get_objects():
+        if raw.FPDFTextObj_GetTextRenderMode(thing) == raw.FPDF_TEXTRENDERMODE_INVISIBLE:
+            return False
+        if thing.type == raw.FPDF_PAGEOBJ_IMAGE:
+            left, bottom, right, top = thing.get_bounds()
+            area += (right - left) * (top - bottom)
+    return bool(area > 0.6 * page.get_width() * page.get_height())
+
+
+def _places(lines: list[str], page: Any, characters: Any) -> list[Place]:
+    """Place the first and last lines. Up is where their letters point, so a page may be turned."""
+    from pypdfium2 import raw
+
+    left, bottom, right, top = page.get_bbox()
+    # pdfium counts in UTF-16, and has no line end after a hyphen.
+    starts = [0, *accumulate([len(line.encode("utf-16-le")) // 2 + (BREAK not in line) for line in lines])]
+    numbers = [number for number, line in enumerate(lines) if line.strip()]
+    del numbers[_PLACED_LINES:-_PLACED_LINES]
+    x = c_double()
+    y = c_double()
+    matrix = raw.FS_MATRIX()
+    places = []
+    for number in numbers:
+        indent = len(lines[number]) - len(lines[number].lstrip())
+        first = raw.FPDFText_GetCharIndexFromTextIndex(characters, starts[number] + indent)
+        raw.FPDFText_GetCharOrigin(characters, first, x, y)
+        raw.FPDFText_GetMatrix(characters, first, matrix)
+        size = raw.FPDFText_GetFontSize(characters, first) * math.hypot(matrix.c, matrix.d)
+        if abs(matrix.d) >= abs(matrix.c):
+            edges = (top - y.value, y.value - bottom)
+        else:
+            edges = (right - x.value, x.value - left)
+        places.append(Place(number, size, edges if matrix.c + matrix.d > 0 else (edges[1], edges[0])))
+    return places

@@ -55,6 +55,17 @@ def test_a_model_learns_to_answer_and_to_stop_and_its_quotes_get_their_place(tra
     assert project.invoke_json("score", "out", "answers.jsonl")["exact_match"] == 100
 
 
+def test_ask_gives_a_chat_model_the_windows_that_it_was_trained_on(trained, project, short_smollm):
+    training, model = trained
+    shutil.copytree(short_smollm, project.folder / "model")
+    model.save_pretrained(project.folder / "model")
+    chunker.Chunker.from_output(training.output).save(project.folder / "model")
+    project.write("a.txt", ROWS[3]["context"])
+    asked = ("--model", "model", "--question", ROWS[3]["question"])
+    (answer,) = project.invoke_json("ask", "a.txt", *asked)["answers"]
+    assert (answer["text"], answer["start"]) == ("Oslo", 21)
+
+
 @pytest.mark.parametrize(("opening", "closing"), [("[THINK]", "[/THINK]"), ("<|channel>", "<channel|>")])
 def test_thoughts_in_special_tokens_are_left_out_and_alone_are_a_failure(
     project, short_smollm, monkeypatch, opening, closing

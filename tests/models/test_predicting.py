@@ -1,12 +1,12 @@
 """`chunker predict`, and the manual's ways from files to answers."""
 
 import copy
-import csv
 import json
 import re
 import shutil
 import sys
 
+import openpyxl
 import peft
 import pytest
 import torch
@@ -85,17 +85,16 @@ def test_a_difference_from_the_saved_chunker_is_named(project):
     assert warning.endswith("windows.stride 4, not 2")
 
 
-def test_the_readmes_way_from_a_folder_to_a_table_and_a_page(tmp_path):
-    printed = shell(code_blocks("README.md", "bash")[0], tmp_path, like_a_clone(tmp_path))
-    with (tmp_path / "answers.csv").open(encoding="utf-8-sig") as file:
-        table = {each["example_id"]: (each["text"], each["line"]) for each in csv.DictReader(file)}
-    assert len(table) == 15
-    assert table["eelgrass/1"] == ("18 months", "11")
-    assert table["reading-lamps/4"] == ("", "")
-    assert "answers.jsonl; predicted 0 windows" in printed
-    assert "With --null-threshold 0, a question may get no answer" in printed
-    assert all(each["windows_read"] == each["windows"] for each in read_jsonl(tmp_path / "answers.jsonl"))
-    assert 'The study lasted <mark class="a">18 months</mark>' in (tmp_path / "page.html").read_text()
+def test_the_readmes_way_from_a_folder_to_a_grid_and_a_page(tmp_path):
+    command = code_blocks("README.md", "bash")[0]
+    printed = shell(command * 2, tmp_path, like_a_clone(tmp_path))
+    assert re.findall(r"The model read (\d+) of", printed) == ["16", "0"]
+    grid = {row[0]: row for row in openpyxl.load_workbook(tmp_path / "answers.xlsx")["Grid"].values}
+    assert "six months" in grid["boathouse-lease"][3]
+    assert "2" in grid["boathouse-lease"][3]
+    assert "Ireland" in grid["apple-supply"][4]
+    assert grid["lamp-service"][4] == "none"
+    assert 'lasts for <mark class="a">eighteen months</mark>' in (tmp_path / "page.html").read_text()
 
 
 def test_the_manuals_makefile_redoes_only_what_changed(tmp_path):

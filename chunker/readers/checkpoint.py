@@ -1,18 +1,16 @@
 """The reader for a `transformers` model or a PEFT adapter that is named by its folder or Hub id."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from chunker.config.resolved import differences
 from chunker.config.schema import TokenizerSettings
-from chunker.errors import ChunkerError, ConfigError, OutputError, not_installed, warn
+from chunker.errors import ChunkerError, ConfigError, not_installed
 from chunker.readers.local_model import LocalModel, check_model, most_reply_tokens, reading_type_of
-from chunker.readers.model_files import CheckpointFiles, ModelFiles
+from chunker.readers.model_files import CheckpointFiles, check_vocabulary, warn_if_saved_with_other_windows
 from chunker.readers.reader import Key, ModelOptions, Reader, Reading, Reply
-from chunker.store.saved import window_shape
 from chunker.text import comma_list
 from chunker.tokens.files import find_tokenizer
 from chunker.training.selection import Selection
@@ -22,7 +20,6 @@ _AUTO_CLASSES = {
     "text": "AutoModelForSeq2SeqLM",
     "chat": "AutoModelForCausalLM",
 }
-_SPARE_EMBEDDINGS = 1024  # embedding tables are padded to round sizes
 # Each default is a power of two up to 64, so that tasks have the batches of a single run.
 _GPU_BATCH = 32
 _CPU_BATCHES = {"span": 4, "text": 32, "chat": 32}  # benchmarks/cpu_readers.py compares the sizes
@@ -93,18 +90,6 @@ class Checkpoint(Reader):
 def check_installed() -> None:
     if not (find_spec("torch") and find_spec("transformers")):
         raise not_installed("predict needs PyTorch and transformers, unless MODEL is a .onnx file", "predict")
-
-
-def warn_if_saved_with_other_windows(files: ModelFiles, selection: Selection) -> None:
-    saved = files.saved_chunker()
-    if not saved:
-        return
-    changed = differences(window_shape(saved.config), window_shape(selection.source.config))
-    settings = [f"windows.{key} {theirs!r}, not {ours!r}" for key, (theirs, ours) in changed.items()]
-    if saved.quotes_all != selection.source.config.labels.quotes_all:
-        settings.append(f"labels.answers {'all' if saved.quotes_all else 'first, not all'}")
-    if settings:
-        warn(f"{files.name} was saved with other windows than {selection} has: {'; '.join(settings)}")
 
 
 def _default_dtype(files: CheckpointFiles, device: str | None) -> str:
@@ -185,21 +170,3 @@ def _vocabulary_of(name: str) -> dict[str, int] | None:
         return find_tokenizer(TokenizerSettings(name=location)).backend(False).vocabulary()
     except ConfigError:
         return None
-
-
-def check_vocabulary(
-    name: str, theirs: dict[str, int] | None, takes_id: Callable[[int], bool], selection: Selection
-) -> None:
-    """Compare the windows' vocabulary with the model's or, if the model has no tokenizer, their sizes."""
-    if theirs is None:
-        fits = not takes_id(selection.source.spec.vocab_size + _SPARE_EMBEDDINGS)
-    else:
-        ours = selection.source.tokenizer().backend.vocabulary()
-        # A token that only the model has must lie beyond our ids.
-        fits = all(ours[token] == id if token in ours else id >= len(ours) for token, id in theirs.items())
-    if not fits:
-        remedy = f"tokenizer.name: {name}" if theirs else "the model's own tokenizer as tokenizer.name"
-        raise OutputError(
-            f"the vocabulary of {name} is not the one that {selection} was chunked with, so its ids would mean other "
-            f"words. Run again with {remedy}"
-        )

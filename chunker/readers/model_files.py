@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from chunker import digests
-from chunker.errors import ChunkerError, ConfigError
-from chunker.store.saved import SETTINGS_FILE, SavedSettings
+from chunker.config.resolved import differences
+from chunker.errors import ChunkerError, ConfigError, OutputError, warn
+from chunker.store.saved import SETTINGS_FILE, SavedSettings, window_shape
 from chunker.tokens.hub import file_finder
+from chunker.training.selection import Selection
 
 # The files of a checkpoint that end as a file of answers may.
 _OWN_JSON_FILES = ("*config.json", "*.index.json", "*token*.json", "vocab.json", SETTINGS_FILE)
@@ -18,6 +20,7 @@ ADAPTER_CONFIG = "adapter_config.json"
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 _ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 TORCH_WEIGHTS = (*_WEIGHTS, *_ADAPTER_WEIGHTS)
+_SPARE_EMBEDDINGS = 1024  # embedding tables are padded to round sizes
 
 
 class ModelFiles:
@@ -63,6 +66,36 @@ class CheckpointFiles(ModelFiles):
     def saved_dtype(self) -> str:
         config = next((read_json(path) for path in self._paths if path.name == CONFIG), {})
         return str(config.get("dtype") or config.get("torch_dtype") or "float32")
+
+
+def warn_if_saved_with_other_windows(files: ModelFiles, selection: Selection) -> None:
+    saved = files.saved_chunker()
+    if not saved:
+        return
+    changed = differences(window_shape(saved.config), window_shape(selection.source.config))
+    settings = [f"windows.{key} {theirs!r}, not {ours!r}" for key, (theirs, ours) in changed.items()]
+    if saved.quotes_all != selection.source.config.labels.quotes_all:
+        settings.append(f"labels.answers {'all' if saved.quotes_all else 'first, not all'}")
+    if settings:
+        warn(f"{files.name} was saved with other windows than {selection} has: {'; '.join(settings)}")
+
+
+def check_vocabulary(
+    name: str, theirs: dict[str, int] | None, takes_id: Callable[[int], bool], selection: Selection
+) -> None:
+    """Compare the windows' vocabulary with the model's or, if the model has no tokenizer, their sizes."""
+    if theirs is None:
+        fits = not takes_id(selection.source.spec.vocab_size + _SPARE_EMBEDDINGS)
+    else:
+        ours = selection.source.tokenizer().backend.vocabulary()
+        # A token that only the model has must lie beyond our ids.
+        fits = all(ours[token] == id if token in ours else id >= len(ours) for token, id in theirs.items())
+    if not fits:
+        remedy = f"tokenizer.name: {name}" if theirs else "the model's own tokenizer as tokenizer.name"
+        raise OutputError(
+            f"the vocabulary of {name} is not the one that {selection} was chunked with, so its ids would mean other "
+            f"words. Run again with {remedy}"
+        )
 
 
 def own_json_files(name: str) -> list[Path]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from chunker.arrays import Array, in_groups
 from chunker.errors import ConfigError, OutputError, not_installed, warn
-from chunker.readers.checkpoint import check_vocabulary, warn_if_saved_with_other_windows
+from chunker.readers.model_files import check_vocabulary, warn_if_saved_with_other_windows
 from chunker.readers.onnx_files import GraphName, OnnxFiles, find_graph
 from chunker.readers.onnx_session import SpanSession
 from chunker.readers.predictions import logits_by_row

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from chunker.answers.answer import Answer
+from chunker.answers.answer import Answer, unread_note
 from chunker.answers.decoder import DecodingOptions
 from chunker.ask.model_settings import model_settings
 from chunker.ask.work_folder import CONFIG, READINGS, Job, check_job, write_config
@@ -65,7 +65,7 @@ def ask(
     def keep(answer: Answer) -> None:
         statuses[answer.status] += 1
         if not options.to:
-            answers.append(json.loads(as_line(answer)))
+            answers.append(json.loads(as_line(answer)) | {"coverage": unread_note(answer)})
 
     predicting = PredictOptions(options.to, readings, partial=options.partial, on_answer=keep)
     result |= predict_to_file(output, {}, model, predicting, decoding, executor)

@@ -5,7 +5,7 @@ from typing import Any
 
 from chunker.cli.summaries import print_reading
 from chunker.cli.terminal import describe_pages_without_text, say
-from chunker.inputs.pages import name_pages
+from chunker.reports.answer_rows import one_line
 from chunker.text import comma_list, count
 
 _STATUS_WORDS = {"unplaced": "not a quote", "none": "without an answer", "unread": "not read"}
@@ -46,11 +46,11 @@ def print_answers(answers: list[dict[str, Any]]) -> None:
     for answer in answers:
         by_question[answer["question"]].append(answer)
     for question, own in by_question.items():
-        say(_one_line(question))
+        say(one_line(question))
         given = [answer for answer in own if answer["text"]]
         for answer in sorted(given, key=lambda each: (each["start"] is None, -(each["probability"] or 0))):
             sureness = "" if answer["probability"] is None else f"{answer['probability']:.0%}"
-            say(f"  {sureness:>4}  {_place(answer)}: {_one_line(answer['text'])}")
+            say(f"  {sureness:>4}  {_place(answer)}: {one_line(answer['text'])}")
         if none := [_place(answer) for answer in own if answer["status"] == "none"]:
             say(f"  none  {comma_list(none, _MOST_NAMES)}")
         for answer in own:
@@ -65,12 +65,6 @@ def _place(answer: dict[str, Any]) -> str:
         notes.append(f"page {answer['page']}")
     if answer["status"] == "unplaced":
         notes.append("not a quote")
-    if answer["pages_without_text"]:
-        notes.append(f"no text on {name_pages(answer['pages_without_text'])}")
-    if answer["windows"] and answer["windows_read"] < answer["windows"]:
-        notes.append(f"{answer['windows_read']:,} of {answer['windows']:,} windows read")
-    return _one_line(answer["document_id"]) + (f" ({'; '.join(notes)})" if notes else "")
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    if answer["coverage"]:
+        notes.append(answer["coverage"])
+    return one_line(answer["document_id"]) + (f" ({'; '.join(notes)})" if notes else "")

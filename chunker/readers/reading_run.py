@@ -1,6 +1,7 @@
 """Having a reader read the windows that a folder has no reading of, and storing each reading as it comes."""
 
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +52,12 @@ def read_unread(folder: ReadingFolder, reader: Reader, model_name: str, task: Ta
         executor.reporter.advance(len(readings))
 
     executor.reporter.begin("predicting", len(rows), "window")
-    _keep_all(reader.read(Selection(source, chosen=rows)), keep)
+    try:
+        _keep_all(reader.read(Selection(source, chosen=rows)), keep)
+    except (KeyboardInterrupt, SystemExit):
+        with suppress(OSError):  # the terminal may be gone
+            executor.reporter.note("Stopped. What the model has read is kept, and the same command goes on from there.")
+        raise
     return tally
 
 
@@ -84,7 +90,8 @@ def _unread_rows(folder: ReadingFolder, reader: Reader, task: Task | None, execu
 def _announce(folder: ReadingFolder, unread: int, how: str, reporter: Reporter) -> None:
     if folder.damaged_lines:
         reporter.note(f"Passing over {count(folder.damaged_lines, 'damaged line')} in {folder.path}.")
-    if models := folder.other_models():
+    models = folder.other_models() if folder.unread.sum() == folder.ids.distinct else []
+    if models:
         reporter.note(f"Not using the readings of another model or other settings: {comma_list(models)}.")
     roots = folder.other_roots() if unread == folder.ids.distinct else []
     if roots:

@@ -16,7 +16,7 @@ PARTLY_READ = "partly read"
 UNREAD = "could not be read"
 LEGEND = f"""{NONE}: the model read the whole document, and found no answer
 {NO_QUOTE}: the model wrote words that are not in its passage
-{PARTLY_READ}: an answer may be in a part that the model did not read
+{PARTLY_READ}: an answer may be in a part that the model did not read; a scanned page needs OCR
 {UNREAD}: there is no answer, for the reason given
 an empty cell: the question was not asked of this document"""
 # A sheet's highest row shows about this much.

@@ -120,7 +120,7 @@ class Sheet:
         sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
         if legend:  # in a box, since cells would be sorted, filtered and read along with the answers
             font = {"name": _FONT["font_name"], "size": 9, "color": _GREY}
-            box = {"width": 500, "height": 100, "y_offset": 10, "font": font, "line": {"none": True}}
+            box = {"width": 640, "height": 100, "y_offset": 10, "font": font, "line": {"none": True}}
             sheet.insert_textbox(last_row + 1, 0, legend, box | {"object_position": 2})
 
         sheet.set_landscape()

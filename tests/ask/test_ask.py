@@ -85,9 +85,9 @@ def test_the_other_commands_take_its_config_windows_and_readings(office):
 
 def test_without_a_file_the_answers_are_printed_best_first(office):
     office.write("docs/an echo.txt", "at noon, at noon, at noon")
-    printed = office.invoke("ask", "docs", "--model", "model", "--question", "1. When\x1b[2J?", "--quiet").stdout
+    printed = office.invoke("ask", "docs", "--model", "model", "--question", "1. When\x9b2J?", "--quiet").stdout
     question, *lines = printed.strip().splitlines()
-    assert question == "1. When\\x1b[2J?"
+    assert question == "1. When\\x9b2J?"
     shares = [int(line.split("%")[0]) for line in lines]
     assert shares == sorted(shares, reverse=True)
     assert "an echo: " in lines[-1]

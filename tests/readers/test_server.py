@@ -333,7 +333,9 @@ def test_a_signal_loses_no_reply_that_had_arrived_and_waits_for_no_other(chat, s
             assert process.poll() is None
             time.sleep(0.02)
         process.send_signal(number)
-        assert "Traceback" not in process.communicate(timeout=30)[1]
+        errors = process.communicate(timeout=30)[1]
+    assert "Traceback" not in errors
+    assert ("What the model has read is kept" in errors) == (number != signal.SIGKILL)
     server.fault = lambda _: None
     assert predict(chat, server)["predicted_windows"] == 2
     assert texts(chat) == WORDS

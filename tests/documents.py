@@ -5,7 +5,7 @@ import zipfile
 from html import escape
 
 from chunker.config.schema import Input
-from chunker.inputs.files import FileNotes, InputFile
+from chunker.inputs.files import FileNotes, InputFile, uncompressed_name
 from chunker.inputs.formats import FORMATS
 
 _OFFICE = "http://schemas.openxmlformats.org"
@@ -109,6 +109,6 @@ def html_bytes(paragraphs):
 def converted(path, data, encoding=None, notes=None):
     """Write a file, and return the text that the format of its ending gives."""
     path.write_bytes(data)
-    name = next(name for name, format in FORMATS.items() if path.suffixes[0] in format.endings)
+    name = next(name for name, format in FORMATS.items() if uncompressed_name(path).suffix in format.endings)
     settings = Input(path=str(path), encoding=encoding)
     return FORMATS[name].document(InputFile(path, path.name, name, True, path.stem), settings, notes or FileNotes())

@@ -64,13 +64,17 @@ def test_running_heads_and_feet_do_not_interrupt_a_sentence(convert, heads, feet
 
 
 @pytest.mark.parametrize(
-    ("turn", "in_page"), [("0 1 -1 0 792 0 cm ", "/Rotate 90 /MediaBox [0 0 792 612]"), ("", "/Rotate 270")]
+    ("turn", "in_page"),
+    [
+        ("0 1 -1 0 792 0 cm ", "/Rotate 90 /MediaBox [0 0 792 612]"),
+        ("", "/Rotate 90"),
+        ("", "/Rotate 180"),
+        ("-1 0 0 -1 612 792 cm ", ""),
+    ],
 )
-def test_turned_pages_lose_their_heads_too(convert, turn, in_page):
-    pages = [turn + pdf_lines("Lease", y=750) + pdf_lines(body(page)) for page in range(3)]
-    text = convert(drawn_pdf(pages, in_page=in_page))
-    assert "Lease" not in text
-    assert body(1).replace("\n", " ") in text
+def test_turned_pages_give_the_same_text(convert, turn, in_page):
+    pages = [pdf_lines("Lease", y=750) + pdf_lines(body(n)) + pdf_lines(body(n + 3), y=676) for n in range(3)]
+    assert convert(drawn_pdf([turn + page for page in pages], in_page=in_page)) == convert(drawn_pdf(pages))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +96,14 @@ def test_body_text_that_repeats_is_kept(convert, pages):
     assert convert(drawn_pdf(pages)).split() == drawn.split()
 
 
-@pytest.mark.parametrize("title", [pdf_lines("Lease", y=725), pdf_lines("Lease", y=750).replace("10 Tf", "18 Tf")])
+@pytest.mark.parametrize(
+    "title",
+    [
+        pdf_lines("Lease", y=750) + pdf_lines("of 2024", y=728),
+        pdf_lines("Lease", y=725),
+        pdf_lines("Lease", y=750).replace("10 Tf", "18 Tf"),
+    ],
+)
 def test_a_title_stays_though_it_is_also_the_running_head(convert, title):
     pages = [title + pdf_lines(body(0)), *(pdf_lines("Lease", y=750) + pdf_lines(body(n)) for n in (1, 2))]
     assert [page.count("Lease") for page in pages_of(convert(drawn_pdf(pages)))] == [1, 0, 0]

@@ -5,6 +5,7 @@ import re
 from contextlib import closing
 from ctypes import c_double
 from itertools import accumulate
+from statistics import mode
 from typing import Any
 
 from chunker.config.schema import Input
@@ -65,12 +66,26 @@ def _pages(pdf: Any) -> list[Page]:
             with closing(pdf[number]) as page:
                 raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
         with closing(pdf[number]) as page:
-            characters = page.get_textpage()
+            characters = _characters(page)
             text = characters.get_text_range(errors="replace")
             lines = text.replace(BREAK, BREAK + "\n").split("\n") if text else []
             is_picture = len(text) <= _LONGEST_STAMP and _is_picture(page)
             pages.append(Page(lines, _places(lines, page, characters.raw), is_picture))
     return pages
+
+
+def _characters(page: Any) -> Any:
+    """Load a page's text with the page turned so that it reads upright, or else pdfium mixes up its lines."""
+    from pypdfium2 import raw
+
+    characters = page.get_textpage()
+    count = characters.count_chars()
+    angles = [raw.FPDFText_GetCharAngle(characters, count * sixths // 6) for sixths in range(1, 6)]
+    rotation = mode(round(-angle / (math.pi / 2)) % 4 * 90 for angle in angles)
+    if not count or rotation == page.get_rotation():
+        return characters
+    page.set_rotation(rotation)
+    return page.get_textpage()
 
 
 def _is_picture(page: Any) -> bool:
@@ -93,7 +108,8 @@ def _places(lines: list[str], page: Any, characters: Any) -> list[Place]:
 
     left, bottom, right, top = page.get_bbox()
     # pdfium counts in UTF-16, and has no line end after a hyphen.
-    starts = [0, *accumulate([len(line.encode("utf-16-le")) // 2 + (BREAK not in line) for line in lines])]
+    lengths = [len(line) if line.isascii() else len(line.encode("utf-16-le")) // 2 - (BREAK in line) for line in lines]
+    starts = [0, *accumulate(lengths)]
     numbers = [number for number, line in enumerate(lines) if line.strip()]
     del numbers[_PLACED_LINES:-_PLACED_LINES]
     x = c_double()
@@ -102,7 +118,7 @@ def _places(lines: list[str], page: Any, characters: Any) -> list[Place]:
     places = []
     for number in numbers:
         indent = len(lines[number]) - len(lines[number].lstrip())
-        first = raw.FPDFText_GetCharIndexFromTextIndex(characters, starts[number] + indent)
+        first = raw.FPDFText_GetCharIndexFromTextIndex(characters, starts[number] + number + indent)
         raw.FPDFText_GetCharOrigin(characters, first, x, y)
         raw.FPDFText_GetMatrix(characters, first, matrix)
         size = raw.FPDFText_GetFontSize(characters, first) * math.hypot(matrix.c, matrix.d)

@@ -59,7 +59,8 @@ class _Outer(NamedTuple):
     line: int
     text: str
     size: float
-    is_apart: bool  # a gap lies between it and the body
+    gap: float  # between it and the body
+    is_apart: bool
 
 
 def bodies(pages: list[Page]) -> list[list[str]]:
@@ -96,7 +97,7 @@ def _outer_lines(number: int, page: Page, side: int, body_size: float) -> list[_
             break
         gap = max(gaps[rank:_MOST_HEAD_LINES], default=0)
         is_apart = gap > 1.8 * size and (gap > 1.25 * spacing or size < 0.9 * body_size)
-        lines.append(_Outer(distance, number, line, page.lines[line].strip(), size, is_apart))
+        lines.append(_Outer(distance, number, line, page.lines[line].strip(), size, gap, is_apart))
     return lines
 
 
@@ -118,7 +119,14 @@ def _running(level: list[_Outer], side: int, body_size: float) -> list[_Outer]:
     if len(repeated) < (0.6 if is_margin else 0.75) * len(level):
         return []
     # What changes among repeated lines in the margin is the name of a section.
-    return [line for line in lines if line in repeated or (is_margin and line.is_apart and len(level) > 2)]
+    running = [line for line in lines if line in repeated or (is_margin and line.is_apart and len(level) > 2)]
+    return [line for line in running if not (pages_with[line.text] > 1 and _may_begin_body(line, side, body_size))]
+
+
+def _may_begin_body(line: _Outer, side: int, body_size: float) -> bool:
+    """Tell whether a line of the first page may be a title or a table's head. There, it interrupts nothing."""
+    is_first = side == _TOP and line.page == 0 and line.line < _MOST_HEAD_LINES
+    return is_first and line.size > 0.95 * body_size and line.gap < 3 * line.size
 
 
 def _marks(line: _Outer, side: int, is_margin: bool, is_small: bool) -> list[object]:

@@ -93,7 +93,7 @@ def _texts(package: _Package) -> Iterator[str]:
     for kind in ("footnote", "endnote"):
         for name in package.related(main, f"/{kind}s").values():
             notes = package.parse(name)
-            yield from (reader.text(note) for note in notes if (kind, _attribute(note, "id")) in reader.cited)
+            yield from (reader.text(note).strip() for note in notes if (kind, _attribute(note, "id")) in reader.cited)
     yield from _margins(package, main, _shown_ids(root, "footer", has_even_pages), "footer", hiding)
 
 

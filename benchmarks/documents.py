@@ -27,6 +27,7 @@ SYLLABLE_END = re.compile(
     r"(?<=[A-Za-z][a-z][aeiou])(?=[^\W\daeiouA-Z][aeiou][a-z])|(?<=[a-z][aeiou][lmnrs])(?=[cdpt][a-z]{2})"
 )
 HYPHENS = re.compile("[-\u2010\xad]")
+ZERO_WIDTH_SPACE = "\u200b"  # some contracts have it, and it prints as nothing
 
 Answers = set[tuple[int, str]]
 
@@ -82,7 +83,7 @@ def read_bare(path: Path) -> list[str]:
 
 def pages_with(answer: str, text: str) -> list[int | None]:
     """Find an answer letter for letter. Any white space stands for any other."""
-    pattern = r"\s+".join(map(re.escape, answer.split()))
+    pattern = r"\s+".join(map(re.escape, answer.replace(ZERO_WIDTH_SPACE, "").split()))
     return [page_at(text, match.start()) for match in re.finditer(pattern, text)]
 
 

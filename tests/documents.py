@@ -6,7 +6,7 @@ from html import escape
 
 from chunker.config.schema import Input
 from chunker.inputs.files import FileNotes, InputFile, uncompressed_name
-from chunker.inputs.formats import FORMATS
+from chunker.inputs.formats import FORMATS, document_text
 
 _OFFICE = "http://schemas.openxmlformats.org"
 _NAMESPACES = (
@@ -111,4 +111,4 @@ def converted(path, data, encoding=None, notes=None):
     path.write_bytes(data)
     name = next(name for name, format in FORMATS.items() if uncompressed_name(path).suffix in format.endings)
     settings = Input(path=str(path), encoding=encoding)
-    return FORMATS[name].document(InputFile(path, path.name, name, True, path.stem), settings, notes or FileNotes())
+    return document_text(InputFile(path, path.name, name, True, path.stem), settings, notes or FileNotes())

@@ -130,6 +130,11 @@ def test_broken_words_are_joined_and_compounds_keep_their_hyphen(convert):
     assert convert(pdf_bytes([page])) == expected + "\n\f"
 
 
+def test_a_dash_joins_its_line_to_the_next_but_a_rule_does_not(convert):
+    page = f"{body(0)}—\nif need be in a shed in the yard -----\nor a barn."
+    assert convert(pdf_bytes([page])).endswith("them in—if need be in a shed in the yard ----- or a barn.\n\f")
+
+
 def test_a_document_that_breaks_no_plain_word_keeps_its_hyphens(convert):
     assert convert(pdf_bytes([body(0)] * 30 + ["It is royalty-\nfree."])).endswith("It is royalty-free.\n\f")
 
@@ -161,6 +166,11 @@ def test_filled_in_fields_are_read(convert):
     assert convert(data).split() == ["Tenant:", "Ada", "Byron"]
 
 
+def test_short_texts_on_pictures_are_no_stamps(convert):
+    slides = [PICTURE + pdf_lines(body(page)) for page in range(3)]
+    assert pages_without_text(convert(drawn_pdf(slides))) == []
+
+
 def test_the_invisible_text_of_a_scan_is_kept(convert):
     assert convert(drawn_pdf([PICTURE + "3 Tr " + pdf_lines("Rent is due.")])) == "Rent is due.\n\f"
 
@@ -181,7 +191,7 @@ def test_stamped_scans_among_other_pages_have_no_text(convert):
         (pdf_bytes(["Rent"])[:-30], "cut short"),
         (pdf_bytes(["Rent"]) + b"5 0 obj\n<< /Length 90 >>\nstream\nBT", "cut short"),
         (b"%PDF-1.4\nstartxref\n0\n%%EOF", "damaged"),
-        (with_letters("\x01\x02\x03", "abc" * 20), "garbage"),
+        (pdf_bytes(["\x01\x04\x05\x06" * 20]), "garbage"),
         (b"", "empty"),
         (b"Rent is due.", "not a PDF"),
     ],
@@ -223,7 +233,7 @@ def test_the_limits_hold_for_what_a_file_unpacks_to(tmp_path, monkeypatch):
     path = tmp_path / "a.pdf.gz"
     packed = gzip.compress(pdf_bytes(["Rent", "Pets"]))
     assert converted(path, packed) == "Rent\n\fPets\n\f"
-    with pytest.raises(BadDocumentError, match="cut short"):
+    with pytest.raises(BadDocumentError, match="cut or damaged"):
         converted(path, packed[:-20])
     monkeypatch.setattr(pdf, "MAX_PAGES", 1)
     with pytest.raises(BadDocumentError, match="2 pages, and the limit is 1"):

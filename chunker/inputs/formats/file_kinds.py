@@ -1,7 +1,6 @@
 """What a document's file really is, going by its bytes and not by its name."""
 
 import re
-import zlib
 
 from chunker.inputs.files import BadDocumentError, InputFile
 
@@ -52,14 +51,9 @@ def checked_bytes(file: InputFile, format: str, limit: int) -> bytes:
     too_large = BadDocumentError(f"it is larger than the limit of {limit >> 20} MiB. Split it into several files")
     if file.size > limit:
         raise too_large
-    try:
-        with file.open() as stream:
-            # Asking for more than there is would reserve all of that memory.
-            data = stream.read(limit + 1 if file.compression else file.size)
-    except (OSError, EOFError, zlib.error) as error:
-        if getattr(error, "filename", None):
-            raise
-        raise damaged(str(error)) from None
+    with file.open() as stream:
+        # Asking for more than there is would reserve all of that memory.
+        data = stream.read(limit + 1 if file.compression else file.size)
     if len(data) > limit:
         raise too_large
     if not data or data.isspace():

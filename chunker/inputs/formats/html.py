@@ -28,10 +28,7 @@ def document(file: InputFile, settings: Input, notes: FileNotes) -> str:
 
     data = checked_bytes(file, "html", MAX_BYTES)
     notes.encoding = _encoding(data, settings)
-    try:
-        source = data.decode(notes.encoding).replace("\0", "")
-    except UnicodeError:
-        raise BadDocumentError("it is damaged, or its encoding is unclear. Save it again as UTF-8") from None
+    source = data.decode(notes.encoding).replace("\0", "")
     # With a target no tree is built, whose limit on depth would drop the rest of the page.
     parser = etree.HTMLParser(target=_Page(), encoding=UTF_8, huge_tree=True)
     text = tidied(etree.fromstring(source.encode(), parser))

@@ -16,9 +16,9 @@ from chunker.inputs.formats.pdf_lines import BREAK, Page, Place, bodies, joined
 MAX_BYTES = 512 << 20
 MAX_PAGES = 20_000
 _PLACED_LINES = 5  # at each end of a page's text, which is where running heads are drawn. Placing all is slow.
-_LONGEST_STAMP = 120
+_LONGEST_STAMP = 200
 
-_UNMAPPED = re.compile(r"[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _OCR = "Add text by OCR, such as with ocrmypdf --force-ocr"
 
 
@@ -37,15 +37,15 @@ def document(file: InputFile, settings: Input, notes: FileNotes) -> str:
     try:
         with closing(pypdfium2.PdfDocument(data)) as pdf:
             pages = _pages(pdf)
+            if _is_garbage(pdf, pages):
+                raise BadDocumentError(f"its fonts do not name their letters, so its text is garbage. {_OCR}")
     except pypdfium2.PdfiumError as error:
         if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
             raise BadDocumentError(LOCKED) from None
         raise damaged("its pages cannot be opened") from None
-    sample = "".join(line for page in pages for line in page.lines[::5])
-    if len(_UNMAPPED.findall(sample)) > max(10, len(sample) / 8):
-        raise BadDocumentError(f"its fonts do not say which letters they show, so its text is garbage. {_OCR}")
     text = joined(bodies(pages))
-    if not re.search(r"\w", text) or all(page.is_picture or not page.lines for page in pages):
+    is_stamp = len(text.strip()) < _LONGEST_STAMP / 2 and all(page.is_picture or not page.lines for page in pages)
+    if is_stamp or not re.search(r"\w", text):
         raise BadDocumentError(f"it seems to be a scan: no page has text, beyond a stamp or a number. {_OCR}")
     return text
 
@@ -66,26 +66,40 @@ def _pages(pdf: Any) -> list[Page]:
             with closing(pdf[number]) as page:
                 raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
         with closing(pdf[number]) as page:
-            characters = _characters(page)
-            text = characters.get_text_range(errors="replace")
-            lines = text.replace(BREAK, BREAK + "\n").split("\n") if text else []
-            is_picture = len(text) <= _LONGEST_STAMP and _is_picture(page)
-            pages.append(Page(lines, _places(lines, page, characters.raw), is_picture))
+            read = _page(page)
+            rotation = mode([place.rotation for place in read.places] or [0])
+            if read.places and rotation != page.get_rotation():  # pdfium mixes up lines that are not shown upright
+                page.set_rotation(rotation)
+                read = _page(page)
+        pages.append(read)
     return pages
 
 
-def _characters(page: Any) -> Any:
-    """Load a page's text with the page turned so that it reads upright, or else pdfium mixes up its lines."""
+def _is_garbage(pdf: Any, pages: list[Page]) -> bool:
+    """Tell whether most pages give numbers of glyphs. Some fonts lack a map and yet give the right letters."""
     from pypdfium2 import raw
 
+    texts = {number: "".join(page.lines[:10]) for number, page in enumerate(pages) if page.lines}
+    odd = [number for number, text in texts.items() if _looks_unmapped(text)]
+    if len(odd) <= len(texts) / 2:
+        return False
+    with closing(pdf[odd[len(odd) // 2]]) as page:
+        characters = page.get_textpage()
+        count = characters.count_chars()
+        errors = [at for at in range(count) if raw.FPDFText_HasUnicodeMapError(characters, at)]
+    return bool(len(errors) > count / 2)
+
+
+def _looks_unmapped(text: str) -> bool:
+    return len(_CONTROL.findall(text)) > len(text) / 100 and sum(map(str.islower, text)) < len(text) / 4
+
+
+def _page(page: Any) -> Page:
     characters = page.get_textpage()
-    count = characters.count_chars()
-    angles = [raw.FPDFText_GetCharAngle(characters, count * sixths // 6) for sixths in range(1, 6)]
-    rotation = mode(round(-angle / (math.pi / 2)) % 4 * 90 for angle in angles)
-    if not count or rotation == page.get_rotation():
-        return characters
-    page.set_rotation(rotation)
-    return page.get_textpage()
+    text = characters.get_text_range(errors="replace")
+    lines = text.replace(BREAK, BREAK + "\n").split("\n") if text else []
+    is_picture = len(text) <= _LONGEST_STAMP and _is_picture(page)
+    return Page(lines, _places(lines, page, characters.raw), is_picture)
 
 
 def _is_picture(page: Any) -> bool:
@@ -121,10 +135,14 @@ def _places(lines: list[str], page: Any, characters: Any) -> list[Place]:
         first = raw.FPDFText_GetCharIndexFromTextIndex(characters, starts[number] + number + indent)
         raw.FPDFText_GetCharOrigin(characters, first, x, y)
         raw.FPDFText_GetMatrix(characters, first, matrix)
-        size = raw.FPDFText_GetFontSize(characters, first) * math.hypot(matrix.c, matrix.d)
-        if abs(matrix.d) >= abs(matrix.c):
-            edges = (top - y.value, y.value - bottom)
+        size = raw.FPDFText_GetFontSize(characters, first)
+        up = size * matrix.d
+        across = size * matrix.c
+        if abs(up) >= abs(across):
+            rotation = 0 if up >= 0 else 180
+            distances = (top - y.value, y.value - bottom)
         else:
-            edges = (right - x.value, x.value - left)
-        places.append(Place(number, size, edges if matrix.c + matrix.d > 0 else (edges[1], edges[0])))
+            rotation = 90 if across < 0 else 270
+            distances = (x.value - left, right - x.value)
+        places.append(Place(number, math.hypot(up, across), rotation, distances if rotation < 180 else distances[::-1]))
     return places

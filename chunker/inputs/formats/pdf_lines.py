@@ -42,6 +42,7 @@ class Place(NamedTuple):
 
     line: int
     size: float
+    rotation: int  # of the page, for the line to be upright
     distances: tuple[float, float]  # from the top and from the bottom
 
 
@@ -153,7 +154,9 @@ def _page_numbers(outermost: list[_Outer]) -> list[_Outer]:
     numbers = {line: match["number"] for line, match in matches.items() if match}
     leads = {line: int(number) - line.page for line, number in numbers.items() if number.isdecimal()}
     counts = Counter(leads.values())
-    counting = [line for line, lead in leads.items() if lead <= 1 and (counts[lead] > 1 or (lead and line.is_apart))]
+    counting = [
+        line for line, lead in leads.items() if lead <= 1 and (counts[lead] > 1 or (lead == 1 and line.is_apart))
+    ]
     return counting + [line for line, number in numbers.items() if number.islower() and line.distance < _MARGIN]
 
 
@@ -207,7 +210,7 @@ def _ended(line: str, following: str, full_width: float) -> str:
         return line if following else line[:-1] + "-\n"
     if not following or not _is_wrapped(line, following, full_width):
         return line + "\n"
-    if last in "-–—/" and line[-2:-1] != " ":
+    if last in "-–—/" and line[-2:-1] not in " -":
         return line
     return line if last > "\x7f" and _WIDE.match(last) and _WIDE.match(following) else line + " "
 
@@ -234,7 +237,7 @@ def _with_whole_words(text: str) -> str:
     if not marks:
         return text
     for mark in marks:  # a word that is split over two pages belongs to the first
-        text = re.sub(rf"{mark}\f(\S+)(\s?)", lambda match: f"{match[0][0]}{match[1]}{match[2] or ' '}\f", text)
+        text = re.sub(rf"{mark}\f(\S{{1,40}})(\s?)", lambda match: f"{match[0][0]}{match[1]}{match[2] or ' '}\f", text)
     words = {token.lower().strip(_PUNCTUATION) for token in set(text.replace("\u2010", "-").split())}
     for parts in [word.split("-") for word in words if "-" in word]:
         words.update(parts, map("-".join, pairwise(parts)))

@@ -238,3 +238,9 @@ def test_other_kinds_are_named_with_what_to_do(corpus):
     assert problems_of(summary) == {"old.doc": "chunker reads no .doc files. Save it as .docx or .pdf"}
     assert any("for being a table: index.csv" in warning for warning in summary["warnings"])
     corpus.invoke("export", "out", "--to", "passages.jsonl")  # which finds the same input, and so no change
+
+
+def test_a_text_file_may_hold_the_source_of_a_web_page(corpus):
+    corpus.write("corpus/b.txt", html_bytes([FERRY]))
+    corpus.run()
+    assert texts_of(corpus)["b"] == html_bytes([FERRY]).decode()

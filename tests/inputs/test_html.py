@@ -76,7 +76,9 @@ def test_xhtml_is_read(convert):
 @pytest.mark.parametrize(
     ("start", "text", "saved_as", "setting"),
     [
-        ('<meta charset="koi8-r">', "Да", "koi8-r", "cp1252"),
+        ('<meta charset="koi8-r">', "Да", "koi8-r", None),
+        ('<meta charset="cp1252">', "Да", "koi8-r", "koi8-r"),
+        ('<meta charset="iso-8859-1">', "Café", "utf-8", None),
         ('<meta http-equiv="Content-Type" content="text/html; charset=ISO-8859-1">', "“5 €”", "cp1252", None),
         ("<?xml version='1.0' encoding='Shift_JIS'?>", "家賃①", "cp932", None),
         ('<meta charset="cp1252">', "Café", "utf-16", None),

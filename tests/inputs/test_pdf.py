@@ -220,7 +220,8 @@ def test_a_bad_pdf_is_refused_with_its_cause(convert, data, cause):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_wrongly_named_file_is_called_what_it_is(tmp_path, data, own_ending, cause):
-    for ending in {"pdf", "docx", "html", "txt"} - {own_ending}:
+    fitting = {"html", "txt"} if own_ending == "html" else {own_ending}
+    for ending in {"pdf", "docx", "html", "txt"} - fitting:
         with pytest.raises(BadDocumentError, match=cause):
             converted(tmp_path / f"a.{ending}", data)
 

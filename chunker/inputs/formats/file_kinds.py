@@ -41,7 +41,8 @@ def check_kind(data: bytes, format: str) -> None:
     """Refuse bytes that are surely of another kind than this format."""
     for start, inner, kind, message in _KINDS:
         if re.match(start, data[:_START_BYTES]) and inner in data:
-            if kind != format:
+            is_source = kind == "html" and format == "text"  # labels may refer to a page's source, tags and all
+            if kind != format and not is_source:
                 raise BadDocumentError(message)
             return
 

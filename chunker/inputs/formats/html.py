@@ -40,6 +40,11 @@ def document(file: InputFile, settings: Input, notes: FileNotes) -> str:
 def _encoding(data: bytes, settings: Input) -> str:
     if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return encoding_of([data])
+    is_utf_8 = not data.isascii() and data.decode(errors="ignore").encode() == data
+    if is_utf_8 and b"\0" not in data:  # an editor saves a page as UTF-8, and leaves its declaration as it was
+        return UTF_8
+    if settings.encoding:
+        return settings.encoding
     declared = _DECLARED.search(data, 0, 1 << 16)
     if declared:
         with suppress(LookupError, UnicodeError):  # then the page was saved in another one
@@ -47,7 +52,7 @@ def _encoding(data: bytes, settings: Input) -> str:
             name = _SUPERSETS.get(name, name)
             if "<" in data.decode(name):
                 return name
-    return settings.encoding or encoding_of([data])
+    return encoding_of([data])
 
 
 @dataclass

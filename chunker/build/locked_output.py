@@ -14,7 +14,7 @@ from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ConfigError
 from chunker.files.remote import Location
 from chunker.inputs.conversion import TextFolder
-from chunker.inputs.stored_text import remove_other_texts
+from chunker.inputs.text_folder import remove_other_texts
 from chunker.reporter import Reporter
 from chunker.store.commit import announce_splits, commit, commit_splits, finish_commit
 from chunker.store.folder import MANIFEST, SPOOL, TEXTS, WORK, check_free, is_unit_file

@@ -16,7 +16,7 @@ from chunker.config.schema import Input
 from chunker.errors import ChunkerError, not_installed
 from chunker.inputs.files import BadDocumentError, FileNotes, InputFile, changed_error
 from chunker.inputs.formats import FORMATS, document_text
-from chunker.inputs.stored_text import StoredText
+from chunker.inputs.text_folder import StoredText
 from chunker.reporter import Reporter
 from chunker.workers import map_all
 

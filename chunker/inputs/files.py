@@ -19,7 +19,7 @@ from chunker.errors import DataError
 from chunker.files.globbing import RemoteObject
 from chunker.files.remote import transfer_all
 from chunker.files.urls import hidden_identity
-from chunker.inputs.stored_text import StoredText
+from chunker.inputs.text_folder import StoredText
 
 UTF_8 = "utf-8"
 MAX_ROW_BYTES = 64 << 20

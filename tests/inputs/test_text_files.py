@@ -94,6 +94,11 @@ def test_questions_that_only_look_like_that_stay_whole(project):
     assert questions_in(project, "# fields\nTenant:\nLandlord:") == ["Tenant:", "Landlord:"]
 
 
+def test_a_list_that_was_typed_with_levels_boxes_and_wrapped_lines(project):
+    typed = "1.1 Who may\n    end the\n    lease?\n  When?\n[ ] Tenant\n  (a) Why\n\n  Where?"
+    assert questions_in(project, typed) == ["Who may end the lease?", "When?", "Tenant", "Why", "Where?"]
+
+
 def test_a_list_in_markdown(project):
     assert questions_in(project, "Lease\n=====\n**Fees:**\n1. **Who?**\n2.\n// note\nWhen?") == ["Who?", "When?"]
 

@@ -10,3 +10,6 @@ class Reporter:
 
     def advance(self, amount: int) -> None:
         pass
+
+    def end(self) -> None:
+        pass

@@ -22,6 +22,7 @@ from chunker.reporter import Reporter
 from chunker.reports.answer_files import as_line
 from chunker.reports.predict_and_merge import PredictOptions, predict_to_file
 from chunker.reports.writing import distinct_answer_files
+from chunker.store.folder import REJECTED
 from chunker.store.opening import open_output
 from chunker.store.output import Output
 from chunker.text import comma_list, count
@@ -44,7 +45,7 @@ def ask(
     started = time.monotonic()
     check_job(job)
     distinct_answer_files(options.to)
-    resolved = write_config(job, model_settings(model, options.tokenizer))
+    resolved = write_config(job, model_settings(model, options.tokenizer, not options.dry_run))
     chunked = run_config(resolved, _OnlyProgress(executor.reporter))
     output = open_output(str(resolved.output), None)
     folder = job.work / resolved.output.parent.name
@@ -54,6 +55,7 @@ def ask(
         **_size_of(output),
         **{key: chunked[key] for key in _OF_THE_INPUT},
     }
+    _warn_of_bad_rows(output)
     _announce(result, executor.reporter)
     readings = job.work / READINGS
     if options.dry_run:
@@ -98,10 +100,20 @@ def _size_of(output: Output) -> dict[str, int]:
     }
 
 
+def _warn_of_bad_rows(output: Output) -> None:
+    """Name each bad document and each bad question once, before the model spends hours on the others."""
+    if REJECTED not in output.manifest.files:
+        return
+    question_files = {facts.name for facts in output.manifest.inputs if facts.role == "questions"}
+    (lines,) = output.contents([REJECTED])
+    reasons = {(row["file"], row["line"]): row["reason"] for row in map(json.loads, lines.to_pybytes().splitlines())}
+    for (file, line), reason in reasons.items():
+        fault = f"{file}, line {line}, cannot be asked" if file in question_files else f"{file} cannot be read"
+        warn(f"{fault}: {reason}.")
+
+
 def _announce(job: dict[str, Any], reporter: Reporter) -> None:
-    """Tell the size of the job and the faults of its input, since the model may need hours."""
-    for each in job["bad_documents"]:
-        warn(f"{each['document']} cannot be read: {each['problem']}.")
+    """Tell the size of the job, and what was noticed in its input."""
     if job["skipped_lines"]:
         warn(f"left out, as headings or comments: {comma_list(job['skipped_lines'], 50)}")
     if job["encodings"]:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import yaml
 from chunker.build.init.model import DEFAULT_MODELS, choose_model
 from chunker.config.schema import TokenizerSettings
 from chunker.config.syntax import escape_variables
-from chunker.errors import ChunkerError, ConfigError
+from chunker.errors import ChunkerError, ConfigError, not_installed
 from chunker.readers.connection import Connection, RequestError
 from chunker.readers.model_files import ADAPTER_CONFIG, CONFIG, read_json
 from chunker.readers.onnx_files import find_graph
@@ -31,7 +32,7 @@ _HUB_ID = re.compile(r"[\w.-]+/[\w.-]+")
 _ADAPTER_TARGETS = {"QUESTION_ANS": "span", "SEQ_2_SEQ_LM": "text", "CAUSAL_LM": "chat"}
 
 
-def model_settings(model: ModelOptions, tokenizer_name: str | None) -> dict[str, Any]:
+def model_settings(model: ModelOptions, tokenizer_name: str | None, will_run: bool) -> dict[str, Any]:
     """Return the sections `tokenizer`, `windows` and `labels` of a config for this model."""
     if model.server:
         target = "chat"
@@ -40,7 +41,10 @@ def model_settings(model: ModelOptions, tokenizer_name: str | None) -> dict[str,
         context = _server_context(model.name, model.server)
         limit = context if own or not context else int(context * _STAND_IN_SHARE)
     else:
-        target, home = _target_and_tokenizer(model.name)
+        graph = find_graph(model.name)
+        target, home = ("span", graph.model) if graph else _target_and_tokenizer(model.name)
+        if will_run and not (graph or (find_spec("torch") and find_spec("transformers"))):
+            raise not_installed(f"{model.name} needs PyTorch and transformers", "ask")
         tokenizer = _find(tokenizer_name or home)
         limit = tokenizer.length_limit
 
@@ -76,16 +80,14 @@ def _server_context(name: str, server: ServerOptions) -> int | None:
     connection = Connection(server.url, server.key_variable, server.timeout)
     try:
         return find_served_model(connection, name).context
-    except RequestError:  # a dry run needs no server, and a real one says what is wrong
+    except RequestError:  # a first dry run needs no server, and the reader says what is wrong
         return None
     finally:
         connection.close()
 
 
 def _target_and_tokenizer(name: str) -> tuple[str, str]:
-    """Tell what a model on this machine gives, and where its tokenizer is."""
-    if graph := find_graph(name):
-        return "span", graph.model
+    """Tell what a `transformers` model gives, and where its tokenizer is."""
     find = file_finder(name, "--model")
     if path := find(ADAPTER_CONFIG):
         adapter = read_json(path)

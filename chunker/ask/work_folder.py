@@ -18,15 +18,18 @@ from chunker.config.resolved import ResolvedConfig, resolve_config
 from chunker.config.syntax import absolute, escape_variables
 from chunker.errors import ConfigError
 from chunker.files import globbing, urls
-from chunker.files.disk import bytes_if_there, write_file
+from chunker.files.disk import bytes_if_there, fresh_entries, write_file
+from chunker.inputs.files import uncompressed_name
+from chunker.inputs.formats import FORMATS
 
 CONFIG = "chunker.yaml"
 READINGS = "readings"
+_QUESTION_ENDINGS = {ending for format in FORMATS.values() if format.records for ending in format.endings}
 _HEADING = "# `chunker ask` writes this file, and would undo an edit. To change a key, give it --set KEY=VALUE.\n"
 
 
 class Job(NamedTuple):
-    documents: str
+    documents: Sequence[str]
     question_files: Sequence[str]
     questions: Sequence[str]
     overrides: Mapping[str, Any]
@@ -39,29 +42,32 @@ def check_job(job: Job) -> None:
         raise ConfigError('there is nothing to ask. Give --question "Which law governs?", or --questions FILE.')
     if any(not question.strip() for question in job.questions):
         raise ConfigError("a --question is empty. Write it, or leave it out.")
-    for path in (job.documents, *job.question_files):
+    for path in (*job.documents, *job.question_files):
         if not (urls.is_url(path) or globbing.matches(absolute(path, Path.cwd()))):
-            hint = "Check the spelling" if path == job.documents else "For a question in words, write --question"
+            hint = "Check the spelling" if path in job.documents else "For a question in words, write --question"
             raise ConfigError(f"nothing matches {path}. {hint}.")
-    if "output.path" in job.overrides:
-        raise ConfigError("--set output.path: ask keeps its windows in its own folder. Name that with --work.")
+    if path := next(filter(os.path.isfile, job.questions), ""):
+        raise ConfigError(f"--question {path} names a file. To ask the questions in it, write --questions.")
+    for path in filter(os.path.isfile, job.question_files):
+        if uncompressed_name(Path(path)).suffix.lower() not in _QUESTION_ENDINGS:
+            raise ConfigError(f"--questions {path}: save the questions as a .txt file, with one on each line.")
     if job.work.exists() and not job.work.is_dir():
         raise ConfigError(f"--work {job.work} is a file. Name a folder.")
     work = job.work.resolve()
-    documents = Path(job.documents).resolve()
-    if work.is_relative_to(documents) and not any(name[0] == "." for name in work.relative_to(documents).parts):
-        raise ConfigError(f"--work {job.work} lies among the documents. Name a folder beside them, or a hidden one.")
+    for folder in (Path(path).resolve() for path in job.documents):
+        if work.is_relative_to(folder) and not any(name[0] == "." for name in work.relative_to(folder).parts):
+            raise ConfigError(f"--work {job.work} lies among the documents. Name another folder, or a hidden one.")
 
 
 def write_config(job: Job, model_sections: dict[str, Any]) -> ResolvedConfig:
     """Write the job's config into its subfolder, whose `windows` is the output."""
-    work = job.work.absolute()
-    documents = absolute(job.documents, Path.cwd())
+    work = job.work.resolve()
+    documents = [absolute(path, Path.cwd()) for path in job.documents]
     question_files = [absolute(path, Path.cwd()) for path in job.question_files]
     identity = digests.of_values(documents, question_files, job.questions, model_sections, job.overrides)
-    name = re.sub(r"\W+", "-", Path(urls.public_url(documents)).stem, flags=re.ASCII).strip("-")[:40]
+    name = re.sub(r"\W+", "-", Path(urls.public_url(documents[0])).stem, flags=re.ASCII).strip("-")[:40]
     folder = work / f"{name or 'documents'}-{identity[:8]}"
-    if not work.exists():
+    if not fresh_entries(work):
         write_file(work / ".gitignore", b"*\n", work)  # the folder holds the documents' full text
     if job.questions:
         question_files.append(str(folder / "questions.jsonl"))
@@ -72,7 +78,7 @@ def write_config(job: Job, model_sections: dict[str, Any]) -> ResolvedConfig:
         "input": {
             "path": list(map(escape_variables, question_files)),
             "columns": {"answers": None},
-            "documents": {"path": escape_variables(documents), "pairing": "all", "one_per_file": True},
+            "documents": {"path": list(map(escape_variables, documents)), "pairing": "all", "one_per_file": True},
             "on_bad_row": "skip",
         },
         **model_sections,
@@ -80,6 +86,8 @@ def write_config(job: Job, model_sections: dict[str, Any]) -> ResolvedConfig:
         "run": {"texts_dir": escape_variables(str(work / "texts"))},
     }
     resolved = resolve_config(config, job.overrides)
+    if resolved.output != folder / "windows" or resolved.has_splits:
+        raise ConfigError("--set: ask keeps its windows in one output of its own. Name its folder with --work.")
     text = yaml.safe_dump(_for_a_file(resolved.settings), allow_unicode=True, sort_keys=False, width=1 << 20)
     _write_if_changed(folder / CONFIG, _HEADING + text)
     return resolved

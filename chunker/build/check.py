@@ -18,7 +18,6 @@ from chunker.build.tally import ids_and_documents, origin_of, overlap_warnings, 
 from chunker.config.resolved import UNSPLIT, ResolvedConfig
 from chunker.config.schema import Config, WindowSettings
 from chunker.errors import warn
-from chunker.inputs.conversion import TextFolder
 from chunker.inputs.placing import end_marker, end_words
 from chunker.reporter import Reporter
 from chunker.store.summary import compact_bytes, count_warnings, distribution, input_notes
@@ -171,7 +170,7 @@ def check_config(resolved: ResolvedConfig, reporter: Reporter, sample: int | Non
     splits = {}
     tables = {}
     with tempfile.TemporaryDirectory(prefix="chunker-") as spool:
-        scanner = Scanner(Path(spool), TextFolder(texts_of(resolved)), resolved.run.workers or usable_cpus(), reporter)
+        scanner = Scanner(Path(spool), texts_of(resolved), resolved.run.workers or usable_cpus(), reporter)
         for job in open_jobs(resolved):
             splits[job.name], tables[job.name] = _check_split(job, scanner, sample)
     warn(*overlap_warnings(tables))

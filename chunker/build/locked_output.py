@@ -13,8 +13,7 @@ from chunker.build.tally import draft_manifest, stop_at_bad_documents
 from chunker.config.resolved import ResolvedConfig
 from chunker.errors import BusyError, ConfigError
 from chunker.files.remote import Location
-from chunker.inputs.conversion import TextFolder
-from chunker.inputs.text_folder import remove_other_texts
+from chunker.inputs.text_folder import TextFolder
 from chunker.reporter import Reporter
 from chunker.store.commit import announce_splits, commit, commit_splits, finish_commit
 from chunker.store.folder import MANIFEST, SPOOL, TEXTS, WORK, check_free, is_unit_file
@@ -44,8 +43,7 @@ class LockedOutput(OutputStatus):
             return
         self.manifests = {}
         self.is_published = False
-        texts = TextFolder(texts_of(self.resolved), converts_anew=force)
-        scanner = Scanner(self.resolved.output / SPOOL, texts, self.workers, self.reporter)
+        scanner = Scanner(self.resolved.output / SPOOL, texts_of(self.resolved, force), self.workers, self.reporter)
         with self.lock.turn():
             for job in self.jobs:
                 saved = load_plan(job) if self.shared else None
@@ -94,7 +92,7 @@ class LockedOutput(OutputStatus):
                 publish(Location(self.resolved.url), self.resolved.output, self.manifests, upload_all, self.reporter)
             self._record_input()
             checksums = {facts.checksum for manifest in self.manifests.values() for facts in manifest.inputs}
-            remove_other_texts(self.resolved.output / TEXTS, checksums)
+            TextFolder(self.resolved.output / TEXTS).remove_all_but(checksums)  # never a shared folder
 
     def _record_input(self) -> None:
         for job in self.jobs:

@@ -18,10 +18,11 @@ from chunker.errors import ConfigError
 from chunker.files.disk import make_folder
 from chunker.inputs.blocks import ROW_FACTS, BlockParser, Spool, write_block
 from chunker.inputs.columns import FoundColumns
-from chunker.inputs.conversion import TextFolder, converted, needs_conversion
+from chunker.inputs.conversion import converted, needs_conversion
 from chunker.inputs.files import FileNotes, InputFile, Part, downloaded
 from chunker.inputs.formats import PART_BYTES, parts_of
 from chunker.inputs.rows import Roles
+from chunker.inputs.text_folder import TextFolder
 from chunker.reporter import Reporter
 from chunker.store.folder import TEXTS
 from chunker.store.manifest import InputFacts
@@ -53,9 +54,9 @@ class _ScannedParts(NamedTuple):
     notes: dict[int, FileNotes]
 
 
-def texts_of(resolved: ResolvedConfig) -> Path:
-    """Name the folder that keeps the texts of a config's converted documents."""
-    return Path(resolved.run.texts_dir) if resolved.run.texts_dir else resolved.output / TEXTS
+def texts_of(resolved: ResolvedConfig, converts_anew: bool = False) -> TextFolder:
+    """Return the folder that keeps the texts of a config's converted documents."""
+    return TextFolder(Path(resolved.run.texts_dir or resolved.output / TEXTS), converts_anew)
 
 
 @dataclass

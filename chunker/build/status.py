@@ -10,7 +10,6 @@ from chunker.build.scanning import Scanner, texts_of
 from chunker.build.split_job import SplitJob, open_jobs
 from chunker.config.resolved import UNSPLIT, ResolvedConfig, differences
 from chunker.files.remote import Location
-from chunker.inputs.conversion import LACKED_MEMORY, TextFolder
 from chunker.inputs.files import InputFile, RemoteFile
 from chunker.reporter import Reporter
 from chunker.store.manifest import InputFacts, Manifest
@@ -79,10 +78,10 @@ class OutputStatus:
 
 
 def examine_output(resolved: ResolvedConfig, reporter: Reporter) -> OutputStatus:
-    """Examine every split without writing anything."""
+    """Examine every split without writing anything but the texts of documents that it must convert."""
     state = OutputStatus(resolved, open_jobs(resolved), reporter)
     state.examine_url()
-    scanner = Scanner(None, TextFolder(texts_of(resolved), is_read_only=True), state.workers, reporter)
+    scanner = Scanner(None, texts_of(resolved), state.workers, reporter)
     if not state.is_published:
         for job in state.jobs:
             state.examine(job, scanner)
@@ -136,7 +135,7 @@ def _is_current(job: SplitJob, manifest: Manifest) -> bool:
 
 
 def _is_unchanged(file: InputFile, facts: InputFacts) -> bool:
-    if facts.problem == LACKED_MEMORY:
+    if facts.is_tried_again:
         return False
     if isinstance(file, RemoteFile):
         has_size = file.origin.listed.size in (None, facts.size)

@@ -55,7 +55,7 @@ checking = typer.Typer()
 @answering.command(epilog="Example: chunker ask contracts/ --questions questions.txt --to answers.xlsx --to page.html")
 def ask(
     documents: Annotated[
-        str, typer.Argument(metavar="DOCUMENTS", help="A folder of PDF, Word, HTML and text files, or one file.")
+        list[str], typer.Argument(metavar="DOCUMENTS...", help="PDF, Word, HTML and text files, or folders of them.")
     ],
     questions: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="A .txt file with a question on each line.")

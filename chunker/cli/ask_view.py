@@ -22,7 +22,7 @@ def print_ask(result: dict[str, Any]) -> None:
     elif result["files"]:
         say(f"Wrote {count(result['samples'], 'answer')} to {', '.join(result['files'])}: {_kinds(result)}.")
     say(f"{read}; the whole job took {result['seconds']:.1f} s. The windows are in {result['output']}.")
-    print_reading(result | {"rejected": result["rejected"] - result.get("bad_document_samples", 0)})
+    print_reading(result)
 
 
 def _kinds(result: dict[str, Any]) -> str:

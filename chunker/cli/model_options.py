@@ -36,7 +36,7 @@ Timeout = Annotated[
 MaxAnswerTokens = Annotated[int | None, typer.Option(min=1, metavar="N", help="The longest answer.")]
 NullThreshold = Annotated[
     float | None,
-    typer.Option(metavar="X", help="Higher gives more spans, and inf always one. Default: 0, if a row may have none."),
+    typer.Option(metavar="X", help="Higher makes a span model say `none` less often, and inf never. Usually 0."),
 ]
 
 

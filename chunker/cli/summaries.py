@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from chunker.cli.terminal import describe_bad_documents, describe_pages_without_text, say
+from chunker.cli.terminal import describe_bad_documents, describe_pages_without_text, other_bad_rows, say
 from chunker.text import comma_list, count, describe_lost, size
 
 _WORTHWHILE_SAVING = 3  # times smaller
@@ -57,7 +57,7 @@ def _input_lines(facts: dict[str, Any], written: bool) -> Iterator[tuple[str, st
         unknown = f", of which {facts['unknown_tokens']:,} unknown" if facts["unknown_tokens"] else ""
         yield "documents", f"{facts['documents']:,}, with {count(facts['document_tokens'], 'token')}{unknown}{unasked}"
     if facts["pages"]:
-        yield "pages", f"{facts['pages']:,}"
+        yield "pages", f"{facts['pages']:,} in the whole input"
     if facts["documents_with_pages_without_text"]:
         yield "no text", describe_pages_without_text(facts)
     for each in facts["bad_documents"]:
@@ -225,8 +225,8 @@ def _print_problems(result: dict[str, Any]) -> None:
         say(f"  {'bad documents':<15}{describe_bad_documents(result)}")
     if result.get("omitted_samples"):
         say(f"  {'omitted':<15}{count(result['omitted_samples'], 'unread question')}, which a .json file cannot mark")
-    if result.get("rejected"):
-        say(f"  {'rejected':<15}{count(result['rejected'], 'bad row')} of the input, which no model was asked")
+    if rejected := other_bad_rows(result):
+        say(f"  {'rejected':<15}{count(rejected, 'bad row')} of the input, which no model was asked")
     if result.get("documents_with_pages_without_text"):
         say(f"  {'no text':<15}{describe_pages_without_text(result)}")
     if "lost_answers" in result:

@@ -32,7 +32,6 @@ _ADVICE = {
     errno.EACCES: "Check its permissions.",
 }
 _LEFT_OUT_COUNTS = (
-    ("rejected", "bad row", "; rejected.jsonl in the output lists them"),
     ("dropped_answers", "answer", " that could not be placed; repaired.jsonl in the output lists them"),
     ("unasked_documents", "document", " that no question names"),
 )
@@ -202,6 +201,11 @@ def _explain(error: Exception) -> str:
     return str(error)
 
 
+def other_bad_rows(result: dict[str, Any]) -> int:
+    """Count the rejected rows, less those that the answers have as questions on a bad document."""
+    return int(result.get("rejected", 0) - result.get("bad_document_samples", 0))
+
+
 def describe_bad_documents(result: dict[str, Any]) -> str:
     names = [each["document"] or "one without an id" for each in result["bad_documents"]]
     questions = count(result["bad_document_samples"], "question")
@@ -223,6 +227,8 @@ def _left_out(result: dict[str, Any]) -> Iterator[str]:
         for name, split in result["splits"].items():
             yield from (f"{name}: {message}" for message in _left_out(split))
         return
+    if rejected := other_bad_rows(result):
+        yield f"left out {count(rejected, 'bad row')}; rejected.jsonl in the output lists them"
     for key, noun, more in _LEFT_OUT_COUNTS:
         if result.get(key):
             yield f"left out {count(result[key], noun)}{more}"

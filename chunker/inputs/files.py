@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +20,6 @@ from chunker.errors import DataError
 from chunker.files.globbing import RemoteObject
 from chunker.files.remote import transfer_all
 from chunker.files.urls import hidden_identity
-from chunker.inputs.text_folder import StoredText
 
 UTF_8 = "utf-8"
 MAX_ROW_BYTES = 64 << 20
@@ -44,6 +44,7 @@ class FileNotes:
     pages: int = 0
     pages_without_text: list[int] = field(default_factory=list)
     problem: str | None = None  # why a document gives no text
+    is_tried_again: bool = False  # by the next run, although the file is unchanged
 
 
 @dataclass(frozen=True)
@@ -55,15 +56,21 @@ class InputFile:
     format: str
     holds_documents: bool = False
     document_id: str | None = None  # if the whole file is one document
-    converted: StoredText | None = None
-    problem: str | None = None  # why it could not be converted
+    converted: Path | None = None  # a file with its text
+    notes: FileNotes | None = None  # from converting it
 
     def __str__(self) -> str:
         return str(self.path)
 
     @property
     def size(self) -> int:
-        return self.path.stat().st_size
+        return self._stat().st_size
+
+    def _stat(self) -> os.stat_result:
+        try:
+            return self.path.stat()
+        except FileNotFoundError:  # a document may be a link that leads nowhere
+            return self.path.lstat()
 
     @property
     def is_document(self) -> bool:
@@ -84,7 +91,7 @@ class InputFile:
     @property
     def stamp(self) -> str:
         """Return a text that changes with the file. An edit can restore the modification time, but not ctime."""
-        stat = self.path.stat()
+        stat = self._stat()
         return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
 
     @property
@@ -102,10 +109,10 @@ class InputFile:
         return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
     def checksum(self) -> str:
-        """Hash the file. A document that is closed to this user is only a bad one, and has an empty checksum."""
+        """Hash the file. A document that cannot be opened is only a bad one, and has an empty checksum."""
         try:
             return digests.of_file(self.path)
-        except PermissionError:
+        except (PermissionError, FileNotFoundError):
             if not self.is_document:
                 raise
             return ""

@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path, PurePath
@@ -26,6 +27,7 @@ _MARKS_OF_OUTPUT = [
     {"manifest.json", "dataset_dict.json"},
 ]
 _NUMBERED_OR_KEPT = re.compile(r"(?<=.)(-\d{5}-of-\d{5})?(\.kept-\d+)?(?=\.\w+$)")
+_GENERATOR = b'<meta name="generator" content="chunker'
 _UNKNOWN = "of unknown format"
 _MOST_NAMES = 20
 _DOCUMENT_KINDS = "A document ends in .pdf, .docx, .html, .htm, .txt or .md; save any other as one of these"
@@ -42,7 +44,15 @@ def find_files(settings: Input, output: Path | None = None) -> list[InputFile]:
     if settings.documents and settings.documents.path:
         one_per_file = settings.documents.one_per_file
         endings = _endings(name for name in FORMATS if name != UNSUPPORTED or one_per_file)
-        documents = _Finder("input.documents.path", "auto", endings, output, True, one_per_file)
+        documents = _Finder(
+            "input.documents.path",
+            "auto",
+            endings,
+            output,
+            holds_documents=True,
+            one_per_file=one_per_file,
+            question_files={file.path for file in files},
+        )
         found = documents.find(settings.documents.path)
         files += _without_questions(found, files, settings.documents.path)
     return files
@@ -88,6 +98,7 @@ class _Finder:
     output: Path | None
     holds_documents: bool = False
     one_per_file: bool = False
+    question_files: set[Path] = field(default_factory=set)
     seen: dict[object, Path] = field(default_factory=dict)  # the first path that led to each file
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by the reason
     outputs: dict[Path, bool] = field(default_factory=dict)  # whether each folder is one
@@ -115,30 +126,27 @@ class _Finder:
     def _without_namesakes(self, found: list[_Found]) -> list[_Found]:
         """Settle which of the files that differ only in their endings are documents.
 
-        A text file stands for all others, and any readable file for an unsupported one. Of the rest, such as a.pdf and
-        a.docx, each is a document, and keeps its ending in its id.
+        A .txt file stands for the files that would have to be converted, and those for an unsupported one. The rest,
+        such as a.pdf and a.docx, keep their endings in their ids.
         """
-
-        def stem(each: _Found) -> PurePath:
-            return uncompressed_name(each.path).with_suffix("")
-
-        def rank(each: _Found) -> int:
-            return {"text": 0, UNSUPPORTED: 2}.get(str(each.format), 1)
-
-        ranks = defaultdict(list)
+        groups = defaultdict(list)
         for each in filter(self._is_document, found):
-            ranks[stem(each)].append(rank(each))
-        kept = []
-        for each in found:
-            if not self._is_document(each):
-                kept.append(each)
-            elif rank(each) > min(ranks[stem(each)]):
-                self.left_out["in favour of a file of the same name beside it"].append(str(each.relative))
-            else:
-                has_namesake = ranks[stem(each)].count(rank(each)) > 1
-                may_share_id = each.format == "text" and not self.one_per_file  # equal texts are then one document
-                kept.append(each._replace(keeps_ending=has_namesake and not may_share_id))
-        return kept
+            if each.path not in self.question_files:
+                groups[uncompressed_name(each.path).with_suffix("")].append(each)
+        settled: dict[Path, _Found | None] = {}
+        for group in (group for group in groups.values() if len(group) > 1):
+            kept = _without_replaced(group)
+            for each in group:
+                if each not in kept:
+                    self.left_out["for a .txt file or a readable copy of the same name, which is read instead"].append(
+                        str(each.relative)
+                    )
+            texts = [each for each in kept if each.format == "text"]
+            if len(texts) > 1 and self.one_per_file:
+                texts = []
+            settled |= {each.path: None for each in group}
+            settled |= {each.path: each._replace(keeps_ending=len(kept) > 1 and each not in texts) for each in kept}
+        return list(filter(None, (settled.get(each.path, each) for each in found)))
 
     def _input_files(self, found: list[_Found]) -> Iterator[InputFile]:
         common = Path(os.path.commonpath(list({os.path.dirname(each.path) for each in found})))
@@ -203,7 +211,8 @@ class _Finder:
     def _is_new(self, tree: Tree, found: _Found, place: str) -> bool:
         """Tell whether a file is met for the first time. A link to a table is that table; one to a document is new."""
         path = found.path
-        if not tree.is_file(path):
+        is_bad_document = self.one_per_file and self._is_document(found) and not tree.exists(path)
+        if not (is_bad_document or tree.is_file(path)):
             if not tree.exists(path):
                 raise ConfigError(f"{self.key}: {path} is a link that leads nowhere. Mend or remove it.")
             raise ConfigError(f"{self.key}: {path} is not a regular file. Input is read twice, so save it to one.")
@@ -258,6 +267,8 @@ class _Finder:
                 files.append(child)
             elif child.name.startswith("_") and not self.holds_documents:
                 self.left_out[f"in {tree.show(path)}, for a name that starts with _"].append(f"{child.name}/")
+            elif self.holds_documents and _belongs_to_a_saved_page(child, children):
+                self.left_out[f"in {tree.show(path)}, for belonging to a saved web page"].append(f"{child.name}/")
             elif not child.name.startswith(".") and not self._is_output(tree, child):
                 files += self._files(tree, child, above | {real})
         return files
@@ -279,9 +290,27 @@ class _Finder:
         )
 
 
+def _without_replaced(namesakes: list[_Found]) -> list[_Found]:
+    if any(uncompressed_name(each.path).suffix.lower() == ".txt" for each in namesakes):
+        return [each for each in namesakes if each.format == "text"]
+    if any(each.format not in ("text", UNSUPPORTED) for each in namesakes):
+        return [each for each in namesakes if each.format != UNSUPPORTED]
+    return namesakes
+
+
 def _is_written_by_chunker(tree: Tree, path: Path) -> bool:
-    """Tell whether a `--to` made this file, also as one of its numbered or kept files."""
+    """Tell whether a `--to` made this file, also as one of its numbered or kept files. A page says so itself."""
+    if tree is DISK and path.suffix == ".html" and os.path.isfile(path):
+        with suppress(PermissionError), path.open("rb") as file:
+            if _GENERATOR in file.read(1024):
+                return True
     return tree.exists(receipt_of(path.with_name(_NUMBERED_OR_KEPT.sub("", path.name))))
+
+
+def _belongs_to_a_saved_page(folder: Path, siblings: list[Path]) -> bool:
+    """Tell whether a browser made this folder, for the pictures and frames of the page beside it."""
+    page = folder.name.removesuffix("_files")
+    return page != folder.name and any(folder.with_name(page + ending) in siblings for ending in (".html", ".htm"))
 
 
 def _storable(name: str) -> str:

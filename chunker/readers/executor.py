@@ -23,6 +23,7 @@ class Executor(NamedTuple):
         for result, part in zip(map_in_order(function, parts, self.workers), parts, strict=True):
             self.reporter.advance(part.stop - part.start)
             yield result
+        self.reporter.end()  # or a full bar would stand there while a model loads
 
     def map_rows(
         self, stage: str, function: Callable[[Array], Result], source: WindowSource, rows: Array

@@ -29,6 +29,7 @@ class InputFacts(FileFacts, frozen=True):
     pages: int = 0
     pages_without_text: list[int] = Field(default_factory=list)
     problem: str | None = None  # why a document gives no text
+    is_tried_again: bool = False  # since the problem may have been the machine's
 
 
 class TokenizerFacts(TokenizerSpec, frozen=True):

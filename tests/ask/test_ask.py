@@ -94,22 +94,39 @@ def test_without_a_file_the_answers_are_printed_best_first(office):
     assert "ferry (page 3; no text on page 2): at noon" in printed
 
 
-def test_one_file_will_do(office):
+def test_one_file_or_a_few_will_do(office):
     (answer,) = ask(office, "--question", "When?", documents="docs/ferry.pdf")["answers"]
     assert (answer["document_id"], answer["page"]) == ("ferry", 3)
+    assert ask(office, "docs/notice.html", "--question", "When?", documents="docs/ferry.pdf")["documents"] == 2
 
 
 def test_a_bad_document_keeps_its_row_and_the_others_are_read(office):
-    bad = {"locked.pdf": locked_pdf_bytes(), "old.doc": "x", "scan.pdf": pdf_bytes([""])}
-    for name, content in (bad | {"index.csv": "name\na\n", "x.txt": "at noon", "x.md": "at noon!"}).items():
+    bad = {"locked.pdf": locked_pdf_bytes(), "old.doc": "x", "page.tiff": "x", "scan.pdf": pdf_bytes([""])}
+    others = {"index.csv": "name\na\n", "x.txt": "at noon", "x.md": "at noon!", "notice_files/frame.html": ""}
+    for name, content in (bad | others).items():
         office.write(f"docs/{name}", content)
+    (office.folder / "docs/gone.pdf").symlink_to("nowhere")
     done = office.invoke("ask", "docs", "--model", "model", *GRID, "--quiet", code=1)
+    assert "bad row" not in done.stderr
     assert all(f"{name} cannot be read" in done.stderr for name in bad)
     answers = {each["document_id"]: each for each in read_jsonl(office.folder / "a.jsonl")}
-    assert [id for id, each in answers.items() if each["status"] == "unread"] == ["locked", "old", "scan"]
+    unread = [id for id, each in answers.items() if each["status"] == "unread"]
+    assert unread == ["gone", "locked", "old", "page", "scan"]
     assert "password" in answers["locked"]["problem"]
     assert answers["x.txt"]["text"] == answers["x.md"]["text"] == "at noon"
     assert "OCR" in ask(office, "--question", "When?", documents="docs/scan.pdf", code=1)["error"]
+
+
+def test_a_question_that_cannot_be_asked_is_named_before_the_model_reads(office):
+    office.write("questions.txt", f"When?\n{'Which one ' * 200}?\n")
+    errors = office.invoke("ask", "docs", "--model", "model", *GRID, code=1).stderr
+    assert errors.index("questions.txt, line 2, cannot be asked") < errors.index("Reading")
+    assert [each["status"] for each in read_jsonl(office.folder / "a.jsonl")] == ["found", "unread"] * 3
+
+
+def test_a_missing_extra_is_named_before_any_work(office, monkeypatch):
+    monkeypatch.setattr(model_settings, "find_spec", lambda _: None)
+    assert "qa-chunker[ask]" in ask(office, *GRID, "--model", office.tokenizer, code=1)["error"]
 
 
 def test_a_dry_run_counts_what_is_left_and_needs_no_weights(office):
@@ -136,17 +153,21 @@ def test_top_k_reads_fewer_windows_and_says_so(office):
 
 def test_its_own_files_are_no_documents(office):
     office.write("docs/questions.txt", "When?")
-    arguments = ("--questions", "docs/questions.txt", "--to", "docs/a.csv", "--work", "docs/.work")
-    assert [ask(office, *arguments)["documents"] for _ in range(2)] == [3, 3]
+    arguments = ("--questions", "docs/questions.txt", "--to", "docs/a.html", "--work", "docs/.work")
+    assert ask(office, *arguments)["documents"] == 3
+    shutil.copy(office.folder / "docs/a.html", office.folder / "docs/sent.html")
+    assert ask(office, *arguments)["documents"] == 3
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["docs"], "nothing to ask"),
+        (["docs", "--question", "questions.txt"], "write --questions"),
         (["docs", "--question", " "], "is empty"),
         (["dogs", "--question", "Who?"], "nothing matches dogs"),
         (["docs", "--questions", "Who is it?"], "write --question"),
+        (["docs", "--questions", "docs/ferry.pdf"], "as a .txt file"),
         (["docs", "--question", "Who?", "--to", "a.xls"], "must end"),
         (["docs", "--question", "Who?", "--work", "docs/work"], "among the documents"),
         (["docs", "--question", "Who?", "--model", "docs"], "has no config.json"),

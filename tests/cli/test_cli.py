@@ -198,4 +198,4 @@ def test_quiet_hides_no_data_that_was_left_out(project):
     project.write("r.jsonl", "")
     errors = project.invoke("merge", "out", "r.jsonl", "--partial", "--to", "a.csv", "--quiet").stderr
     assert "no reply to 1 window" in errors
-    assert "left out 1 bad row" in errors
+    assert "1 document that could not be read: b" in errors

@@ -1,13 +1,16 @@
 """PDF, Word and HTML files in a run: their ids, converting each once, and those that cannot be read."""
 
+import gzip
 import os
+import shutil
 import signal
 from dataclasses import replace
 
 import pytest
 
 import chunker
-from chunker.inputs import conversion
+from chunker.build import scanning
+from chunker.inputs import conversion, text_folder
 from chunker.inputs.formats import FORMATS
 from tests.documents import docx_bytes, html_bytes, locked_pdf_bytes, pdf_bytes
 from tests.processes import without_privileges
@@ -64,7 +67,6 @@ def test_every_command_takes_the_three_formats(corpus):
     )
     assert corpus.invoke_json("check", "n.yaml")["documents"] >= 2
     assert not corpus.invoke_json("status", corpus.config, code=1)["current"]
-    assert not (corpus.output / ".chunker.texts").exists()
     summary = corpus.invoke("run", corpus.config).stdout
     assert "a.pdf (page 2)" in summary
     assert "OCR" in summary
@@ -83,8 +85,11 @@ def test_init_converts_few_files_but_all_that_questions_name(corpus, conversions
 
 
 def test_an_unchanged_file_is_converted_once(corpus, conversions):
+    corpus.write("corpus/scan.pdf", pdf_bytes([""]))
+    corpus.configure(input={"on_bad_row": "skip"})
+    corpus.invoke("status", corpus.config, code=1)
     corpus.invoke("check", corpus.config)
-    assert conversions() == ["a.pdf"]
+    assert conversions() == ["a.pdf", "scan.pdf"]
     corpus.run()
     corpus.write("questions.txt", "Where to?\nWhen?\n")
     (corpus.folder / "corpus/a.pdf").rename(corpus.folder / "corpus/moved.pdf")
@@ -95,7 +100,7 @@ def test_an_unchanged_file_is_converted_once(corpus, conversions):
     corpus.write("corpus/b.pdf", pdf_bytes([FERRY]))
     corpus.run()
     assert conversions() == ["b.pdf"]
-    assert len(list((corpus.output / ".chunker.texts").iterdir())) == 2  # the text of the old b.pdf is gone
+    assert len(list((corpus.output / ".chunker.texts").iterdir())) == 3  # the text of the old b.pdf is gone
 
 
 def test_configs_can_share_their_texts(corpus, conversions):
@@ -113,6 +118,32 @@ def test_a_text_stays_as_it_is_under_another_converter_until_a_run_is_forced(cor
     assert texts_of(corpus) == before
     chunker.run(corpus.config, force=True)
     assert texts_of(corpus) == {"a": "Other words"}
+
+
+def test_a_new_version_tries_a_bad_file_again_and_keeps_the_texts(corpus, conversions, monkeypatch):
+    corpus.write("corpus/scan.pdf", pdf_bytes([""]))
+    corpus.run(input={"on_bad_row": "skip"})
+    conversions()
+    monkeypatch.setattr(text_folder, "__version__", "99")
+    corpus.run(windows={"max_length": 32})
+    assert conversions() == ["scan.pdf"]
+
+
+def test_a_file_is_read_once_its_name_is_mended(corpus):
+    packed = corpus.write("corpus/b.pdf", gzip.compress(PDF))
+    assert "Add .gz" in problems_of(corpus.run(input={"on_bad_row": "skip"}))["b.pdf"]
+    packed.rename(packed.with_suffix(".pdf.gz"))
+    assert corpus.run()["samples"] == 2
+
+
+def test_a_text_that_is_deleted_during_a_run_is_still_read(corpus, monkeypatch):
+    def converted_and_deleted(*arguments):
+        files = conversion.converted(*arguments)
+        shutil.rmtree(corpus.output / ".chunker.texts")
+        return files
+
+    monkeypatch.setattr(scanning, "converted", converted_and_deleted)
+    assert corpus.run()["pages"] == 3
 
 
 def test_a_damaged_text_is_converted_again(corpus):
@@ -174,11 +205,11 @@ def spin():
 @pytest.mark.parametrize(
     ("fault", "cause", "is_tried_again"),
     [
-        (lambda: os._exit(1), "it crashed pypdfium2", False),
+        (lambda: os._exit(1), "it crashed pypdfium2", True),
         (lambda: os.kill(os.getpid(), signal.SIGKILL), "more memory", True),
         (lambda: bytearray(5 << 30), "more memory", True),
         (spin, "more than the limit", False),
-        (lambda: [][0], "pypdfium2 cannot read it (IndexError", False),
+        (lambda: [][0], "pypdfium2 cannot read it (IndexError", True),
     ],
 )
 def test_a_file_that_defeats_its_library_does_not_end_the_run(corpus, monkeypatch, fault, cause, is_tried_again):
@@ -192,6 +223,7 @@ def test_a_file_that_defeats_its_library_does_not_end_the_run(corpus, monkeypatc
     assert list(texts_of(corpus)) == ["c", "d", "e"]
     convert_with(monkeypatch, lambda *_: SAILING)
     assert bool(corpus.run()["bad_documents"]) != is_tried_again
+    assert bool(corpus.run(windows={"max_length": 32})["bad_documents"]) != is_tried_again
 
 
 def test_a_document_that_may_not_be_read_is_a_bad_one_until_it_may(corpus):
@@ -215,11 +247,14 @@ def test_files_that_differ_only_in_their_endings(corpus):
     corpus.write("corpus/a.txt", "Corrected")
     corpus.write("corpus/b.pdf", PDF)
     corpus.write("corpus/b.docx", docx_bytes([SAILING]))
-    corpus.write("corpus/other/a.pdf", PDF)
-    with pytest.warns(chunker.ChunkerWarning, match=r"1 file in favour of a file of the same name beside it: a\.pdf"):
+    for name in ("other/a.pdf", "c.pdf", "questions.pdf"):
+        corpus.write(f"corpus/{name}", PDF)
+    corpus.write("corpus/c.md", "Notes")
+    corpus.configure(input={"path": str(corpus.write("corpus/questions.txt", "Who?"))})
+    with pytest.warns(chunker.ChunkerWarning, match=r"1 file for a .txt file .* is read instead: a\.pdf"):
         corpus.run()
     texts = texts_of(corpus)
-    assert list(texts) == ["a", "b.docx", "b.pdf", "other/a"]
+    assert list(texts) == ["a", "b.docx", "b.pdf", "c", "c.pdf", "other/a", "questions"]
     assert texts["a"] == "Corrected"
 
 

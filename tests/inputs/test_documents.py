@@ -114,7 +114,7 @@ def test_a_documents_name_is_its_identity(project, path):
 def test_a_bad_document_is_blamed_itself(either, text):
     either.write("corpus/good.txt", "To Bergen.")
     either.write("corpus/odd.txt", text)
-    with pytest.raises(chunker.DataError, match=r"corpus/odd\.txt( \(id 'odd/0'\)|: it is blank)"):
+    with pytest.raises(chunker.DataError, match=r"corpus/odd\.txt( \(id 'odd/0'\)|: its .txt file is blank)"):
         ask_of_all(either).run(run={"workers": 2})
     (kind,) = either.invoke_json("check", either.config, code=1)["findings"]["bad_rows"]
     either.run(input={"on_bad_row": "skip"})

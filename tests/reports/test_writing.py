@@ -128,7 +128,7 @@ def test_the_page_is_that_of_review_and_names_what_was_not_read(asked):
     asked.invoke("review", "out", "a.jsonl", "--to", "review.html")
     page, reviewed = ((asked.folder / name).read_text().partition("<table>")[2] for name in ("a.html", "review.html"))
     assert page == reviewed
-    assert page.count("<bdi>b-empty</bdi></b> could not be read: it is blank") == 1
+    assert page.count("<bdi>b-empty</bdi></b> could not be read: its .txt file is blank") == 1
     assert page.count("was not asked") == 1
     assert "<bdi>c-scan</bdi></b> has no text on pages 1, 3-4" in page
     tags = ["answered", "no_answer", "answered", "partly_read", "answered", "no_answer"]

@@ -14,10 +14,11 @@ from chunker.config.schema import Csv, Input
 from chunker.errors import DataError
 from chunker.inputs.answers import as_text
 from chunker.inputs.columns import USUAL_NAMES, last_name, likely_columns
-from chunker.inputs.conversion import TextFolder, converted, needs_conversion
+from chunker.inputs.conversion import converted, needs_conversion
 from chunker.inputs.fields import Record, is_within, lookup, overlap
 from chunker.inputs.files import InputFile
 from chunker.inputs.nested import ALIASES, IMPOSSIBLE
+from chunker.inputs.text_folder import TextFolder
 from chunker.reporter import Reporter
 from chunker.text import comma_list
 from chunker.workers import usable_cpus

@@ -23,6 +23,9 @@ from chunker.inputs.pages import pages_of, pages_without_text
 from chunker.inputs.rows import Roles
 
 UNSUPPORTED = "unsupported"  # the format of files that are surely documents, but cannot be read
+_UNSUPPORTED_ENDINGS = (
+    ".doc .docm .rtf .odt .pages .wpd .wps .ppt .pptx .odp .msg .eml .mht .mhtml .xhtml .epub .xps .djvu .tif .tiff"
+)
 PART_BYTES = 1 << 20
 _LARGEST_PART_BYTES = 16 << 20
 
@@ -44,9 +47,14 @@ class Format:
     library: str | None = None
 
 
+def _ending(file: InputFile) -> str:
+    return uncompressed_name(PurePath(file.name)).suffix.lower()
+
+
 def _refuse(file: InputFile, *_: object) -> str:
-    ending = uncompressed_name(PurePath(file.name)).suffix
-    raise BadDocumentError(f"chunker reads no {ending} files. Save it as .docx or .pdf")
+    is_scan = _ending(file).startswith(".tif")
+    remedy = "Make a PDF with text of it by OCR, such as with ocrmypdf" if is_scan else "Save it as .docx or .pdf"
+    raise BadDocumentError(f"chunker reads no {_ending(file)} files. {remedy}")
 
 
 FORMATS = {
@@ -61,9 +69,7 @@ FORMATS = {
     "pdf": Format([".pdf"], document=pdf.document, library="pypdfium2"),
     "docx": Format([".docx"], document=word.document, library="lxml"),
     "html": Format([".html", ".htm"], document=html.document, library="lxml"),
-    UNSUPPORTED: Format(
-        [".doc", ".docm", ".rtf", ".odt", ".pages", ".wpd", ".wps", ".mht", ".mhtml"], document=_refuse
-    ),
+    UNSUPPORTED: Format(_UNSUPPORTED_ENDINGS.split(), document=_refuse),
 }
 
 
@@ -100,11 +106,9 @@ def _records(part: Part, settings: Input, roles: Roles | None, notes: FileNotes)
 def _text_or_nothing(file: InputFile, settings: Input, notes: FileNotes) -> str:
     """Return a document's text. If it is a bad one, note the problem."""
     text = ""
-    if file.problem:
-        notes.problem = file.problem
-    elif file.converted:
-        text = file.converted.read()
-        notes.encoding = file.converted.encoding
+    if file.notes:
+        vars(notes).update(vars(file.notes))
+        text = file.converted.read_bytes().decode() if file.converted else ""
     else:
         try:
             text = document_text(file, settings, notes)
@@ -123,6 +127,8 @@ def document_text(file: InputFile, settings: Input, notes: FileNotes) -> str:
         text = read(file, settings, notes)
     except PermissionError:
         raise BadDocumentError("you may not read it. Check its permissions") from None
+    except FileNotFoundError:
+        raise BadDocumentError("it is gone, or is a link that leads nowhere. Mend or remove it") from None
     except UnicodeError as error:
         raise BadDocumentError(f"it {unclear_encoding(error)}") from None
     except (OSError, EOFError, zlib.error, pa.ArrowInvalid) as error:
@@ -130,7 +136,7 @@ def document_text(file: InputFile, settings: Input, notes: FileNotes) -> str:
             raise
         raise BadDocumentError(f"it is cut or damaged ({str(error).rstrip('. ')}). Copy it again") from None
     if not text or text.isspace():
-        raise BadDocumentError("it is blank. Replace or remove it")
+        raise BadDocumentError(f"its {_ending(file)} file is blank. Replace or remove it")
     if len(text.encode()) > MAX_ROW_BYTES:
         raise BadDocumentError(f"its text is longer than the limit of {MAX_ROW_BYTES >> 20} MiB. Split it")
     return text

@@ -11,7 +11,8 @@ from typing import Any
 from chunker.config.schema import Input
 from chunker.inputs.files import BadDocumentError, FileNotes, InputFile
 from chunker.inputs.formats.file_kinds import LOCKED, checked_bytes, damaged
-from chunker.inputs.formats.pdf_lines import BREAK, Page, Place, bodies, joined
+from chunker.inputs.formats.pdf_heads import Page, Place, bodies
+from chunker.inputs.formats.pdf_lines import BREAK, joined
 
 MAX_BYTES = 512 << 20
 MAX_PAGES = 20_000

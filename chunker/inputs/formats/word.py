@@ -11,7 +11,7 @@ from chunker.config.schema import Input
 from chunker.inputs.files import BadDocumentError, FileNotes, InputFile
 from chunker.inputs.formats.file_kinds import LOCKED, checked_bytes, damaged
 from chunker.inputs.formats.html import row_text, tidied
-from chunker.inputs.formats.pdf_lines import PAGE_NUMBER
+from chunker.inputs.formats.pdf_heads import PAGE_NUMBER
 
 MAX_BYTES = 512 << 20
 MAX_XML_BYTES = 128 << 20

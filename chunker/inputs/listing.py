@@ -29,6 +29,7 @@ _MARKS_OF_OUTPUT = [
 _NUMBERED_OR_KEPT = re.compile(r"(?<=.)(-\d{5}-of-\d{5})?(\.kept-\d+)?(?=\.\w+$)")
 _GENERATOR = b'<meta name="generator" content="chunker'
 _UNKNOWN = "of unknown format"
+_REPLACED = "for a .txt file or a readable copy of the same name, which is read instead"
 _MOST_NAMES = 20
 _DOCUMENT_KINDS = "A document ends in .pdf, .docx, .html, .htm, .txt or .md; save any other as one of these"
 _SHARD = re.compile(r"/(data-|tokens-|samples/)[0-9a-f]{32}\.arrow$")
@@ -133,20 +134,18 @@ class _Finder:
         for each in filter(self._is_document, found):
             if each.path not in self.question_files:
                 groups[uncompressed_name(each.path).with_suffix("")].append(each)
-        settled: dict[Path, _Found | None] = {}
+        replaced = set()
+        with_ending = set()
         for group in (group for group in groups.values() if len(group) > 1):
             kept = _without_replaced(group)
-            for each in group:
-                if each not in kept:
-                    self.left_out["for a .txt file or a readable copy of the same name, which is read instead"].append(
-                        str(each.relative)
-                    )
+            replaced |= {each.path for each in group if each not in kept}
             texts = [each for each in kept if each.format == "text"]
-            if len(texts) > 1 and self.one_per_file:
-                texts = []
-            settled |= {each.path: None for each in group}
-            settled |= {each.path: each._replace(keeps_ending=len(kept) > 1 and each not in texts) for each in kept}
-        return list(filter(None, (settled.get(each.path, each) for each in found)))
+            texts_keep_ending = self.one_per_file and len(texts) > 1  # otherwise they must be equal, and share an id
+            if len(kept) > 1:
+                with_ending |= {each.path for each in kept if each not in texts or texts_keep_ending}
+        if replaced:
+            self.left_out[_REPLACED] += [str(each.relative) for each in found if each.path in replaced]
+        return [each._replace(keeps_ending=each.path in with_ending) for each in found if each.path not in replaced]
 
     def _input_files(self, found: list[_Found]) -> Iterator[InputFile]:
         common = Path(os.path.commonpath(list({os.path.dirname(each.path) for each in found})))

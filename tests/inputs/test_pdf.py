@@ -47,20 +47,30 @@ def test_every_page_ends_with_a_form_feed_after_white_space(convert):
 
 
 @pytest.mark.parametrize(
-    ("heads", "feet"),
+    ("heads", "feet", "first", "last"),
     [
-        (["Lease"] * 2, ["1", "2"]),
-        (["Lease\nExecution copy"] * 3, [f"Page {n} of 3" for n in (1, 2, 3)]),
-        (["", "Lease", "Lease"], ["", "- 2 -", "- 3 -"]),
-        (["", ""], ["", "Page 2"]),
-        (["Lease", "Acme Ltd"] * 3, [f"ACME-{n:06}" for n in range(417, 423)]),
-        (["Rent 11", "12 Pets", "Notices 13"], ["Draft"] * 3),
-        (["Rent", "Rent", "Pets", "Term", "Term"], ["i", "ii", "1", "2", "3"]),
+        (["Lease"] * 2, ["1", "2"], "Lease\n", ""),
+        (["Lease\nExecution copy"] * 3, [f"Page {n} of 3" for n in (1, 2, 3)], "Lease\nExecution copy\n", ""),
+        (["", "Lease", "Lease"], ["", "- 2 -", "- 3 -"], "", "Lease\n"),
+        (["", ""], ["", "Page 2"], "", ""),
+        (["Lease", "Acme Ltd"] * 3, [f"Draft | {n}" for n in range(1, 7)], "Lease\nDraft | 1\n", "Acme Ltd\n"),
+        (["Rent 11", "12 Pets", "Notices 13"], ["Draft"] * 3, "Rent 11\nDraft\n", "12 Pets\nNotices 13\n"),
+        (["Rent", "Rent", "Pets", "Term", "Term"], ["i", "ii", "1", "2", "3"], "Rent\n", "Pets\nTerm\n"),
     ],
 )
-def test_running_heads_and_feet_do_not_interrupt_a_sentence(convert, heads, feet):
+def test_running_heads_and_feet_stand_once_and_outside_the_sentences(convert, heads, feet, first, last):
     sentences = [body(page).replace("\n", " ") for page in range(len(heads))]
-    assert convert(with_margins(heads, feet)) == " \f".join(sentences) + "\n\f"
+    assert convert(with_margins(heads, feet)) == first + " \f".join(sentences) + f"\n{last}\f"
+
+
+@pytest.mark.parametrize("head", ["Invoice No. 104{}", "SCHEDULE {}", "ACME-00041{}"])
+def test_a_head_that_changes_stays_on_its_page(convert, head):
+    heads = [head.format(number) for number in (1, 2, 3)]
+    pages = [
+        pdf_lines(each, y=750) + pdf_lines(f"Keep {animal}.", y=700)
+        for each, animal in zip(heads, ANIMALS, strict=False)
+    ]
+    assert [page.splitlines()[0] for page in pages_of(convert(drawn_pdf(pages)))] == heads
 
 
 @pytest.mark.parametrize(
@@ -254,5 +264,7 @@ def test_hyphenated_columns_that_chromium_printed_give_their_text_back(convert):
         page.set_content(f'<title>Lease</title><div style="columns: 2; text-align: justify">{source}</div>')
         data = page.pdf(display_header_footer=True, margin={"top": "1in", "bottom": "1in"})
     text = convert(data)
-    assert text.split() == source.replace("\xad", "").split()
+    head, foot, rest = text.split("\n", 2)  # page 1 has no other break between paragraphs
+    assert (head.split()[-1], foot) == ("Lease", "about:blank")
+    assert rest.split() == source.replace("\xad", "").split()
     assert page_at(text, text.index("clause 89")) == 2

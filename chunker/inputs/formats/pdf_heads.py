@@ -12,12 +12,17 @@ _BOTTOM = 1
 _MARGIN = 72  # points from the edge. Body text mostly keeps out of it.
 _WIDEST_MARGIN = 170
 _MOST_HEAD_LINES = 4
+_PAGES_THAT_COUNT = 5  # on fewer, numbers such as those of "Schedule 1" may follow the pages by chance
 
 _NUMBER = re.compile(r"\d{1,9}")
 PAGE_NUMBER = re.compile(
     r"(?i)[-–—\[( ]*(page|p\.|seite|página|pagina|第)? ?(?P<number>\d{1,4}|[ivx]{1,6})"
     r"( ?(of|/|von|de|sur|di|van) ?\d+)?[-–—\]) 页頁]*"
 )
+_NAMED_PAGE = re.compile(
+    r"(?i)[-–—|, ]{,5}(\b(page|seite|página|pagina) \d+( ?(of|/|von|de|sur|di|van) ?\d+)?|(?<!\S)\d{1,4} ?/ ?\d{1,4}$)"
+)
+_ROMAN = re.compile("[ivxlc]{1,7}")
 _HEADING = re.compile(r"\w+ \d+")  # such as "Article 2", which may well begin page 2
 
 
@@ -36,6 +41,14 @@ class Page(NamedTuple):
     is_picture: bool  # with at most a stamp's worth of text
 
 
+class Body(NamedTuple):
+    """A page without its running lines. Those that say something new are set apart, since a head may hold an answer."""
+
+    lines: list[str]
+    heads: list[str]
+    feet: list[str]
+
+
 class _Outer(NamedTuple):
     """A line near the top or the bottom of its page."""
 
@@ -48,10 +61,10 @@ class _Outer(NamedTuple):
     is_apart: bool
 
 
-def bodies(pages: list[Page]) -> list[list[str]]:
-    """Return the lines of each page, without running heads and feet, page numbers, and the stamps on scans."""
+def bodies(pages: list[Page]) -> list[Body]:
+    """Take running heads and feet, page numbers, and the stamps on scans out of each page."""
     body_size = median_low([place.size for page in pages for place in page.places] or [0])
-    removed: set[tuple[int, int]] = set()
+    removed: dict[tuple[int, int], int] = {}  # the side, by page and line
     for side in (_TOP, _BOTTOM):
         outer = [_outer_lines(number, page, side, body_size) for number, page in enumerate(pages)]
         near = sorted(line for lines in outer for line in lines if line.distance < _WIDEST_MARGIN)
@@ -59,7 +72,8 @@ def bodies(pages: list[Page]) -> list[list[str]]:
         running.update(_page_numbers([lines[0] for lines in outer if lines]))
         for lines in outer:
             body_start = next((line.distance for line in lines if line not in running), float("inf"))
-            removed.update((line.page, line.line) for line in lines if line in running and line.distance <= body_start)
+            outside = (line for line in lines if line in running and line.distance <= body_start)
+            removed.update(((line.page, line.line), side) for line in outside)
     stamps = Counter(_NUMBER.sub("", line.strip()) for page in pages if page.is_picture for line in set(page.lines))
     kept = [page.lines.copy() for page in pages]
     for number, at in sorted(removed, reverse=True):
@@ -67,7 +81,37 @@ def bodies(pages: list[Page]) -> list[list[str]]:
     for body, page in zip(kept, pages, strict=True):
         if page.is_picture and all(stamps[_NUMBER.sub("", line.strip())] > 1 for line in body):
             body.clear()
-    return kept
+    texts = {(number, pages[number].lines[at].strip()): side for (number, at), side in sorted(removed.items())}
+    return _with_new_lines(kept, texts)
+
+
+def _with_new_lines(kept: list[list[str]], running: dict[tuple[int, str], int]) -> list[Body]:
+    """Give each page the running lines that have not been seen before. A page without a body stays without text."""
+    leads = Counter(int(number) - page for page, line in running for number in set(_NUMBER.findall(line)))
+    page_leads = {lead for lead, pages in leads.items() if lead <= 1 and pages >= _PAGES_THAT_COUNT}
+    found = [Body(lines, [], []) for lines in kept]
+    seen = {""}
+    for (page, printed), side in running.items():
+        line = _NAMED_PAGE.sub("", printed)
+        words = _without_page_number(line, {str(page + lead) for lead in page_leads})
+        if words in seen or not kept[page]:
+            continue
+        seen.add(words)
+        nearby = " ".join(text for lines in kept[max(page - 1, 0) : page + 1] for text in lines)
+        if f" {words} " not in f" {_words(nearby)} ":  # or else it repeats a title
+            (found[page].heads if side == _TOP else found[page].feet).append(line)
+    return found
+
+
+def _without_page_number(line: str, page_numbers: set[str]) -> str:
+    if PAGE_NUMBER.fullmatch(line):
+        return ""
+    parts = (part for part in line.split() if part.strip("-–—|[](),") not in page_numbers)
+    return _words(" ".join(part for part in parts if not _ROMAN.fullmatch(part)))
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.lower()))
 
 
 def _outer_lines(number: int, page: Page, side: int, body_size: float) -> list[_Outer]:

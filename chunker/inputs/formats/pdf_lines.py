@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from itertools import pairwise
 from statistics import median_low
 
+from chunker.inputs.formats.pdf_heads import Body
 from chunker.inputs.pages import PAGE_END
 from chunker.text import UNSPACED
 
@@ -15,15 +17,16 @@ _OTHER_END_HYPHEN = re.compile(r"[\xad\u2010](?<=\w.)[^\S\n]*$", re.MULTILINE)
 _UNWANTED = re.compile(r"[\x00-\t\x0b-\x1f\x7f-\xa0\xad\u200b\u200e\u200f\u202a-\u202e\ufb00-\ufdff\ufe70-\ufeff]")
 _LIST_MARK = re.compile(r"[•◦▪‣·●○■\uf0b7]|([-–*]|\(?(\d{1,3}|[a-zA-Z]|[ivx]{2,5})[.)]|\d+(\.\d+)+\.?(?= [A-Z])) ")
 _WIDE = re.compile(f"{UNSPACED.pattern}|[\u3000-\u303f\uff01-\uff60]")
+_PARAGRAPH_END = re.compile(r"[.!?:;。]\W?\n|\n\Z")
 _NO_WORD = re.compile(r"\W")
 _PUNCTUATION = ".,;:!?()[]\"'“”‘’„«»"
 _CHARACTERS_TO_A_BREAK = 1000  # with more breaks than this, they cannot all be those of compounds
 _PREFIXES = ("non", "self", "semi")
 
 
-def joined(pages: list[list[str]]) -> str:
+def joined(bodies: list[Body]) -> str:
     """Join the lines of paragraphs and the halves of words, and end each page with a form feed."""
-    pages = [_cleaned(lines) for lines in pages]
+    pages = [_cleaned(body.lines) for body in bodies]
     wrapped = [_wrapped_widths(lines) for lines in pages]
     usual_width = median_low([width for widths in wrapped for width in widths] or [float("inf")])
     next_firsts = [lines[0] if lines else "" for lines in pages[1:]]
@@ -33,7 +36,30 @@ def joined(pages: list[list[str]]) -> str:
         text = "".join([_ended(line, following, width) for line, following in pairwise([*lines, next_first])])
         # Some tokenizers delete a form feed, and would join the words around it.
         texts.append(text if text.endswith((" ", "\n", *_BREAKS)) else f"{text} ")
-    return _with_whole_words(PAGE_END.join([*texts, ""]))
+    return _with_whole_words(PAGE_END.join([*_with_running_lines(texts, bodies), ""]))
+
+
+def _with_running_lines(texts: list[str], bodies: list[Body]) -> Iterator[str]:
+    """Put heads at a page's first break between paragraphs, and feet at its last, or else on a later page."""
+    waiting: list[str] = []
+    starts_paragraph = True
+    for text, body in zip(texts, bodies, strict=True):
+        waiting += body.heads
+        if (waiting or body.feet) and not text.isspace():
+            breaks = [match.end() for match in _PARAGRAPH_END.finditer(text)]
+            if starts_paragraph:
+                breaks.insert(0, 0)
+            if breaks:
+                first = breaks[0]
+                last = breaks[-1]
+                text = text[:first] + _as_text(waiting) + text[first:last] + _as_text(body.feet) + text[last:]
+            waiting = [] if breaks else waiting + body.feet
+        starts_paragraph = text.endswith("\n") or text.isspace()
+        yield text
+
+
+def _as_text(lines: list[str]) -> str:
+    return "".join(re.sub(f"[{BREAK}{_SOFT_BREAK}]", "-", line) + "\n" for line in _cleaned(lines))
 
 
 def _cleaned(lines: list[str]) -> list[str]:

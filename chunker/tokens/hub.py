@@ -33,15 +33,22 @@ class HubModel:
         self.name = name
         self.revision = revision
         self._setting = setting
+        self._commit: str | None = None  # that the Hub has for the revision
         error = self._probe()
         self._offline = error is not None
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+        self._is_cache_current = isinstance(config, str) and Path(config).parent.name == self._commit
         # The cache also remembers which files a model lacks.
         if error and not all(try_to_load_from_cache(name, file, revision=revision) for file in needed):
             raise error
 
     def find(self, filename: str) -> Path | None:
-        from huggingface_hub import errors, hf_hub_download
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
+        # A commit never changes, so what the cache knows of it needs no request.
+        known = self._is_cache_current and try_to_load_from_cache(self.name, filename, revision=self.revision)
+        if known:
+            return Path(known) if isinstance(known, str) else None
         download = partial(hf_hub_download, self.name, filename, revision=self.revision, local_files_only=self._offline)
         try:
             return Path(str(with_retries(download)))
@@ -62,7 +69,7 @@ class HubModel:
 
         try:
             url = hf_hub_url(self.name, "config.json", revision=self.revision)
-            with_retries(lambda: get_hf_file_metadata(url, timeout=_PROBE_TIMEOUT_SECONDS))
+            self._commit = with_retries(lambda: get_hf_file_metadata(url, timeout=_PROBE_TIMEOUT_SECONDS)).commit_hash
         except errors.EntryNotFoundError:
             pass
         except errors.HFValidationError:

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler
+from typing import ClassVar
 
 import pytest
 from tokenizers import Tokenizer
@@ -139,8 +140,10 @@ class GatedHub(BaseHTTPRequestHandler):
     """The Hub's download protocol for one gated model with one sound tag."""
 
     requests = itertools.count()
+    paths: ClassVar[list[str]] = []
 
     def do_HEAD(self):
+        self.paths.append(self.path)
         model, _, rest = self.path.partition("/resolve/")
         revision, _, file = rest.partition("/")
         path = tokenizer_folder(SHORT_BERT) / file
@@ -215,6 +218,13 @@ def test_without_a_network_only_a_warm_cache_serves(project, hub):
 
 
 @pytest.mark.slow
+def test_a_warm_cache_costs_one_request(project, hub):
+    project.cli("run", project.config, env=hub)
+    GatedHub.paths.clear()
+    project.cli("run", project.config, env=hub)
+    assert [path for path in GatedHub.paths if "/resolve/" in path] == ["/team/model/resolve/v1/config.json"]
+
+
 def test_a_busy_hub_is_asked_again_and_its_status_is_told(project, hub):
     project.cli("run", project.config, "--set", "tokenizer.revision=busy", env=hub)
     assert "HTTP 503" in project.cli("run", project.config, "--set", "tokenizer.revision=down", env=hub, code=1).stderr

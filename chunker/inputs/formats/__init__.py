@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import PurePath
 
 import pyarrow as pa
@@ -18,7 +19,7 @@ from chunker.inputs.files import (
     unclear_encoding,
     uncompressed_name,
 )
-from chunker.inputs.formats import columnar, delimited, html, json_files, pdf, plain_text, python_rows, word
+from chunker.inputs.formats import columnar, delimited, json_files, plain_text, python_rows
 from chunker.inputs.pages import pages_of, pages_without_text
 from chunker.inputs.rows import Roles
 
@@ -47,6 +48,11 @@ class Format:
     library: str | None = None
 
 
+def _converter(module: str) -> Callable[[InputFile, Input, FileNotes], str]:
+    """Import a converter when it is first needed, so that runs on other files start sooner."""
+    return lambda *arguments: import_module(f"{__name__}.{module}").document(*arguments)
+
+
 def _ending(file: InputFile) -> str:
     return uncompressed_name(PurePath(file.name)).suffix.lower()
 
@@ -66,9 +72,9 @@ FORMATS = {
     "arrow": Format([".arrow", ".feather"], columnar.arrow_records, schema=columnar.arrow_schema),
     "python": Format([], python_rows.records, schema=python_rows.schema),
     "text": Format([".txt", ".md"], plain_text.questions, document=plain_text.document),
-    "pdf": Format([".pdf"], document=pdf.document, library="pypdfium2"),
-    "docx": Format([".docx"], document=word.document, library="lxml"),
-    "html": Format([".html", ".htm"], document=html.document, library="lxml"),
+    "pdf": Format([".pdf"], document=_converter("pdf"), library="pypdfium2"),
+    "docx": Format([".docx"], document=_converter("word"), library="lxml"),
+    "html": Format([".html", ".htm"], document=_converter("html"), library="lxml"),
     UNSUPPORTED: Format(_UNSUPPORTED_ENDINGS.split(), document=_refuse),
 }
 

@@ -90,8 +90,7 @@ def test_the_readmes_way_from_a_folder_to_a_grid_and_a_page(tmp_path):
     printed = shell(command * 2, tmp_path, like_a_clone(tmp_path))
     assert re.findall(r"The model read (\d+) of", printed) == ["16", "0"]
     grid = {row[0]: row for row in openpyxl.load_workbook(tmp_path / "answers.xlsx")["Grid"].values}
-    assert "six months" in grid["boathouse-lease"][3]
-    assert "2" in grid["boathouse-lease"][3]
+    assert re.match(r"six months.* \(page 2\)", grid["boathouse-lease"][3])
     assert "Ireland" in grid["apple-supply"][4]
     assert grid["lamp-service"][4] == "none"
     assert 'lasts for <mark class="a">eighteen months</mark>' in (tmp_path / "page.html").read_text()

@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from chunker.answers.answer import Answer, unread_note
 from chunker.answers.decoder import DecodingOptions
 from chunker.ask.model_settings import model_settings
 from chunker.ask.work_folder import CONFIG, READINGS, Job, check_job, write_config
 from chunker.build.run import run_config
 from chunker.errors import warn
+from chunker.inputs.pages import pages_of
 from chunker.readers import open_reader
 from chunker.readers.executor import Executor
 from chunker.readers.reader import ModelOptions
@@ -136,10 +139,13 @@ def _still_to_read(output: Output, model: ModelOptions, readings: Path, executor
         folder.scan()
         is_unread = folder.unread
     rows = ids.rows[is_unread]
-    documents = source.samples.take("document_id", source.numbers("sample_index", rows)).unique() if len(rows) else ()
+    samples = source.samples
+    indices = np.unique(source.numbers("sample_index", rows)).tolist()
+    documents = {samples.value("document_id", index): index for index in indices}  # one sample of each
     return {
         "dry_run": True,
         "documents_to_read": len(documents),
+        "pages_to_read": sum(len(pages_of(samples.context(index))) for index in documents.values()),
         "windows_to_read": len(rows),
         "tokens_to_read": int(source.numbers(source.input_length, rows).sum()),
     }

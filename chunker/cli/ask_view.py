@@ -35,7 +35,8 @@ def _kinds(result: dict[str, Any]) -> str:
 def _print_dry_run(result: dict[str, Any]) -> None:
     windows = f"{result['windows_to_read']:,} of {count(result['windows'], 'window')}"
     documents = f"{result['documents_to_read']:,} of {count(result['documents'], 'document')}"
-    say(f"Still to read: {windows}, with {count(result['tokens_to_read'], 'token')}, in {documents}.")
+    pages = f" ({count(result['pages_to_read'], 'page')})" if result["pages_to_read"] else ""
+    say(f"Still to read: {windows}, with {count(result['tokens_to_read'], 'token')}, in {documents}{pages}.")
     if result["documents_with_pages_without_text"]:
         say(describe_pages_without_text(result))
 

@@ -96,7 +96,8 @@ def _conversion_of(file: InputFile, settings: Input, texts: TextFolder) -> Conve
 def _stored_name(file: InputFile, settings: Input) -> str:
     """Join all that the text depends on. The name must not end as a document's does."""
     encoding = settings.encoding if file.format == "html" else None
-    return f"{file.checksum()}.{'-'.join(filter(None, [file.format, file.compression, encoding, 'text']))}"
+    ending = "-".join(filter(None, [file.format, file.compression, encoding, "text"]))
+    return f"{file.checksum()}.{ending}"
 
 
 def _to_try_again(file: InputFile, problem: str) -> InputFile:

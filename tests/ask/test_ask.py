@@ -134,7 +134,7 @@ def test_a_dry_run_counts_what_is_left_and_needs_no_weights(office):
     content = weights.read_bytes()
     weights.write_bytes(b"")
     result = ask(office, *GRID, "--dry-run")
-    assert [result[key] for key in ("documents_to_read", "pages", "windows_to_read")] == [3, 3, 8]
+    assert [result[key] for key in ("documents_to_read", "pages_to_read", "windows_to_read")] == [3, 3, 8]
     assert result["tokens_to_read"] == result["tokens"]
     assert not (office.folder / "a.jsonl").exists()
     weights.write_bytes(content)
@@ -143,7 +143,7 @@ def test_a_dry_run_counts_what_is_left_and_needs_no_weights(office):
         "Still to read: 0 of 8 windows" in office.invoke("ask", "docs", "--model", "model", *GRID, "--dry-run").stdout
     )
     office.write("docs/added.txt", FERRY)
-    assert [ask(office, *GRID, "--dry-run")[f"{key}_to_read"] for key in ("documents", "windows")] == [1, 2]
+    assert [ask(office, *GRID, "--dry-run")[f"{key}_to_read"] for key in ("documents", "pages", "windows")] == [1, 0, 2]
 
 
 def test_top_k_reads_fewer_windows_and_says_so(office):

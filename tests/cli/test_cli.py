@@ -156,6 +156,8 @@ def test_closed_or_full_streams(project):
 
 def test_a_rate_below_one_a_second():
     assert progress_line(3, 12, "window", 12.0) == "3 windows at 0.25 windows/s, 25% done, 36 s left"
+    assert progress_line(1, 101, "window", 3.0).endswith(", 5 min left")
+    assert progress_line(1, 2501, "window", 3.0).endswith(", 2 h 5 min left")
 
 
 @pytest.mark.filterwarnings("ignore:.*most answers needed repair")

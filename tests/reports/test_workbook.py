@@ -51,7 +51,7 @@ def test_each_kind_of_cell_has_its_own_words_and_look(project):
         "none",
         "could not be read: a reply of the model is missing; 0 of 1 window read",
     ]
-    assert b == ["b", *["could not be read: it is blank. Replace or remove it"] * 5]
+    assert b == ["b", *["could not be read: its .txt file is blank. Replace or remove it"] * 5]
     assert c[1] == "at noon (page 2)\npartly read: no text on page 1"
     assert c[4] == "partly read: nothing found; no text on page 1"
     looks = {(sheet[at].font.i, sheet[at].fill.fgColor.rgb) for at in ("B2", "D2", "E2", "F2", "E4")}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 # Thai and Lao, Tibetan, Burmese, Khmer, kana, and Chinese characters.
 UNSPACED = re.compile(
@@ -18,6 +18,18 @@ def count(number: int, noun: str) -> str:
 def describe_lost(lost_answers: int, lost_samples: int) -> str:
     samples = f", which leaves {count(lost_samples, 'question')} without any" if lost_samples else ""
     return f"no window holds {count(lost_answers, 'gold answer')}{samples}"
+
+
+def describe_skipped_lines(lines: Sequence[str]) -> str:
+    return f"left out, as headings or comments: {comma_list(lines, 50)}"
+
+
+def ranges(numbers: Sequence[int]) -> Iterator[str]:
+    """Write consecutive numbers as ranges: 0, 1, 2 and 5 give "0-2" and "5"."""
+    members = set(numbers)
+    starts = sorted(number for number in members if number - 1 not in members)
+    ends = sorted(number for number in members if number + 1 not in members)
+    return (str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))
 
 
 def size(nbytes: float) -> str:

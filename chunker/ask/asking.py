@@ -28,7 +28,7 @@ from chunker.reports.writing import distinct_answer_files
 from chunker.store.folder import REJECTED
 from chunker.store.opening import open_output
 from chunker.store.output import Output
-from chunker.text import comma_list, count
+from chunker.text import comma_list, count, describe_skipped_lines
 from chunker.training.selection import Selection
 
 _OF_THE_INPUT = ("pages", "encodings", "skipped_lines", "documents_with_pages_without_text", "bad_documents")
@@ -118,7 +118,7 @@ def _warn_of_bad_rows(output: Output) -> None:
 def _announce(job: dict[str, Any], reporter: Reporter) -> None:
     """Tell the size of the job, and what was noticed in its input."""
     if job["skipped_lines"]:
-        warn(f"left out, as headings or comments: {comma_list(job['skipped_lines'], 50)}")
+        warn(describe_skipped_lines(job["skipped_lines"]))
     if job["encodings"]:
         reporter.note(f"Not UTF-8: {comma_list([f'{name} ({own})' for name, own in job['encodings'].items()])}.")
     pages = f" ({count(job['pages'], 'page')})" if job["pages"] else ""

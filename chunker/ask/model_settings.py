@@ -2,22 +2,21 @@
 
 import re
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from chunker.build.init.model import DEFAULT_MODELS, choose_model
-from chunker.config.schema import TokenizerSettings
 from chunker.config.syntax import escape_variables
 from chunker.errors import ChunkerError, ConfigError, not_installed
+from chunker.readers import checkpoint
 from chunker.readers.connection import Connection, RequestError
 from chunker.readers.model_files import ADAPTER_CONFIG, CONFIG, read_json
 from chunker.readers.onnx_files import find_graph
 from chunker.readers.reader import ModelOptions, ServerOptions
 from chunker.readers.served_model import find_served_model
-from chunker.tokens.files import TokenizerFiles, find_tokenizer
+from chunker.tokens.files import TokenizerFiles, find_named_tokenizer
 from chunker.tokens.hub import file_finder
 
 # The room for a question is fixed, so that one more question moves no other's passages.
@@ -43,7 +42,7 @@ def model_settings(model: ModelOptions, tokenizer_name: str | None, will_run: bo
     else:
         graph = find_graph(model.name)
         target, home = ("span", graph.model) if graph else _target_and_tokenizer(model.name)
-        if will_run and not (graph or (find_spec("torch") and find_spec("transformers"))):
+        if will_run and not (graph or checkpoint.is_installed()):
             raise not_installed(f"{model.name} needs PyTorch and transformers", "ask")
         tokenizer = _find(tokenizer_name or home)
         limit = tokenizer.length_limit
@@ -59,9 +58,8 @@ def model_settings(model: ModelOptions, tokenizer_name: str | None, will_run: bo
 
 
 def _find(name: str) -> TokenizerFiles:
-    location = str(Path(name).absolute()) if Path(name).exists() else name
     try:
-        return find_tokenizer(TokenizerSettings(name=location))
+        return find_named_tokenizer(name)
     except ConfigError as error:
         cause = str(error).removeprefix("tokenizer.name: ")
         raise ConfigError(f"{cause} Name the model's tokenizer with --tokenizer.") from None

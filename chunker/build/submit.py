@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ from chunker.reporter import Reporter
 from chunker.store.commit import Workspace
 from chunker.store.manifest import as_json
 from chunker.store.summary import summarize
-from chunker.text import count
+from chunker.text import count, ranges
 
 _SUBMISSION_FILE = "slurm.json"
 _UNITS_PER_TASK = 16
@@ -238,7 +238,7 @@ def _batch_script(resolved: ResolvedConfig, tasks: Sequence[int], total: int) ->
         "output": _log_files(resolved),
         "open_mode": "append",
         "requeue": True,
-        "array": ",".join(_ranges(tasks)) + limit,
+        "array": ",".join(ranges(tasks)) + limit,
     }
     own = _configured_options(resolved)
     if "no_requeue" in own:
@@ -262,14 +262,6 @@ def _secret_urls(resolved: ResolvedConfig) -> dict[str, str]:
         values += value if isinstance(value, list) else [value]
     urls = dict.fromkeys(text for text in values if isinstance(text, str) and public_url(text) != text)
     return {f"CHUNKER_URL_{number}": url for number, url in enumerate(urls)}
-
-
-def _ranges(numbers: Sequence[int]) -> Iterator[str]:
-    """Write consecutive numbers as ranges: 0, 1, 2 and 5 give "0-2" and "5"."""
-    members = set(numbers)
-    starts = sorted(number for number in members if number - 1 not in members)
-    ends = sorted(number for number in members if number + 1 not in members)
-    return (str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))
 
 
 def _flag(name: str, value: object) -> str | None:

@@ -17,7 +17,7 @@ import typer
 
 from chunker.errors import ChunkerError, ChunkerWarning
 from chunker.reporter import Reporter
-from chunker.text import comma_list, count, describe_lost, duration, size
+from chunker.text import comma_list, count, describe_lost, describe_skipped_lines, duration, size
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -239,7 +239,7 @@ def _left_out(result: dict[str, Any]) -> Iterator[str]:
     if result.get("documents_with_pages_without_text"):
         yield describe_pages_without_text(result)
     if result.get("skipped_lines"):
-        yield f"left out, as headings or comments: {comma_list(result['skipped_lines'], 50)}"
+        yield describe_skipped_lines(result["skipped_lines"])
     if result.get("lost_answers"):
         yield describe_lost(result["lost_answers"], result.get("lost_samples", 0))
     if result.get("written") and not result["complete"]:

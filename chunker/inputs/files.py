@@ -23,6 +23,7 @@ from chunker.files.urls import hidden_identity
 
 UTF_8 = "utf-8"
 MAX_ROW_BYTES = 64 << 20
+TEXT_TOO_LONG = f"its text is longer than the limit of {MAX_ROW_BYTES >> 20} MiB. Split it"
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 _PARQUET_CODECS = (".snappy", ".lz4", ".br", ".brotli")
 _GZIP_START = b"\x1f\x8b"

@@ -2,6 +2,8 @@
 
 import re
 
+from chunker.text import ranges
+
 PAGE_END = "\f"
 _WORD_CHARACTER = re.compile(r"\w")
 
@@ -24,8 +26,4 @@ def pages_without_text(text: str) -> list[int]:
 
 def name_pages(numbers: list[int]) -> str:
     """Name sorted pages in a few words: [2, 3, 4, 9] gives "pages 2-4, 9"."""
-    listed = set(numbers)
-    firsts = [number for number in numbers if number - 1 not in listed]
-    lasts = [number for number in numbers if number + 1 not in listed]
-    runs = (str(first) if first == last else f"{first}-{last}" for first, last in zip(firsts, lasts, strict=True))
-    return f"{'page' if len(numbers) == 1 else 'pages'} {', '.join(runs)}"
+    return f"{'page' if len(numbers) == 1 else 'pages'} {', '.join(ranges(numbers))}"

@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from functools import cached_property
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
-from chunker.config.schema import TokenizerSettings
 from chunker.errors import ChunkerError, ConfigError, not_installed
 from chunker.readers.local_model import LocalModel, check_model, most_reply_tokens, reading_type_of
 from chunker.readers.model_files import CheckpointFiles, check_vocabulary, warn_if_saved_with_other_windows
 from chunker.readers.reader import Key, ModelOptions, Reader, Reading, Reply
 from chunker.text import comma_list
-from chunker.tokens.files import find_tokenizer
+from chunker.tokens.files import find_named_tokenizer
 from chunker.training.selection import Selection
 
 _AUTO_CLASSES = {
@@ -87,8 +85,12 @@ class Checkpoint(Reader):
             ) from None
 
 
+def is_installed() -> bool:
+    return bool(find_spec("torch") and find_spec("transformers"))
+
+
 def check_installed() -> None:
-    if not (find_spec("torch") and find_spec("transformers")):
+    if not is_installed():
         raise not_installed("predict needs PyTorch and transformers, unless MODEL is a .onnx file", "predict")
 
 
@@ -165,8 +167,7 @@ def batch_size_for(model: Any, target: str, length: int) -> int:
 
 
 def _vocabulary_of(name: str) -> dict[str, int] | None:
-    location = str(Path(name).absolute()) if Path(name).exists() else name
     try:
-        return find_tokenizer(TokenizerSettings(name=location)).backend(False).vocabulary()
+        return find_named_tokenizer(name).backend(False).vocabulary()
     except ConfigError:
         return None

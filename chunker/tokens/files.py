@@ -101,6 +101,12 @@ def find_tokenizer(settings: TokenizerSettings) -> TokenizerFiles:
     return TokenizerFiles(settings.name, definition, hints | roles, None)
 
 
+def find_named_tokenizer(name: str) -> TokenizerFiles:
+    """Find the tokenizer that a command line names: by a path, which may be relative, or else by a Hub id."""
+    location = str(Path(name).absolute()) if Path(name).exists() else name
+    return find_tokenizer(TokenizerSettings(name=location))
+
+
 def _read_hints(file: Path) -> dict[str, Any]:
     try:
         return {key: value for key, value in json.loads(file.read_bytes()).items() if value is not None}

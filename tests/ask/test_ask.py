@@ -9,6 +9,7 @@ import yaml
 
 import chunker
 from chunker.ask import model_settings
+from chunker.readers import checkpoint
 from tests.documents import docx_bytes, html_bytes, locked_pdf_bytes, pdf_bytes
 from tests.readers.chat_server import chat_server
 from tests.readers.graphs import save_graph
@@ -125,7 +126,7 @@ def test_a_question_that_cannot_be_asked_is_named_before_the_model_reads(office)
 
 
 def test_a_missing_extra_is_named_before_any_work(office, monkeypatch):
-    monkeypatch.setattr(model_settings, "find_spec", lambda _: None)
+    monkeypatch.setattr(checkpoint, "find_spec", lambda _: None)
     assert "qa-chunker[ask]" in ask(office, *GRID, "--model", office.tokenizer, code=1)["error"]
 
 

@@ -12,6 +12,7 @@ from chunker.config.schema import Input
 from chunker.inputs.fields import Numbered
 from chunker.inputs.files import (
     MAX_ROW_BYTES,
+    TEXT_TOO_LONG,
     BadDocumentError,
     FileNotes,
     InputFile,
@@ -144,7 +145,7 @@ def document_text(file: InputFile, settings: Input, notes: FileNotes) -> str:
     if not text or text.isspace():
         raise BadDocumentError(f"its {_ending(file)} file is blank. Replace or remove it")
     if len(text.encode()) > MAX_ROW_BYTES:
-        raise BadDocumentError(f"its text is longer than the limit of {MAX_ROW_BYTES >> 20} MiB. Split it")
+        raise BadDocumentError(TEXT_TOO_LONG)
     return text
 
 

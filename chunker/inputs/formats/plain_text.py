@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from chunker.config.schema import Input
 from chunker.inputs.fields import Numbered
-from chunker.inputs.files import MAX_ROW_BYTES, BadDocumentError, FileNotes, InputFile, Part, encoding_of
+from chunker.inputs.files import MAX_ROW_BYTES, TEXT_TOO_LONG, BadDocumentError, FileNotes, InputFile, Part, encoding_of
 from chunker.inputs.formats.file_kinds import check_kind
 from chunker.inputs.rows import Roles
 from chunker.text import quote
@@ -25,7 +25,7 @@ def document(file: InputFile, settings: Input, notes: FileNotes) -> str:
     with file.open() as stream:
         data = stream.read(MAX_ROW_BYTES + 1)
     if len(data) > MAX_ROW_BYTES:
-        raise BadDocumentError(f"its text is longer than the limit of {MAX_ROW_BYTES >> 20} MiB. Split it")
+        raise BadDocumentError(TEXT_TOO_LONG)
     check_kind(data, "text")
     notes.encoding = settings.encoding or encoding_of([data])
     return data.decode(notes.encoding)

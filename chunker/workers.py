@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from multiprocessing.connection import Connection, wait
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -25,6 +26,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+_PROCESS_NAME = "chunker-worker"
 
 
 class Task(NamedTuple):
@@ -140,6 +142,8 @@ class _Worker(NamedTuple):
 @contextmanager
 def _forked(function: Callable[[Any], Any], workers: int) -> Iterator[list[_Worker]]:
     pool: list[_Worker] = []
+    # A signal can cut the clean-up short. At exit, multiprocessing would wait forever for a worker that is left.
+    at_exit = Finalize(None, _kill_all_workers, exitpriority=0)
     try:
         for _ in range(workers):
             _add_worker(pool, function)
@@ -150,12 +154,19 @@ def _forked(function: Callable[[Any], Any], workers: int) -> Iterator[list[_Work
         for worker in pool:
             worker.process.join()
             worker.pipe.close()
+    at_exit.cancel()  # not after an error, which may have come before a new worker was in the pool
+
+
+def _kill_all_workers() -> None:
+    for process in multiprocessing.active_children():
+        if process.name == _PROCESS_NAME:
+            process.kill()
 
 
 def _add_worker(pool: list[_Worker], function: Callable[[Any], Any]) -> _Worker:
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(function, theirs, os.getpid()), daemon=True)
+    process = context.Process(target=_serve, args=(function, theirs, os.getpid()), name=_PROCESS_NAME, daemon=True)
     # A signal during the fork would be lost in its hooks, or run the parent's handler in the child.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     try:

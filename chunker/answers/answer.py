@@ -57,6 +57,9 @@ class Answer:
     page: int | None = None  # on which the answer begins, from 1
     pages_without_text: list[int] = field(default_factory=list)  # of the document, such as those that were scanned
     problem: str | None = None  # why no model was asked
+    checked: bool = False  # whether a person's label stands here in place of the model's answer
+    model_answer: Candidate | None = field(default=None, repr=False)  # what the label replaced, unless that was unread
+    outdated_label: list[str] | None = None  # the quotes of a label that no longer fits its changed document
 
     def __post_init__(self) -> None:
         """Make the status fit the text and its place, also in a file that lacks it or was edited."""
@@ -86,6 +89,8 @@ def cached_pages_without_text(context: str) -> tuple[int, ...]:
 
 def unread_note(answer: Answer) -> str:
     """Say what of its document was not read, if anything is known not to be."""
+    if answer.checked:  # a person has looked at the document
+        return ""
     notes = []
     if answer.windows_read is not None and answer.windows is not None and answer.windows_read < answer.windows:
         notes.append(f"{answer.windows_read:,} of {count(answer.windows, 'window')} read")
@@ -108,6 +113,8 @@ def plain_answer(
 
 def other_spans(answer: Answer) -> list[Candidate]:
     """Return the further spans that are worth a person's time."""
+    if answer.checked:
+        return answer.spans[1:]
     # Where "no answer" is very unlikely, even a comma beats it and is among `spans`.
     least = (answer.probability or 0) / 100
     others = (span for span in answer.spans if span.text != answer.text)

@@ -212,11 +212,21 @@ def _occurrences(context: str, text: str, low: int, high: int) -> Iterator[int]:
     at = context.find(text, low, high)
     while at >= 0:
         end = at + len(text)
-        breaks_figure = _INSIDE_FIGURE.match(context, at) or _INSIDE_FIGURE.match(context, end)
-        stands_alone = not breaks_figure and not _breaks_word(context, at, end)
-        if stands_alone or (is_phrase and not _breaks_number(context, at, end)):
+        if _stands_alone(context, at, end) or (is_phrase and not _breaks_number(context, at, end)):
             yield at
         at = context.find(text, at + 1, high)
+
+
+def only_place(context: str, text: str) -> int | None:
+    """Return where a text starts, if it stands exactly once outside of other words and numbers."""
+    starts = (at for at in _occurrences(context, text, 0, len(context)) if _stands_alone(context, at, at + len(text)))
+    first_two = list(islice(starts, 2))
+    return first_two[0] if len(first_two) == 1 else None
+
+
+def _stands_alone(context: str, start: int, end: int) -> bool:
+    breaks_figure = _INSIDE_FIGURE.match(context, start) or _INSIDE_FIGURE.match(context, end)
+    return not breaks_figure and not _breaks_word(context, start, end)
 
 
 def _breaks_word(context: str, start: int, end: int) -> bool:

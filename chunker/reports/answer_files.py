@@ -66,8 +66,10 @@ def as_line(answer: Answer) -> bytes:
 
 
 def _scored_objects(fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield the fields of an answer, and then those of each of its candidates and spans."""
+    """Yield the fields of an answer, and then those of each Candidate in it."""
     yield fields
+    if isinstance(fields.get("model_answer"), dict):
+        yield fields["model_answer"]
     for name in ("candidates", "spans"):
         if isinstance(fields.get(name), list):
             yield from (each for each in fields[name] if isinstance(each, dict))

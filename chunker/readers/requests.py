@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from glob import escape
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -15,7 +14,7 @@ from chunker.config.schema import Config
 from chunker.errors import ConfigError
 from chunker.files.disk import HashingFile
 from chunker.readers.executor import Executor
-from chunker.store.destination import Destination
+from chunker.store.destination import Destination, numbered_files, numbered_names
 from chunker.windows.passages import ModelInput, model_inputs, spans_of
 from chunker.windows.source import WindowSource
 
@@ -132,11 +131,6 @@ def write_requests(lines: Iterator[bytes], destination: Destination) -> list[Pat
             bytes_in_file = 0
         lines_in_file += 1
         bytes_in_file += drafts[-1].write(line)
-    total = len(drafts)
-    names = [to.with_stem(f"{to.stem}-{n + 1:05}-of-{total:05}") for n in range(total)] if total > 1 else [to]
+    names = numbered_names(to, len(drafts)) if len(drafts) > 1 else [to]
     destination.publish(dict(zip(names, drafts, strict=True)), outdated=[to, *numbered_files(to)])
     return names
-
-
-def numbered_files(to: Path) -> list[Path]:
-    return sorted(to.parent.glob(f"{escape(to.stem)}-{'[0-9]' * 5}-of-{'[0-9]' * 5}{to.suffix}"))

@@ -19,7 +19,7 @@ from chunker.readers import requests
 from chunker.readers.executor import Executor
 from chunker.readers.reply_files import Grade, ReplyFiles
 from chunker.readers.windows_to_read import WindowIds, rows_to_read
-from chunker.store.destination import Destination, check_destination, claim
+from chunker.store.destination import Destination, check_destination, claim, numbered_files
 from chunker.store.output import Output
 from chunker.training.selection import Selection
 from chunker.windows.passages import Passage, passages_of
@@ -106,7 +106,7 @@ def _check(output: Output, to: Path, options: ExportOptions) -> None:
         raise ConfigError("--cut-off goes with --missing REPLIES")
     if options.model:
         requests.check_chat_windows("--requests", output.config, output)
-    for path in [to, *(requests.numbered_files(to) if options.model else ())]:
+    for path in [to, *(numbered_files(to) if options.model else ())]:
         check_destination(path, output, options.replies)
 
 

@@ -70,6 +70,16 @@ def check_outside_outputs(option: str, path: Path) -> None:
             )
 
 
+def numbered_names(to: Path, total: int) -> list[Path]:
+    """Name the parts of what is too large for one file."""
+    return [to.with_stem(f"{to.stem}-{number:05}-of-{total:05}") for number in range(1, total + 1)]
+
+
+def numbered_files(to: Path) -> list[Path]:
+    """List the parts that lie beside `to`."""
+    return sorted(to.parent.glob(f"{escape(to.stem)}-{'[0-9]' * 5}-of-{'[0-9]' * 5}{to.suffix}"))
+
+
 class Destination:
     """A file that this process alone may replace. `claim` makes one."""
 

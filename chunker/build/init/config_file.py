@@ -5,8 +5,10 @@ import json
 import os
 import re
 import shlex
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,7 +21,7 @@ from chunker.build.init.records import columns_of, peek, rows_of
 from chunker.build.init.roles import guess_input
 from chunker.config.schema import Documents, Input
 from chunker.config.syntax import absolute, escape_variables
-from chunker.errors import ConfigError, DataError, warn
+from chunker.errors import ChunkerWarning, ConfigError, DataError, warn
 from chunker.files import globbing, urls
 from chunker.files.disk import bytes_if_there
 from chunker.inputs.columns import guess_column, snake_case
@@ -94,12 +96,33 @@ def _pattern(text: str) -> str:
 
 
 def _guess(patterns: list[str], documents: str | None, takes_free_answers: bool) -> Guess:
-    settings = Input(path=patterns, documents=Documents(path=[documents], pairing="all") if documents else None)
+    settings = Input(path=patterns)
+    one_per_file = documents is not None and _are_labels_of_files(patterns, documents)
+    if documents:
+        settings = Input(path=patterns, documents=Documents(path=[documents], pairing="all", one_per_file=one_per_file))
     first, *others = find_files(settings)
     # One file of questions tells enough, so no other is downloaded. But any document may be asked for.
     others = [file for file in others if file.holds_documents or not isinstance(file, RemoteFile)]
     with TemporaryDirectory(prefix="chunker-") as downloads:
-        return guess_input(downloaded([first, *others], Path(downloads)), settings, takes_free_answers)
+        guess = guess_input(downloaded([first, *others], Path(downloads)), settings, takes_free_answers)
+    if one_per_file:
+        guess.documents["one_per_file"] = True
+    return guess
+
+
+def _are_labels_of_files(patterns: list[str], documents: str) -> bool:
+    """Tell whether the rows are labels that the page saved, of documents that must be listed as `ask` lists them."""
+    settings = Input(path=patterns, documents=Documents(pairing="all"))
+    files = [file for file in find_files(settings) if file.format == "jsonl" and not isinstance(file, RemoteFile)]
+    labels = [record for record in peek(files, settings).loaded if "digest" in record] if files else []
+    if not labels:
+        return False
+    as_asked = Input(path=patterns, documents=Documents(path=[documents], one_per_file=True))
+    with warnings.catch_warnings(), suppress(ConfigError):  # the listing that is chosen will report for itself
+        warnings.simplefilter("ignore", ChunkerWarning)
+        ids = {file.document_id for file in find_files(as_asked) if file.is_document}
+        return all(str(label.get("document_id")) in ids for label in labels)
+    return False
 
 
 def _find_splits(pattern: str, has_documents: bool) -> dict[str, list[str]]:
@@ -244,6 +267,8 @@ def _yaml(value: Any) -> str:
         return "null"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_yaml(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, bool):
+        return json.dumps(value)
     if not isinstance(value, str):
         return "[" + ", ".join(map(_yaml, value)) + "]"
     text = escape_variables(value)

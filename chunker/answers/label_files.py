@@ -63,7 +63,7 @@ def _fields(origin: str, line: bytes) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise DataError(f"{origin}: not UTF-8. Save the file again as UTF-8.") from None
     except ValueError as error:
-        raise UnreadableError(json_problem(str(error))) from None
+        raise UnreadableError(f"{json_problem(str(error))}; each line must be one JSON object") from None
     if not isinstance(fields, dict):
         raise UnreadableError("it is not a JSON object")
     if "answers" not in fields and fields.keys() >= {"example_id", "text"}:

@@ -11,6 +11,7 @@ import numpy as np
 
 from chunker.answers.answer import Answer, unread_note
 from chunker.answers.decoder import DecodingOptions
+from chunker.answers.labels import SampleLabels, read_labels
 from chunker.ask.model_settings import model_settings
 from chunker.ask.work_folder import CONFIG, READINGS, Job, check_job, write_config
 from chunker.build.run import run_config
@@ -39,6 +40,7 @@ class AskOptions(NamedTuple):
     tokenizer: str | None = None
     partial: bool = False
     dry_run: bool = False
+    label_files: Sequence[Path] = ()
 
 
 def ask(
@@ -48,6 +50,7 @@ def ask(
     started = time.monotonic()
     check_job(job)
     distinct_answer_files(options.to)
+    labels = read_labels(options.label_files)
     resolved = write_config(job, model_settings(model, options.tokenizer, not options.dry_run))
     chunked = run_config(resolved, _OnlyProgress(executor.reporter))
     output = open_output(str(resolved.output), None)
@@ -62,7 +65,9 @@ def ask(
     _announce(result, executor.reporter)
     readings = job.work / READINGS
     if options.dry_run:
-        return result | _still_to_read(output, model, readings, executor)
+        selection = Selection.open(output, {})
+        result |= SampleLabels(labels, selection.source).counts
+        return result | _still_to_read(selection, model, readings, executor)
 
     answers: list[dict[str, Any]] = []
     statuses = Counter[str]()
@@ -72,7 +77,9 @@ def ask(
         if not options.to:
             answers.append(json.loads(as_line(answer)) | {"coverage": unread_note(answer)})
 
-    predicting = PredictOptions(options.to, readings, partial=options.partial, on_answer=keep)
+    predicting = PredictOptions(
+        options.to, readings, partial=options.partial, label_files=options.label_files, labels=labels, on_answer=keep
+    )
     result |= predict_to_file(output, {}, model, predicting, decoding, executor)
     result |= {"statuses": dict(statuses), "seconds": round(time.monotonic() - started, 3)}
     return result if options.to else result | {"answers": answers}
@@ -128,8 +135,7 @@ def _announce(job: dict[str, Any], reporter: Reporter) -> None:
     )
 
 
-def _still_to_read(output: Output, model: ModelOptions, readings: Path, executor: Executor) -> dict[str, Any]:
-    selection = Selection.open(output, {})
+def _still_to_read(selection: Selection, model: ModelOptions, readings: Path, executor: Executor) -> dict[str, Any]:
     source = selection.source
     ids = WindowIds(source, rows_to_read(selection), executor)
     is_unread = ids.is_first

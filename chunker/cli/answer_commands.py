@@ -26,6 +26,7 @@ from chunker.cli.options import (
     AnswerFiles,
     FewWorkers,
     Json,
+    LabelFiles,
     NBest,
     OutputFolder,
     Overrides,
@@ -70,6 +71,7 @@ def ask(
             metavar="NAME", help="A Hub id, a folder, a .onnx file, or its name on a server.", show_default=USUAL_MODEL
         ),
     ] = None,
+    labels: LabelFiles = None,
     top_k: Annotated[
         int | None, typer.Option(min=1, metavar="K", help="Read only the K windows that match each question best.")
     ] = None,
@@ -110,7 +112,7 @@ def ask(
         if top_k:
             changed["windows.top_k"] = top_k
         job = Job(documents, questions or [], question or [], changed, work)
-        options = asking.AskOptions(to or [], tokenizer, partial, dry_run)
+        options = asking.AskOptions(to or [], tokenizer, partial, dry_run, labels or [])
         result = asking.ask(job, chosen, options, decoding, executor_for(terminal, None))
         has_failed = result.get("failed", 0) > 0 and not partial
         terminal.quiet = quiet and not has_failed
@@ -128,6 +130,7 @@ def predict(
         str, typer.Argument(metavar="MODEL", help="A Hub id, a folder, a .onnx file, or its name on a server.")
     ],
     to: AnswerFiles,
+    labels: LabelFiles = None,
     split: Split = None,
     overrides: Overrides = None,
     readings: Annotated[
@@ -154,13 +157,15 @@ def predict(
 ) -> None:
     """Write a model's answers to a file. Reads only windows that it has not read."""
     with reporting(as_json, quiet) as terminal:
+        from chunker.answers.labels import read_labels
         from chunker.reports.predict_and_merge import PredictOptions, predict_to_file
 
         remote = server_options(server, concurrency, param, api_key_env, timeout)
         chosen = model_options(model, device, dtype, batch_size, padding_side, max_answer_tokens, remote)
         decoding = decoding_options(n_best, max_answer_tokens, null_threshold)
         changed = parse_overrides(overrides)
-        options = PredictOptions(to, readings, parse_task(task), partial)
+        label_files = labels or []
+        options = PredictOptions(to, readings, parse_task(task), partial, label_files, read_labels(label_files))
         executor = executor_for(terminal, None)
         opened = current_output(output, split, stale_ok)
         result = predict_to_file(opened, changed, chosen, options, decoding, executor)
@@ -215,6 +220,7 @@ def merge(
         list[Path], typer.Argument(metavar="REPLIES...", help="A batch's results, or lines with window_id and text.")
     ],
     to: AnswerFiles,
+    labels: LabelFiles = None,
     partial: Partial = False,
     n_best: NBest = USUAL_N_BEST,
     split: Split = None,
@@ -231,7 +237,7 @@ def merge(
         changed = parse_overrides(overrides)
         executor = executor_for(terminal, workers)
         opened = current_output(output, split, stale_ok)
-        result = merge_to_file(opened, changed, replies, to, partial, n_best, executor)
+        result = merge_to_file(opened, changed, replies, to, partial, n_best, executor, labels or [])
         terminal.quiet = quiet and result["written"]
         terminal.result(result, summaries.print_merge)
     raise typer.Exit(0 if result["written"] else 1)

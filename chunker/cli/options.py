@@ -24,6 +24,9 @@ Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes
 FewWorkers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: up to 4 CPUs.")]
 ANSWER_FILE_HELP = "Ends in .xlsx, .csv, .html, .jsonl, .parquet or .json. Repeatable."
 AnswerFiles = Annotated[list[Path], typer.Option(metavar="FILE", help=ANSWER_FILE_HELP)]
+LabelFiles = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="Corrections that the page saved. Repeatable.")
+]
 NBest = Annotated[int, typer.Option(min=1, metavar="N", help="Candidates to keep.")]
 StaleOk = Annotated[bool, typer.Option("--stale-ok", help="Go on even if the input has changed since the run.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

@@ -14,6 +14,11 @@ _ANSWER_COUNTS = (
     ("cut", "cut_targets", "longer than max_target_tokens"),
     ("unknown", "unknown_targets", "that the tokenizer cannot write"),
 )
+_LABEL_COUNTS = (
+    ("checked", "checked", "answer", "from a person's labels"),
+    ("outdated", "outdated_labels", "label", "not used, since the document has changed"),
+    ("unmatched", "unmatched_labels", "label", "not used, since the document or question is not among those asked"),
+)
 _REPLY_COUNTS = (
     ("missing", "window", "without a reply"),
     ("failed", "window", "that got no usable reply"),
@@ -215,7 +220,15 @@ def print_review(result: dict[str, Any]) -> None:
         say("--samples N shows another number.")
 
 
+def print_labels(result: dict[str, Any]) -> None:
+    """Say how many labels were used, and how many were not."""
+    for name, key, noun, meaning in _LABEL_COUNTS:
+        if result.get(key):
+            say(f"  {name:<15}{count(result[key], noun)} {meaning}")
+
+
 def _print_problems(result: dict[str, Any]) -> None:
+    print_labels(result)
     for key, noun, meaning in _REPLY_COUNTS:
         if result.get(key):
             say(f"  {key:<15}{count(result[key], noun)} {meaning}")

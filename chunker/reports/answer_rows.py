@@ -12,18 +12,22 @@ from chunker.reports.excerpts import document_name, excerpt, line_at
 from chunker.windows.source import WindowSource
 
 MOST_ROWS = 2**20 - 1  # below the header, in Excel and LibreOffice
+CHECKED = "checked by a person"
+OUTDATED = "outdated label"
 _FOR_PEOPLE = {
     "document": pa.string(),
     "question": pa.string(),
     "text": pa.string(),
     "probability": pa.float64(),
     "status": pa.string(),
+    "checked": pa.bool_(),
     "coverage": pa.string(),
     "problem": pa.string(),
     "page": pa.int32(),
     "line": pa.int64(),
     "passage": pa.string(),
     "other_answers": pa.list_(pa.string()),
+    "outdated_label": pa.list_(pa.string()),
     "windows_read": pa.int32(),
     "windows": pa.int32(),
     "example_id": pa.string(),
@@ -53,12 +57,14 @@ def exact_row(answer: Answer, context: str) -> dict[str, Any]:
         "text": answer.text,
         "probability": answer.probability if answer.text else None,
         "status": answer.status,
+        "checked": answer.checked,
         "coverage": unread_note(answer) or None,
         "problem": answer.problem,
         "page": answer.page,
         "line": line,
         "passage": passage,
         "other_answers": list(dict.fromkeys(each.text for each in other_spans(answer))),
+        "outdated_label": answer.outdated_label,
         "windows_read": answer.windows_read,
         "windows": answer.windows,
         "example_id": answer.example_id,
@@ -79,9 +85,16 @@ def spreadsheet_row(answer: Answer, context: str) -> list[Any]:
     """Return the values under `spreadsheet_header`."""
     row = exact_row(answer, context)
     row["other_answers"] = " | ".join(row["other_answers"])
+    if answer.outdated_label is not None:
+        row["outdated_label"] = describe_label(answer.outdated_label)
     if row["probability"] is not None:
         row["probability"] = round(row["probability"], 4)
     return [*(row[name] for name in _FOR_PEOPLE), *plain_json(answer.kept).values()]
+
+
+def describe_label(quotes: list[str]) -> str:
+    """Put a label's quotes in quotation marks, so that none of them passes for "there is none"."""
+    return " | ".join(f"“{one_line(text)}”" for text in quotes) or "none"
 
 
 def one_line(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from chunker.answers.answer import Answer, Candidate, context_digest, other_spans, unread_note
 from chunker.inputs.pages import page_at
-from chunker.reports.answer_rows import one_line
+from chunker.reports.answer_rows import CHECKED, OUTDATED, describe_label, one_line
 from chunker.reports.excerpts import document_name, excerpt
 
 FOUND = "found"
@@ -18,11 +18,14 @@ LEGEND = f"""{NONE}: the model read the whole document, and found no answer
 {NO_QUOTE}: the model wrote words that are not in its passage
 {PARTLY_READ}: an answer may be in a part that the model did not read; a scanned page needs OCR
 {UNREAD}: there is no answer, for the reason given
+{CHECKED}: the quotes, or the "{NONE}", are a person's answer and not the model's
+{OUTDATED}: what a person answered before the document changed; the answer above it is the model's
 an empty cell: the question was not asked of this document"""
 # A sheet's highest row shows about this much.
 _MOST_CHARACTERS = 1500
 _CHARACTERS_PER_LINE = 60
-_MOST_OTHERS = 3  # unless the model was asked for all answers
+_MOST_OTHERS = 3  # unless the model was asked for all answers, or a person gave them
+_MOST_OUTDATED_CHARACTERS = 200
 
 
 class Part(NamedTuple):
@@ -55,7 +58,7 @@ class Grid:
         question = one_line(answer.question)
         column = self._columns.setdefault((question, self._times_asked[row, question]), len(self._columns))
         self._times_asked[row, question] += 1
-        self.cells[row, column] = _cell(answer, context, self._most_others)
+        self.cells[row, column] = _with_label_remark(_cell(answer, context, self._most_others), answer)
 
     def documents(self) -> list[str]:
         return _numbered(name for name, _ in self._rows)
@@ -74,6 +77,17 @@ def _numbered(names: Iterable[str]) -> list[str]:
     return numbered
 
 
+def _with_label_remark(cell: Cell, answer: Answer) -> Cell:
+    if answer.checked:
+        return Cell(CHECKED, [*cell.parts, Part(f"\n{CHECKED}", is_remark=True)])
+    if answer.outdated_label is None:
+        return cell
+    label = describe_label(answer.outdated_label)
+    if len(label) > _MOST_OUTDATED_CHARACTERS:
+        label = f"{label[:_MOST_OUTDATED_CHARACTERS]}… (continued in the sheet Answers)"
+    return Cell(cell.kind, [*cell.parts, Part(f"\n{OUTDATED}: {label}", is_remark=True)])
+
+
 def _cell(answer: Answer, context: str, most_others: int | None) -> Cell:
     note = unread_note(answer)
     if answer.status == "unread":
@@ -87,7 +101,7 @@ def _cell(answer: Answer, context: str, most_others: int | None) -> Cell:
     if answer.status == "ambiguous":
         parts.append(Part(" (the first of several places)", is_remark=True))
     room = _MOST_CHARACTERS - len(answer.text)
-    parts += _other_quotes(answer, context, most_others, room)
+    parts += _other_quotes(answer, context, None if answer.checked else most_others, room)
     if note:
         parts.append(Part(f"\n{PARTLY_READ}: {note}", is_remark=True))
     return Cell(NO_QUOTE if answer.status == "unplaced" else FOUND, parts)
@@ -95,9 +109,9 @@ def _cell(answer: Answer, context: str, most_others: int | None) -> Cell:
 
 def _other_quotes(answer: Answer, context: str, most: int | None, room: int) -> list[Part]:
     """Show the further quotes that fit in `room` characters, and count the rest."""
-    others: dict[str, Candidate] = {}
+    others: dict[object, Candidate] = {}
     for span in other_spans(answer):
-        others.setdefault(span.text, span)
+        others.setdefault(span if answer.checked else span.text, span)  # a person may mark one text at two places
     parts = []
     left_out = len(others)
     for span in list(others.values())[:most]:

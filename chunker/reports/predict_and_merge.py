@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from chunker import digests
 from chunker.answers.answer import Answer
 from chunker.answers.decoder import DecodingOptions
+from chunker.answers.labels import Label, SampleLabels, read_labels
 from chunker.answers.predict import decoder_for
 from chunker.answers.span_decoder import SpanDecoder
 from chunker.arrays import count_distinct
@@ -35,6 +36,8 @@ class PredictOptions(NamedTuple):
     readings: Path | None = None
     task: Task | None = None
     partial: bool = False  # whether to write answers although some windows have no reading
+    label_files: Sequence[Path] = ()
+    labels: Sequence[Label] = ()  # which were read from those files
     on_answer: Callable[[Answer], object] | None = None  # is called with each answer that a file gets
 
 
@@ -50,12 +53,13 @@ def predict_to_file(
     started = time.monotonic()
     files = distinct_answer_files(options.to)
     root = options.readings or files[0].with_suffix(".readings")
-    check_answer_files(files, output, list(own_json_files(model.name)))
+    check_answer_files(files, output, [*own_json_files(model.name), *options.label_files])
     check_outside_outputs("--readings", root)
     if root.is_file():
         raise ConfigError(f"{root} is a file, so it cannot hold the readings. Name a folder with --readings.")
     selection = Selection.open(output, overrides)
     source = selection.source
+    labels = SampleLabels(options.labels, source)
     reader = open_reader(model, selection)
     decoder = decoder_for(selection, reader.reading_type, decoding)
     ids = WindowIds(source, rows_to_read(selection, decoding.max_answer_tokens), executor)
@@ -75,7 +79,7 @@ def predict_to_file(
             counts: dict[str, Any] = {"samples": count_distinct(selection.numbers("sample_index"))}
             if written:
                 with claim_all(files) as destinations:
-                    answers = decoder.answers(folder, ids.rows, executor, ids.is_first)
+                    answers = map(labels.put_in, decoder.answers(folder, ids.rows, executor, ids.is_first))
                     counts = write_answers(destinations, answers, selection, options.on_answer) | decoder.flaws
 
     if not (written or tally.failed):
@@ -88,6 +92,7 @@ def predict_to_file(
         "written": written,
         "complete": complete,
         **counts,
+        **labels.counts,
         "predicted_windows": tally.stored,
         "failed": tally.failed,
         "missing": max(int(folder.unread.sum()) - tally.failed, 0) if written else 0,
@@ -122,12 +127,14 @@ def merge_to_file(
     partial: bool,
     n_best: int,
     executor: Executor,
+    label_files: Sequence[Path] = (),
 ) -> dict[str, Any]:
     """Write the answers in files of replies. They are counted even if too few replies keep them from being written."""
     started = time.monotonic()
     files = distinct_answer_files(to)
-    check_answer_files(files, output, paths)
+    check_answer_files(files, output, [*paths, *label_files])
     selection = Selection.open(output, overrides)
+    labels = SampleLabels(read_labels(label_files), selection.source)
     decoder = decoder_for(selection, ReplyFiles.reading_type, DecodingOptions(n_best))
     ids = WindowIds(selection.source, rows_to_read(selection), executor)
     with claim_all(files) as destinations, open_reply_files(paths, ids, executor.reporter) as replies:
@@ -135,7 +142,7 @@ def merge_to_file(
         reply_counts = replies.counts
         are_for_other_windows = reply_counts["unknown"] > 0 and reply_counts["missing"] == ids.distinct
         written = complete or (partial and not are_for_other_windows)
-        answers = decoder.answers(replies, ids.rows, executor, ids.is_first)
+        answers = map(labels.put_in, decoder.answers(replies, ids.rows, executor, ids.is_first))
         counts = write_answers(destinations if written else [], answers, selection)
 
     if are_for_other_windows:
@@ -154,6 +161,7 @@ def merge_to_file(
         "written": written,
         "complete": complete,
         **counts,
+        **labels.counts,
         **decoder.flaws,
         **reply_counts,
         "first_failure": replies.first_failure,

@@ -130,10 +130,13 @@ def score_pairs(
     token_limits = set()
     unsplit = Counter[bool]()  # the answerable samples, by whether the rules fail to split their answer into words
     unread = 0
+    checked = 0
     for index, answer in pairs:
         if answer and answer.status == "unread":  # which must not count as a right "no answer"
             answer = None
             unread += 1
+        if answer and answer.checked:
+            checked += 1
         if answer and answer.max_answer_tokens:
             token_limits.add(answer.max_answer_tokens)
         samples, row = source.samples.find(index)
@@ -152,6 +155,11 @@ def score_pairs(
 
     if unread:
         warn(f"a reply is missing for {count(unread, 'sample')} without an answer; a score counts them as wrong")
+    if checked:
+        warn(
+            f"the scores include {count(checked, 'answer')} that a person gave, and not the model. To score the model "
+            "alone, write its answers without --labels"
+        )
     warn_if_answers_are_longer(selection, min(token_limits, default=None))
     if unsplit[True] > _MANY_UNSPACED * unsplit.total():
         warn(

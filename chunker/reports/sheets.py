@@ -7,7 +7,7 @@ from datetime import datetime
 from io import BytesIO
 from typing import Any
 
-from chunker.reports.answer_rows import one_line
+from chunker.reports.answer_rows import CHECKED, one_line
 from chunker.reports.excerpts import is_right_to_left
 from chunker.reports.grid import FOUND, NO_QUOTE, NONE, PARTLY_READ, UNREAD, Part
 from chunker.text import text_or_json
@@ -38,6 +38,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "plain": _BOXED,
     "remark": {"font_color": _GREY, "font_size": 9},
     FOUND: _BOXED,
+    CHECKED: _BOXED | {"bg_color": "#E3F3E6"},
     NONE: _BOXED | {"italic": True, "font_color": _GREY},
     NO_QUOTE: _BOXED | {"font_color": "#4B2C85", "bg_color": "#EEE7FA"},
     PARTLY_READ: _BOXED | {"italic": True, "font_color": "#6E4B00", "bg_color": "#FFF3CD"},
@@ -120,7 +121,7 @@ class Sheet:
         sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
         if legend:  # in a box, since cells would be sorted, filtered and read along with the answers
             font = {"name": _FONT["font_name"], "size": 9, "color": _GREY}
-            box = {"width": 640, "height": 100, "y_offset": 10, "font": font, "line": {"none": True}}
+            box = {"width": 640, "height": 140, "y_offset": 10, "font": font, "line": {"none": True}}
             sheet.insert_textbox(last_row + 1, 0, legend, box | {"object_position": 2})
 
         sheet.set_landscape()

@@ -30,6 +30,7 @@ _TABLE_WIDTHS = {
     "problem": 26,
     "passage": 80,
     "other_answers": 50,
+    "outdated_label": 30,
     "example_id": 30,
 }
 

@@ -143,7 +143,8 @@ def test_checked_answers_give_no_best_threshold(project):
         for index in (0, 1)
     ]
     assert "best_f1" in chunker.score(project.output, answers)
-    assert "best_f1" not in chunker.score(project.output, map(labels.put_in, answers))
+    with pytest.warns(ChunkerWarning, match="the scores include 1 answer that a person gave"):
+        assert "best_f1" not in chunker.score(project.output, map(labels.put_in, answers))
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,8 @@ def test_a_row_for_each_answer(either, line_end):
         "text": "at noon",
         "probability": "0.6065",
         "status": "found",
+        "checked": "False",
+        "outdated_label": "",
         "coverage": "",
         "problem": "",
         "page": "",

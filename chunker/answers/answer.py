@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
-from chunker import digests
 from chunker.inputs.pages import name_pages, pages_without_text
 from chunker.text import count, quote
 
@@ -72,17 +71,7 @@ class Answer:
             object.__setattr__(self, "status", fitting[0])
 
 
-def sample_digest(question: str, context: str) -> str:
-    """Tell a question on a document from any other. The question's white space does not count."""
-    return digests.of_bytes(f"{context_digest(context)} {' '.join(question.split())}".encode())[:16]
-
-
 @lru_cache(1)  # neighbouring samples often share a long one
-def context_digest(context: str) -> str:
-    return digests.of_bytes(context.encode())
-
-
-@lru_cache(1)  # likewise
 def cached_pages_without_text(context: str) -> tuple[int, ...]:
     return tuple(pages_without_text(context))
 

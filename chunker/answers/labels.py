@@ -8,9 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from chunker.answers.answer import Answer, Candidate, context_digest, sample_digest
+from chunker.answers.answer import Answer, Candidate
 from chunker.answers.label_files import Label, read_labels
 from chunker.errors import DataError, warn
+from chunker.inputs.labels import context_digest, sample_digest
 from chunker.inputs.pages import page_at
 from chunker.inputs.placing import only_place
 from chunker.text import count, quote

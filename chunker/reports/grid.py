@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from chunker.answers.answer import Answer, Candidate, context_digest, other_spans, unread_note
+from chunker.answers.answer import Answer, Candidate, other_spans, unread_note
+from chunker.inputs.labels import context_digest
 from chunker.inputs.pages import page_at
 from chunker.reports.answer_rows import CHECKED, OUTDATED, describe_label, one_line
 from chunker.reports.excerpts import document_name, excerpt

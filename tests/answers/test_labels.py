@@ -8,9 +8,10 @@ from dataclasses import replace
 import pytest
 
 import chunker
-from chunker.answers.answer import Answer, Candidate, other_spans, sample_digest, unread_note
+from chunker.answers.answer import Answer, Candidate, other_spans, unread_note
 from chunker.answers.labels import SampleLabels, read_labels
 from chunker.errors import ChunkerError, ChunkerWarning, DataError
+from chunker.inputs.labels import sample_digest
 from chunker.reports.answer_files import as_answer, as_line
 from chunker.training.windows import selection_of
 from tests.support import jsonl, row

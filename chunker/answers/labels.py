@@ -11,7 +11,7 @@ import numpy as np
 from chunker.answers.answer import Answer, Candidate
 from chunker.answers.label_files import Label, read_labels
 from chunker.errors import DataError, warn
-from chunker.inputs.labels import context_digest, sample_digest
+from chunker.inputs.labels import context_digest, follow_quotes, sample_digest
 from chunker.inputs.pages import page_at
 from chunker.inputs.placing import only_place
 from chunker.text import count, quote
@@ -162,9 +162,11 @@ def _digest(label: Label) -> str | None:
 def _place(label: Label, context: str) -> list[Candidate] | None:
     """Return the label's quotes with their places in the document as it is now, or None if the label is outdated."""
     digest = sample_digest(label.question, context)
-    has_changed = _digest(label) not in (None, digest)
-    if has_changed and not label.quotes:
-        return None
+    if _digest(label) not in (None, digest):
+        followed = follow_quotes([each.text for each in label.quotes], context)
+        if followed is None:
+            return None
+        return [Candidate(text, start, start + len(text), _NO_SCORE) for text, start in followed]
     spans = []
     for text, offset, _ in label.quotes:
         is_at_offset = offset is not None and context.startswith(text, offset)
@@ -173,7 +175,7 @@ def _place(label: Label, context: str) -> list[Candidate] | None:
                 f"{label.origin}: {quote(text)} is not at its answer_start, though the document has not changed. "
                 "Mend or delete that line, or save the labels from the page again."
             )
-        start = offset if is_at_offset and not has_changed else only_place(context, text)
+        start = offset if is_at_offset else only_place(context, text)
         if start is None:
             return None
         spans.append(Candidate(text, start, start + len(text), _NO_SCORE))

@@ -72,6 +72,7 @@ class Columns(Section):
     answer_start: Name | None = "answer_start"
     answer_end: Name | None = "answer_end"
     document_id: Name | None = None
+    digest: Name | None = None
 
 
 class DocumentColumns(Section):

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -106,7 +107,7 @@ class BlockParser:
             new_text = self._note_text(text)
         except ValueError as error:  # such as half of a surrogate pair
             row = _unparsed_row(json_problem(str(error)))
-            cells = to_json(row)
+            cells = _encode_row(row)
             kept = [None] * len(self.roles.kept)
             content = cells
             document_id = _NO_DIGEST
@@ -158,14 +159,19 @@ def _unparsed_row(reason: str) -> Row:
 
 def _encode_row(row: Row) -> bytes:
     try:
-        return to_json(tuple(row))  # a plain tuple is written faster
+        return to_json(_cells(row))
     except ValueError:  # the fault may lie in a field that does not matter
-        return to_json(row._replace(answers=without_other_keys(row.answers)))
+        return to_json(_cells(row._replace(answers=without_other_keys(row.answers))))
+
+
+def _cells(row: Row) -> tuple[Any, ...]:
+    """Return a plain tuple, which is written faster. Few rows have a digest, and the others take no room for it."""
+    return tuple(row) if row.digest else row[:-1]
 
 
 def decode_rows(cells: list[bytes]) -> list[Row]:
     try:
-        rows = list(map(Row._make, from_json(b"[" + b",".join(cells) + b"]", cache_strings="keys")))
+        rows = list(starmap(Row, from_json(b"[" + b",".join(cells) + b"]", cache_strings="keys")))
     except ValueError as error:
         if len(cells) > 1:  # find the row that is at fault
             return [row for each in cells for row in decode_rows([each])]

@@ -40,6 +40,7 @@ class Row(NamedTuple):
     only_aliases: bool = False  # whether the answers' own texts do not
     is_unlabelled: bool = False  # whether it says nothing of its answers, not even that there are none
     problem: Problem | None = None
+    digest: str | None = None  # of the question and the text that a label was made on
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Roles:
     kept: list[str]
     id: str | None = None
     question: str | None = None
+    digest: str | None = None
     answers: tuple[str, ...] = ()  # in order of preference, like the next two
     starts: tuple[str, ...] = ()
     ends: tuple[str, ...] = ()
@@ -73,6 +75,7 @@ class Roles:
             kept=settings.kept,
             id=columns.id,
             question=columns.question,
+            digest=columns.digest,
             answers=answers,
             starts=_offset_columns(columns.answer_start, "answer_start", columns.answers),
             ends=_offset_columns(columns.answer_end, "answer_end", columns.answers),
@@ -83,7 +86,7 @@ class Roles:
     def named(self) -> list[str]:
         """List the columns that have a role or are kept."""
         names = [self.id, self.question, self.text, self.document_id, *self.answers, *self.starts, *self.ends]
-        return list(dict.fromkeys(filter(None, names + self.kept)))
+        return list(dict.fromkeys(filter(None, [*names, self.digest, *self.kept])))
 
     @cached_property
     def wanted(self) -> list[str]:
@@ -133,7 +136,11 @@ class Roles:
             if self.text:
                 text = _required_text(lookup(record, self.text), "context")
             kind = "unreadable answers"
-            return Row(id, question, document_id, *self._answer_cells(record)), text
+            row = Row(id, question, document_id, *self._answer_cells(record))
+            if self.digest:
+                kind = "unreadable digest"
+                row = row._replace(digest=_optional_text(lookup(record, self.digest)))
+            return row, text
         except UnreadableError as error:
             reason = str(error)
         except UnicodeDecodeError:
@@ -186,6 +193,10 @@ def _first_value(record: Record, names: tuple[str, ...]) -> Any:
         if value is not None:
             return value
     return None
+
+
+def _optional_text(value: Any) -> str | None:
+    return (as_text(value) or "").strip() or None
 
 
 def _required_text(value: Any, what: str) -> str:

@@ -105,6 +105,12 @@ def count_warnings(config: Config, counts: Counts, repeated_ids: int) -> Iterato
     asks_all = config.input.pairing == "all"  # where one bad document makes many bad rows
     if 2 * counts.rejected > counts.rows and counts.samples and not asks_all:
         yield f"most rows are bad ({counts.rejected:,} of {counts.rows:,}), so the config may not fit the data"
+    if counts.followed_labels:
+        yield (
+            f"the document or question of {count(counts.followed_labels, 'label')} has changed. Each quote stands "
+            "exactly once in the present text, and was placed there; if the changes may bear on the answers, check "
+            "them again on a new page"
+        )
     if 2 * counts.repaired > counts.answers and target_of(config).expects_offsets:
         yield (
             f"most answers needed repair ({counts.repaired:,} of {counts.answers:,}), so some may be misplaced. "

@@ -21,6 +21,7 @@ class Counts(BaseModel, frozen=True):
     cut_questions: int = 0
     special_text_rows: int = 0
     offset_drift_rows: int = 0
+    followed_labels: int = 0
 
     documents: int = 0
     document_tokens: int = 0
@@ -99,6 +100,7 @@ def count_windows(windows: UnitWindows) -> Counts:
         cut_questions=(good & (windows.capacity.question < samples.array("question_length"))).sum(),
         special_text_rows=(good & samples.array("special_text")).sum(),
         offset_drift_rows=(good & samples.array("offset_drift")).sum(),
+        followed_labels=(good & samples.followed).sum(),
         context_tokens=samples.array("context_length")[good].sum(dtype=np.int64),
         answers=(counted & placed).sum(),
         repaired=(counted & placed & samples.answers_have("note")).sum(),

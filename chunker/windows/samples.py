@@ -46,6 +46,11 @@ class Samples:
         """Tell which rows are good, unless a window setting leaves them no room."""
         return ~is_valid(self.batch["rejected"])
 
+    @property
+    def followed(self) -> Array:
+        """Tell which rows are labels that followed their quotes into a changed document."""
+        return self.array("followed") if "followed" in self.batch.schema.names else np.zeros(len(self), bool)
+
     @cached_property
     def _example_ids(self) -> pa.Array:
         given = self.batch["example_id"]

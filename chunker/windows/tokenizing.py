@@ -13,6 +13,7 @@ from chunker import digests
 from chunker.arrays import Array, bounds_of, list_array, text_array, text_bytes, to_arrow
 from chunker.inputs.answers import UnreadableError, alias_texts, parse_answers
 from chunker.inputs.blocks import KEPT
+from chunker.inputs.labels import follow_quotes, sample_digest
 from chunker.inputs.placing import AnswerFields, Context, PlacedAnswer, place_plain
 from chunker.inputs.rows import NO_TOKENS, SHIFTED_OFFSETS, TOO_LONG, Problem, Row
 from chunker.text import quote
@@ -30,6 +31,12 @@ _UNLABELLED = Problem(
     "not labelled",
     "it lacks the column of answers, or nobody has annotated it, although other rows have answers. If such rows really "
     "have no answer, set input.missing_answers: unanswerable",
+)
+_OUTDATED = Problem(
+    "outdated label",
+    "its document or question has changed since the label was made, and the label says that there is no answer, or has "
+    "a quote that does not stand exactly once in the present text. Check it again on a new page, and save the labels "
+    "anew; or set input.on_bad_row: skip",
 )
 _TOO_LONG = Problem(
     TOO_LONG,
@@ -66,6 +73,9 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, target: Target) -> tuple[pa.Recor
     document_bytes = text_bytes(rows.documents)
     documents = list(map(bytes.decode, document_bytes))
     placed = _place_answers(rows, documents, target, problems)
+    label_columns = {}
+    if target.labelled and target.config.input.columns.digest:
+        label_columns["followed"] = to_arrow(_follow_labels(rows, documents, target, placed, problems))
     questions: dict[str, int] = {}
     question_number = np.array([questions.setdefault(row.question, len(questions)) for row in rows.rows], np.int64)
     tokens = tokenizer.encode(target.to_encode([*document_bytes, *map(str.encode, questions)]))
@@ -111,6 +121,7 @@ def tokenize(rows: Rows, tokenizer: Tokenizer, target: Target) -> tuple[pa.Recor
         "answers": answers.column(),
         "aliases": list_array(list(map(len, aliases)), text_array(list(chain.from_iterable(aliases)))),
         "only_aliases": to_arrow(np.array([row.only_aliases for row in rows.rows], bool)),
+        **label_columns,
         **problem_columns(problems),
         **{KEPT + name: column for name, column in rows.kept.items()},
     }
@@ -155,6 +166,33 @@ def _place_answers(
             placed = [answer for answer in placed if PlacedAnswer._make(answer).text.strip() not in settings.no_answer]
         answers[at] = placed
     return answers
+
+
+def _follow_labels(
+    rows: Rows,
+    documents: list[str],
+    target: Target,
+    placed: list[Sequence[AnswerFields]],
+    problems: list[Problem | None],
+) -> Array:
+    """Place anew the labels whose document has changed, and tell which those are. An outdated one gets a problem."""
+    no_answer = target.config.input.no_answer
+    is_followed = np.zeros(len(problems), bool)
+    for at, (row, number) in enumerate(zip(rows.rows, rows.document.tolist(), strict=True)):
+        context = documents[number]
+        if problems[at] or row.digest in (None, sample_digest(row.question, context)):
+            continue
+        # The quotes are parsed again, since a placed answer may have taken its text from an offset that is stale.
+        given = parse_answers(row.answers, row.starts, row.ends, context)
+        texts = [answer.text.strip() for answer in given]
+        followed = follow_quotes([text for text in texts if text not in no_answer], context)
+        if followed is None:
+            placed[at] = ()
+            problems[at] = _OUTDATED
+        else:
+            placed[at] = [PlacedAnswer(text, start, start, start + len(text)) for text, start in followed]
+            is_followed[at] = True
+    return is_followed
 
 
 class _AnswerTable:

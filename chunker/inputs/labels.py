@@ -1,9 +1,19 @@
-"""Tells whether a label was made on a document's present text, and where its quotes are if it was not."""
+"""Recognizes the labels that the page saves, and follows them into a document that has changed."""
 
+import re
 from functools import lru_cache
 
 from chunker import digests
+from chunker.inputs.fields import Record
 from chunker.inputs.placing import only_place
+
+_DIGEST = re.compile("[0-9a-f]{16}")
+
+
+def is_saved_label(record: Record) -> bool:
+    """Tell whether a record has the fields of a label that the page saved of a document with an id."""
+    has_fields = record.keys() >= {"document_id", "question", "answers", "digest"}
+    return has_fields and _DIGEST.fullmatch(str(record["digest"])) is not None
 
 
 def sample_digest(question: str, context: str) -> str:

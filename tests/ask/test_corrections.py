@@ -14,7 +14,7 @@ from tests.answers.test_labels import label
 from tests.documents import docx_bytes, html_bytes, locked_pdf_bytes, pdf_bytes
 from tests.readers.graphs import save_graph
 from tests.readers.replies import plain
-from tests.support import FERRY, SAILING, jsonl, read_jsonl, row
+from tests.support import FERRY, SAILING, SHORT_SMOLLM, jsonl, read_jsonl, row, tokenizer_folder
 
 ASK = ("ask", "docs", "--model", "model", "--question", "When?")
 LABELS = ("--labels", "labels.jsonl")
@@ -199,4 +199,25 @@ def test_labels_with_their_context_are_training_data(office, quotes, has_id):
         del line["document_id"]
     office.write("labels.jsonl", [line])
     assert trained(office, "labels.jsonl") == places
+    assert "digest" not in (office.folder / "train.yaml").read_text()
+
+
+@pytest.mark.parametrize("target", ["span", "chat"])
+def test_init_lets_a_run_notice_changed_documents(office, target):
+    office.write("docs/lease.txt", f"😀😀 {FERRY}")
+    quotes = {"When?": ["at night"], "Where?": [("Bergen", 47)], "What?": [("the boat", 0)], "Why?": []}
+    office.write("labels.jsonl", [label(*own, context=FERRY, question=question) for question, own in quotes.items()])
+    tokenizer = "model" if target == "span" else tokenizer_folder(SHORT_SMOLLM)
+    arguments = "labels.jsonl", "--documents", "docs", "--tokenizer", tokenizer, "--target", target
+    office.invoke("init", *arguments, "--config", "train.yaml")
+    assert "offset_unit" not in (office.folder / "train.yaml").read_text()
+    assert "has changed since the label was made" in office.invoke("run", "train.yaml", code=1, columns=400).stderr
+    result = office.invoke_json("run", "train.yaml", "--set", "input.on_bad_row=skip")
+    assert (result["followed_labels"], result["rejected"], result["repaired"]) == (1, 3, 0)
+
+
+def test_init_leaves_another_kind_of_digest_alone(office):
+    office.write("docs/lease.txt", FERRY)
+    office.write("rows.jsonl", [label(("Bergen", 47), context=FERRY, digest="A trip by boat.")])
+    assert trained(office, "rows.jsonl", "--documents", "docs") == [(FERRY, [("Bergen", 47)])]
     assert "digest" not in (office.folder / "train.yaml").read_text()

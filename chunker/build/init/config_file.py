@@ -27,6 +27,7 @@ from chunker.files.disk import bytes_if_there
 from chunker.inputs.columns import guess_column, snake_case
 from chunker.inputs.fields import has_column
 from chunker.inputs.files import InputFile, RemoteFile, downloaded
+from chunker.inputs.labels import is_saved_label
 from chunker.inputs.listing import find_files
 from chunker.store.folder import MANIFEST
 from chunker.store.input_record import InputState
@@ -114,7 +115,7 @@ def _are_labels_of_files(patterns: list[str], documents: str) -> bool:
     """Tell whether the rows are labels that the page saved, of documents that must be listed as `ask` lists them."""
     settings = Input(path=patterns, documents=Documents(pairing="all"))
     files = [file for file in find_files(settings) if file.format == "jsonl" and not isinstance(file, RemoteFile)]
-    labels = [record for record in peek(files, settings).loaded if "digest" in record] if files else []
+    labels = list(filter(is_saved_label, peek(files, settings).loaded)) if files else []
     if not labels:
         return False
     as_asked = Input(path=patterns, documents=Documents(path=[documents], one_per_file=True))

@@ -17,6 +17,7 @@ from chunker.inputs.columns import USUAL_NAMES, last_name, likely_columns
 from chunker.inputs.conversion import converted, needs_conversion
 from chunker.inputs.fields import Record, is_within, lookup, overlap
 from chunker.inputs.files import InputFile
+from chunker.inputs.labels import is_saved_label
 from chunker.inputs.nested import ALIASES, IMPOSSIBLE
 from chunker.inputs.text_folder import TextFolder
 from chunker.reporter import Reporter
@@ -227,7 +228,10 @@ def _guess_with_documents(
         guess.warnings.append(
             f"{link} seems to name the documents, but holds none of their ids; `chunker check` shows some"
         )
-    if question:
+    if link and any(map(is_saved_label, guess.records)):
+        # Their columns are known. Trials would mislead, since the offsets do not fit a document that has changed.
+        guess.columns |= {"answers": "answers", "digest": "digest"}
+    elif question:
         trials = list(answer_trials(rows, question.path, _JOINED_TEXT, lists)) if is_joined else []
         _guess_answers_and_id(_Attempt(_JOINED_TEXT, lists, parallel, rows, trials), guess)
 

@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field, InstanceOf
 
 from chunker import digests
 from chunker.arrays import Array, run_starts, seeded_fractions, to_numpy
+from chunker.build.repeated_labels import repeated_label_warnings
 from chunker.build.scanning import Scan, Scanner
 from chunker.build.split_job import SplitJob
 from chunker.errors import DataError, raise_mistakes
@@ -260,6 +261,8 @@ def make_plan(job: SplitJob, scanner: Scanner) -> Plan:
         raise DataError(job.about(f"no row in {places}. Check that the input is there and whole."))
     raise_mistakes(map(job.about, column_mistakes(job.config, scan.questions, scan.documents)))
     job.warn(*column_warnings(settings, scan.questions, scan.documents))
+    if settings.columns.digest and scanner.folder:  # without a folder, no row was kept
+        job.warn(*repeated_label_warnings(scan, job.files))
     pairing, unasked = _pair_up(job, scan)
     if not len(pairing.pairs):
         raise DataError(job.about("no document falls into this share. Raise it, or try another input.seed."))

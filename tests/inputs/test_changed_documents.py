@@ -94,3 +94,14 @@ def test_a_run_notices_that_the_key_was_set_or_removed(office):
 def test_a_misspelt_column_of_digests_is_a_mistake(office):
     with pytest.raises(chunker.ConfigError, match=r"input\.columns\.digest: the input has no column digets"):
         office.run([on_ferry()], input={"columns": {"digest": "digets"}})
+
+
+def test_a_pair_that_is_labelled_twice_gets_a_warning(office):
+    office.write("docs/copy.txt", FERRY)
+    office.write("later.jsonl", [on_ferry(id="copy"), on_ferry(question="Why?"), on_ferry(question="When? ")])
+    message = r"(?s)1 label with the document and question of.*later.jsonl, line 3 repeats .*in.jsonl, line 1$"
+    with pytest.warns(chunker.ChunkerWarning, match=message):
+        assert office.run([on_ferry("at night")], input={"path": ["in.jsonl", "later.jsonl"]})["samples"] == 4
+    assert "line 3 repeats" in office.invoke("check", "chunker.yaml", columns=400).stderr
+    office.write("docs/lease.txt", EDITED)
+    assert "lease.txt" in office.invoke("status", "chunker.yaml", code=1).stdout

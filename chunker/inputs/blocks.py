@@ -26,6 +26,7 @@ from chunker.inputs.fields import Record, lookup
 from chunker.inputs.files import MAX_ROW_BYTES, FileNotes, Part
 from chunker.inputs.formats import declared_schema, parse_records
 from chunker.inputs.formats.json_files import json_problem
+from chunker.inputs.labels import is_saved_label
 from chunker.inputs.nested import ListWatcher
 from chunker.inputs.rows import BAD_DOCUMENT, Problem, Roles, Row
 
@@ -116,6 +117,11 @@ class BlockParser:
         if size + self._text_size > MAX_ROW_BYTES and not part.file.is_document:
             raise part.file.too_long(f"{part.file.counted_in} {line}")
         if part.file.holds_documents and row.problem and not row.document_id:
+            if is_saved_label(record):
+                raise DataError(
+                    f"{part.file} holds labels, but lies among the documents, so it was read as a table of documents. "
+                    "Move it out of their folder, or set input.documents.one_per_file: true, which passes over tables."
+                )
             raise DataError(f"{part.file}, {part.file.counted_in} {line}: {row.problem.reason}. Mend or remove it.")
         digest = digests.raw(content)
         facts = (part.input, line, size, digest, document_id, self._text_digest, self._text_size, bool(new_text))

@@ -221,3 +221,17 @@ def test_init_leaves_another_kind_of_digest_alone(office):
     office.write("rows.jsonl", [label(("Bergen", 47), context=FERRY, digest="A trip by boat.")])
     assert trained(office, "rows.jsonl", "--documents", "docs") == [(FERRY, [("Bergen", 47)])]
     assert "digest" not in (office.folder / "train.yaml").read_text()
+
+
+@pytest.mark.parametrize("is_there_at_init", [False, True])
+def test_a_run_names_the_labels_that_lie_among_its_documents(office, is_there_at_init):
+    office.write("docs/lease.txt", FERRY)
+    office.write("questions.txt", "When?")
+    lines = [label("at night", context=FERRY)]
+    if is_there_at_init:
+        office.write("docs/labels.jsonl", lines)
+    office.invoke("init", "questions.txt", "--documents", "docs", "--tokenizer", "model", "--config", "train.yaml")
+    office.write("docs/labels.jsonl", lines)
+    message = office.invoke("run", "train.yaml", code=1, columns=400).stderr
+    assert "labels.jsonl holds labels, but lies among the documents" in message
+    assert office.invoke_json("run", "train.yaml", "--set", "input.documents.one_per_file=true")["samples"] == 1

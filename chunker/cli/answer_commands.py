@@ -248,8 +248,9 @@ def review(
     output: OutputFolder,
     files: Annotated[list[Path], typer.Argument(metavar="FILE [FILE]", help="Answers, or two files to compare.")],
     to: Annotated[list[Path], typer.Option(metavar="PAGE", help="The .html file to write.")],
+    labels: LabelFiles = None,
     samples: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="How many to show. Default: up to 1,000 that fit in 8 MB.")
+        int | None, typer.Option(min=1, metavar="N", help="Show only the first N of the list. Default: all.")
     ] = None,
     split: Split = None,
     overrides: Overrides = None,
@@ -258,12 +259,13 @@ def review(
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
-    """Write a page that shows each answer in its passage."""
+    """Write a page on which to read and correct answers."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.reports.review import review_to_file
+        from chunker.reports.review import ReviewOptions, review_to_file
 
         opened = current_output(output, split, stale_ok)
-        result = review_to_file(opened, parse_overrides(overrides), files, only_file(to), samples, language)
+        options = ReviewOptions(samples, language, labels or [])
+        result = review_to_file(opened, parse_overrides(overrides), files, only_file(to), options)
         terminal.result(result, summaries.print_review)
 
 

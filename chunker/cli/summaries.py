@@ -209,15 +209,25 @@ def print_merge(result: dict[str, Any]) -> None:
 
 def print_review(result: dict[str, Any]) -> None:
     shown = f"{result['shown']:,} of {count(result['samples'], 'question')}"
-    say(f"Wrote {result['file']}, which shows {shown} in {size(result['bytes'])}. Open it in a browser.")
+    say(f"Wrote {result['file']}, with {shown} in {size(result['bytes'])}. Open it in a browser.")
+    _print_page(result)
     for each in result["answers"]:
         verdicts = ", ".join(f"{number:,} {name.replace('_', ' ')}" for name, number in each["verdicts"].items())
         f1 = f"F1 {each['f1']:.2f}; " if "f1" in each else ""
         say(f"  {each['file']}: {f1}{verdicts}")
     if "differ" in result:
         say(f"The two differ on {count(result['differ'], 'question')}.")
-    if result["shown"] < result["samples"]:
-        say("--samples N shows another number.")
+    print_labels(result)
+
+
+def _print_page(page: dict[str, Any]) -> None:
+    first, *more = page["files"]
+    documents = count(page["documents"], "document")
+    if more:
+        say(f"The answers are too many for one page, so {first} goes on in {comma_list(more)}.")
+        say(f"These hold the full text of {documents}. Send them only to people who may read that.")
+    else:
+        say(f"{first} holds the full text of {documents}. Send it only to people who may read that.")
 
 
 def print_labels(result: dict[str, Any]) -> None:
@@ -228,6 +238,8 @@ def print_labels(result: dict[str, Any]) -> None:
 
 
 def _print_problems(result: dict[str, Any]) -> None:
+    if "page" in result:
+        _print_page(result["page"])
     print_labels(result)
     for key, noun, meaning in _REPLY_COUNTS:
         if result.get(key):

@@ -79,8 +79,8 @@ def predict_to_file(
             counts: dict[str, Any] = {"samples": count_distinct(selection.numbers("sample_index"))}
             if written:
                 with claim_all(files) as destinations:
-                    answers = map(labels.put_in, decoder.answers(folder, ids.rows, executor, ids.is_first))
-                    counts = write_answers(destinations, answers, selection, options.on_answer) | decoder.flaws
+                    answers = decoder.answers(folder, ids.rows, executor, ids.is_first)
+                    counts = write_answers(destinations, answers, selection, labels, options.on_answer) | decoder.flaws
 
     if not (written or tally.failed):
         _explain_unread(folder, to, options.task)
@@ -142,8 +142,8 @@ def merge_to_file(
         reply_counts = replies.counts
         are_for_other_windows = reply_counts["unknown"] > 0 and reply_counts["missing"] == ids.distinct
         written = complete or (partial and not are_for_other_windows)
-        answers = map(labels.put_in, decoder.answers(replies, ids.rows, executor, ids.is_first))
-        counts = write_answers(destinations if written else [], answers, selection)
+        answers = decoder.answers(replies, ids.rows, executor, ids.is_first)
+        counts = write_answers(destinations if written else [], answers, selection, labels)
 
     if are_for_other_windows:
         warn(f"no reply is to a window of {selection}. Give the output, --split and --set that export had.")

@@ -27,7 +27,7 @@ from chunker.training.collator import Side
 from chunker.training.selection import Selection
 from chunker.training.windows import OutputOrWindows, open, selection_of
 
-_MANY_UNSPACED = 0.05  # of the answerable samples
+MANY_UNSPACED = 0.05  # of the answerable samples
 
 
 class _Result(NamedTuple):
@@ -161,7 +161,7 @@ def score_pairs(
             "alone, write its answers without --labels"
         )
     warn_if_answers_are_longer(selection, min(token_limits, default=None))
-    if unsplit[True] > _MANY_UNSPACED * unsplit.total():
+    if unsplit[True] > MANY_UNSPACED * unsplit.total():
         warn(
             f"{unsplit[True] / unsplit.total():.0%} of the gold answers are in a script without spaces, where each "
             "counts as one word, so F1 means little. Name their language as zh, ja or th, with --language or language=",

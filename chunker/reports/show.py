@@ -11,7 +11,7 @@ from chunker.files.urls import public_url
 from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired
 from chunker.reports.score import as_data_errors
-from chunker.reports.verdicts import predicted_quote
+from chunker.reports.verdicts import shown_answer
 from chunker.store.opening import open_source, open_splits
 from chunker.text import comma_list, quote
 from chunker.training.selection import Selection
@@ -69,7 +69,7 @@ def _predicted(selection: Selection, index: int, path: Path) -> dict[str, Any] |
     with as_data_errors(f"{path}: "):
         _, answer = next(paired(selection, read_answers([path]), np.arange(len(samples)) == index))
     unit, row = samples.find(index)
-    return predicted_quote(answer, samples.context(index), unit.answers(row))._asdict() if answer else None
+    return shown_answer(answer, samples.context(index), unit.answers(row))._asdict() if answer else None
 
 
 def _find(source: WindowSource, id: str | None, index: int | None) -> list[int]:

@@ -1,4 +1,4 @@
-"""A verdict on each answer in a file, its place in the document, and the order in which the page shows them."""
+"""A verdict on each answer in a file, its place in the document, and the order in which the page lists them."""
 
 import math
 from collections import Counter
@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chunker.answers.answer import Answer, Candidate, cached_pages_without_text, unread_note
+from chunker.answers.answer import Answer, Candidate, cached_pages_without_text, plain_answer, unread_note
+from chunker.answers.decoder import without_overlap
+from chunker.answers.labels import SampleLabels
 from chunker.answers.quotes import Searchable
 from chunker.answers.replies import ReplyParser
 from chunker.inputs.placing import PlacedAnswer
@@ -21,60 +23,82 @@ from chunker.windows.passages import Span
 
 VERDICTS = {
     # With gold answers:
-    "wrong": "The answer has no word of the gold one.",
+    "wrong": "The answer has no word of the gold one, or stands elsewhere and shares only a few.",
     "missed": "The model gave no answer, though a window held one.",
     "needless": "The model gave an answer where there is none.",
     "partly_right": "The answer has some words of the gold one.",
     "right": "The answer matches the gold one, or both are none.",
     "in_no_window": "No window held a gold answer, so the model never saw one whole.",
     # Without:
-    "answered": "The model gave an answer.",
+    "answered": "There is an answer, and it is a quote.",
     "no_quote": "The model wrote words that are not in its passage.",
-    "no_answer": "The model found none.",
+    "no_answer": "No answer was found.",
     # With or without:
     "partly_read": "The model found none, but read only a part of the document.",
-    "unread": "There is no answer, and the reply to a window is missing.",
+    "unread": "There is no answer, since the document could not be read or a reply is missing.",
     "not_in_file": "The file has no line for this sample.",
 }
+NO_QUOTE = "no quote from its passage"
 _SEVERAL = "the first of several places"
+_LEAST_F1_ELSEWHERE = 50  # two clauses share "of" and "shall" by chance
+# Most candidates differ from a better one only by a word at an edge.
+_BEST_CANDIDATES = 3
+_SEPARATE_CANDIDATES = 4
 
 
 class ShownAnswer(NamedTuple):
-    """A predicted or gold answer, with its place in the document if that is known."""
+    """A predicted or gold answer, with its place in the document if that is known. Its text is empty for "none"."""
 
     text: str
     start: int | None = None
     end: int | None = None
-    probability: float = 0.0  # 0 if it is not known
-    remark: str = ""
+    probability: float | None = None
+    remark: str | None = None
+
+    def overlaps(self, other: "ShownAnswer | PlacedAnswer") -> bool:
+        return (self.start or 0) < (other.end or 0) and (other.start or 0) < (self.end or 0)
 
 
-def _is_unplaced(answer: Answer | Candidate) -> bool:
-    # A bare text never had a place. It has NaN for its score, where a whole answer without a score has -inf.
-    if isinstance(answer, Answer) and any(best.text != answer.text for best in answer.candidates[:1]):
-        return False  # a person has edited it
-    return bool(answer.text) and answer.start is None and not math.isnan(answer.score)
+def shown_answer(answer: Answer, context: str, gold: Sequence[PlacedAnswer]) -> ShownAnswer:
+    """Place an answer in its document. One that a person has edited is looked for, and loses the model's confidence."""
+    if _is_edited(answer, context):
+        return look_for(answer.text, context, gold)
+    is_bare_text = math.isnan(answer.null_score)  # and so never had a place
+    if answer.text and answer.start is None and not is_bare_text:
+        return ShownAnswer(answer.text, probability=answer.probability, remark=NO_QUOTE)
+    shown = shown_span(answer, context, gold)
+    return shown._replace(remark=_SEVERAL) if answer.status == "ambiguous" else shown
 
 
-def predicted_quote(answer: Answer | Candidate, context: str, gold: Sequence[PlacedAnswer]) -> ShownAnswer:
-    """Place an answer in its document. One that comes without a place, or whose text was edited, is looked for."""
-    text = answer.text
-    probability = answer.probability or 0
-    if not text.strip():
+def _is_edited(answer: Answer, context: str) -> bool:
+    if answer.start is not None and context[answer.start : answer.end] != answer.text:
+        return True
+    if answer.checked or not (answer.text and answer.candidates):
+        return False
+    best = answer.candidates[0]
+    return (best.text, best.start) != (answer.text, answer.start)
+
+
+def shown_span(span: Answer | Candidate, context: str, gold: Sequence[PlacedAnswer]) -> ShownAnswer:
+    if span.start is not None and context[span.start : span.end] == span.text:
+        return ShownAnswer(span.text, span.start, span.end, span.probability)
+    return look_for(span.text, context, gold)._replace(probability=span.probability)
+
+
+def look_for(text: str, context: str, gold: Sequence[PlacedAnswer]) -> ShownAnswer:
+    """Put a text on a gold answer that has the same words, or else at its first place."""
+    text = text.strip()
+    if not text:
         return ShownAnswer("")
-    if _is_unplaced(answer):
-        return ShownAnswer(text, probability=probability, remark="no quote from its passage")
-    if answer.start is not None and context[answer.start : answer.end] == text:
-        is_ambiguous = isinstance(answer, Answer) and answer.status == "ambiguous"
-        return ShownAnswer(text, answer.start, answer.end, probability, _SEVERAL if is_ambiguous else "")
-    of_gold = [(each.start, each.end) for each in gold if each.start is not None and each.text.strip() == text.strip()]
-    if of_gold:
-        return ShownAnswer(text, *of_gold[0], probability)
-    quotes = ReplyParser(Searchable(context)).quotes(text.strip())
+    for each in gold:
+        if each.start is not None and each.text.strip() == text:
+            return ShownAnswer(text, each.start, each.end)
+    quotes = ReplyParser(Searchable(context)).quotes(text)
     places = next((quote.places for quote in quotes if quote.places), None)
     if not places:
-        return ShownAnswer(text, probability=probability, remark="not in the document")
-    return ShownAnswer(text, *places[0], probability, _SEVERAL if len(places) > 1 else "")
+        return ShownAnswer(text, remark="not in the document")
+    start, end = places[0]
+    return ShownAnswer(context[start:end], start, end, remark=_SEVERAL if len(places) > 1 else None)
 
 
 def gold_quotes(gold: Sequence[PlacedAnswer], windows: Sequence[Span]) -> list[ShownAnswer]:
@@ -85,36 +109,84 @@ def gold_quotes(gold: Sequence[PlacedAnswer], windows: Sequence[Span]) -> list[S
             quotes.append(ShownAnswer(text, remark="no place in the document"))
         else:
             is_held = any(window.start <= start and end <= window.end for window in windows)
-            quotes.append(ShownAnswer(text, start, end, remark="" if is_held else "in no window"))
+            quotes.append(ShownAnswer(text.strip(), start, end, remark=None if is_held else "in no window"))
     return list(dict.fromkeys(quotes))
 
 
 class JudgedFile:
     """One file of answers. Its dicts are by `sample_index`, and have every sample that was chunked."""
 
-    def __init__(self, selection: Selection, path: Path, answers: Iterable[Answer], language: Language) -> None:
+    def __init__(
+        self, selection: Selection, path: Path, answers: Iterable[Answer], labels: SampleLabels, language: Language
+    ) -> None:
         self.path = path
-        source = selection.source
+        self._samples = selection.source.samples
         self.answers: dict[int, Answer | None] = {}
+        self.shown: dict[int, ShownAnswer] = {}
         with as_data_errors(f"{path}: "):
-            for index, answer in paired(selection, answers, source.good):
-                self.answers[index] = answer and _for_the_page(answer, source.samples.context(index))
+            for index, answer in paired(selection, answers, selection.source.good):
+                self._add(index, answer, labels)
         self.figures: dict[str, Any] = {}
         self.f1: dict[int, float] = {}
         samples = selection.numbers("sample_index")
-        if source.labelled:
+        if selection.source.labelled:
             self.figures = score_pairs(selection, self.answers.items(), language, per_sample=True)
             scores = {each["sample_index"]: each for each in self.figures.pop("per_sample")}
-            with_answer_in_a_window = set(samples[selection.numbers("has_answer")].tolist())
+            held = set(samples[selection.numbers("has_answer")].tolist())
             self.f1 = {index: each["f1"] for index, each in scores.items()}
-            verdicts = {index: _against_gold(each, index in with_answer_in_a_window) for index, each in scores.items()}
+            verdicts = {index: self._against_gold(index, each, index in held) for index, each in scores.items()}
         else:
-            verdicts = {index: _without_gold(answer) for index, answer in self.answers.items()}
-        windows = np.bincount(samples, minlength=len(source.samples))
+            verdicts = {index: self._without_gold(index) for index in self.answers}
+        windows = np.bincount(samples, minlength=len(self._samples))
         self.verdicts = {
             index: _allowing_for_unread(verdict, self.answers[index], windows[index])
             for index, verdict in verdicts.items()
         }
+
+    def _add(self, index: int, answer: Answer | None, labels: SampleLabels) -> None:
+        context = self._samples.context(index)
+        if answer and index in labels and _is_edited(answer, context):
+            answer = replace(answer, probability=None)
+        if answer is None and index in labels:
+            answer = replace(plain_answer(self._samples.value("example_id", index), ""), status="unread")
+        if answer:
+            # A file from elsewhere may name neither the sample's number nor the pages.
+            pages = list(cached_pages_without_text(context))
+            answer = labels.put_in(with_few_candidates(replace(answer, sample_index=index, pages_without_text=pages)))
+            self.shown[index] = shown_answer(answer, context, self._gold(index))
+        self.answers[index] = answer
+
+    def _gold(self, index: int) -> list[PlacedAnswer]:
+        samples, row = self._samples.find(index)
+        return samples.answers(row)
+
+    def _against_gold(self, index: int, scores: dict[str, Any], is_held: bool) -> str:
+        if scores["text"] is None:
+            return "not_in_file"
+        if scores["exact_match"]:
+            return "right"
+        if not scores["gold"]:
+            return "needless"
+        if not is_held:
+            return "in_no_window"
+        if not scores["text"]:
+            return "missed"
+        is_wrong = not scores["f1"] or (scores["f1"] < _LEAST_F1_ELSEWHERE and self._stands_elsewhere(index))
+        return "wrong" if is_wrong else "partly_right"
+
+    def _stands_elsewhere(self, index: int) -> bool:
+        """Tell whether an answer has one known place, which touches no gold answer."""
+        shown = self.shown[index]
+        gold = self._gold(index)
+        are_placed = not shown.remark and all(each.start is not None for each in gold)
+        return are_placed and not any(map(shown.overlaps, gold))
+
+    def _without_gold(self, index: int) -> str:
+        if index not in self.shown:
+            return "not_in_file"
+        if self.shown[index].remark == NO_QUOTE:
+            return "no_quote"
+        return "answered" if self.shown[index].text else "no_answer"
 
     def counts(self) -> dict[str, int]:
         found = Counter(self.verdicts.values())
@@ -125,32 +197,11 @@ class JudgedFile:
         return answer.text if answer else None
 
 
-def _for_the_page(answer: Answer, context: str) -> Answer:
-    """Drop the other candidates, which are most of an answer's size, and add the pages that a file may not name."""
-    pages = list(cached_pages_without_text(context))
-    return replace(answer, candidates=answer.candidates[:1], pages_without_text=pages)
-
-
-def _against_gold(scores: dict[str, Any], is_held: bool) -> str:
-    if scores["text"] is None:
-        return "not_in_file"
-    if scores["exact_match"]:
-        return "right"
-    if not scores["gold"]:
-        return "needless"
-    if not is_held:
-        return "in_no_window"
-    if scores["f1"]:
-        return "partly_right"
-    return "wrong" if scores["text"] else "missed"
-
-
-def _without_gold(answer: Answer | None) -> str:
-    if answer is None:
-        return "not_in_file"
-    if _is_unplaced(answer):
-        return "no_quote"
-    return "answered" if answer.text else "no_answer"
+def with_few_candidates(answer: Answer) -> Answer:
+    """Keep the candidates that are worth showing. The others are most of an answer's size."""
+    separate = without_overlap(each for each in answer.candidates if each.start is not None)
+    kept = [*answer.candidates[:_BEST_CANDIDATES], *separate[:_SEPARATE_CANDIDATES]]
+    return replace(answer, candidates=list(dict.fromkeys(kept)))
 
 
 def _allowing_for_unread(verdict: str, answer: Answer | None, windows: int) -> str:
@@ -187,9 +238,9 @@ def ranked(files: Sequence[JudgedFile]) -> list[int]:
         difference = (not comparison(files, index), -abs(_gain(files, index)))
         if not first.f1:
             return is_lacking, difference, index
-        answer = first.answers[index]
         verdict = first.verdicts[index]
-        confidence = (answer.probability or 0) if answer else 0
-        return is_lacking, difference, first.f1[index], verdict == "in_no_window", -confidence, index
+        f1 = 0 if verdict == "wrong" else first.f1[index]
+        confidence = first.shown.get(index, ShownAnswer("")).probability or 0
+        return is_lacking, difference, f1, verdict == "in_no_window", -confidence, index
 
     return sorted(first.answers, key=rank)

@@ -1,10 +1,11 @@
 """What every format of a file of answers has to offer."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from chunker.answers.answer import Answer
-from chunker.files.disk import HashingFile
+from chunker.answers.labels import SampleLabels
+from chunker.store.destination import Destination
 from chunker.store.output import Output
 from chunker.training.selection import Selection
 
@@ -15,10 +16,12 @@ class Writer:
     purpose: ClassVar[str]
     omits_unread: ClassVar[bool] = False  # if the format could only say that there is no answer
 
-    def __init__(self, file: HashingFile, path: Path, selection: Selection) -> None:
-        self.file = file
-        self.path = path  # at which the file will be published
+    def __init__(self, destination: Destination, selection: Selection, labels: SampleLabels) -> None:
+        self.destination = destination
+        self.file = destination.draft()
+        self.path = destination.path  # at which the file will be published
         self.selection = selection
+        self.labels = labels  # which the answers have already
         self.source = selection.source
         self.notes: dict[str, object] = {}  # for the file's receipt
         self.begin()
@@ -43,3 +46,8 @@ class Writer:
 
     def close(self) -> None:
         """Let go of the file, whether it is complete or not."""
+
+    def publish(self) -> dict[str, Any]:
+        """Put the file in its place, and return what the command's result is to say of it."""
+        self.destination.publish({self.path: self.file}, notes=self.notes)
+        return {}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from chunker.answers.answer import Answer
+from chunker.answers.labels import SampleLabels
 from chunker.answers.rejected import has_bad_document, rejected_answers
 from chunker.errors import ConfigError
 from chunker.reports.answer_files import LinesWriter, TextsWriter
@@ -65,9 +66,10 @@ def write_answers(
     destinations: Sequence[Destination],
     answers: Iterable[Answer],
     selection: Selection,
+    labels: SampleLabels,
     on_answer: Callable[[Answer], object] | None = None,
 ) -> dict[str, Any]:
-    """Write the answers to each destination, if there is any, and count them.
+    """Write the answers, with the labels in their places, to each destination, if there is any, and count them.
 
     The rejected samples that keep their rows are put in among them. `on_answer` is called with all that a file gets.
     """
@@ -75,9 +77,10 @@ def write_answers(
     with ExitStack() as stack:
         writers = []
         for destination in destinations:
-            writer = _writer_for(destination.path)(destination.draft(), destination.path, selection)
+            writer = _writer_for(destination.path)(destination, selection, labels)
             stack.callback(writer.close)
             writers.append(writer)
+        answers = map(labels.put_in, answers)
         for answer in heapq.merge(answers, rejected_answers(selection.source), key=attrgetter("sample_index")):
             counts.add(answer)
             if on_answer:
@@ -87,9 +90,10 @@ def write_answers(
                     writer.add(answer)
         for writer in writers:
             writer.finish()
-    for destination, writer in zip(destinations, writers, strict=True):
-        destination.publish({destination.path: writer.file}, notes=writer.notes)
-    return counts.result(writers)
+    result = counts.result(writers)
+    for writer in writers:
+        result |= writer.publish()
+    return result
 
 
 class _Counts:

@@ -8,6 +8,7 @@ import pytest
 
 import chunker
 from tests.readers.replies import plain
+from tests.reports.pages import read_page
 from tests.support import FERRY, NUMBERS, label_model, read_jsonl, row
 
 UNASKED = [{"question": "Is 40 there?", "context": NUMBERS}]
@@ -26,8 +27,9 @@ def table(project):
 
 
 def page(project, name="a.jsonl"):
+    """What the page has of each answer."""
     project.invoke("review", "out", name, "--to", "page.html")
-    return (project.folder / "page.html").read_text()
+    return [sample["answers"][0] for sample in read_page(project.folder / "page.html").samples.values()]
 
 
 def test_each_status_is_in_the_file_the_table_and_the_page(project):
@@ -37,8 +39,9 @@ def test_each_status_is_in_the_file_the_table_and_the_page(project):
         merge(project, lambda each: replies[each.question], to, "--partial")
     assert [each["status"] for each in read_jsonl(project.folder / "a.jsonl")] == list(replies)
     assert [(each["status"], each["probability"]) for each in table(project)] == [(name, "") for name in replies]
-    assert "the first of several places" in page(project)
-    assert 'data-tags="unread"' in page(project)
+    shown = page(project)
+    assert shown[1]["quotes"][0]["remark"] == "the first of several places"
+    assert [each["verdict"] for each in shown] == ["answered", "answered", "no_quote", "no_answer", "unread"]
 
 
 def test_without_the_window_that_holds_the_answer_it_is_unread_and_not_none(project):
@@ -53,7 +56,7 @@ def test_without_the_window_that_holds_the_answer_it_is_unread_and_not_none(proj
         ("unread", 8, 10),
         ("unread", 0, 1),
     ]
-    assert "The model found none" not in page(project)
+    assert [(each["verdict"], "quotes" in each) for each in page(project)] == [("unread", False)] * 2
     assert project.invoke_json("score", "out", "a.jsonl")["f1"] == 0
     assert merge(project, all_but_that, "a.json", "--partial")["omitted_samples"] == 2
     assert json.loads((project.folder / "a.json").read_bytes()) == {}
@@ -81,10 +84,9 @@ def test_the_table_and_the_page_say_how_many_windows_were_read(either, limit, bo
     assert [cells[name] for name in ("status", "windows_read", "windows")] == ["none", "2", str(total)]
     assert cells["coverage"] == f"2 of {total} windows read"
     either.run(windows=dict.fromkeys(limit))  # the page goes by the answer itself
-    assert f"2 of {total} windows read" in page(either)
-    assert 'data-tags="partly_read"' in page(either)
-    either.invoke("review", "out", "a.json", "--to", "texts.html")
-    assert f"2 of {total} windows read" in (either.folder / "texts.html").read_text()
+    for name in ("a.jsonl", "a.json"):
+        (shown,) = page(either, name)
+        assert (shown["verdict"], shown["note"]) == ("partly_read", f"2 of {total} windows read")
 
 
 def test_a_window_that_is_there_for_each_of_its_answers_counts_once(project):
@@ -113,6 +115,6 @@ def test_answers_are_refused_once_questions_without_ids_are_swapped(project, nam
     project.run(rows, windows={"max_length": 64})
     merge(project, lambda each: each.answers[0].text, name)
     project.run([*rows, row("More")])
-    assert "noon" in page(project, name)
+    assert page(project, name)[0]["quotes"][0]["text"] == "noon"
     project.run(rows[::-1])
     refused(project, name)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import chunker
+from tests.reports.pages import read_page
 from tests.support import ROOT, SMALL_TOKENIZER, Project, label_logits, label_model, read_jsonl, row
 
 pytestmark = pytest.mark.filterwarnings("ignore::chunker.ChunkerWarning")
@@ -213,7 +214,7 @@ def test_the_commands_that_get_and_check_answers(built):
     assert built.invoke_json("score", "out", "answers.jsonl", *options)["f1"] == 100
     assert "⟪" in built.invoke("show", "out", "boat", "--answers", "answers.jsonl").stdout
     built.invoke("review", "out", "answers.jsonl", "answers.json", "--to", "page.html", "--samples", 2)
-    assert "Oslo" in (built.folder / "page.html").read_text("utf-8")
+    assert "Oslo" in "".join(read_page(built.folder / "page.html").texts)
 
 
 def test_predict_has_its_flags(built):

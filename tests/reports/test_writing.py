@@ -1,17 +1,18 @@
 """Several files of one stream of answers, which has rows for bad documents too."""
 
 import json
-import re
 
 import pandas as pd
 import pytest
 from pyarrow import parquet
 
 import chunker
-from chunker.reports import parquet_table, review
+from chunker.answers.labels import SampleLabels
+from chunker.reports import parquet_table
 from chunker.reports.writing import write_answers
 from chunker.training.windows import selection_of
 from tests.readers.replies import plain
+from tests.reports.pages import read_page
 from tests.support import SHORT_BERT, Project, decode_labels, read_jsonl, row
 
 DOCUMENTS = {
@@ -93,7 +94,8 @@ def test_without_a_file_the_caller_gets_what_a_file_would(asked):
     answers = list(chunker.merge(windows, {each.window_id: reply(each) for each in windows.passages()}))
     assert [each.sample_index for each in answers] == [0, 1, 6, 7, 9, 10]
     received = []
-    assert write_answers([], answers, selection_of(windows), received.append)["samples"] == 12
+    selection = selection_of(windows)
+    assert write_answers([], answers, selection, SampleLabels([], selection.source), received.append)["samples"] == 12
     assert [each.sample_index for each in received] == list(range(12))
 
 
@@ -126,26 +128,31 @@ def test_parquet_has_exact_texts_and_typed_columns(project, monkeypatch):
 def test_the_page_is_that_of_review_and_names_what_was_not_read(asked):
     asked.invoke(*merge("a.jsonl", "a.html"))
     asked.invoke("review", "out", "a.jsonl", "--to", "review.html")
-    page, reviewed = ((asked.folder / name).read_text().partition("<table>")[2] for name in ("a.html", "review.html"))
-    assert page == reviewed
-    assert page.count("<bdi>b-empty</bdi></b> could not be read: its .txt file is blank") == 1
-    assert page.count("was not asked") == 1
-    assert "<bdi>c-scan</bdi></b> has no text on pages 1, 3-4" in page
-    tags = ["answered", "no_answer", "answered", "partly_read", "answered", "no_answer"]
-    assert re.findall(r'data-tags="(\w+)"', page) == tags
+    page, reviewed = (read_page(asked.folder / name) for name in ("a.html", "review.html"))
+    assert (page.documents, page.texts) == (reviewed.documents, reviewed.texts)
+    question, empty, scan = page.summary["gaps"]
+    assert empty == ["b-empty", "could not be read: its .txt file is blank. Replace or remove it"]
+    assert question[1].startswith("was not asked")
+    assert scan == ["c-scan", "has no text on pages 1, 3-4; a scan needs OCR to be read"]
+    assert [[sample["answers"][0]["verdict"] for sample in each["samples"]] for each in page.documents] == [
+        ["answered", "no_answer", "unread"],
+        ["unread", "unread", "unread"],
+        ["answered", "partly_read", "unread"],
+        ["answered", "no_answer", "unread"],
+    ]
 
 
 def test_the_page_of_an_edited_answer_follows_its_text(asked):
     asked.invoke(*merge("a.jsonl"))
     first = read_jsonl(asked.folder / "a.jsonl")[0]
-    for text, page in {"at night": "page 2", "ferry": "page 1"}.items():
+    for text, page in {"at night": 2, "ferry": 1}.items():
         asked.invoke("review", "out", asked.write("edited.jsonl", [first | {"text": text}]), "--to", "edited.html")
-        assert re.search(r"<span>(page \d)<", (asked.folder / "edited.html").read_text())[1] == page
+        assert read_page(asked.folder / "edited.html").samples["a-ferry/0"]["answers"][0]["quotes"][0]["page"] == page
 
 
-def test_a_page_that_shows_only_some_answers_is_a_warning(asked, monkeypatch):
-    monkeypatch.setattr(review, "_USUAL_SAMPLES", 2)
-    assert "a.html shows only 2 of 6 questions" in asked.invoke(*merge("a.html"), "--quiet").stderr
+def test_the_summary_says_that_the_page_holds_the_documents(asked):
+    assert "a.html holds the full text of 4 documents" in asked.invoke(*merge("a.html")).stdout
+    assert "full text" not in asked.invoke(*merge("a.csv")).stdout
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.xlsx", "a.html"])

@@ -1,0 +1,164 @@
+// Works on texts: their direction, their offsets, and how they are compared and shortened.
+
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/g;
+// What Python or JavaScript takes for white space. A label with it at an edge would need a repair.
+const SPACE = /[\s\x1c-\x1f\x85]/;
+const LINE_END = /\r\n?|\n/g;
+const LONG_BEGINNING = 40;
+
+const occurrences = (text, pattern) => text.match(pattern)?.length ?? 0;
+const oneLine = (text) => text.replace(/[\s\x00-\x1f\x85]+/g, " ").trim();
+
+/** Go by most letters. A browser would go by the first, which may be that of a Latin name. */
+function directionOf(text) {
+  const rightToLeft = occurrences(text, RIGHT_TO_LEFT);
+  return rightToLeft && 2 * rightToLeft > occurrences(text, /\p{L}/gu) ? "rtl" : "ltr";
+}
+
+/** Make an element of a user's text, in the direction of that text. */
+function userText(name, text, language = "") {
+  return element(name, { dir: directionOf(text), lang: language }, text);
+}
+
+/** Count the items at the start of a sorted list for which a test holds. */
+function countWhile(items, test) {
+  let low = 0;
+  let high = items.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (test(items[middle], middle)) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+function sharedLength(one, other) {
+  let length = 0;
+  while (length < one.length && one[length] === other[length]) length++;
+  return length;
+}
+
+/** Leave out a long beginning that all names have, so that a small box shows how they differ. */
+function withoutSharedBeginning(names) {
+  const shared = names.reduce((least, name) => Math.min(least, sharedLength(names[0], name)), Infinity);
+  const wholeWords = names.length > 1 ? names[0].lastIndexOf(" ", shared - 1) : 0;
+  return wholeWords < LONG_BEGINNING ? names : names.map((name) => `…${name.slice(wholeWords)}`);
+}
+
+/** Cut a text to about `most` characters. If `other` begins the same way, show where the two part. */
+function shortened(text, most, other = "") {
+  const line = oneLine(text);
+  if (line.length <= most) return line;
+  const otherLine = oneLine(other);
+  const shared = sharedLength(line, otherLine);
+  const part = (from, to) => line.slice(from, to).replace(/\p{Cs}/gu, "") + (to < line.length ? "…" : "");
+  if (line === otherLine || shared < 0.7 * most) return part(0, most);
+  return `${part(0, 0.3 * most)} …${part(shared - 0.2 * most, shared + 0.5 * most)}`;
+}
+
+// Accents, the vowel marks of Hebrew and Arabic, and what has no width or only stretches a word.
+const IGNORED = /[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u0670\u200b-\u200f\ufe0f]/g;
+const ALIKE = { "ٱ": "ا", "ى": "ي", "ی": "ي", "ک": "ك", "ة": "ه", "ς": "σ", "ß": "ss", "’": "'", "‘": "'", "“": '"', "”": '"' };
+const TO_FOLD = /\s{2,}|[^ -~]/gu;
+const foldedCharacters = new Map();
+
+function foldCharacter(character) {
+  if (SPACE.test(character)) return " ";
+  if (!foldedCharacters.has(character)) {
+    const plain = character.normalize("NFKD").toLowerCase().replace(IGNORED, "");
+    foldedCharacters.set(character, ALIKE[plain] ?? plain);
+  }
+  return foldedCharacters.get(character);
+}
+
+/** Leave out what a person does not type when searching: case, accents and runs of white space. */
+function fold(text) {
+  return text.replace(TO_FOLD, foldCharacter).toLowerCase();
+}
+
+/** A whole document. Labels count code points, as Python does, and `from` and `to` count JavaScript's units. */
+class DocumentText {
+  constructor(text) {
+    this.text = text;
+    const placesOf = (pattern) => Array.from(text.matchAll(pattern), (match) => match.index);
+    this.pairs = placesOf(/[\ud800-\udbff]/g); // the characters that take two units
+    this.pageEnds = placesOf(/\f/g);
+  }
+
+  toUnits(point) {
+    return point + countWhile(this.pairs, (unit, before) => unit - before < point);
+  }
+
+  toPoints(unit) {
+    return unit - countWhile(this.pairs, (each) => each < unit);
+  }
+
+  stretchOf(quote) {
+    return { from: this.toUnits(quote.start), to: this.toUnits(quote.end) };
+  }
+
+  pageAt(unit) {
+    return this.pageEnds.length ? 1 + countWhile(this.pageEnds, (end) => end < unit) : undefined;
+  }
+
+  lineAt(unit) {
+    return 1 + occurrences(this.text.slice(0, unit), LINE_END);
+  }
+
+  /** Make a quote of a stretch, with whole characters and no white space at its edges. A blank one gives none. */
+  quoteOf({ from, to }) {
+    const isInsidePair = (unit) => /[\udc00-\udfff]/.test(this.text[unit] ?? "");
+    if (isInsidePair(from)) from--;
+    if (isInsidePair(to)) to++;
+    while (from < to && SPACE.test(this.text[from])) from++;
+    while (from < to && SPACE.test(this.text[to - 1])) to--;
+    if (from >= to) return undefined;
+    const text = this.text.slice(from, to);
+    return { text, start: this.toPoints(from), end: this.toPoints(to), page: this.pageAt(from) };
+  }
+
+  /** Give a candidate the text and the page that its record leaves out. */
+  completed(quote) {
+    return quote.start === undefined ? quote : { ...quote, ...this.quoteOf(this.stretchOf(quote)) };
+  }
+
+  /** Return the quote with this text, if that stands exactly once outside of other words and numbers. */
+  onlyQuote(text) {
+    const joined = /^[\p{Ll}\p{Lu}\p{N}]{2}$|\d[.,:/]\d/u;
+    const isInsideWord = (unit) =>
+      [[1, 1], [2, 1], [1, 2]].some(([left, right]) => joined.test(this.text.substring(unit - left, unit + right)));
+    const found = [];
+    for (let at = this.text.indexOf(text); at >= 0 && found.length < 2; at = this.text.indexOf(text, at + 1)) {
+      if (!isInsideWord(at) && !isInsideWord(at + text.length)) found.push(at);
+    }
+    return found.length === 1 ? this.quoteOf({ from: found[0], to: found[0] + text.length }) : undefined;
+  }
+
+  /** Return the stretches that match a search. */
+  find(query) {
+    const wanted = fold(query).trim();
+    if (!wanted) return [];
+    this.folded ??= this.foldedWithShifts();
+    const { text, shifts } = this.folded;
+    const original = (at) => at + shifts[countWhile(shifts, (each) => each.from <= at) - 1].by;
+    const stretches = [];
+    for (let at = text.indexOf(wanted); at >= 0; at = text.indexOf(wanted, at + wanted.length)) {
+      stretches.push({ from: original(at), to: original(at + wanted.length) });
+    }
+    return stretches;
+  }
+
+  /** Fold the text, and note from which of its places on the original lies how much further. */
+  foldedWithShifts() {
+    const shifts = [{ from: 0, by: 0 }];
+    const text = this.text.replace(TO_FOLD, (match, at) => {
+      const folded = foldCharacter(match);
+      if (folded.length !== match.length) {
+        const by = shifts.at(-1).by + match.length - folded.length;
+        shifts.push({ from: at + match.length - by, by });
+      }
+      return folded;
+    });
+    return { text: text.toLowerCase(), shifts };
+  }
+}

@@ -9,7 +9,7 @@ import pytest
 
 import chunker
 from chunker.windows.setup import OUTPUT_VERSION
-from tests.support import ROOT, decode_labels, read_jsonl
+from tests.support import MULTILINGUAL_BERT, ROOT, decode_labels, read_jsonl
 
 CONTEXT = "The boat is in Oslo [ROW] and not at sea"
 IDS = [
@@ -174,3 +174,24 @@ def test_stored_files_of_answers_are_scored_and_reviewed(project, output, name, 
     arguments = FORMAT_5 / output, ROOT / "tests/stored/answers-1" / name
     assert round(project.invoke_json("score", *arguments)["f1"], 2) == f1
     assert project.invoke_json("review", *arguments, "--to", "page.html")["answers"][0]["verdicts"] == verdicts
+
+
+def test_stored_labels_are_put_in_and_make_windows(project):
+    stored = ROOT / "tests/stored/labels-1"
+    project.write("questions.txt", "When is it due?\nHow much?\nWhen does it end?\n")
+    documents = {"path": str(stored / "docs"), "pairing": "all"}
+    project.run(None, MULTILINGUAL_BERT, input={"path": "questions.txt", "documents": documents})
+    replies = [{"window_id": each.window_id, "text": ""} for each in chunker.open(project.output).passages()]
+    labels = stored / "labels.jsonl"
+    project.invoke("merge", "out", project.write("r.jsonl", replies), "--labels", labels, "--to", "a.jsonl")
+    checked = [each for each in read_jsonl(project.folder / "a.jsonl") if each["checked"]]
+    assert {each["example_id"]: [span["text"] for span in each["spans"]] for each in checked} == {
+        "2020/lease/1": ["500 crowns"],
+        "2020/lease/2": ["in June"],
+        "ferry/0": ["on board", "Fares"],
+        "ijar/1": ["أربعة آلاف"],
+        "ijar/2": [],
+    }
+    settings = {"path": str(labels), "documents": {"path": documents["path"]}, "columns": {"digest": "digest"}}
+    result = project.run(input=settings, windows={"max_length": 128})
+    assert [result[name] for name in ("samples", "answers", "repaired", "followed_labels")] == [5, 5, 0, 0]

@@ -38,13 +38,27 @@ def draw_show() -> None:
 
 
 def draw_page() -> None:
+    """Draw the grid after a few corrections, and below it the document in which one more is being made."""
     script = (DOCS.parent / "README.md").read_text(encoding="utf-8").split("```bash\n")[1].split("```")[0]
     with folder_after(script) as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = browser.new_page(viewport={"width": 940, "height": 1200}, device_scale_factor=1.5)
+        tab = browser.new_page(viewport={"width": 1180, "height": 500}, device_scale_factor=1.25)
         tab.goto((folder / "page.html").as_uri())
-        bottom = tab.evaluate("document.querySelectorAll('article')[1].getBoundingClientRect().bottom")
-        tab.screenshot(path=DOCS / "page.png", clip={"x": 0, "y": 0, "width": 940, "height": bottom + 10})
+        tab.wait_for_selector(".cell")
+        tab.keyboard.type("jcjcjcjcjcj")
+        bottom = tab.locator(".grid").evaluate("grid => grid.getBoundingClientRect().bottom")
+        tab.screenshot(path=folder / "grid.png", clip={"x": 0, "y": 0, "width": 1180, "height": bottom})
+        tab.keyboard.press("Enter")
+        tab.wait_for_selector("#reader")
+        tab.keyboard.type("t")
+        tab.screenshot(path=folder / "reader.png")
+
+        style = "display: block; width: 1180px; border: 1px solid #889; border-radius: 8px"
+        images = (f'<img src="{name}.png" style="{style}">' for name in ("grid", "reader"))
+        (folder / "both.html").write_text(f'<div style="display: inline-grid; gap: 16px">{"".join(images)}</div>')
+        tab = browser.new_page(viewport={"width": 1200, "height": 1100}, device_scale_factor=1.25)
+        tab.goto((folder / "both.html").as_uri())
+        tab.locator("div").screenshot(path=DOCS / "page.png", omit_background=True)
 
 
 draw_show()

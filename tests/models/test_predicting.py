@@ -16,6 +16,7 @@ import chunker
 from tests.models.commands import invoke_script
 from tests.models.tiny_models import ROWS, SMALL, tiny
 from tests.processes import shell
+from tests.reports.pages import read_page
 from tests.support import (
     BERT,
     NUMBERS,
@@ -93,7 +94,22 @@ def test_the_readmes_way_from_a_folder_to_a_grid_and_a_page(tmp_path):
     assert re.match(r"six months.* \(page 2\)", grid["boathouse-lease"][3])
     assert "Ireland" in grid["apple-supply"][4]
     assert grid["lamp-service"][4] == "none"
-    assert 'lasts for <mark class="a">eighteen months</mark>' in (tmp_path / "page.html").read_text()
+    shown = read_page(tmp_path / "page.html").samples["lamp-service/0"]["answers"][0]
+    assert shown["quotes"][0]["text"] == "eighteen months"
+
+
+def test_the_manuals_loop_from_asking_to_correcting_to_training(tmp_path):
+    ask, ask_with_labels, make_windows, ask_the_new_model = code_blocks("docs/correcting.md", "bash")
+    (tmp_path / "labels.jsonl").write_text(code_blocks("docs/correcting.md", "json")[0], encoding="utf-8")
+    (tmp_path / "train.py").write_text(code_blocks("docs/correcting.md", "python")[0])
+    steps = [ask, ask_with_labels, make_windows, f"{sys.executable} train.py\n", ask_the_new_model]
+    printed = shell("".join(steps), tmp_path, like_a_clone(tmp_path))
+    assert re.findall(r"The model read (\d+) of", printed) == ["16", "0", "16"]
+    assert "2 chunked (1 unanswerable), 0 rejected" in printed
+    assert "1 placed, 0 repaired" in printed
+    grid = {row[0]: row for row in openpyxl.load_workbook(tmp_path / "answers.xlsx")["Grid"].values}
+    assert grid["boathouse-lease"][2] == "£9,600 a year (page 1)\nchecked by a person"
+    assert read_page(tmp_path / "page.html").samples["lamp-service/3"]["label"] == []
 
 
 def test_the_manuals_makefile_redoes_only_what_changed(tmp_path):
@@ -135,7 +151,7 @@ def test_the_manuals_way_from_a_raw_file_to_scores(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     exec(code_blocks("docs/loading.md", "python")[0], {})
     assert "aupr" in invoke_script(project, after)
-    assert "worst first" in (project.folder / "page.html").read_text()
+    assert "f1" in read_page(project.folder / "page.html").summary["scores"][0]
 
 
 def test_predict_reads_only_the_best_windows_and_says_what_that_loses(project):

@@ -61,7 +61,8 @@ def test_every_edit_is_kept_under_a_name_of_its_own(ready, name):
     path = ready.folder / name
     write(ready, name)
     written = path.read_bytes()
-    edits = [word.join(written.rsplit(b"noon", 1)) for word in (b"dawn", b"dusk")]
+    middle = len(written) // 2  # so that the size stays
+    edits = [written[:middle] + word + written[middle + 4 :] for word in (b"dawn", b"dusk")]
     for number, edited in enumerate(edits, 1):
         path.write_bytes(edited)
         assert f"it is kept as {path.stem}.kept-{number}{path.suffix}" in write(ready, name)

@@ -68,11 +68,9 @@ class TextSelection {
       if (step === "line") selection.modify("move", direction, "line");
       return this.select(step === "line" ? this.wordNear(focusUnit(), true) : this.wordNear(isForward ? to : from, isForward));
     }
-    if (step === "line" || altKey) {
-      selection.modify("extend", isForward ? "forward" : "backward", step === "line" ? "line" : "character");
-    } else {
-      this.extendByWord(focusUnit(), isForward);
-    }
+    if (step === "line") selection.modify("extend", direction, "line");
+    if (altKey && step !== "line") selection.modify("extend", isForward ? "forward" : "backward", "character");
+    else this.extendByWord(focusUnit(), isForward); // also after a line, which may end inside a word
     this.view.reveal({ from: focusUnit(), to: focusUnit() }, false);
     this.update();
   }

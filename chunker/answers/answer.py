@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
+from chunker import digests
+from chunker.inputs.labels import context_digest
 from chunker.inputs.pages import name_pages, pages_without_text
 from chunker.text import count, quote
 
@@ -71,6 +73,11 @@ class Answer:
             object.__setattr__(self, "status", fitting[0])
 
 
+def sample_digest(question: str, context: str) -> str:
+    """Tell a question on a document from any other. The question's white space does not count."""
+    return digests.of_bytes(f"{context_digest(context)} {' '.join(question.split())}".encode())[:16]
+
+
 @lru_cache(1)  # neighbouring samples often share a long one
 def cached_pages_without_text(context: str) -> tuple[int, ...]:
     return tuple(pages_without_text(context))
@@ -78,11 +85,10 @@ def cached_pages_without_text(context: str) -> tuple[int, ...]:
 
 def unread_note(answer: Answer) -> str:
     """Say what of its document was not read, if anything is known not to be."""
-    if answer.checked:  # a person has looked at the document
-        return ""
     notes = []
-    if answer.windows_read is not None and answer.windows is not None and answer.windows_read < answer.windows:
-        notes.append(f"{answer.windows_read:,} of {count(answer.windows, 'window')} read")
+    read = None if answer.checked else answer.windows_read  # a person had all of the text, though no scanned page
+    if read is not None and answer.windows is not None and read < answer.windows:
+        notes.append(f"{read:,} of {count(answer.windows, 'window')} read")
     if answer.pages_without_text:
         notes.append(f"no text on {name_pages(answer.pages_without_text)}")
     return "; ".join(notes)

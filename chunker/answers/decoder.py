@@ -12,10 +12,9 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from chunker.answers.answer import Answer, Candidate, Status, cached_pages_without_text
+from chunker.answers.answer import Answer, Candidate, Status, cached_pages_without_text, sample_digest
 from chunker.arrays import Array, run_bounds, slices
 from chunker.errors import ConfigError, check_positive
-from chunker.inputs.labels import sample_digest
 from chunker.inputs.pages import page_at
 from chunker.readers.executor import IN_THIS_PROCESS, Executor
 from chunker.readers.reader import Failure, Reader

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from chunker.errors import ConfigError, DataError, warn
 from chunker.inputs.answers import GivenAnswer, UnreadableError, as_text, parse_answers
 from chunker.inputs.formats.json_files import is_blank, json_problem, parse_json
+from chunker.inputs.labels import text_digest
 from chunker.text import quote
 
 _GIVE_LABELS = "Give the labels.jsonl that the page saves."
@@ -20,8 +21,12 @@ class Label(NamedTuple):
     document_id: str | None
     question: str
     quotes: list[GivenAnswer]  # empty for "there is none"
-    digest: str | None  # of the question and the text that the person saw
+    digest: str | None  # of the text that the person saw
     context: str | None  # that text
+
+    @property
+    def text_digest(self) -> str | None:
+        return self.digest if self.context is None else text_digest(self.context)
 
 
 def read_labels(paths: Sequence[Path]) -> list[Label]:

@@ -1,23 +1,18 @@
-"""Finds the samples that labels belong to, and puts the labels in place of the model's answers."""
+"""Puts labels in place of the model's answers."""
 
 import math
-import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from chunker.answers.answer import Answer, Candidate
-from chunker.answers.label_files import Label, read_labels
+from chunker.answers.label_files import Label
+from chunker.answers.label_matching import match_labels
 from chunker.errors import DataError, warn
-from chunker.inputs.labels import context_digest, follow_quotes, sample_digest
+from chunker.inputs.labels import follow_quotes, text_digest
 from chunker.inputs.pages import page_at
 from chunker.inputs.placing import only_place
 from chunker.text import count, quote
 from chunker.windows.source import WindowSource
-
-__all__ = ["Label", "SampleLabels", "read_labels"]
 
 _NO_SCORE = -math.inf  # which a file of answers has as null
 _MOST_NAMED = 3
@@ -29,16 +24,19 @@ class SampleLabels:
     def __init__(self, labels: Sequence[Label], source: WindowSource) -> None:
         self._samples = source.samples
         self._spans: dict[int, list[Candidate]] = {}
-        self._outdated: dict[int, Label] = {}
-        by_sample, unmatched = _match(labels, source) if labels else ({}, [])
-        for index, label in sorted(by_sample.items()):
-            spans = _place(label, self._samples.context(index))
+        fitting, self._outdated, unmatched = match_labels(labels, source)
+        followed = 0
+        for index, label in sorted(fitting.items()):
+            context = self._samples.context(index)
+            spans = _place(label, context)
             if spans is None:
                 self._outdated[index] = label
             else:
                 self._spans[index] = spans
+                followed += _has_changed(label, context)
         self.counts = {
             "checked": len(self._spans),
+            "followed_labels": followed,
             "outdated_labels": len(self._outdated),
             "unmatched_labels": len(unmatched),
         }
@@ -86,83 +84,13 @@ def _model_answer(answer: Answer) -> Candidate | None:
     return Candidate(answer.text, answer.start, answer.end, answer.score, answer.probability)
 
 
-def _match(labels: Sequence[Label], source: WindowSource) -> tuple[dict[int, Label], list[Label]]:
-    """Return the last label of each sample, and the distinct labels that have no sample."""
-    finder = _SampleFinder(labels, source)
-    by_sample: dict[int, Label] = {}
-    unmatched = {}
-    for label in labels:
-        indices = finder.samples_of(label)
-        by_sample |= dict.fromkeys(indices, label)
-        if not indices:
-            unmatched[label.document_id, label.question, _digest(label)] = label
-    return by_sample, list(unmatched.values())
-
-
-class _SampleFinder:
-    """Knows the good samples that have a label's question, by their document's id and by its text."""
-
-    def __init__(self, labels: Sequence[Label], source: WindowSource) -> None:
-        self._samples = source.samples
-        self._by_id = defaultdict[tuple[str | None, str], list[int]](list)
-        self._by_digest = defaultdict[str | None, list[int]](list)
-        self._texts_of_id = defaultdict[str | None, set[str]](set)
-        spellings = defaultdict(set)  # a digest depends on how its question is spelt
-        for label in labels:
-            spellings[_question_key(label.question)].add(label.question)
-        named_ids = {_composed(label.document_id) for label in labels} - {None}
-        indices = np.flatnonzero(source.good)
-        ids = self._samples.take("document_id", indices).to_pylist() if len(indices) else []
-        for index, id in zip(indices.tolist(), map(_composed, ids), strict=True):
-            key = _question_key(self._samples.value("question", index))
-            if id in named_ids:
-                self._by_id[id, key].append(index)
-                self._texts_of_id[id].add(self._text_digest(index))
-            for question in spellings.get(key, ()):
-                self._by_digest[sample_digest(question, self._samples.context(index))].append(index)
-
-    def samples_of(self, label: Label) -> list[int]:
-        indices = sorted(set(self._on_document(label)))
-        # Two questions may differ in nothing but their case.
-        words = label.question.split()
-        return [index for index in indices if self._samples.value("question", index).split() == words] or indices
-
-    def _on_document(self, label: Label) -> list[int]:
-        id = _composed(label.document_id)
-        digest = _digest(label)
-        with_same_text = self._by_digest.get(digest, [])
-        if id not in self._texts_of_id:  # the label has no id, or its document was renamed
-            return with_same_text
-        named = self._by_id.get((id, _question_key(label.question)), [])
-        if len(self._texts_of_id[id]) == 1:
-            return named
-        # The id stands for several texts, as a title does for its paragraphs.
-        if digest:
-            return list(set(named).intersection(with_same_text))
-        return named if len(set(map(self._text_digest, named))) == 1 else []
-
-    def _text_digest(self, index: int) -> str:
-        return context_digest(self._samples.context(index))
-
-
-def _composed(id: str | None) -> str | None:
-    """Give accents one form, since a file's name may have another on macOS."""
-    return id and unicodedata.normalize("NFC", id)
-
-
-def _question_key(question: str) -> str:
-    """Leave out what makes no other question: white space, case, and how accents are composed."""
-    return " ".join(unicodedata.normalize("NFD", question).casefold().split())
-
-
-def _digest(label: Label) -> str | None:
-    return label.digest if label.context is None else sample_digest(label.question, label.context)
+def _has_changed(label: Label, context: str) -> bool:
+    return label.text_digest not in (None, text_digest(context))
 
 
 def _place(label: Label, context: str) -> list[Candidate] | None:
     """Return the label's quotes with their places in the document as it is now, or None if the label is outdated."""
-    digest = sample_digest(label.question, context)
-    if _digest(label) not in (None, digest):
+    if _has_changed(label, context):
         followed = follow_quotes([each.text for each in label.quotes], context)
         if followed is None:
             return None
@@ -170,7 +98,7 @@ def _place(label: Label, context: str) -> list[Candidate] | None:
     spans = []
     for text, offset, _ in label.quotes:
         is_at_offset = offset is not None and context.startswith(text, offset)
-        if label.digest == digest and not is_at_offset:
+        if label.digest == text_digest(context) and not is_at_offset:
             raise DataError(
                 f"{label.origin}: {quote(text)} is not at its answer_start, though the document has not changed. "
                 "Mend or delete that line, or save the labels from the page again."

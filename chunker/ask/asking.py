@@ -11,7 +11,8 @@ import numpy as np
 
 from chunker.answers.answer import Answer, unread_note
 from chunker.answers.decoder import DecodingOptions
-from chunker.answers.labels import SampleLabels, read_labels
+from chunker.answers.label_files import read_labels
+from chunker.answers.labels import SampleLabels
 from chunker.ask.model_settings import model_settings
 from chunker.ask.work_folder import CONFIG, READINGS, Job, check_job, write_config
 from chunker.build.run import run_config

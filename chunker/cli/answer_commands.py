@@ -157,7 +157,7 @@ def predict(
 ) -> None:
     """Write a model's answers to a file. Reads only windows that it has not read."""
     with reporting(as_json, quiet) as terminal:
-        from chunker.answers.labels import read_labels
+        from chunker.answers.label_files import read_labels
         from chunker.reports.predict_and_merge import PredictOptions, predict_to_file
 
         remote = server_options(server, concurrency, param, api_key_env, timeout)

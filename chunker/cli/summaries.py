@@ -16,6 +16,7 @@ _ANSWER_COUNTS = (
 )
 _LABEL_COUNTS = (
     ("checked", "checked", "answer", "from a person's labels"),
+    ("followed", "followed_labels", "label", "of those in a changed document, where each quote stands once"),
     ("outdated", "outdated_labels", "label", "not used, since the document has changed"),
     ("unmatched", "unmatched_labels", "label", "not used, since the document or question is not among those asked"),
 )

@@ -16,9 +16,9 @@ def is_saved_label(record: Record) -> bool:
     return has_fields and _DIGEST.fullmatch(str(record["digest"])) is not None
 
 
-def sample_digest(question: str, context: str) -> str:
-    """Tell a question on a document from any other. The question's white space does not count."""
-    return digests.of_bytes(f"{context_digest(context)} {' '.join(question.split())}".encode())[:16]
+def text_digest(context: str) -> str:
+    """Return a label's `digest`. It leaves out the question, so that a person may reword that in the file."""
+    return context_digest(context)[:16]
 
 
 @lru_cache(1)  # neighbouring samples often share a long one

@@ -40,7 +40,7 @@ class Row(NamedTuple):
     only_aliases: bool = False  # whether the answers' own texts do not
     is_unlabelled: bool = False  # whether it says nothing of its answers, not even that there are none
     problem: Problem | None = None
-    digest: str | None = None  # of the question and the text that a label was made on
+    digest: str | None = None  # of the text that a label was made on
 
 
 @dataclass(frozen=True)

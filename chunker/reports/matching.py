@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from chunker.answers.answer import UNNUMBERED, Answer, plain_answer
+from chunker.answers.answer import UNNUMBERED, Answer, plain_answer, sample_digest
 from chunker.arrays import Array
 from chunker.errors import warn
-from chunker.inputs.labels import sample_digest
 from chunker.reports.answer_files import as_answer, read_answers
 from chunker.text import count, quote
 from chunker.training.selection import Selection

@@ -25,6 +25,8 @@ _ARTICLES = {
 }
 _CHINESE_WORD = re.compile(r"[\u4e00-\u9fa5]|[^\s\u4e00-\u9fa5]+")
 _BY_CHARACTER = ("ja", "th", "lo", "km", "my", "bo", "dz", "yue")
+# Japanese and Korean have Chinese characters too, so they come first.
+_SCRIPTS = {"ja": "[\u3040-\u30fa]", "ko": "[\uac00-\ud7a3]", "zh": "[\u4e00-\u9fff]", "th": "[\u0e00-\u0e7f]"}
 _CUAD_MARKS = str.maketrans("/", " ", ".,;:")
 # The probabilities at which CUAD's curve of precision and recall has its points.
 _CONFIDENCES = np.append(np.arange(0.99, 0, -0.01), [0.001, 0])
@@ -66,6 +68,13 @@ class Language:
         if self.code == "zh":
             return _CHINESE_WORD.findall(text)
         return list("".join(text.split())) if self.code in _BY_CHARACTER else text.split()
+
+
+def language_by_script(text: str) -> str | None:
+    """Return the code of a language that its script gives away."""
+    if text.isascii():
+        return None
+    return next((code for code, script in _SCRIPTS.items() if re.search(script, text)), None)
 
 
 def compare(text: str, gold: list[str], squad_2: bool, language: Language) -> tuple[float, float]:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from chunker import digests
 from chunker.answers.answer import Answer
 from chunker.answers.decoder import DecodingOptions
-from chunker.answers.labels import Label, SampleLabels, read_labels
+from chunker.answers.label_files import Label, read_labels
+from chunker.answers.labels import SampleLabels
 from chunker.answers.predict import decoder_for
 from chunker.answers.span_decoder import SpanDecoder
 from chunker.arrays import count_distinct

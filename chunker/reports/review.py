@@ -1,8 +1,8 @@
 """`chunker review` and `--to page.html`, which judge answers and write the page."""
 
 import os
-import re
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,10 +15,10 @@ from chunker.answers.labels import SampleLabels
 from chunker.answers.rejected import rejected_answers
 from chunker.errors import ConfigError
 from chunker.reports.answer_files import read_answers
-from chunker.reports.metrics import Language
+from chunker.reports.metrics import Language, language_by_script
 from chunker.reports.page.packing import write_pages
 from chunker.reports.page.records import Records
-from chunker.reports.page.summary import figures_of, gaps_of, notes_of
+from chunker.reports.page.summary import collection_of, figures_of, gaps_of, notes_of
 from chunker.reports.score import MANY_UNSPACED
 from chunker.reports.verdicts import VERDICTS, JudgedFile, ranked, with_few_candidates
 from chunker.reports.writer import Writer
@@ -29,8 +29,6 @@ from chunker.windows.source import WindowSource
 
 _SCORES = ("f1", "exact_match", "answerable_f1", "baseline_f1")
 _GOLD_TO_LOOK_AT = 2000
-# Japanese has Chinese characters too, so it comes first.
-_UNSPACED_SCRIPTS = {"ja": "[\u3040-\u30fa]", "zh": "[\u4e00-\u9fa5]", "th": "[\u0e00-\u0e7f]"}
 
 
 class ReviewOptions(NamedTuple):
@@ -108,8 +106,8 @@ def _write(
         "gaps": gaps_of(source, files[0]),
         # Without a folder of documents to refer to, a label is training data only with its own text.
         "labels_need_context": not source.config.input.documents,
-        # A file that lacks some of a person's labels must not take the place of the one that has them.
-        "labels_file": "labels.jsonl" if is_whole and not labels.counts["unmatched_labels"] else "more-labels.jsonl",
+        "lacks_labels": labels.counts["unmatched_labels"] > 0,
+        "collection": collection_of(selection),
     }
     documents = Records(selection, files, shown, words.rules).documents(order)
     return figures | {"shown": min(len(shown), figures["samples"])} | write_pages(destination, documents, summary)
@@ -122,10 +120,10 @@ def _words_for(source: WindowSource, named: str | None) -> _Words:
     unsplit = list(filter(rules.cannot_split, gold))
     if len(unsplit) <= MANY_UNSPACED * len(gold):
         return _Words(rules)
-    for code, script in _UNSPACED_SCRIPTS.items():
-        in_script = sum(bool(re.search(script, text)) for text in unsplit)
-        if not named and 2 * len(unsplit) > len(gold) and 4 * in_script > len(unsplit):
-            return _Words(Language(code), f"The gold answers have no spaces, so F1 is that of --language {code}.")
+    codes = Counter(map(language_by_script, unsplit))
+    code = "ja" if 4 * codes["ja"] > len(unsplit) else codes.most_common(1)[0][0]  # many Japanese words look Chinese
+    if not named and 2 * len(unsplit) > len(gold) and Language(code).splits_without_spaces:
+        return _Words(Language(code), f"The gold answers have no spaces, so F1 is that of --language {code}.")
     return _Words(
         rules,
         f"{len(unsplit) / len(gold):.0%} of the gold answers are in a script without spaces, where each counts as one "

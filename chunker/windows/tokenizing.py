@@ -13,7 +13,7 @@ from chunker import digests
 from chunker.arrays import Array, bounds_of, list_array, text_array, text_bytes, to_arrow
 from chunker.inputs.answers import UnreadableError, alias_texts, parse_answers
 from chunker.inputs.blocks import KEPT
-from chunker.inputs.labels import follow_quotes, sample_digest
+from chunker.inputs.labels import follow_quotes, text_digest
 from chunker.inputs.placing import AnswerFields, Context, PlacedAnswer, place_plain
 from chunker.inputs.rows import NO_TOKENS, SHIFTED_OFFSETS, TOO_LONG, Problem, Row
 from chunker.text import quote
@@ -34,7 +34,7 @@ _UNLABELLED = Problem(
 )
 _OUTDATED = Problem(
     "outdated label",
-    "its document or question has changed since the label was made, and the label says that there is no answer, or has "
+    "its document has changed since the label was made, and the label says that there is no answer, or has "
     "a quote that does not stand exactly once in the present text. Check it again on a new page, and save the labels "
     "anew; or set input.on_bad_row: skip",
 )
@@ -180,7 +180,7 @@ def _follow_labels(
     is_followed = np.zeros(len(problems), bool)
     for at, (row, number) in enumerate(zip(rows.rows, rows.document.tolist(), strict=True)):
         context = documents[number]
-        if problems[at] or row.digest in (None, sample_digest(row.question, context)):
+        if problems[at] or row.digest in (None, text_digest(context)):
             continue
         # The quotes are parsed again, since a placed answer may have taken its text from an offset that is stale.
         given = parse_answers(row.answers, row.starts, row.ends, context)

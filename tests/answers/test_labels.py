@@ -9,9 +9,10 @@ import pytest
 
 import chunker
 from chunker.answers.answer import Answer, Candidate, other_spans, unread_note
-from chunker.answers.labels import SampleLabels, read_labels
+from chunker.answers.label_files import read_labels
+from chunker.answers.labels import SampleLabels
 from chunker.errors import ChunkerError, ChunkerWarning, DataError
-from chunker.inputs.labels import sample_digest
+from chunker.inputs.labels import text_digest
 from chunker.reports.answer_files import as_answer, as_line
 from chunker.training.windows import selection_of
 from tests.support import jsonl, row
@@ -29,7 +30,7 @@ def label(*quotes, context=LEASE, question=RENT, id="lease", **more):
         "document_id": id,
         "question": question,
         "answers": answers,
-        "digest": sample_digest(question, context),
+        "digest": text_digest(context),
     } | more
 
 
@@ -60,7 +61,7 @@ def test_a_label_takes_the_models_place_and_survives_a_file(project):
     assert unread_note(answer) == ""
     assert as_answer(json.loads(as_line(answer))) == answer
     assert labels.put_in(answer) == answer
-    assert labels.counts == {"checked": 1, "outdated_labels": 0, "unmatched_labels": 0}
+    assert labels.counts == {"checked": 1, "followed_labels": 0, "outdated_labels": 0, "unmatched_labels": 0}
     other = model_answer(0)
     assert (labels.put_in(other) is other, 0 in labels, 1 in labels) == (True, False, True)
 
@@ -99,7 +100,29 @@ def test_the_text_finds_a_document_that_the_id_does_not(project, line):
 
 def test_a_quote_follows_its_text_in_a_changed_document(project):
     labels = matched(project, [("lease", f"Osloer: {LEASE}", RENT)], [label("Oslo")])
-    assert places(labels) == [("Oslo", 47)]
+    assert (places(labels), labels.counts["followed_labels"]) == ([("Oslo", 47)], 1)
+
+
+def test_a_question_may_be_reworded_in_the_file(project):
+    assert places(matched(project, [("lease", LEASE, "How often?")], [label() | {"question": "How often?"}])) == []
+
+
+def test_a_label_goes_with_its_text_and_not_to_a_new_document_of_the_old_name(project):
+    samples = [("lease", "A fee is added in Oslo.", RENT), ("old lease", LEASE, RENT)]
+    with pytest.warns(ChunkerWarning, match="1 label whose document has changed"):
+        labels = matched(project, samples, [label("Oslo")])
+    assert [places(labels, 0), places(labels, 1)] == [None, [("Oslo", 39)]]
+
+
+def test_a_copy_keeps_its_own_label_when_the_original_is_gone(project):
+    with pytest.warns(ChunkerWarning, match="1 label whose document or question is not"):
+        labels = matched(project, [("copy", LEASE, RENT)], [label(id="copy"), label("Oslo")])
+    assert places(labels) == []
+
+
+def test_a_scanned_page_stays_unread_under_a_label(project):
+    answer = matched(project, [("lease", LEASE, RENT)], [label()]).put_in(model_answer(pages_without_text=[3]))
+    assert unread_note(answer) == "no text on page 3"
 
 
 @pytest.mark.parametrize(
@@ -111,7 +134,7 @@ def test_a_label_that_no_longer_fits_is_outdated(project, quotes, now):
         labels = matched(project, [("lease", now, RENT)], [label(*quotes)])
     assert labels.put_in(model_answer()) == model_answer(outdated_label=quotes)
     assert 0 in labels
-    assert labels.counts == {"checked": 0, "outdated_labels": 1, "unmatched_labels": 0}
+    assert labels.counts == {"checked": 0, "followed_labels": 0, "outdated_labels": 1, "unmatched_labels": 0}
 
 
 @pytest.mark.parametrize(
@@ -127,7 +150,7 @@ def test_a_label_never_lands_on_another_text_of_its_title(project):
     with pytest.warns(ChunkerWarning, match=r"(?s)3 labels whose document or question is not.*line 2.*line 3.*line 4"):
         labels = matched(project, samples, lines)
     assert [places(labels, index) for index in range(3)] == [None, [("Oslo", 39)], None]
-    assert labels.counts == {"checked": 1, "outdated_labels": 0, "unmatched_labels": 3}
+    assert labels.counts == {"checked": 1, "followed_labels": 0, "outdated_labels": 0, "unmatched_labels": 3}
 
 
 def test_a_wrong_offset_in_an_unchanged_document_is_damage(project):

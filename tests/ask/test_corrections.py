@@ -50,15 +50,15 @@ def test_labels_show_in_every_table(corrected):
     book = openpyxl.load_workbook(corrected.folder / "a.xlsx")
     assert [cell.value for cell in book["Grid"]["B"][2:]] == [
         "at night (page 3)\nalso: Monday (page 1)\nalso: Bergen (page 1)\nalso: Bergen (page 3)\nalso: ferry (page 1)"
-        "\nchecked by a person",
-        "none\nchecked by a person",
+        "\npartly read: no text on page 2\nchecked by a person",
+        "partly read: nothing found; no text on page 2\nchecked by a person",
         "at noon (page 3)\npartly read: no text on page 2\noutdated label: “=at dawn”",
     ]
     columns = {name: values for name, *values in zip(*book["Answers"].values, strict=True)}
     assert columns["checked"] == [False, True, True, False]
     with (corrected.folder / "a.csv").open(encoding="utf-8-sig") as file:
         rows = [(each["checked"], each["coverage"], each["outdated_label"]) for each in csv.DictReader(file)]
-    assert rows[1:] == [("True", "", ""), ("True", "", ""), ("False", "no text on page 2", "“=at dawn”")]
+    assert rows[1:] == [*[("True", "no text on page 2", "")] * 2, ("False", "no text on page 2", "“=at dawn”")]
     table = parquet.read_table(corrected.folder / "a.parquet").to_pydict()
     assert table["other_answers"][1] == ["Monday", "Bergen", "ferry"]
     assert table["outdated_label"] == [None, None, None, ["=at dawn"]]
@@ -69,9 +69,12 @@ def test_labels_show_in_every_table(corrected):
 def test_labels_show_in_printed_answers(corrected):
     done = corrected.invoke(*ASK, *LABELS, "--quiet")
     lines = done.stdout.strip().splitlines()
-    assert lines[1:3] == ["        b (page 3; checked by a person): at night", "        also: Monday"]
+    assert lines[1:3] == [
+        "        b (page 3; no text on page 2; checked by a person): at night",
+        "        also: Monday",
+    ]
     assert lines[-2].endswith("d (page 3; no text on page 2; outdated label: “=at dawn”): at noon")
-    assert lines[-1] == "  none  c (checked by a person)"
+    assert lines[-1] == "  none  c (no text on page 2; checked by a person)"
     assert "labels.jsonl, line 3: 'When?' on 'd'" in done.stderr
     assert "labels.jsonl, line 4: 'Why?' on 'a'" in done.stderr
 

@@ -66,7 +66,7 @@ def test_a_label_follows_quotes_that_stand_once(office, settings):
 def test_an_outdated_label_is_a_bad_row(office, line):
     office.write("docs/lease.txt", EDITED)
     current = on_ferry("Monday", context=EDITED, question="Why?")
-    with pytest.raises(chunker.DataError, match=r"line 2: its document or question has changed.*save the labels anew"):
+    with pytest.raises(chunker.DataError, match=r"line 2: its document has changed.*save the labels anew"):
         office.run([current, line], input={"no_answer": ["noon"]})
     (finding,) = office.invoke_json("check", "chunker.yaml", code=1)["findings"]["bad_rows"]
     assert (finding["kind"], finding["count"]) == ("outdated label", 1)

@@ -227,10 +227,10 @@ def test_a_label_stands_beside_the_models_answer_also_in_a_file_that_has_it_alre
     assert review(project, project.write("lacks.json", '{"1": ""}'), *labels)[1]["0"]["label"] == samples["0"]["label"]
 
 
-def test_a_page_that_lacks_some_labels_saves_under_another_name(judged):
-    for question, name in {"When?": "labels.jsonl", "Never asked?": "more-labels.jsonl"}.items():
+def test_a_page_knows_if_it_lacks_some_of_the_labels(judged):
+    for question, lacks in {"When?": False, "Never asked?": True}.items():
         review(judged, "a.jsonl", "--labels", judged.write("labels.jsonl", [label("noon", 25, question)]))
-        assert read_page(judged.folder / "page.html").summary["labels_file"] == name
+        assert read_page(judged.folder / "page.html").summary["lacks_labels"] == lacks
 
 
 def test_fewer_samples_are_the_worst_and_say_of_how_many(judged):
@@ -240,7 +240,7 @@ def test_fewer_samples_are_the_worst_and_say_of_how_many(judged):
     assert (page.summary["is_whole"], [each["asked"] for each in page.documents]) == (False, [3, 2])
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MOST_ANSWERS", 7), ("MOST_BYTES", 206_000)])
+@pytest.mark.parametrize(("limit", "value"), [("MOST_ANSWERS", 7), ("MOST_BYTES", 207_000)])
 def test_numbered_pages_have_whole_documents_and_replace_earlier_ones(project, monkeypatch, limit, value):
     rows = random_rows(5, 600)
     asked = [each | {"question": question, "id": each["id"] + question} for question in "abc" for each in rows]
@@ -253,7 +253,6 @@ def test_numbered_pages_have_whole_documents_and_replace_earlier_ones(project, m
     pages = [read_page(project.folder / name) for name in result["files"]]
     assert [text for page in pages for text in page.texts] == [each["context"] for each in rows]
     assert [len(each["samples"]) for page in pages for each in page.documents] == [3] * 5
-    assert [page.summary["labels_file"] for page in pages] == [f"labels-0000{n}-of-00003.jsonl" for n in (1, 2, 3)]
     review(project, "a.jsonl")
     assert [path.name for path in project.folder.glob("*.html")] == ["page.html"]
 

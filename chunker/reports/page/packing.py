@@ -5,23 +5,22 @@ import hashlib
 import html
 import json
 import zlib
+from collections import ChainMap
 from collections.abc import Iterable
 from importlib import resources
-from pathlib import Path
 from string import Template
 from typing import Any
 
-from chunker.inputs.labels import context_digest
 from chunker.reports.page.records import Document
 from chunker.store.destination import Destination, numbered_files, numbered_names
 
 # A browser opens this much at once, and mail servers take it.
 MOST_BYTES = 16_000_000
 MOST_ANSWERS = 50_000
-_SPARE_BYTES = 200_000  # for the script, the styles and the summary
+_SPARE_BYTES = 200_000  # for the script, the styles and the names of the pages
 
 # Each may use those before it.
-_SCRIPTS = (
+_SCRIPT_FILES = (
     "elements",
     "text",
     "data",
@@ -32,8 +31,8 @@ _SCRIPTS = (
     "quotes",
     "summary",
     "grid",
-    "list",
     "document",
+    "list",
     "search",
     "selection",
     "reader",
@@ -41,15 +40,15 @@ _SCRIPTS = (
     "commands",
     "main",
 )
-_STYLES = ("base", "bars", "grid", "list", "reader")
+_STYLE_FILES = ("base", "bars", "grid", "list", "reader")
 
 
 class _Page:
     """Some documents. Each text is compressed alone, so that the browser unpacks only the one that it shows."""
 
-    def __init__(self) -> None:
+    def __init__(self, summary: dict[str, Any]) -> None:
         self.answers = 0
-        self._size = _SPARE_BYTES
+        self._size = _SPARE_BYTES + len(_json(summary))
         self._texts: list[bytes] = []
         self._text_numbers: dict[str, int] = {}
         self._question_numbers: dict[str, int] = {}
@@ -58,19 +57,17 @@ class _Page:
 
     def add_if_it_fits(self, document: Document) -> bool:
         """Add a document with all its answers. An empty page takes any."""
-        digest = context_digest(document.text)
+        digest = document.record["digest"]
         text = b"" if digest in self._text_numbers else base64.b64encode(zlib.compress(document.text.encode()))
         samples = document.record["samples"]
         asked = dict.fromkeys(sample["question"] for sample in samples)
         new = [question for question in asked if question not in self._question_numbers]
-        numbers = {question: number for number, question in enumerate(new, len(self._question_numbers))}
+        new_numbers = {question: number for number, question in enumerate(new, len(self._question_numbers))}
+        numbers = ChainMap(self._question_numbers, new_numbers)
         record = document.record | {
             "text": self._text_numbers.get(digest, len(self._texts)),
             "new_questions": new,
-            "samples": [
-                sample | {"question": self._question_numbers.get(sample["question"], numbers.get(sample["question"]))}
-                for sample in samples
-            ],
+            "samples": [sample | {"question": numbers[sample["question"]]} for sample in samples],
         }
         compressor = self._compressor.copy()
         line = compressor.compress(_json(record).encode() + b"\n") + compressor.flush(zlib.Z_SYNC_FLUSH)
@@ -80,7 +77,7 @@ class _Page:
 
         self.answers += len(samples)
         self._size = size
-        self._question_numbers |= numbers
+        self._question_numbers |= new_numbers
         self._compressor = compressor
         self._records.append(line)
         if text:
@@ -89,11 +86,11 @@ class _Page:
         return True
 
     def as_html(self, summary: dict[str, Any]) -> bytes:
-        script = _joined("script", _SCRIPTS, ".js")
+        script = _joined("script", _SCRIPT_FILES, ".js")
         page = Template(_source("page.html")).substitute(
             title=html.escape(summary["title"]),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            styles=_joined("styles", _STYLES, ".css"),
+            styles=_joined("styles", _STYLE_FILES, ".css"),
             summary=_json(summary).replace("<", "\\u003c"),  # so that no text can end its element
             records=base64.b64encode(b"".join([*self._records, self._compressor.flush()])).decode(),
             texts=b"\n".join(self._texts).decode(),
@@ -104,27 +101,20 @@ class _Page:
 
 def write_pages(destination: Destination, documents: Iterable[Document], summary: dict[str, Any]) -> dict[str, Any]:
     """Write the first page to the destination and any others beside it, and return their names and size."""
-    pages = [_Page()]
+    pages = [_Page(summary)]
     document_count = 0
     for document in documents:
         document_count += 1
         while not pages[-1].add_if_it_fits(document):
-            pages.append(_Page())
+            pages.append(_Page(summary))
     to = destination.path
     paths = [to, *numbered_names(to, len(pages))[1:]]
     drafts = {path: destination.draft() for path in paths}
     size = 0
     for number, (page, draft) in enumerate(zip(pages, drafts.values(), strict=True)):
-        size += draft.write(page.as_html(summary | _place_among(paths, number, summary["labels_file"])))
+        size += draft.write(page.as_html(summary | {"pages": [path.name for path in paths], "page": number}))
     destination.publish(drafts, outdated=numbered_files(to))
     return {"files": list(map(str, paths)), "documents": document_count, "bytes": size}
-
-
-def _place_among(paths: list[Path], number: int, labels_file: str) -> dict[str, Any]:
-    """Tell a page of the others. Each saves its labels under a name of its own, so that none replaces another's."""
-    if len(paths) > 1:
-        labels_file = numbered_names(Path(labels_file), len(paths))[number].name
-    return {"pages": [path.name for path in paths], "page": number, "labels_file": labels_file}
 
 
 def _json(value: object) -> str:

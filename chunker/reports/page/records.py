@@ -1,27 +1,22 @@
 """What the page knows of each document and its answers, as plain values for its script."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from chunker import digests
-from chunker.answers.answer import Answer, other_spans, plain_json, unread_note
-from chunker.inputs.labels import context_digest, sample_digest
+from chunker.answers.answer import Answer, cached_pages_without_text, other_spans, plain_json, unread_note
+from chunker.inputs.labels import text_digest
 from chunker.inputs.pages import page_at
 from chunker.inputs.placing import PlacedAnswer
 from chunker.reports.excerpts import document_name
-from chunker.reports.metrics import Language, compare
+from chunker.reports.metrics import Language, compare, language_by_script
 from chunker.reports.verdicts import NO_QUOTE, JudgedFile, ShownAnswer, comparison, gold_quotes, shown_span
-from chunker.store.input_record import input_state_of
 from chunker.text import text_or_json
 from chunker.training.selection import Selection
 from chunker.windows.passages import spans_of
 
 _LONGEST_KEPT = 200  # characters of a kept column's value
-# These languages draw the same Chinese characters differently, so a browser must be told which it is.
-_SCRIPTS = {"ja": "[\u3040-\u30fa]", "ko": "[\uac00-\ud7a3]", "zh": "[\u4e00-\u9fff]"}
 
 
 class Document(NamedTuple):
@@ -48,44 +43,33 @@ class Records:
         groups = defaultdict(list)
         for index in sorted(all_indices):
             id = self._samples.value("document_id", index)
-            groups[id, context_digest(self._samples.context(index))].append(index)
+            groups[id, text_digest(self._samples.context(index))].append(index)
         texts_of_id = Counter(id for id, _ in groups)
-        collection = self._collection()
         for (id, digest), indices in groups.items():
             shown = [index for index in indices if index in self._ranks]
             if not shown:
                 continue
             text = self._samples.context(shown[0])
-            # By its key, the browser finds a person's work again after the document was edited.
-            key = digests.of_values(collection, id, None if id and texts_of_id[id] == 1 else digest)
             record = {
                 "id": id,
                 "name": document_name(id, text),
-                "key": key[:16],
-                "language": self._language.code or _language_of(text),
+                "digest": digest,
+                "is_known_by_id": bool(id) and texts_of_id[id] == 1,
+                "has_scans": bool(cached_pages_without_text(text)),
+                "language": self._language.code or language_by_script(text),
                 "asked": len(indices),
                 "samples": [self._sample(index, text) for index in shown],
             }
             yield Document(text, _without_nulls(record))
 
-    def _collection(self) -> object:
-        """Tell these documents from others of the same names, by the folders that they came from."""
-        output = self._selection.output
-        state = output and input_state_of(output)
-        if state:
-            return state.documents or state.questions
-        return output and output.manifest.fingerprint
-
     def _sample(self, index: int, context: str) -> dict[str, Any]:
         samples, row = self._samples.find(index)
-        question = samples.value("question", row)
         names = self._source.kept_schema.names
         kept = plain_json({name: samples.value(self._source.stored_name(name), row) for name in names})
         record = {
             "rank": self._ranks[index],
             "id": samples.value("example_id", row),
-            "question": question,
-            "digest": sample_digest(question, context),
+            "question": samples.value("question", row),
             "kept": [[name, _shortened(text_or_json(value))] for name, value in kept.items() if value is not None],
         }
         if not self._source.good[index]:
@@ -167,16 +151,15 @@ def _label(file: JudgedFile, index: int, context: str) -> dict[str, Any]:
         quotes = [file.shown[index], *(shown_span(each, context, []) for each in other_spans(answer))]
         quotes = quotes if quotes[0].text else []
         if all(each.start is not None for each in quotes):
-            return {"label": [_quote(ShownAnswer(*each[:3]), context) for each in quotes]}
+            return {"label": [_quote(ShownAnswer(each.text, each.start, each.end), context) for each in quotes]}
         return {"outdated": [each.text for each in quotes]}
     return {} if not answer or answer.outdated_label is None else {"outdated": answer.outdated_label}
 
 
 def _besides(shown: list[ShownAnswer], more: list[ShownAnswer]) -> list[ShownAnswer]:
     """Keep those of `more` that are not shown yet."""
-    texts = {each.text for each in shown}
-    places = {each[:3] for each in shown}
-    return [each for each in more if each[:3] not in places and (each.start is not None or each.text not in texts)]
+    present = {(each.text, each.start) for each in shown}
+    return [each for each in more if (each.text, each.start) not in present]
 
 
 def _quote(shown: ShownAnswer, context: str) -> dict[str, Any]:
@@ -199,12 +182,6 @@ def _rounded(probability: float | None) -> float | None:
 
 def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_KEPT else f"{text[:_LONGEST_KEPT]}…"
-
-
-def _language_of(text: str) -> str | None:
-    return (
-        None if text.isascii() else next((code for code, script in _SCRIPTS.items() if re.search(script, text)), None)
-    )
 
 
 def _without_nulls(record: dict[str, Any]) -> dict[str, Any]:

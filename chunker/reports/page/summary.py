@@ -4,16 +4,26 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from chunker import digests
 from chunker.answers.answer import unread_note
 from chunker.answers.rejected import has_bad_document, rejected_answers
 from chunker.inputs.pages import name_pages
 from chunker.reports.excerpts import document_name
 from chunker.reports.verdicts import JudgedFile, comparison
+from chunker.store.input_record import input_state_of
 from chunker.text import count
 from chunker.training.selection import Selection
 from chunker.windows.source import WindowSource
 
 _PART_READ = "only a part of the document was read"
+
+
+def collection_of(selection: Selection) -> str:
+    """Tell these documents from others of the same names, by a digest of where they came from."""
+    output = selection.output
+    if state := output and input_state_of(output):
+        return digests.of_values(state.documents or state.questions)
+    return output.manifest.fingerprint if output else ""
 
 
 def figures_of(source: WindowSource, files: Sequence[JudgedFile]) -> dict[str, Any]:

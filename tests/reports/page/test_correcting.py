@@ -145,6 +145,34 @@ def test_the_least_sure_unchecked_answer_comes_next(visit, office):
         shows(tab.locator(".choice").first, expected)
 
 
+def test_confirm_never_replaces_a_correction(visit, office):
+    tab = visit(office.page)
+    open_cell(tab, 0, 2)
+    tab.keyboard.type("2c")
+    assert tab.get_by_role("button", name="Confirm").is_disabled()
+    assert list(saved_labels(tab, office.folder).values()) == [["in June"]]
+
+
+def test_a_double_click_on_a_cell_presses_no_button_of_the_document(visit, office):
+    tab = visit(office.page)
+    open_cell(tab, 0, 0)
+    box = tab.get_by_role("button", name="There is none").bounding_box()
+    point = {"x": box["x"] + box["width"] - 4, "y": box["y"] + box["height"] / 2}
+    go_back(tab)
+    # The cell is clicked as if it lay there, and both clicks are made at once, so a slow machine changes nothing.
+    click = """async (cell, { x, y }) => {
+      const click = (detail) => new MouseEvent("click", { clientX: x, clientY: y, detail, bubbles: true });
+      const [first, second] = [click(1), click(2)];
+      cell.dispatchEvent(first);
+      while (document.getElementById("reader").hidden) await new Promise((done) => setTimeout(done));
+      const button = document.elementFromPoint(x, y);
+      button.dispatchEvent(second);
+      return button.textContent;
+    }"""
+    assert cell(tab, 0, 0).evaluate(click, point) == "There is none"
+    shows(tab.locator("#checked"), "0 of 9 checked")
+
+
 def test_words_that_are_no_quote_cannot_be_confirmed(opened, project):
     project.run([{"question": "Where?", "context": FERRY}])
     tab = opened(project, project.write("a.json", '{"0": "Oslo"}'))

@@ -96,7 +96,8 @@ def test_a_cell_opens_the_whole_document_at_its_answer(opened, project):
     assert tab.locator("#text").text_content() == context.replace("\f", "\n")
     shows(tab.locator("#panel"), "page 25")
     assert tab.locator("#text [data-page]").last.get_attribute("data-page") == "page 30 of 30"
-    tab.wait_for_timeout(200)  # until the blocks around it are laid out
+    for _ in range(5):  # frames, in which the blocks around it are laid out
+        tab.evaluate("new Promise(requestAnimationFrame)")
     assert 100 < tab.locator("#text mark.a").bounding_box()["y"] < 500
 
     tab.get_by_label("Search").fill("page  7 IS")

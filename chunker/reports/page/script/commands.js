@@ -1,18 +1,20 @@
 // What the buttons and the keys do.
 
-function labelCurrent(labelFor) {
+function labelCurrent(label) {
   const sample = currentSample();
-  if (sample) setLabel(sample, labelFor(sample));
+  if (sample) setLabel(sample, label);
 }
 
 function confirmCurrent() {
   const sample = currentSample();
-  if (sample && !confirmable(sample)) announce("The model gave no quote here. Select one, or say that there is none.");
-  else labelCurrent(confirmable);
+  if (!sample) return;
+  if (labelOf(sample)) announce("This answer is checked already.");
+  else if (confirmable(sample)) setLabel(sample, confirmable(sample));
+  else announce("The model gave no quote here. Select one, or say that there is none.");
 }
 
 /** Undo or redo a step, and go to its answer, so that no label changes unseen. */
-function goBack(steps, reverseSteps, done) {
+function revert(steps, reverseSteps, done) {
   if (!steps.length) return;
   const sample = takeStep(steps, reverseSteps);
   if (!reader.wanted) focusSample(sample);
@@ -28,19 +30,19 @@ function takeSelection(isAdded) {
 const COMMANDS = {
   showGrid: () => changeView({ mode: "grid", document: "", question: "" }),
   showList: () => changeView({ mode: "list" }),
-  next: () => step(1),
-  previous: () => step(-1),
+  next: () => stepAlong(1),
+  previous: () => stepAlong(-1),
   close: closeReader,
   leastSure: openLeastSure,
   confirm: confirmCurrent,
-  none: () => labelCurrent(() => []),
-  uncheck: () => labelCurrent(() => undefined),
+  none: () => labelCurrent([]),
+  uncheck: () => labelCurrent(undefined),
   useSelection: () => takeSelection(false),
   addSelection: () => takeSelection(true),
   nextMatch: () => reader.goToMatch(1),
   previousMatch: () => reader.goToMatch(-1),
-  undo: () => goBack(undoSteps, redoSteps, "Undone"),
-  redo: () => goBack(redoSteps, undoSteps, "Redone"),
+  undo: () => revert(undoSteps, redoSteps, "Undone"),
+  redo: () => revert(redoSteps, undoSteps, "Redone"),
   saveLabels: () => saveLabels().then(drawProgress),
   saveCopy: () => saveCopy().then(drawProgress),
   help: () => byId("help").showModal(),
@@ -71,7 +73,7 @@ const READER_KEYS = {
 
 function leaveFilter() {
   byId("filter").blur();
-  step(1);
+  stepAlong(1);
 }
 
 const FIELD_KEYS = {
@@ -85,8 +87,10 @@ const FIELD_KEYS = {
 
 /** Name a key as the tables above do. On a keyboard without Latin letters, a letter goes by its place. */
 function keyName({ key, code, shiftKey, ctrlKey, metaKey }) {
-  const letter = /^[a-z]$/i.test(key) ? key : /^[ -~]$/.test(key) ? undefined : /^Key(.)$/.exec(code)?.[1];
-  const name = letter ? (shiftKey ? letter.toUpperCase() : letter.toLowerCase()) : key;
+  const isPlainCharacter = /^[ -~]$/.test(key);
+  const typed = !isPlainCharacter && code.startsWith("Key") ? code.at(-1) : key;
+  const inItsCase = shiftKey ? typed.toUpperCase() : typed.toLowerCase(); // whatever Caps Lock says
+  const name = typed.length === 1 ? inItsCase : typed;
   return ctrlKey || metaKey ? `Ctrl+${name}` : name;
 }
 
@@ -97,8 +101,10 @@ function readerAction(event, name) {
   }
   if (event.altKey) return undefined;
   if (name === "Enter" && !target.closest("button, [role=button]")) return COMMANDS.useSelection;
-  const digit = !READER_KEYS[name] && !KEYS[name] && !name.startsWith("Ctrl+") && /^Digit([1-9])$/.exec(code);
-  return digit ? () => reader.take(reader.choices[digit[1] - 1]?.quote, shiftKey) : READER_KEYS[name];
+  // A digit goes by its place, since Shift changes its name.
+  const isDigit = /^Digit[1-9]$/.test(code) && !KEYS[name] && !name.startsWith("Ctrl+");
+  if (isDigit) return () => reader.take(reader.choices[code.at(-1) - 1]?.quote, shiftKey);
+  return READER_KEYS[name];
 }
 
 function actionFor(event) {
@@ -118,4 +124,17 @@ function onKey(event) {
   if (!action) return;
   event.preventDefault();
   action(event);
+}
+
+const DOUBLE_CLICK = { milliseconds: 500, pixels: 24 };
+let lastClick;
+
+/** Drop the second half of a double click if the first has put something else under the pointer, such as a button. */
+function dropStrayClick(event) {
+  if (!event.detail) return; // a key made it
+  const { x, y, timeStamp, target } = event;
+  const isSoon = lastClick && timeStamp - lastClick.timeStamp < DOUBLE_CLICK.milliseconds;
+  const isDouble = isSoon && Math.hypot(x - lastClick.x, y - lastClick.y) < DOUBLE_CLICK.pixels;
+  if (isDouble && !lastClick.target.checkVisibility()) event.stopPropagation();
+  else lastClick = { x, y, timeStamp, target };
 }

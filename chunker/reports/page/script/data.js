@@ -17,7 +17,10 @@ async function pack(text) {
 
 async function readRecords() {
   const lines = await unpack(byId("records-data").textContent);
-  return lines.split("\n").filter(Boolean).map((line) => JSON.parse(line));
+  return lines
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
 }
 
 /** Return a function that gives "a" the first time, and "a (2)" the second. */
@@ -30,7 +33,7 @@ function numbering() {
 }
 
 /** Give each sample its document as `row`, and its question as `column`. Return the columns. */
-function link(documents) {
+function linkSamples(documents) {
   const questions = documents.flatMap((each) => each.new_questions).map((text) => ({ text, line: oneLine(text) }));
   const documentName = numbering();
   const columns = new Map();
@@ -45,7 +48,8 @@ function link(documents) {
       sample.row = row;
       sample.column = columns.get(name);
       sample.question = question.text;
-      sample.key = `${row.key}-${sample.digest}`; // which a question shares with its repeats on one document
+      // The repeats of a question on one document share their key, and so their label.
+      sample.key = `${row.digest}_${hashOf(question.line)}_${hashOf(row.id ?? "")}`;
     }
   }
   return [...columns.values()];
@@ -58,8 +62,9 @@ function giveShortNames(named) {
 
 const summary = JSON.parse(byId("summary-data").textContent);
 const documents = await readRecords();
-const columns = link(documents);
+const columns = linkSamples(documents);
 const samples = documents.flatMap((each) => each.samples);
+const FILE_LETTERS = ["A", "B"];
 const hasTwoFiles = summary.names.length === 2;
 giveShortNames(documents);
 giveShortNames(columns);
@@ -71,7 +76,10 @@ let packedTexts;
 async function textOf(row) {
   packedTexts ??= byId("texts-data").textContent.split("\n");
   if (!unpackedTexts.has(row.text)) {
-    unpackedTexts.set(row.text, unpack(packedTexts[row.text]).then((text) => new DocumentText(text)));
+    unpackedTexts.set(
+      row.text,
+      unpack(packedTexts[row.text]).then((text) => new DocumentText(text)),
+    );
   }
   row.loaded = await unpackedTexts.get(row.text);
   return row.loaded;

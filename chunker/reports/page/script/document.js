@@ -7,16 +7,16 @@ const LINE = /[^\r\n\f]{0,20000}(?:\r\n?|[\n\f]|$)|[^]{1,20000} |[^]{1,20000}/gu
 
 /** Split a text where a page ends, where its direction changes, and where a block has grown long. */
 function blocksOf(text) {
-  const hasRightToLeft = text.text.search(RIGHT_TO_LEFT) >= 0;
+  const hasRightToLeft = text.search(RIGHT_TO_LEFT) >= 0;
   const blocks = [];
-  for (const { 0: line, index } of text.text.matchAll(LINE)) {
+  for (const { 0: line, index } of text.matchAll(LINE)) {
     if (!line) continue;
     const last = blocks.at(-1);
     const hasLetters = hasRightToLeft && /\p{L}/u.test(line);
     const direction = hasLetters ? directionOf(line) : (last?.direction ?? "ltr");
-    const beginsPage = !last || text.text[index - 1] === "\f";
+    const beginsPage = !last || text[index - 1] === "\f";
     if (beginsPage || direction !== last.direction || last.to - last.from > BLOCK_LENGTH) {
-      blocks.push({ from: index, direction, page: beginsPage && text.pageAt(index) });
+      blocks.push({ from: index, direction, beginsPage });
     }
     blocks.at(-1).to = index + line.length;
   }
@@ -26,12 +26,13 @@ function blocksOf(text) {
 class DocumentView {
   constructor(text, language) {
     this.text = text;
-    this.blocks = blocksOf(text);
+    this.blocks = blocksOf(text.text);
     const all = element("div", { lang: language });
     for (const block of this.blocks) {
       block.element = element("p.block", { dir: block.direction });
       block.element.style.containIntrinsicHeight = `auto ${Math.ceil((block.to - block.from) / 45)}em`;
-      if (block.page) block.element.dataset.page = `page ${block.page} of ${this.lastPage()}`;
+      const page = block.beginsPage && text.pageAt(block.from);
+      if (page) block.element.dataset.page = `page ${page} of ${this.lastPage()}`;
       all.append(block.element);
     }
     fill(byId("text"), all);
@@ -103,9 +104,12 @@ class DocumentView {
   /** Return where the first line in view begins. */
   firstInView() {
     const { top } = byId("text").getBoundingClientRect();
-    const isAbove = (element) => element.getBoundingClientRect().top < top;
+    const isAbove = (drawn) => drawn.getBoundingClientRect().top < top;
     const block = this.blocks[Math.max(countWhile(this.blocks, (each) => isAbove(each.element)) - 1, 0)];
-    const words = Array.from(this.text.text.slice(block.from, block.to).matchAll(/\S/g), (each) => block.from + each.index);
+    const words = Array.from(
+      this.text.text.slice(block.from, block.to).matchAll(/\S/g),
+      (each) => block.from + each.index,
+    );
     return words[countWhile(words, (from) => isAbove(this.rangeOf({ from, to: from + 1 })))] ?? block.to;
   }
 }

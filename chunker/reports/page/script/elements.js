@@ -63,7 +63,10 @@ class LazyItems {
     const group = this.groups[Math.floor(position / this.perGroup)];
     if (!group.firstChild) {
       const own = this.items.slice(group.first, group.first + this.perGroup);
-      fill(group, own.map((item, offset) => this.draw(item, group.first + offset)));
+      fill(
+        group,
+        own.map((item, offset) => this.draw(item, group.first + offset)),
+      );
       group.style.height = "";
       this.observer.unobserve(group);
     }

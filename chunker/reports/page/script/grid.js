@@ -16,7 +16,8 @@ function cellFacts(sample, showsTwo) {
   const [answer] = sample.answers;
   const quotes = label ?? answer.quotes ?? [];
   const more = Math.max(quotes.length - 1, 0) + (label ? 0 : (answer.others?.length ?? 0));
-  const verdicts = sample.problem || sample.label ? [] : sample.answers.slice(0, showsTwo ? 2 : 1).map(verdictMark);
+  const verdicts =
+    sample.problem || !isJudged(sample, undefined) ? [] : sample.answers.slice(0, showsTwo ? 2 : 1).map(verdictMark);
   const isSaidAlready = hasTwoFiles || answer.verdict === "partly_read";
   const ofModel = [
     isOutdated(sample) && element("span.verdict.partly_right", {}, "outdated label"),
@@ -25,8 +26,9 @@ function cellFacts(sample, showsTwo) {
     quotes.length && !isPlaced(quotes[0]) && element("span.verdict.no_quote", {}, "not a quote"),
     !hasTwoFiles && answer.probability !== undefined && element("span", {}, percent(answer.probability)),
   ];
+  const ofLabel = [labelMark(sample), sample.row.has_scans && element("span.verdict.partly_read", {}, "partly read")];
   const page = quotes[0]?.page && element("span", {}, `page ${quotes[0].page}`);
-  return element("small.facts", {}, label ? labelMark(sample) : ofModel, page, more && element("span", {}, `+${more} more`));
+  return element("small.facts", {}, label ? ofLabel : ofModel, page, more && element("span", {}, `+${more} more`));
 }
 
 function drawCell(cell, sample) {
@@ -36,7 +38,11 @@ function drawCell(cell, sample) {
   const shown = differ ? firstOfEach : firstOfEach.slice(0, 1);
   cell.classList.toggle("is-checked", Boolean(labelOf(sample)));
   cell.classList.toggle("has-two", differ);
-  fill(cell, shown.map((line) => cellText(sample, line, differ)), cellFacts(sample, differ));
+  fill(
+    cell,
+    shown.map((line) => cellText(sample, line, differ)),
+    cellFacts(sample, differ),
+  );
 }
 
 class Grid {
@@ -60,7 +66,7 @@ class Grid {
     this.lazy = new LazyItems(grid, this.rows, {
       perGroup: Math.ceil(200 / this.columns.length),
       itemHeight: "var(--row-height)",
-      draw: (row, position) => this.row(row, position),
+      draw: (row, position) => this.drawRow(row, position),
     });
     this.lazy.drawFirst(shown.length <= CELLS_DRAWN_AT_ONCE ? CELLS_DRAWN_AT_ONCE / this.columns.length : 1);
   }
@@ -70,7 +76,7 @@ class Grid {
     return element("div.header", properties, userText("span.words", shortName, language));
   }
 
-  row(row, position) {
+  drawRow(row, position) {
     const byColumn = new Map(row.samples.map((sample) => [sample.column, sample]));
     const cells = this.columns.map((column) => this.cell(byColumn.get(column)));
     const header = this.header("rowheader", row, { document: row.name });

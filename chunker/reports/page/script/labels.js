@@ -15,6 +15,11 @@ function signature(label) {
   return label ? label.map((quote) => `${quote.start}-${quote.end}`).join() : "unchecked";
 }
 
+/** Tell whether a sample's verdicts are of this label, or for undefined of the model. A copy has its original's. */
+function isJudged(sample, label) {
+  return signature(label) === (sample.judged ?? signature(sample.label));
+}
+
 /** Return the first file's answer as a label, unless the model said nothing or its words are no quote. */
 function confirmable(sample) {
   const { quotes } = sample.answers[0];
@@ -61,10 +66,20 @@ function takeStep(steps, reverseSteps) {
   return sample;
 }
 
-/** Rank how sure the model was. An answer that it gave no probability comes after those that have one. */
+/** Forget the steps of a label that was changed elsewhere, since they would undo that too. */
+function dropSteps(sample) {
+  for (const steps of [undoSteps, redoSteps]) {
+    const others = steps.filter((step) => step.sample.key !== sample.key);
+    steps.splice(0, Infinity, ...others);
+  }
+}
+
+// These rank with the probabilities, which lie between 0 and 1.
+const SURENESS = { outdated: -2, doubtful: -1, unknown: 2 };
+
 function sureness(sample) {
   const { quotes, probability } = sample.answers[0];
-  if (sample.outdated) return -2;
-  if (!quotes || quotes.some((quote) => quote.remark)) return -1;
-  return probability ?? 2;
+  if (sample.outdated) return SURENESS.outdated;
+  if (!quotes || quotes.some((quote) => quote.remark)) return SURENESS.doubtful;
+  return probability ?? SURENESS.unknown;
 }

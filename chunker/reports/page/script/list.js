@@ -22,14 +22,23 @@ function passages(sample, lines, text) {
     if (last && from <= last.to) last.to = Math.max(last.to, to);
     else stretches.push({ from, to, line: text.lineAt(mark.from) });
   }
-  return stretches.map(({ from, to, line }) => {
-    // Documents that were made of PDFs are often mostly blank lines.
-    const nodes = markedNodes(text, from, to, marks).map((node) => (node.replace ? node.replace(/\s*\n\s*/g, "\n") : node));
-    const properties = { dir: directionOf(text.text.slice(from, to)), lang: sample.row.language };
-    const dots = (isCut) => isCut && "…";
-    const words = element("p", properties, dots(from > 0), nodes, dots(to < text.text.length));
-    return element("div.line.passage", {}, element("small", {}, `line ${number(line)}`), words);
+  return stretches.map((stretch) => {
+    const words = element("div", { lang: sample.row.language }, paragraphs(text, stretch, marks));
+    return element("div.line.passage", {}, element("small", {}, `line ${number(stretch.line)}`), words);
   });
+}
+
+/** Draw a stretch with a paragraph for each direction. */
+function paragraphs(text, { from, to }, marks) {
+  // Documents that were made of PDFs are often mostly blank lines.
+  const withoutBlankLines = (node) => (typeof node === "string" ? node.replace(/\s*\n\s*/g, "\n") : node);
+  const drawn = blocksOf(text.text.slice(from, to)).map((block) => {
+    const nodes = markedNodes(text, from + block.from, from + block.to, marks);
+    return element("p", { dir: block.direction }, nodes.map(withoutBlankLines));
+  });
+  if (from > 0) drawn[0].prepend("…");
+  if (to < text.text.length) drawn.at(-1).append("…");
+  return drawn;
 }
 
 function cardSection(sample, lines, text) {
@@ -54,7 +63,11 @@ class List {
     this.onAlone = onAlone;
     const list = element("div.list");
     fill(parent, list);
-    this.lazy = new LazyItems(list, shown, { perGroup: 12, itemHeight: "16rem", draw: (...each) => this.item(...each) });
+    this.lazy = new LazyItems(list, shown, {
+      perGroup: 12,
+      itemHeight: "16rem",
+      draw: (...each) => this.item(...each),
+    });
     this.lazy.drawFirst(1);
   }
 
@@ -99,7 +112,8 @@ class List {
     const name = this.heading !== "row" && link(row, { document: row.name });
     const about = [
       question && name,
-      row.samples.length < row.asked && element("span", {}, `${row.samples.length} of its ${row.asked} answers are here`),
+      row.samples.length < row.asked &&
+        element("span", {}, `${row.samples.length} of its ${row.asked} answers are here`),
       element("span.id", {}, "id ", userText("bdi", id)),
       ...kept.map(([key, value]) => element("span", {}, userText("bdi", key), ": ", userText("bdi", value))),
     ];

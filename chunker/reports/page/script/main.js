@@ -15,6 +15,8 @@ function listen() {
   byId("help").onclick = ({ target }) => target === byId("help") && target.close();
   document.onselectionchange = () => reader.sample && reader.selection.update();
   addEventListener("keydown", onKey);
+  addEventListener("click", dropStrayClick, { capture: true });
+  addEventListener("resize", () => reader.followWidth());
   addEventListener("popstate", () => drawView());
   addEventListener("beforeprint", () => layout.lazy.drawFirst(Infinity));
   addEventListener("beforeunload", (event) => samples.some(isUnsaved) && event.preventDefault());

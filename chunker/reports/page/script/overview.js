@@ -11,9 +11,16 @@ function fillMenus() {
   const option = ({ name, shortName }) => new Option(shortened(shortName, MENU_CHARACTERS), name);
   fill(byId("document"), new Option("all documents", ""), documents.map(option));
   fill(byId("question"), new Option("all questions", ""), columns.map(option));
-  fill(byId("show"), new Option("all answers", ""), [...SHOWS.keys()].map((name) => new Option(name)));
+  fill(
+    byId("show"),
+    new Option("all answers", ""),
+    [...SHOWS.keys()].map((name) => new Option(name)),
+  );
   const orders = Object.entries(ORDERS).filter(([, order]) => order.name);
-  fill(byId("order"), orders.map(([value, order]) => new Option(order.name, value)));
+  fill(
+    byId("order"),
+    orders.map(([value, order]) => new Option(order.name, value)),
+  );
   byId("modes").hidden = !hasGrid;
 }
 
@@ -73,8 +80,10 @@ function openSample(sample) {
 }
 
 function closeReader() {
+  if (!view.open) return; // it is closing already, and one more step back would leave the page
+  view.open = "";
   if (history.state?.isStep) history.back();
-  else changeView({ open: "" });
+  else changeView({});
 }
 
 function showAlone(choice) {
@@ -93,13 +102,14 @@ function currentSample() {
 }
 
 /** Go to the next or the previous answer. If the present one was scrolled away, go to the first in view. */
-function step(by) {
+function stepAlong(by) {
   const current = currentSample();
   const next = shown[shown.indexOf(current) + by];
   if (reader.wanted) return next ? openSample(next) : announce(`This is the ${by > 0 ? "last" : "first"} answer.`);
   const corner = layout.freeCorner();
   const boxOf = (sample) => layout.elementOf(sample).getBoundingClientRect();
-  const isInView = (box) => box.bottom > corner.top && box.top < innerHeight && box.right > corner.left && box.left < innerWidth;
+  const isInView = (box) =>
+    box.bottom > corner.top && box.top < innerHeight && box.right > corner.left && box.left < innerWidth;
   if (current && isInView(boxOf(current))) return next && focusSample(next);
   const drawn = new Set(layout.drawn());
   const inView = shown.filter((sample) => drawn.has(sample) && isInView(boxOf(sample)));

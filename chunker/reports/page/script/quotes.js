@@ -35,9 +35,7 @@ function withoutQuote(sample, answer) {
 function labelLines(sample) {
   const label = labelOf(sample);
   if (!label) return [];
-  // Where the page was written with this label, the verdict is the label's and not the model's.
-  const isJudged = summary.labelled && signature(label) === signature(sample.label);
-  const facts = [labelMark(sample), isJudged && verdictMark(sample.answers[0])];
+  const facts = [labelMark(sample), summary.labelled && isJudged(sample, label) && verdictMark(sample.answers[0])];
   return linesOf("label", "Label", label, "none", facts);
 }
 
@@ -50,11 +48,13 @@ function answerLines(sample) {
   return sample.answers.flatMap((answer, file) => {
     const rival = sample.answers[1 - file]?.quotes?.[0] ?? sample.gold?.[0];
     const facts = [
-      !sample.label && !sample.problem && verdictMark(answer),
+      isJudged(sample, undefined) && !sample.problem && verdictMark(answer),
       answer.note && element("span.verdict.partly_read", {}, answer.note),
-      !answer.quotes?.length && answer.probability !== undefined && element("span", {}, `${percent(answer.probability)} sure`),
+      !answer.quotes?.length &&
+        answer.probability !== undefined &&
+        element("span", {}, `${percent(answer.probability)} sure`),
     ];
-    const name = hasTwoFiles ? "AB"[file] : "Model";
+    const name = hasTwoFiles ? FILE_LETTERS[file] : "Model";
     return linesOf(FILE_KINDS[file], name, answer.quotes, withoutQuote(sample, answer), facts, rival?.text);
   });
 }
@@ -67,7 +67,7 @@ function nearestLine(sample, file, text) {
     nearest.margin !== undefined && element("span", { title }, `${nearest.margin} below “none”`),
     nearest.f1 !== undefined && element("span", {}, `would score F1 ${nearest.f1}`),
   ];
-  const name = hasTwoFiles ? `Best of ${"AB"[file]}` : "Best candidate";
+  const name = hasTwoFiles ? `Best of ${FILE_LETTERS[file]}` : "Best candidate";
   return { kind: "candidate", name, quote: text.completed(nearest), facts };
 }
 
@@ -78,14 +78,16 @@ function goldLines(sample) {
 
 function otherLines(sample, text) {
   return sample.answers.flatMap((answer, file) => {
-    const name = hasTwoFiles ? `${"AB"[file]} also` : "Also";
+    const name = hasTwoFiles ? `${FILE_LETTERS[file]} also` : "Also";
     return (answer.others ?? []).map((quote) => ({ kind: "candidate", name, quote: text.completed(quote) }));
   });
 }
 
 function outdatedNote(sample) {
   if (!isOutdated(sample)) return undefined;
-  const said = sample.outdated.map((text) => `“${shortened(text, LONGEST_QUOTE)}”`).join(", ") || "none";
+  const quoted = (text) =>
+    text ? `“${shortened(text, LONGEST_QUOTE)}”` : "a quote that no longer has one clear place";
+  const said = sample.outdated.map(quoted).join(", ") || "none";
   const words = "Outdated label. The document has changed since a person answered: ";
   return element("p.outdated", {}, words, userText("bdi", said, sample.row.language));
 }

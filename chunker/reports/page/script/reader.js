@@ -4,23 +4,30 @@ const NUMBERED_CHOICES = 9;
 
 /** List the candidates that no other line shows, from all files. */
 function candidateLines(sample, text, shownLines) {
-  const seen = new Set(shownLines.filter((line) => line.quote).map((line) => signature([line.quote])));
+  const identity = (quote) => `${quote.start} ${quote.text}`;
+  const shown = new Set(shownLines.filter((line) => line.quote).map((line) => identity(line.quote)));
   const candidates = sample.answers.flatMap((answer) => answer.candidates ?? []).map((quote) => text.completed(quote));
-  const isNew = (quote) => !isPlaced(quote) || (!seen.has(signature([quote])) && seen.add(signature([quote])));
-  return candidates.filter(isNew).map((quote) => ({ kind: "candidate", name: "Candidate", quote }));
+  const distinct = new Map(candidates.map((quote) => [identity(quote), quote]));
+  const others = [...distinct.values()].filter((quote) => !shown.has(identity(quote)));
+  return others.map((quote) => ({ kind: "candidate", name: "Candidate", quote }));
 }
 
 /** List all that a person may take as the label. */
 function choiceLines(sample, text) {
   const files = [...sample.answers.keys()].filter((file) => sample.answers[file].nearest);
-  const ofModel = [...answerLines(sample), ...files.map((file) => nearestLine(sample, file, text)), ...otherLines(sample, text)];
-  const earlier = sample.earlier ? linesOf("candidate", "Earlier label", sample.earlier, "none") : [];
-  return [...ofModel, ...earlier, ...candidateLines(sample, text, ofModel), ...goldLines(sample)];
+  const ofModel = [
+    ...answerLines(sample),
+    ...files.map((file) => nearestLine(sample, file, text)),
+    ...otherLines(sample, text),
+  ];
+  const other = sample.otherLabel ? linesOf("candidate", "Other label", sample.otherLabel, "none") : [];
+  return [...ofModel, ...other, ...candidateLines(sample, text, ofModel), ...goldLines(sample)];
 }
 
 class Reader {
   constructor() {
     this.search = new Search();
+    this.width = innerWidth;
   }
 
   /** Show a sample. Its document is drawn anew only if it is another. */
@@ -31,21 +38,25 @@ class Reader {
     const { row, column } = sample;
     byId("overview").hidden = true;
     byId("reader").hidden = false;
-    if (this.view?.text !== text) {
-      this.view = new DocumentView(text, row.language);
-      this.selection = new TextSelection(this.view);
+    if (this.documentView?.text !== text) {
+      this.documentView = new DocumentView(text, row.language);
+      this.selection = new TextSelection(this.documentView);
     }
     this.sample = sample;
     this.pointedAt = undefined;
     this.selection.clear();
     this.search.run(text);
     fill(byId("reader-document"), userText("bdi", row.name, row.language));
-    Object.assign(byId("reader-question"), { textContent: column.name, dir: directionOf(column.name), lang: row.language });
+    Object.assign(byId("reader-question"), {
+      textContent: column.name,
+      dir: directionOf(column.name),
+      lang: row.language,
+    });
     this.redraw();
     byId("panel").scrollTop = 0;
     const [first] = marksOf([...labelLines(sample), ...this.choices], text);
     if (first) this.pointAt(first);
-    else if (text.text) this.view.reveal({ from: 0, to: 0 });
+    else if (text.text) this.documentView.reveal({ from: 0, to: 0 });
     if (!byId("reader-top").contains(document.activeElement)) byId("reader-question").focus();
   }
 
@@ -58,31 +69,30 @@ class Reader {
 
   redraw() {
     const { sample } = this;
-    const lines = choiceLines(sample, this.view.text);
+    const lines = choiceLines(sample, this.documentView.text);
     this.choices = lines.filter(({ quote }) => quote && isPlaced(quote));
     const hadFocus = byId("panel").contains(document.activeElement);
     const hint = "Select text in the document to use it as the answer.";
     fill(
       byId("panel-rows"),
       outdatedNote(sample),
-      labelLines(sample).map((line) => this.row(line, this.labelButtons(line.quote))),
-      lines.map((line) => this.row(line, this.choiceButtons(line))),
+      labelLines(sample).map((line) => this.drawLine(line, this.labelButtons(line.quote))),
+      lines.map((line) => this.drawLine(line, this.choiceButtons(line))),
       canLabel(sample) && element("p.hint", {}, hint),
     );
-    const answer = confirmable(sample);
     commandButton("confirm").textContent = confirmName(sample);
-    commandButton("confirm").disabled = !answer || signature(answer) === signature(labelOf(sample));
+    commandButton("confirm").disabled = !confirmable(sample) || Boolean(labelOf(sample));
     commandButton("none").disabled = !canLabel(sample) || labelOf(sample)?.length === 0;
     commandButton("uncheck").disabled = !labelOf(sample);
     if (hadFocus) byId("reader-question").focus();
     this.drawMarks();
   }
 
-  row(line, buttons) {
+  drawLine(line, buttons) {
     const words = lineText(this.sample, line);
     if (line.quote && isPlaced(line.quote)) {
       Object.assign(words, { tabIndex: 0, role: "button", title: "Show it in the document" });
-      words.onclick = () => this.pointAt(this.view.text.stretchOf(line.quote));
+      words.onclick = () => this.pointAt(this.documentView.text.stretchOf(line.quote));
     }
     const position = this.choices.indexOf(line);
     const key = 0 <= position && position < NUMBERED_CHOICES && element("kbd", {}, `${position + 1}`);
@@ -92,7 +102,11 @@ class Reader {
 
   labelButtons(quote) {
     const label = labelOf(this.sample);
-    const remove = () => setLabel(this.sample, label.filter((each) => each !== quote));
+    const remove = () =>
+      setLabel(
+        this.sample,
+        label.filter((each) => each !== quote),
+      );
     return label.length > 1 ? [button("button", "Remove", remove)] : [];
   }
 
@@ -106,44 +120,52 @@ class Reader {
 
   /** Make a quote the label, or add it to the label. */
   take(quote, isAdded) {
-    if (!quote) return;
+    if (!quote || this.wanted !== this.sample) return; // the next answer is about to be shown
     this.selection.clear();
     if (isAdded) addQuote(this.sample, quote);
     else setLabel(this.sample, [quote]);
-    this.pointAt(this.view.text.stretchOf(quote), false);
+    this.pointAt(this.documentView.text.stretchOf(quote), false);
   }
 
   drawMarks() {
-    const { sample, view } = this;
-    const marks = marksOf([...labelLines(sample), ...answerLines(sample), ...goldLines(sample)], view.text);
+    const { sample, documentView } = this;
+    const marks = marksOf([...labelLines(sample), ...answerLines(sample), ...goldLines(sample)], documentView.text);
     const pointedAt = this.pointedAt ? [{ ...this.pointedAt, kind: "pointed-at" }] : [];
-    view.setMarks([...marks, ...pointedAt, ...this.search.marks()]);
+    documentView.setMarks([...marks, ...pointedAt, ...this.search.marks()]);
     byId("matches").textContent = this.search.describe();
   }
 
   pointAt(stretch, always = true) {
     this.pointedAt = stretch;
     this.drawMarks();
-    this.view.reveal(stretch, always);
+    this.documentView.reveal(stretch, always);
+  }
+
+  /** Keep the marked answer in view when the lines break anew, as when a phone is turned. */
+  followWidth() {
+    const hasChanged = this.width !== innerWidth;
+    this.width = innerWidth;
+    if (hasChanged && this.sample && this.pointedAt) this.documentView.reveal(this.pointedAt, false);
   }
 
   searchAnew() {
-    const from = this.search.current()?.from ?? this.view.firstInView();
-    this.search.run(this.view.text);
+    const from = this.search.current()?.from ?? this.documentView.firstInView();
+    this.search.run(this.documentView.text);
     this.goToMatch(1, from);
   }
 
-  goToMatch(by, from = this.view.firstInView()) {
+  goToMatch(by, from = this.documentView.firstInView()) {
     this.search.step(by, from);
     this.selection.clear();
     this.drawMarks();
-    if (this.search.current()) this.view.reveal(this.search.current(), false);
+    if (this.search.current()) this.documentView.reveal(this.search.current(), false);
   }
 
   /** Give the keys to the text, and select the current match, or else the quote that was shown last. */
   enterText() {
     byId("text").focus();
-    const { view, selection } = this;
-    if (view.blocks.length) selection.select(this.search.current() ?? this.pointedAt ?? selection.wordNear(view.firstInView(), true));
+    const { documentView, selection } = this;
+    if (!documentView.blocks.length) return;
+    selection.select(this.search.current() ?? this.pointedAt ?? selection.wordNear(documentView.firstInView(), true));
   }
 }

@@ -14,7 +14,7 @@ async function labelLine(sample) {
     document_id: sample.row.id,
     question: sample.question,
     answers: { text: label.map((quote) => quote.text), answer_start: label.map((quote) => quote.start) },
-    digest: sample.digest,
+    digest: sample.row.digest,
     context: summary.labels_need_context ? (await textOf(sample.row)).text : undefined,
   };
   // Some programs would take these three for the end of a line.
@@ -22,26 +22,47 @@ async function labelLine(sample) {
   return `${JSON.stringify(line).replace(/[\x85\u2028\u2029]/g, escaped)}\n`;
 }
 
+/** Tell whether the person may have labels that this page would not save. */
+function lacksLabels() {
+  const isPart = !summary.is_whole || summary.pages.length > 1;
+  return isPart || summary.lacks_labels || browserHasOtherLabels || samples.some(isOutdated);
+}
+
+/** Name a file that lacks labels after the pairs that it covers, so that it replaces none that covers others. */
+function labelsFileName() {
+  if (!lacksLabels()) return "labels.jsonl";
+  const covered = samples.filter((sample) => !isOutdated(sample)).map((sample) => sample.key);
+  return `labels-part-${(hashOf(covered.sort().join()) >>> 0).toString(36)}.jsonl`;
+}
+
 async function saveLabels() {
   const checked = new Map(samples.filter(labelOf).map((sample) => [sample.key, sample]));
   if (!checked.size && !samples.some(isUnsaved)) return announce("There is nothing to save. Check an answer first.");
   const lines = Promise.all([...checked.values()].map(labelLine));
+  const name = labelsFileName();
   markSaved();
-  download(summary.labels_file, await lines, "application/octet-stream"); // with another type, the name may change
-  const outdated = samples.filter(isOutdated).length;
-  const leftOut = outdated ? ` It lacks ${count(outdated, "outdated label")}, until you check those again.` : "";
-  announce(`Saved ${count(checked.size, "label")} as ${summary.labels_file}, among your downloads.${leftOut}`);
+  download(name, await lines, "application/octet-stream"); // with another type, the browser may change the name
+  const sentences = [
+    `Saved ${count(checked.size, "label")} as ${name}, among your downloads.`,
+    summary.labels_need_context && "Each has its document's full text.",
+    lacksLabels() && "It has no outdated label, and none for other documents or questions, so keep your earlier files.",
+  ];
+  announce(sentences.filter(Boolean).join(" "));
 }
 
 async function saveCopy() {
   const records = await readRecords();
-  records.flatMap((each) => each.samples).forEach((record, position) => {
+  const sampleRecords = records.flatMap((each) => each.samples);
+  for (const [position, record] of sampleRecords.entries()) {
+    record.judged ??= signature(record.label);
     record.label = labelOf(samples[position]);
     record.outdated = samples[position].outdated;
-  });
+  }
   markSaved();
   const copy = pageAsWritten.cloneNode(true);
-  copy.querySelector("#records-data").textContent = await pack(records.map((each) => JSON.stringify(each)).join("\n"));
+  const data = copy.querySelector("#records-data");
+  data.dataset.copied = Date.now();
+  data.textContent = await pack(records.map((each) => JSON.stringify(each)).join("\n"));
   const name = summary.pages[summary.page].replace(/(\.\w+)$/, "-checked$1");
   download(name, ["<!doctype html>\n", copy.outerHTML], "text/html");
   announce(`Saved ${name}, among your downloads. It holds your labels, and the documents' full text.`);

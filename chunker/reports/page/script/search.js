@@ -33,6 +33,8 @@ class Search {
 
   describe() {
     if (!byId("search").value.trim()) return "";
-    return this.current() ? `${number(this.position + 1)} of ${number(this.matches.length)}` : `${number(this.matches.length)} found`;
+    return this.current()
+      ? `${number(this.position + 1)} of ${number(this.matches.length)}`
+      : `${number(this.matches.length)} found`;
   }
 }

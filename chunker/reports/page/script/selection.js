@@ -46,7 +46,9 @@ class TextSelection {
   /** Return the first word that ends after a unit, or the last that begins before it. */
   wordNear(unit, isForward) {
     const low = Math.max(unit - WORD_REACH, 0);
-    const parts = new Intl.Segmenter(undefined, { granularity: "word" }).segment(this.view.text.text.slice(low, unit + WORD_REACH));
+    const parts = new Intl.Segmenter(undefined, { granularity: "word" }).segment(
+      this.view.text.text.slice(low, unit + WORD_REACH),
+    );
     const words = [...parts].filter(({ segment }) => segment.trim());
     const stretches = words.map(({ segment, index }) => ({ from: low + index, to: low + index + segment.length }));
     return isForward ? stretches.find((word) => word.to > unit) : stretches.findLast((word) => word.from < unit);
@@ -66,7 +68,9 @@ class TextSelection {
     if (!shiftKey) {
       // Only the browser knows where its lines break.
       if (step === "line") selection.modify("move", direction, "line");
-      return this.select(step === "line" ? this.wordNear(focusUnit(), true) : this.wordNear(isForward ? to : from, isForward));
+      return this.select(
+        step === "line" ? this.wordNear(focusUnit(), true) : this.wordNear(isForward ? to : from, isForward),
+      );
     }
     if (step === "line") selection.modify("extend", direction, "line");
     if (altKey && step !== "line") selection.modify("extend", isForward ? "forward" : "backward", "character");

@@ -9,7 +9,7 @@ const SCORE_NAMES = {
 
 function fileName(file) {
   const name = userText("bdi", summary.names[file]);
-  return hasTwoFiles ? element(`mark.${FILE_KINDS[file]}`, {}, `${"AB"[file]}: `, name) : name;
+  return hasTwoFiles ? element(`mark.${FILE_KINDS[file]}`, {}, `${FILE_LETTERS[file]}: `, name) : name;
 }
 
 function drawNames() {
@@ -43,7 +43,9 @@ function figuresOf(file, onShow) {
   );
   const counts = Object.entries(summary.verdicts[file]).map(([verdict, answers]) => {
     const text = `${number(answers)} ${verdictName(verdict)}`;
-    return button(`button.link.verdict.${verdict}`, text, () => onShow(verdictName(verdict)), { title: summary.meanings[verdict] });
+    return button(`button.link.verdict.${verdict}`, text, () => onShow(verdictName(verdict)), {
+      title: summary.meanings[verdict],
+    });
   });
   return element("p.figures", {}, hasTwoFiles && fileName(file), scores, element("span.figures", {}, counts));
 }
@@ -52,8 +54,9 @@ function figuresOf(file, onShow) {
 function extentNote() {
   const { pages, page, total } = summary;
   const part = `${number(samples.length)} of the ${number(total)} answers`;
-  const link = (name, position) => element("a", { href: encodeURIComponent(name) }, `${position + 1}`);
-  const links = pages.length > 1 ? pages.flatMap((name, at) => [" ", at === page ? `${at + 1}` : link(name, at)]) : [];
+  const link = (name, at) =>
+    at === page ? `${at + 1}` : element("a", { href: encodeURIComponent(name) }, `${at + 1}`);
+  const links = pages.length > 1 ? pages.flatMap((name, at) => [" ", link(name, at)]) : [];
   if (summary.is_whole && !links.length) return undefined;
   const words = summary.is_whole
     ? `This is page ${page + 1} of ${pages.length}. It has ${count(documents.length, "whole document")}, with ${part}.`
@@ -61,10 +64,18 @@ function extentNote() {
   return element("p", {}, element("b", {}, words), " The figures above are of all.", links.length && " Pages:", links);
 }
 
-function outdatedSummary(onShow) {
-  const outdated = samples.filter(isOutdated).length;
-  const link = button("button.link", count(outdated, "outdated label"), () => onShow("outdated label"));
-  return outdated && element("p", {}, link, ": the document has changed since, so check again.");
+/** Count the answers of one entry of the menu "Show", if there are any, and link to them. */
+function showNote(show, words, onShow) {
+  const total = samples.filter(SHOWS.get(show)).length;
+  return (
+    total &&
+    element(
+      "p",
+      {},
+      button("button.link", count(total, "answer"), () => onShow(show)),
+      ` ${words}`,
+    )
+  );
 }
 
 function gapList() {
@@ -81,14 +92,18 @@ function drawSummary(onShow) {
     summary.scores.map((_, file) => figuresOf(file, onShow)),
     extentNote(),
     summary.notes.length && element("p", {}, summary.notes.join(" ")),
-    outdatedSummary(onShow),
+    showNote("outdated label", "with an outdated label. The document has changed since, so check again.", onShow),
+    showNote("two labels", "with another label in this browser than the page came with. Open one to see both.", onShow),
     gapList(),
   );
 }
 
 function drawLegend() {
   const mark = (kind, text) => element(`mark.${kind}`, {}, text);
-  const files = summary.names.map((name, file) => [mark(FILE_KINDS[file], "AB"[file]), `The answer in ${name}.`]);
+  const files = summary.names.map((name, file) => [
+    mark(FILE_KINDS[file], FILE_LETTERS[file]),
+    `The answer in ${name}.`,
+  ]);
   const rows = [
     ...(hasTwoFiles ? files : [[mark("a", "Model"), "The model's answer."]]),
     [mark("label", "Label"), "A person's answer. It is checked, or corrected if it is not the model's."],
@@ -97,5 +112,8 @@ function drawLegend() {
     ["2 below “none”", "The --null-threshold at which this candidate would be the answer."],
     ...presentVerdicts.map((each) => [element(`span.verdict.${each}`, {}, verdictName(each)), summary.meanings[each]]),
   ];
-  fill(byId("legend"), rows.map(([name, meaning]) => element("tr", {}, element("th", {}, name), element("td", {}, meaning))));
+  fill(
+    byId("legend"),
+    rows.map(([name, meaning]) => element("tr", {}, element("th", {}, name), element("td", {}, meaning))),
+  );
 }

@@ -20,6 +20,15 @@ function userText(name, text, language = "") {
   return element(name, { dir: directionOf(text), lang: language }, text);
 }
 
+const HASH_FACTOR = 0x9e3779b1;
+
+/** Return a text's hash of 32 bits, by which it is recognised without being kept. */
+function hashOf(text) {
+  let hash = 0;
+  for (let at = 0; at < text.length; at++) hash = (Math.imul(hash, HASH_FACTOR) + text.charCodeAt(at)) | 0;
+  return hash;
+}
+
 /** Count the items at the start of a sorted list for which a test holds. */
 function countWhile(items, test) {
   let low = 0;
@@ -58,7 +67,19 @@ function shortened(text, most, other = "") {
 
 // Accents, the vowel marks of Hebrew and Arabic, and what has no width or only stretches a word.
 const IGNORED = /[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u0670\u200b-\u200f\ufe0f]/g;
-const ALIKE = { "ٱ": "ا", "ى": "ي", "ی": "ي", "ک": "ك", "ة": "ه", "ς": "σ", "ß": "ss", "’": "'", "‘": "'", "“": '"', "”": '"' };
+const ALIKE = {
+  "\u0671": "\u0627", // Arabic alefs
+  "\u0649": "\u064a", // yehs
+  "\u06cc": "\u064a",
+  "\u06a9": "\u0643", // kafs
+  "\u0629": "\u0647", // teh marbuta, which is often typed as heh
+  ς: "σ",
+  ß: "ss",
+  "’": "'",
+  "‘": "'",
+  "“": '"',
+  "”": '"',
+};
 const TO_FOLD = /\s{2,}|[^ -~]/gu;
 const foldedCharacters = new Map();
 
@@ -122,16 +143,32 @@ class DocumentText {
     return quote.start === undefined ? quote : { ...quote, ...this.quoteOf(this.stretchOf(quote)) };
   }
 
-  /** Return the quote with this text, if that stands exactly once outside of other words and numbers. */
-  onlyQuote(text) {
-    const joined = /^[\p{Ll}\p{Lu}\p{N}]{2}$|\d[.,:/]\d/u;
-    const isInsideWord = (unit) =>
-      [[1, 1], [2, 1], [1, 2]].some(([left, right]) => joined.test(this.text.substring(unit - left, unit + right)));
-    const found = [];
-    for (let at = this.text.indexOf(text); at >= 0 && found.length < 2; at = this.text.indexOf(text, at + 1)) {
-      if (!isInsideWord(at) && !isInsideWord(at + text.length)) found.push(at);
+  /** Return the quote with this hash and length, if it stands exactly once and plainly apart from its neighbours. */
+  onlyQuote({ hash, length }) {
+    const found = this.placesOfHash(hash, length);
+    if (found.length !== 1) return undefined;
+    const [from] = found;
+    const to = from + length;
+    // This is stricter than the rule of --labels, which knows more ways to write a number.
+    const start = `${this.text.substring(from - 2, from)}|${this.text[from]}`;
+    const end = `${this.text[to - 1]}|${this.text.substring(to, to + 2)}`;
+    const joinsStart = /[\p{Ll}\p{Lu}\p{N}]\|.$|(\d.|[-−.])\|\d$/su.test(start);
+    const joinsEnd = /^.\|[\p{Ll}\p{Lu}\p{N}]|^\d\|.\d/su.test(end);
+    return joinsStart || joinsEnd ? undefined : this.quoteOf({ from, to });
+  }
+
+  /** Slide a window of this length along the text, and return where its hash is the wanted one. */
+  placesOfHash(wanted, length) {
+    let weightOfFirst = 1;
+    for (let step = 1; step < length; step++) weightOfFirst = Math.imul(weightOfFirst, HASH_FACTOR);
+    const places = [];
+    let hash = hashOf(this.text.slice(0, length));
+    for (let at = 0; at + length <= this.text.length; at++) {
+      if (hash === wanted) places.push(at);
+      const withoutFirst = hash - Math.imul(this.text.charCodeAt(at), weightOfFirst);
+      hash = (Math.imul(withoutFirst, HASH_FACTOR) + this.text.charCodeAt(at + length)) | 0;
     }
-    return found.length === 1 ? this.quoteOf({ from: found[0], to: found[0] + text.length }) : undefined;
+    return places;
   }
 
   /** Return the stretches that match a search. */

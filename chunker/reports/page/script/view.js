@@ -30,6 +30,7 @@ const SHOWS = new Map([
   ["checked", labelOf],
   ["corrected", isCorrected],
   ["outdated label", isOutdated],
+  ["two labels", (sample) => sample.otherLabel],
   ...(hasTwoFiles ? [["A and B differ", hasTag("differ")]] : []),
   ...(hasTwoFiles && summary.labelled ? [["A scores higher", hasTag("a_better")]] : []),
   ...(hasTwoFiles && summary.labelled ? [["B scores higher", hasTag("b_better")]] : []),

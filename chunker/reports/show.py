@@ -11,7 +11,7 @@ from chunker.files.urls import public_url
 from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired
 from chunker.reports.score import as_data_errors
-from chunker.reports.verdicts import shown_answer
+from chunker.reports.shown_answers import shown_answer
 from chunker.store.opening import open_source, open_splits
 from chunker.text import comma_list, quote
 from chunker.training.selection import Selection

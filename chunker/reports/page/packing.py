@@ -23,6 +23,7 @@ _SPARE_BYTES = 200_000  # for the script, the styles and the names of the pages
 _SCRIPT_FILES = (
     "elements",
     "text",
+    "offsets",
     "data",
     "labels",
     "storage",

@@ -11,7 +11,8 @@ from chunker.inputs.pages import page_at
 from chunker.inputs.placing import PlacedAnswer
 from chunker.reports.excerpts import document_name
 from chunker.reports.metrics import Language, compare, language_by_script
-from chunker.reports.verdicts import NO_QUOTE, JudgedFile, ShownAnswer, comparison, gold_quotes, shown_span
+from chunker.reports.shown_answers import NO_QUOTE, ShownAnswer, gold_quotes, shown_span
+from chunker.reports.verdicts import JudgedFile, comparison
 from chunker.text import text_or_json
 from chunker.training.selection import Selection
 from chunker.windows.passages import spans_of

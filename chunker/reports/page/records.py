@@ -57,11 +57,16 @@ class Records:
                 "digest": digest,
                 "is_known_by_id": bool(id) and texts_of_id[id] == 1,
                 "has_scans": bool(cached_pages_without_text(text)),
-                "language": self._language.code or language_by_script(text),
+                "language": self._language_of(text),
                 "asked": len(indices),
                 "samples": [self._sample(index, text) for index in shown],
             }
             yield Document(text, _without_nulls(record))
+
+    def _language_of(self, text: str) -> str | None:
+        """Name a text's language for the browser, since Chinese characters are drawn differently in each."""
+        by_script = language_by_script(text)
+        return by_script if by_script in ("ja", "ko") else self._language.code or by_script
 
     def _sample(self, index: int, context: str) -> dict[str, Any]:
         samples, row = self._samples.find(index)

@@ -241,8 +241,7 @@ def test_other_scripts(opened, project, context, first, second, direction, langu
 
     rows = [row(context, (first, context.index(first)), question=context)]
     project.run(rows, MULTILINGUAL_BERT, windows={"max_length": 128})
-    tab = opened(project, project.write("a.json", json.dumps({"0": second})), "--language", language or "ar")
-    language = language or "ar"
+    tab = opened(project, project.write("a.json", json.dumps({"0": second})))
     assert [style_of(each) for each in (".passage p", "h3 button", ".quote")] == [[direction, language]] * 3
     gold, predicted = (tab.locator(f".passage mark.{kind}").bounding_box()["x"] for kind in ("gold", "a"))
     assert (gold > predicted) == (direction == "rtl")

@@ -52,6 +52,9 @@ function partsOf(key) {
   return { key, digest, question, id };
 }
 
+const byText = ({ digest, question }) => `${digest} ${question}`;
+const byName = ({ id, question }) => `${id} ${question}`;
+
 /** Return all entries with the parts of their keys, the oldest first. */
 function readEntries() {
   const names = Object.keys(localStorage).filter((name) => name.startsWith(STORAGE_PREFIX));
@@ -69,8 +72,6 @@ async function restoreLabels() {
   const isOfCollection = (entry) => entry.collection === hashOf(summary.collection);
   const ofEdited = strays.filter((entry) => isOfCollection(entry) && !digests.has(entry.digest));
 
-  const byText = ({ digest, question }) => `${digest} ${question}`;
-  const byName = ({ id, question }) => `${id} ${question}`;
   const own = new Map(entries.map((entry) => [entry.key, entry]));
   const renamed = new Map(strays.map((entry) => [byText(entry), entry]));
   const edited = new Map(ofEdited.map((entry) => [byName(entry), entry]));
@@ -82,9 +83,14 @@ async function restoreLabels() {
   });
   await Promise.all(restored);
 
-  const onPage = new Set([...keys].map(partsOf).flatMap((parts) => [byText(parts), byName(parts)]));
-  const isElsewhere = (entry) => !onPage.has(byText(entry)) && !onPage.has(byName(entry));
-  browserHasOtherLabels = strays.some((entry) => entry.quotes && isOfCollection(entry) && isElsewhere(entry));
+  browserHasOtherLabels = hasLabelsOfOtherPairs(strays.filter(isOfCollection));
+}
+
+function hasLabelsOfOtherPairs(entries) {
+  if (samples.some((sample) => sample.label)) return false; // the command had the file, and has compared with that
+  const parts = samples.filter(canLabel).map((sample) => partsOf(sample.key));
+  const onPage = new Set([...parts.map(byText), ...parts.map(byName)]);
+  return entries.some((entry) => entry.quotes && !onPage.has(byText(entry)) && !onPage.has(byName(entry)));
 }
 
 /** Return an entry's label, for the text that it was made on. */

@@ -17,6 +17,11 @@ from tests.readers.replies import plain
 from tests.support import FERRY, SAILING, SHORT_SMOLLM, jsonl, read_jsonl, row, tokenizer_folder
 
 ASK = ("ask", "docs", "--model", "model", "--question", "When?")
+# A few words would fit other encodings too.
+FRENCH = (
+    "“Café” à Genève, déjà payé. Le bateau était arrivé près du théâtre, où la fête a commencé. "
+    "Après le dîner, les élèves français ont reçu leur première leçon à côté de l’hôtel."
+)
 LABELS = ("--labels", "labels.jsonl")
 PAGES = f"{SAILING}\f\f{FERRY}"
 
@@ -119,7 +124,7 @@ DOCUMENTS = {
     "2020/lease.pdf": pdf_bytes([SAILING, "", FERRY]),
     "2020/lease.docx": docx_bytes(["😀 Word", FERRY]),
     "notice.html": html_bytes(["Café", FERRY]),
-    "western.txt": f"“Café” à Genève, déjà payé.\r\n{FERRY}".encode("cp1252"),
+    "western.txt": f"{FRENCH}\r\n{FERRY}".encode("cp1252"),
     "marked.txt": f"\ufeff  😀😀\r\n\r\nيستحق الإيجار\r\n{FERRY}",
     "scan.pdf": pdf_bytes([""]),
     "scan.txt": FERRY,

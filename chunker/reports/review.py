@@ -16,7 +16,7 @@ from chunker.answers.rejected import rejected_answers
 from chunker.errors import ConfigError
 from chunker.reports.answer_files import read_answers
 from chunker.reports.metrics import Language, language_by_script
-from chunker.reports.page.packing import write_pages
+from chunker.reports.page.packing import Drafts, draft_pages
 from chunker.reports.page.records import Records
 from chunker.reports.page.summary import collection_of, figures_of, gaps_of, notes_of
 from chunker.reports.score import MANY_UNSPACED
@@ -58,7 +58,8 @@ def review_to_file(
     labels = SampleLabels(read_labels(options.labels), selection.source)
     files = [JudgedFile(selection, path, read_answers([path]), labels, words.rules) for path in paths]
     with claim(to) as destination:
-        result = _write(destination, selection, files, _short_names(paths), labels, words, options.samples)
+        drafts, figures = _draft(destination, selection, files, _short_names(paths), labels, words, options.samples)
+        result = figures | drafts.publish()
     return {"file": str(to), **result, **labels.counts, "seconds": round(time.monotonic() - started, 3)}
 
 
@@ -71,14 +72,16 @@ class PageWriter(Writer):
     def add(self, answer: Answer) -> None:
         self._answers.append(with_few_candidates(answer))
 
-    def publish(self) -> dict[str, Any]:
+    def finish(self) -> None:
         words = _words_for(self.source, None)
         file = JudgedFile(self.selection, self.path, self._answers, self.labels, words.rules)
-        result = _write(self.destination, self.selection, [file], [], self.labels, words, None)
-        return {"page": {name: result[name] for name in ("files", "documents", "bytes")}}
+        self._drafts, _ = _draft(self.destination, self.selection, [file], [], self.labels, words, None)
+
+    def publish(self) -> dict[str, Any]:
+        return {"page": self._drafts.publish()}
 
 
-def _write(
+def _draft(
     destination: Destination,
     selection: Selection,
     files: Sequence[JudgedFile],
@@ -86,8 +89,8 @@ def _write(
     labels: SampleLabels,
     words: _Words,
     most: int | None,
-) -> dict[str, Any]:
-    """Write the page, and return its figures. `names` are those of the files, if the answers come from any."""
+) -> tuple[Drafts, dict[str, Any]]:
+    """Return the page's drafts and its figures. `names` are those of the files, if the answers come from any."""
     source = selection.source
     figures = figures_of(source, files)
     order = [*ranked(files), *(answer.sample_index for answer in rejected_answers(source))]
@@ -110,7 +113,8 @@ def _write(
         "collection": collection_of(selection),
     }
     documents = Records(selection, files, shown, words.rules).documents(order)
-    return figures | {"shown": min(len(shown), figures["samples"])} | write_pages(destination, documents, summary)
+    figures["shown"] = min(len(shown), figures["samples"])
+    return draft_pages(destination, documents, summary), figures
 
 
 def _words_for(source: WindowSource, named: str | None) -> _Words:

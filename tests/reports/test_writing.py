@@ -9,6 +9,7 @@ from pyarrow import parquet
 import chunker
 from chunker.answers.labels import SampleLabels
 from chunker.reports import parquet_table
+from chunker.reports.page import packing
 from chunker.reports.writing import write_answers
 from chunker.training.windows import selection_of
 from tests.readers.replies import plain
@@ -59,6 +60,15 @@ def test_one_wrong_file_stops_all(asked):
     for name, message in {"a.txt": "must end in", "out/a.csv": "inside the output", "link.csv": "one file"}.items():
         assert message in asked.invoke(*merge("first.jsonl", name), code=2).stderr
     assert not (asked.folder / "first.jsonl").exists()
+
+
+def test_no_file_is_published_before_the_page_is_whole(asked, monkeypatch):
+    def run_out_of_memory(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(packing._Page, "as_html", run_out_of_memory)
+    asked.invoke(*merge("early.csv", "late.html"), code=1)
+    assert not (asked.folder / "early.csv").exists()
 
 
 def test_commands_that_write_one_file_refuse_two(asked):

@@ -8,9 +8,11 @@ import zlib
 from collections import ChainMap
 from collections.abc import Iterable
 from importlib import resources
+from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
+from chunker.files.disk import HashingFile
 from chunker.reports.page.records import Document
 from chunker.store.destination import Destination, numbered_files, numbered_names
 
@@ -100,8 +102,21 @@ class _Page:
         return page.encode(errors="replace")
 
 
-def write_pages(destination: Destination, documents: Iterable[Document], summary: dict[str, Any]) -> dict[str, Any]:
-    """Write the first page to the destination and any others beside it, and return their names and size."""
+class Drafts(NamedTuple):
+    """Pages that are whole, but not yet in their places."""
+
+    destination: Destination
+    files: dict[Path, HashingFile]
+    documents: int
+    size: int
+
+    def publish(self) -> dict[str, Any]:
+        """Put the first page at the destination and any others beside it, and return their names and size."""
+        self.destination.publish(self.files, outdated=numbered_files(self.destination.path))
+        return {"files": list(map(str, self.files)), "documents": self.documents, "bytes": self.size}
+
+
+def draft_pages(destination: Destination, documents: Iterable[Document], summary: dict[str, Any]) -> Drafts:
     pages = [_Page(summary)]
     document_count = 0
     for document in documents:
@@ -114,8 +129,7 @@ def write_pages(destination: Destination, documents: Iterable[Document], summary
     size = 0
     for number, (page, draft) in enumerate(zip(pages, drafts.values(), strict=True)):
         size += draft.write(page.as_html(summary | {"pages": [path.name for path in paths], "page": number}))
-    destination.publish(drafts, outdated=numbered_files(to))
-    return {"files": list(map(str, paths)), "documents": document_count, "bytes": size}
+    return Drafts(destination, drafts, document_count, size)
 
 
 def _json(value: object) -> str:

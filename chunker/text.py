@@ -2,7 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+_MOST_EXAMPLES = 3
 
 # Thai and Lao, Tibetan, Burmese, Khmer, kana, and Chinese characters.
 UNSPACED = re.compile(
@@ -60,3 +63,10 @@ def text_or_json(value: object) -> str:
 def comma_list(names: Sequence[str], limit: int = 5) -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
+
+
+def with_examples(heading: str, examples: Iterable[str], total: int) -> str:
+    """Put the first few of `total` examples on lines below a heading, and count the rest."""
+    lines = list(islice(examples, _MOST_EXAMPLES))
+    more = [f"and {total - len(lines):,} more"] if total > len(lines) else []
+    return "\n  ".join([heading, *lines, *more])

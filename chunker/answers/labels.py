@@ -11,11 +11,10 @@ from chunker.errors import DataError, warn
 from chunker.inputs.labels import follow_quotes, text_digest
 from chunker.inputs.pages import page_at
 from chunker.inputs.placing import only_place
-from chunker.text import count, quote
+from chunker.text import count, quote, with_examples
 from chunker.windows.source import WindowSource
 
 _NO_SCORE = -math.inf  # which a file of answers has as null
-_MOST_NAMED = 3
 
 
 class SampleLabels:
@@ -113,9 +112,9 @@ def _place(label: Label, context: str) -> list[Candidate] | None:
 def _warn_of_unused(labels: list[Label], cause: str, advice: str) -> None:
     if not labels:
         return
-    lines = [f"did not use {count(len(labels), 'label')} {cause}. {advice}:"]
-    for label in labels[:_MOST_NAMED]:
-        lines.append(f"{label.origin}: {quote(label.question)} on {quote(label.document_id or label.context)}")
-    if len(labels) > _MOST_NAMED:
-        lines.append(f"and {len(labels) - _MOST_NAMED:,} more")
-    warn("\n  ".join(lines))
+    heading = f"did not use {count(len(labels), 'label')} {cause}. {advice}:"
+    warn(with_examples(heading, map(_describe, labels), len(labels)))
+
+
+def _describe(label: Label) -> str:
+    return f"{label.origin}: {quote(label.question)} on {quote(label.document_id or label.context)}"

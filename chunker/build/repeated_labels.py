@@ -8,25 +8,19 @@ from chunker.arrays import Array
 from chunker.build.scanning import Scan
 from chunker.inputs.blocks import decode_rows
 from chunker.inputs.files import InputFile
-from chunker.text import count
-
-_MOST_NAMED = 3
+from chunker.text import count, with_examples
 
 
 def repeated_label_warnings(scan: Scan, files: list[InputFile]) -> Iterator[str]:
     repeats = list(_repeats(scan))
     if not repeats:
         return
-    lines = [
+    heading = (
         f"{count(len(repeats), 'label')} with the document and question of an earlier one. Each is a sample of its "
         "own, even if they disagree. Use only the newest file of labels, or delete the lines that no longer hold:"
-    ]
-    for both in repeats[:_MOST_NAMED]:
-        earlier, later = (files[each["input"]].place(each["line"]) for each in both)
-        lines.append(f"{later} repeats {earlier}")
-    if len(repeats) > _MOST_NAMED:
-        lines.append(f"and {len(repeats) - _MOST_NAMED:,} more")
-    yield "\n  ".join(lines)
+    )
+    places = ([files[each["input"]].place(each["line"]) for each in both] for both in repeats)
+    yield with_examples(heading, (f"{later} repeats {earlier}" for earlier, later in places), len(repeats))
 
 
 def _repeats(scan: Scan) -> Iterator[Array]:

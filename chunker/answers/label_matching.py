@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chunker.answers.label_files import Label
-from chunker.inputs.labels import text_digest
+from chunker.inputs.labels import question_key, text_digest
 from chunker.windows.source import WindowSource
 
 
@@ -51,11 +51,11 @@ class _SampleFinder:
         self._by_id = defaultdict[tuple[str | None, str], list[int]](list)
         self._by_text = defaultdict[tuple[str | None, str], list[int]](list)
         self._texts_of_id = defaultdict[str | None, set[str]](set)
-        questions = {_question_key(label.question) for label in labels}
+        questions = {question_key(label.question) for label in labels}
         indices = np.flatnonzero(source.good)
         ids = self._samples.take("document_id", indices).to_pylist() if len(indices) else []
         for index, id in zip(indices.tolist(), map(_composed, ids), strict=True):
-            question = _question_key(self._samples.value("question", index))
+            question = question_key(self._samples.value("question", index))
             digest = self._digest(index)
             self._texts_of_id[id].add(digest)
             if question in questions:
@@ -85,7 +85,7 @@ class _SampleFinder:
         return len(self._texts_of_id.get(_composed(label.document_id), ())) > 1
 
     def _look_up(self, table: dict[tuple[str | None, str], list[int]], key: str | None, label: Label) -> list[int]:
-        indices = table.get((key, _question_key(label.question)), [])
+        indices = table.get((key, question_key(label.question)), [])
         # Two questions may differ in nothing but their case.
         words = label.question.split()
         return [index for index in indices if self._samples.value("question", index).split() == words] or indices
@@ -97,8 +97,3 @@ class _SampleFinder:
 def _composed(id: str | None) -> str | None:
     """Give accents one form, since a file's name may have another on macOS."""
     return id and unicodedata.normalize("NFC", id)
-
-
-def _question_key(question: str) -> str:
-    """Leave out what makes no other question: white space, case, and how accents are composed."""
-    return " ".join(unicodedata.normalize("NFD", question).casefold().split())

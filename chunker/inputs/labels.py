@@ -1,6 +1,7 @@
 """Recognizes the labels that the page saves, and follows them into a document that has changed."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 from chunker import digests
@@ -24,6 +25,11 @@ def text_digest(context: str) -> str:
 @lru_cache(1)  # neighbouring samples often share a long one
 def context_digest(context: str) -> str:
     return digests.of_bytes(context.encode())
+
+
+def question_key(question: str) -> str:
+    """Leave out what makes no other question: white space, case, and how accents are composed."""
+    return " ".join(unicodedata.normalize("NFD", question).casefold().split())
 
 
 def follow_quotes(texts: list[str], context: str) -> list[tuple[str, int]] | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from multiprocessing.context import get_spawning_popen
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from chunker.errors import DataError, OutputError, warn
 from chunker.store.opening import open_output, open_source
 from chunker.store.output import Output
 from chunker.text import count, quote
+from chunker.training.sampling import Sampling
 from chunker.windows.counts import Counts, count_all
 from chunker.windows.source import WindowSource
 
@@ -44,35 +45,13 @@ class SharedEpoch:
         return SharedEpoch, (self.get(),), state
 
 
-class _NegativeSampling(NamedTuple):
-    negatives_per_answer: float
-    seed: int
-    selected: Array | None = None  # the rows that `select` took of a draw, which are those of epoch 0
-
-    def rows(self, source: WindowSource, among: Array, epoch: int) -> Array:
-        random = np.random.default_rng([self.seed, epoch])
-        taken = source.numbers("has_answer", among)
-        negatives = np.flatnonzero(~taken)
-        if self.selected is None:
-            wanted = min(round(self.negatives_per_answer * int(taken.sum())), len(negatives))
-            taken[random.choice(negatives, wanted, replace=False)] = True
-            return among[taken]
-        rows = self.selected.copy()
-        if epoch:  # only from the same samples, since a selection may keep training from evaluation
-            others = among[negatives]
-            others = others[np.isin(source.numbers("sample_index", others), source.numbers("sample_index", rows))]
-            places = np.flatnonzero(~source.numbers("has_answer", rows))
-            rows[places] = random.choice(others, len(places), replace=len(places) > len(others))
-        return rows
-
-
 @dataclass(frozen=True, eq=False)
 class Selection:
     source: WindowSource
     output: Output | None = None  # None for windows in memory
     overrides: Mapping[str, Any] | None = None  # None if they change nothing
     chosen: Array | None = None  # rows of the source; None is all that remain
-    sampling: _NegativeSampling | None = None
+    sampling: Sampling | None = None
     epoch: SharedEpoch | None = None
     _drawn: dict[int, Array] = field(default_factory=dict, init=False)  # for the latest epoch
 
@@ -125,7 +104,7 @@ class Selection:
 
     def resample(self, negatives_per_answer: float, seed: int) -> "Selection":
         chosen = self.rows if self.sampling and self.sampling.selected is not None else self.chosen
-        sampling = _NegativeSampling(negatives_per_answer, seed)
+        sampling = Sampling(negatives_per_answer, seed)
         return replace(self, chosen=chosen, sampling=sampling, epoch=SharedEpoch(0))
 
     @cached_property

@@ -276,7 +276,7 @@ def score(
     split: Split = None,
     overrides: Overrides = None,
     spans: Annotated[bool, typer.Option("--spans", help="Add CUAD's figures, for many spans.")] = False,
-    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="question, document_id or a kept one.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="file, question, document_id or a kept one.")] = None,
     per_sample: Annotated[bool, typer.Option("--per-sample", help="List each sample.")] = False,
     language: LanguageCode = None,
     as_json: Json = False,

@@ -24,6 +24,7 @@ from chunker.reports.matching import paired
 from chunker.reports.metrics import Language
 from chunker.text import count
 from chunker.training.collator import Side
+from chunker.training.groups import GroupName, Groups
 from chunker.training.selection import Selection
 from chunker.training.windows import OutputOrWindows, open, selection_of
 
@@ -97,19 +98,21 @@ def score(
 ) -> dict[str, Any]:
     """Return `exact_match` and `f1` from 0 to 100, over the `samples` that were chunked. `rejected` counts the rest.
 
-    With unanswerable rows, SQuAD 2.0's rules hold. `spans` adds CUAD's figures, `by` those of each question, document
-    or value of a kept column, and `per_sample` those of each sample. `answers` may also be `{example_id: text}`, a file
-    of answers, or its parsed lines. With a `language`, such as "zh", words are counted as MLQA's script counts them.
+    With unanswerable rows, SQuAD 2.0's rules hold. `spans` adds CUAD's figures, `by` those of each file, question,
+    document or value of a kept column, and `per_sample` those of each sample. `answers` may also be
+    `{example_id: text}`, a file of answers, or its parsed lines. With a `language`, such as "zh", words are counted as
+    MLQA's script counts them.
     """
     selection = selection_of(output, split)
     rules = Language.named(language)
-    check_scorable(selection, by)
+    check_scorable(selection)
+    groups = None if by is None else selection.groups(by)
     judged = selection.source.good
     if not selection.is_whole:
         judged = np.isin(np.arange(len(judged)), selection.numbers("sample_index"))
     if not judged.any():
         raise ValueError("there is no window, and so no sample to score")
-    return score_pairs(selection, paired(selection, answers, judged), rules, spans, by, per_sample)
+    return score_pairs(selection, paired(selection, answers, judged), rules, spans, groups, per_sample)
 
 
 def score_pairs(
@@ -117,7 +120,7 @@ def score_pairs(
     pairs: Iterable[tuple[int, Answer | None]],
     rules: Language,
     spans: bool = False,
-    by: str | None = None,
+    groups: Groups | None = None,
     per_sample: bool = False,
 ) -> dict[str, Any]:
     """Score answers that are paired with their `sample_index`."""
@@ -125,7 +128,7 @@ def score_pairs(
     source = selection.source
     squad_2 = source.has_unanswerable
     total = _Totals()
-    groups = defaultdict[Any, _Totals](_Totals)
+    group_totals = defaultdict[GroupName, _Totals](_Totals)
     listed = []
     token_limits = set()
     unsplit = Counter[bool]()  # the answerable samples, by whether the rules fail to split their answer into words
@@ -146,8 +149,8 @@ def score_pairs(
         result = _score_sample(answer, samples.right_texts(row), squad_2, rules)
         matches = _span_matches(answer, gold, rules) if spans else None
         total.add(result, matches)
-        if by:
-            groups[_group_name(by, samples.value(source.stored_name(by), row))].add(result, matches)
+        if groups:
+            group_totals[groups.name_of(index)].add(result, matches)
         if per_sample:
             own = {"sample_index": index, "example_id": samples.value("example_id", row)}
             scores = {"exact_match": 100.0 * result.exact_match, "f1": 100.0 * result.f1}
@@ -169,28 +172,16 @@ def score_pairs(
     report = total.figures(squad_2, spans)
     report["rejected"] = int((~source.good).sum()) if selection.is_whole else 0
     report |= lost_counts(selection)
-    if by:
-        report["groups"] = {name: group.figures(squad_2, spans) for name, group in groups.items()}
+    if groups:
+        report["groups"] = {name: group.figures(squad_2, spans) for name, group in group_totals.items()}
     if per_sample:
         report["per_sample"] = sorted(listed, key=lambda each: each["sample_index"])
     return report
 
 
-def check_scorable(selection: Selection, by: str | None = None) -> None:
-    source = selection.source
-    if not source.labelled:
+def check_scorable(selection: Selection) -> None:
+    if not selection.source.labelled:
         raise OutputError(f"{selection} was made from input without answers, so there is nothing to score against.")
-    names = ["question", *(name for name in source.schema.names if name in ("document_id", *source.kept_schema.names))]
-    if by is not None and by not in names:
-        raise ValueError(f"cannot group by {by!r}. There are {', '.join(names)}; input.keep adds other columns")
-
-
-def _group_name(column: str, value: Any) -> Any:
-    if column == "question":
-        return value.strip()  # as a list of questions is read
-    if isinstance(value, float) and math.isnan(value):
-        return None
-    return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
 def _score_sample(answer: Answer | None, gold: list[str], squad_2: bool, language: Language) -> _Result:

@@ -19,6 +19,7 @@ from chunker.errors import DataError, OutputError, warn
 from chunker.store.opening import open_output, open_source
 from chunker.store.output import Output
 from chunker.text import count, quote
+from chunker.training.groups import Groups, group_samples
 from chunker.training.sampling import Sampling
 from chunker.windows.counts import Counts, count_all
 from chunker.windows.source import WindowSource
@@ -95,6 +96,9 @@ class Selection:
 
     def numbers(self, name: str) -> Array:
         return self.source.numbers(name, self.rows)
+
+    def groups(self, by: str) -> Groups:
+        return group_samples(self.source, self.output, by)
 
     def select(self, rows: Array) -> "Selection":
         """Keep only these rows of the source."""

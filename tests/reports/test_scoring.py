@@ -81,6 +81,16 @@ def test_groups_samples_and_plain_texts(output):
         chunker.score(output, texts, by="title")
 
 
+def test_the_command_scores_each_file(either):
+    either.write("first.jsonl", ROWS[:1])
+    either.write("second.jsonl", ROWS[1:])
+    either.run(input={"path": ["first.jsonl", "second.jsonl"]})
+    either.write("a.json", json.dumps({"a": "at night", "b": "boat", "c": "", "d": "noon"}))
+    groups = either.invoke_json("score", "out", "a.json", "--by", "file")["groups"]
+    found = {name: (group["samples"], round(group["f1"])) for name, group in groups.items()}
+    assert found == {"first.jsonl": (1, 100), "second.jsonl": (3, 33)}
+
+
 def test_a_limit_below_many_gold_answers_is_a_warning(output):
     with pytest.warns(chunker.ChunkerWarning, match="max_answer_tokens is 1, but 67% of gold answers are longer"):
         chunker.score(output, [replace(each, max_answer_tokens=1) for each in ANSWERS])

@@ -20,7 +20,7 @@ from chunker.store.opening import open_output, open_source
 from chunker.store.output import Output
 from chunker.text import count, quote
 from chunker.training.groups import Groups, group_samples
-from chunker.training.sampling import Sampling
+from chunker.training.sampling import Sampling, plan_sampling
 from chunker.windows.counts import Counts, count_all
 from chunker.windows.source import WindowSource
 
@@ -106,9 +106,13 @@ class Selection:
             return replace(self, chosen=narrowed(rows))
         return replace(self, sampling=self.sampling._replace(selected=rows), epoch=SharedEpoch(0))
 
-    def resample(self, negatives_per_answer: float, seed: int) -> "Selection":
+    def resample(
+        self, negatives_per_answer: float, seed: int, by: str | None, weights: Mapping[Any, float] | None
+    ) -> "Selection":
         chosen = self.rows if self.sampling and self.sampling.selected is not None else self.chosen
-        sampling = Sampling(negatives_per_answer, seed)
+        among = self.source.remaining_rows if chosen is None else chosen
+        groups = None if by is None else self.groups(by)
+        sampling = plan_sampling(self.source, among, negatives_per_answer, seed, groups, weights)
         return replace(self, chosen=chosen, sampling=sampling, epoch=SharedEpoch(0))
 
     @cached_property

@@ -84,13 +84,26 @@ class Windows(Sequence[dict[str, Any]]):
             raise ValueError("select takes row numbers, or one boolean for each window")
         return Windows(self._selection.select(self._selection.rows[chosen if len(chosen) else []]))
 
-    def resample(self, negatives_per_answer: float = 1.0, seed: int = 0) -> "Windows":
-        """Return all windows with an answer, and this many others for each. `set_epoch` draws the others anew."""
+    def resample(
+        self,
+        negatives_per_answer: float = 1.0,
+        seed: int = 0,
+        *,
+        by: str | None = None,
+        weights: Mapping[Any, float] | None = None,
+    ) -> "Windows":
+        """Return all windows with an answer, and this many others for each. `set_epoch` draws the others anew.
+
+        `by` draws them within each file, question, document or value of a kept column. `weights` gives each of those
+        groups its share of an epoch, by repeating the groups that are too small for theirs.
+        """
         if not self._selection.source.labelled:
-            raise OutputError(f"{self._selection} has no answers, so there are no negatives to draw.")
+            raise OutputError(f"there are no answers in {self._selection}, and so no negatives to draw.")
         if not 0 <= negatives_per_answer < math.inf or seed < 0:
             raise ValueError("negatives_per_answer and seed must be numbers from 0 up")
-        return Windows(self._selection.resample(negatives_per_answer, seed))
+        if weights is not None and by is None:
+            raise ValueError('weights are those of groups, so say what to group by, as in by="file"')
+        return Windows(self._selection.resample(negatives_per_answer, seed, by, weights))
 
     def set_epoch(self, epoch: int) -> None:
         """Draw resampled windows for this epoch, also in DataLoader workers. Other windows stay as they are."""

@@ -89,6 +89,20 @@ def test_persistent_workers_follow_the_epoch(project, layout, context):
     assert seen[0] != seen[1]
 
 
+def test_spawned_workers_follow_the_epochs_of_a_mixture(project):
+    project.write("a.jsonl", random_rows(8, 60))
+    project.write("b.jsonl", random_rows(2, 60, seed=1))
+    project.run(input={"path": ["a.jsonl", "b.jsonl"]})
+    drawn = chunker.open(project.output).resample(by="file", weights={"a.jsonl": 1, "b.jsonl": 1})
+    loader = DataLoader(drawn, batch_size=None, num_workers=1, persistent_workers=True, multiprocessing_context="spawn")
+    seen = []
+    for number in (0, 1):
+        drawn.set_epoch(number)
+        seen.append(list(loader))
+        assert seen[-1] == list(drawn)
+    assert seen[0] != seen[1]
+
+
 def test_two_ranks_resample_resume_and_pick_the_best_checkpoint_by_f1(project):
     project.run([each | {"context": each["context"] + " three" * 60} for each in ROWS], output={"layout": "compact"})
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]

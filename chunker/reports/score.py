@@ -22,7 +22,7 @@ from chunker.reports import metrics
 from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired
 from chunker.reports.metrics import Language
-from chunker.text import count
+from chunker.text import count, quote, text_or_json
 from chunker.training.collator import Side
 from chunker.training.groups import GroupName, Groups
 from chunker.training.selection import Selection
@@ -226,14 +226,19 @@ def compute_metrics(
     max_answer_tokens: int | None = None,
     null_threshold: NullThreshold = "auto",
     spans: bool = False,
+    by: str | None = None,
     language: str | None = None,
     split: str | None = None,
 ) -> Callable[[Any], dict[str, Any]]:
-    """Make Trainer's `compute_metrics`, for an `eval_dataset` of these same windows. It gives `score`'s figures."""
+    """Make Trainer's `compute_metrics`, for an `eval_dataset` of these same windows. It gives `score`'s figures.
+
+    `by` adds those of each group, under keys such as "cuad.parquet/f1".
+    """
     windows = open(output, split=split)
     selection = selection_of(windows)
     Language.named(language)  # a wrong one should not wait for the first evaluation
     check_scorable(selection)
+    prefixes = {} if by is None else _key_prefixes(selection.groups(by))
     if selection.source.config.is_chat:
         raise ValueError(
             f"{selection} has chat windows, whose answers Trainer shows to the model, so it can give only their "
@@ -244,9 +249,23 @@ def compute_metrics(
 
     def score_predictions(predictions: Any) -> dict[str, Any]:
         answers = decode_predictions(decoder, predictions, padding_side)
-        return score(windows, answers, spans=spans, language=language)
+        report = score(windows, answers, spans=spans, by=by, language=language)
+        for group, figures in report.pop("groups", {}).items():  # Trainer logs only plain numbers
+            report |= {prefixes[group] + name: value for name, value in figures.items()}
+        return report
 
     return score_predictions
+
+
+def _key_prefixes(groups: Groups) -> dict[GroupName, str]:
+    """Begin each group's keys with its name. The slash keeps a group "answerable" from replacing `answerable_f1`."""
+    prefixes = {name: f"{text_or_json(name)}/" for name in groups.names}
+    if None in prefixes and "null" in prefixes:
+        raise ValueError(
+            f'the column {quote(groups.by)} has both nulls and the text "null", whose figures would have the same '
+            "keys. Rename one of them in the input."
+        )
+    return prefixes
 
 
 def score_files(

@@ -103,6 +103,23 @@ def test_spawned_workers_follow_the_epochs_of_a_mixture(project):
     assert seen[0] != seen[1]
 
 
+def test_trainer_picks_the_best_checkpoint_by_one_files_f1(project, tmp_path):
+    project.write("a.jsonl", ROWS[:3])
+    project.write("b.jsonl", ROWS[3:])
+    project.run(input={"path": ["a.jsonl", "b.jsonl"]}, windows={"max_length": 32})
+    windows = chunker.open(project.output)
+    drawn = windows.resample(by="file", weights={"a.jsonl": 1, "b.jsonl": 1})
+    strategies = {"eval_strategy": "epoch", "save_strategy": "epoch", "load_best_model_at_end": True}
+    settings = TrainingArguments(str(tmp_path), use_cpu=True, metric_for_best_model="b.jsonl/f1", **strategies)
+    metrics = chunker.compute_metrics(windows, by="file")
+    collator = chunker.Collator.from_output(windows)
+    trainer = Trainer(tiny("bert"), settings, collator, drawn, windows, compute_metrics=metrics)
+    trainer.train()
+    logged = [entry for entry in trainer.state.log_history if "eval_f1" in entry]
+    assert [entry["eval_a.jsonl/samples"] for entry in logged] == [3, 3, 3]
+    assert trainer.state.best_metric == max(entry["eval_b.jsonl/f1"] for entry in logged)
+
+
 def test_two_ranks_resample_resume_and_pick_the_best_checkpoint_by_f1(project):
     project.run([each | {"context": each["context"] + " three" * 60} for each in ROWS], output={"layout": "compact"})
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]

@@ -106,6 +106,29 @@ def test_compute_metrics_on_a_selection(either):
     assert (figures["f1"], figures["samples"]) == (100, 2)
 
 
+def test_compute_metrics_gives_each_group_flat_keys(project):
+    parts = ["answerable", None, None]
+    project.run([row(NUMBERS, ("10", 18), part=part) for part in parts] + [row(part=None)], input={"keep": "part"})
+    (batch,) = chunker.batches(project.output, 100, return_tensors="np")
+    is_last_answer = chunker.open(project.output).column("sample_index") == 2
+    for name in ("start_positions", "end_positions"):
+        batch[name][is_last_answer] = 0
+    prediction = SimpleNamespace(predictions=label_logits(batch), label_ids=None)
+    overall = chunker.compute_metrics(project.output)(prediction)
+    figures = chunker.compute_metrics(project.output, by="part")(prediction)
+    assert {name: value for name, value in figures.items() if "/" not in name} == overall
+    assert (figures["f1"], figures["answerable/f1"], figures["null/answerable_f1"]) == (75, 100, 50)
+    assert (figures["answerable/samples"], figures["null/samples"]) == (1, 3)
+    assert all(isinstance(value, int | float) for value in figures.values())
+
+
+@pytest.mark.parametrize(("by", "message"), [("title", "cannot group by"), ("part", 'both nulls and the text "null"')])
+def test_compute_metrics_checks_its_groups_before_training(project, by, message):
+    project.run([row(part="null"), row(part=None)], input={"keep": "part"})
+    with pytest.raises(ValueError, match=message):
+        chunker.compute_metrics(project.output, by=by)
+
+
 def test_the_command_reads_both_kinds_of_file(project, output):
     project.write("a.jsonl", b"\xef\xbb\xbf" + b"".join(map(as_line, ANSWERS[:3])))
     project.write("b.jsonl", b"\r\n" + as_line(ANSWERS[3]))

@@ -150,6 +150,7 @@ def test_the_manuals_way_from_a_raw_file_to_scores(project, monkeypatch):
     invoke_script(project, before)
     monkeypatch.chdir(project.folder)
     exec(code_blocks("docs/loading.md", "python")[0], {})
+    assert (project.folder / "out/model/tokenizer.json").exists()
     assert "aupr" in invoke_script(project, after)
     assert "f1" in read_page(project.folder / "page.html").summary["scores"][0]
 

@@ -1,11 +1,14 @@
 """The rules for windows and labels, one token at a time. It shares no code with chunker."""
 
+import json
 import math
 import re
 import string
+import unicodedata
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
+from itertools import islice, pairwise
+from pathlib import Path
 
 from tokenizers import Tokenizer
 
@@ -24,6 +27,7 @@ class WindowSettings:
     template: str | None = None
     boundaries: str | None = None
     top_k: int | None = None
+    ranker: str | None = None
     system: str | None = None
 
 
@@ -279,17 +283,83 @@ def sentence_cuts(text, tokens, room, stride):
         first = min([new[0], *(part[0] for part in parts if part[0] >= done - stride and new[-1] < part[0] + room)])
 
 
-def best_windows(windows, question, top_k):
-    """Their numbers. The windows and the question are lists of ids."""
+def kind_of(character):
+    if unicodedata.category(character)[0] == "M" or character == "\xad" or "\u1160" <= character <= "\u11ff":
+        return "mark"
+    if not character.isalnum():
+        return "separator"
+    scripts = (
+        "CJK",
+        "HIRAGANA",
+        "KATAKANA",
+        "HALFWIDTH KATA",
+        "HANGUL",
+        "THAI",
+        "LAO",
+        "TIBETAN",
+        "MYANMAR",
+        "KHMER",
+    )
+    return "syllable" if unicodedata.name(character, "").startswith(scripts) else "letter"
+
+
+def words_of(text):
+    """Each word of a text that `top_k` compares, with the character at which it starts."""
+    pieces = [["separator", 0, ""]]
+    for at, character in enumerate(text):
+        kind = kind_of(character)
+        if kind == "mark" or kind == pieces[-1][0] == "letter":
+            pieces[-1][2] += character
+        else:
+            pieces.append([kind, at, character])
+    spelled = [(at, piece) for kind, at, piece in pieces if kind != "separator"]
+    spelled += [(one[1], one[2] + two[2]) for one, two in pairwise(pieces) if one[0] == two[0] == "syllable"]
+    words = []
+    for at, spelling in spelled:
+        parts = unicodedata.normalize("NFKD", spelling).casefold()
+        word = unicodedata.normalize("NFC", "".join(c for c in parts if c != "\xad" and not "\u0300" <= c <= "\u036f"))
+        words.append((at, word))
+        if len(word) > 6 and not word[0].isdigit():
+            words.append((at, word[:6]))
+    return words
+
+
+def part_of(at, length):
+    """In which of a document's eleven parts a character lies."""
+    if at < 2000:
+        return at // 1000
+    return 2 + sum(at >= 2000 + max(length - 3000, 0) * number // 8 for number in range(1, 9))
+
+
+def best_windows(windows, row, settings):
+    """Their numbers. A window is a list of tokens."""
+    if not settings.top_k:
+        return range(len(windows))
+    lessons = json.loads(Path(settings.ranker).read_bytes())["questions"] if settings.ranker else {}
+    lesson = lessons.get(" ".join(unicodedata.normalize("NFD", row["question"]).casefold().split()))
+    weights = lesson["words"] if lesson else {word: 1 for _, word in words_of(row["question"])}
+    words = words_of(row["context"])
+    spans = [range(window[0].offset[0], window[-1].offset[1]) for window in windows]
+    held = [[word for at, word in words if at in span] for span in spans]
     average = sum(map(len, windows)) / len(windows)
 
-    def weight(term, window):
-        holding, times = sum(term in each for each in windows), window.count(term)
+    def gain(word, number):
+        holding, times = sum(word in each for each in held), held[number].count(word)
         rarity = math.log(1 + (len(windows) - holding + 0.5) / (holding + 0.5))
-        return rarity * times * 2.2 / (times + 1.2 * (0.25 + 0.75 * len(window) / average))
+        return weights[word] * rarity * times * 2.2 / (times + 1.2 * (0.25 + 0.75 * len(windows[number]) / average))
 
-    scores = [round(math.fsum(weight(term, window) for term in set(question)), 8) for window in windows]
-    return sorted(sorted(range(len(windows)), key=lambda number: -scores[number])[:top_k])
+    def score(number):
+        gains = [gain(word, number) for word in weights]
+        if lesson and spans[number]:
+            parts = [lesson["parts"][part_of(at, len(row["context"]))] for at in spans[number]]
+            gains.append(math.log(math.fsum(parts) / len(parts)))
+        return round(math.fsum(gains), 8)
+
+    order = sorted(range(len(windows)), key=lambda number: -score(number))
+    if order.index(0) > 2:
+        order.remove(0)
+        order.insert(2, 0)
+    return sorted(order[: settings.top_k])
 
 
 def is_deleted(character):
@@ -318,7 +388,6 @@ def reference_windows(name, row, sample_index, windows, labels):
         parts = pair_parts(name, question, context, windows.question_first)
     else:
         parts = template_parts(name, question, context, windows.template)
-    asked = [token.id for token in dict(parts)["question"]]
     parts = [(role, tokens[: windows.max_question_tokens] if role == "question" else tokens) for role, tokens in parts]
 
     inside = dict(parts)["context"]
@@ -337,7 +406,7 @@ def reference_windows(name, row, sample_index, windows, labels):
         cuts = list(islice(sentence_cuts(context, inside, room, shared), windows.max_windows))
     else:
         cuts = list(islice(token_cuts(len(inside), room, shared), windows.max_windows))
-    for window_index in best_windows([[inside[at].id for at in held] for held in cuts], asked, windows.top_k):
+    for window_index in best_windows([[inside[at] for at in held] for held in cuts], row, windows):
         held = cuts[window_index]
         cut = [(role, [tokens[at] for at in held] if role == "context" else tokens) for role, tokens in parts]
         window, cls = window_of(name, cut, windows.global_attention)

@@ -85,7 +85,7 @@ def test_covid_qas_wrong_offsets_are_repaired_and_five_windows_keep_nine_in_ten_
     summary = project.run(input=published("covidqa"), windows=USUAL_WINDOWS | {"top_k": 5})
     assert (summary["answers"], summary["dropped_answers"]) == (1380, 0)
     assert len(read_jsonl(project.output / "repaired.jsonl")) == summary["repaired"] > 200
-    assert (summary["windows"], summary["lost_samples"]) == (6888, 138)
+    assert (summary["windows"], summary["lost_samples"]) == (6888, 120)
     assert project.invoke_json("verify", "out")["ok"]
 
 

@@ -18,6 +18,7 @@ from chunker.config.schema import Config, TokenizerSettings
 from chunker.errors import ConfigError, DataError, OutputError, warn
 from chunker.files.disk import write_file
 from chunker.inputs.rows import Roles
+from chunker.store.learned import read_ranker
 from chunker.store.manifest import as_json
 from chunker.store.opening import OutputPath
 from chunker.store.saved import SETTINGS_FILE, TOKENIZER_FILE, SavedSettings, damaged_chunker
@@ -65,7 +66,9 @@ class Chunker:
         files = find_tokenizer(config.tokenizer)
         tokenizer = load_tokenizer(files, config)
         warn(*tokenizer_warnings(files.length_limit, tokenizer.spec, config))
-        return cls(SavedSettings.of(Setup(config, tokenizer.spec, lambda: tokenizer, labelled=False)), tokenizer)
+        ranker = read_ranker(config.windows.ranker)
+        setup = Setup(config, tokenizer.spec, lambda: tokenizer, labelled=False, ranker=ranker)
+        return cls(SavedSettings.of(setup), tokenizer)
 
     @classmethod
     def load(cls, folder: OutputPath) -> "Chunker":
@@ -80,7 +83,7 @@ class Chunker:
             raise damaged_chunker(path) from None
 
     def save(self, folder: OutputPath) -> None:
-        """Write two files, which may lie beside a checkpoint. They hold no data."""
+        """Write two files, which may lie beside a checkpoint. Of the data, they hold only a ranker's words."""
         path = Path(folder).expanduser()
         write_file(path / TOKENIZER_FILE, self._tokenizer.backend.definition(), path)
         write_file(path / SETTINGS_FILE, as_json(self._settings), path)
@@ -116,7 +119,7 @@ class Chunker:
     @property
     def _setup(self) -> Setup:
         saved = self._settings
-        return Setup(saved.config, saved.tokenizer, self._get_tokenizer, False, saved.output_version)
+        return Setup(saved.config, saved.tokenizer, self._get_tokenizer, False, saved.output_version, saved.ranker)
 
     def _get_tokenizer(self) -> Tokenizer:
         return self._tokenizer

@@ -15,6 +15,7 @@ from chunker.build.tally import ids_and_documents, overlap_warnings
 from chunker.config.resolved import ConfigSource, ResolvedConfig, resolve_config
 from chunker.errors import warn
 from chunker.reporter import Reporter
+from chunker.store.learned import ranker_warnings
 from chunker.store.opening import open_splits
 from chunker.store.summary import result_warnings, summarize
 from chunker.text import count
@@ -110,7 +111,10 @@ def _warn_of_result(output: LockedOutput, announced: set[str]) -> None:
     for job in output.jobs:
         if job.name not in announced:  # a compact output takes new window settings without building anything
             job.warn_of_tokenizer(output.manifests[job.name].tokenizer)
-        job.warn(*result_warnings(output.manifests[job.name]))
+        manifest = output.manifests[job.name]
+        job.warn(*result_warnings(manifest))
+        if job.ranker:
+            job.warn(*ranker_warnings(job.ranker, manifest.counts.known_samples > 0, job.config.windows.top_k))
     if len(output.jobs) > 1 and not output.is_published:
         tables = {}
         for name, split in open_splits(output.resolved.output).items():

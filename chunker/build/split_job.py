@@ -14,12 +14,14 @@ from chunker.inputs.formats.python_rows import PythonRows
 from chunker.inputs.listing import find_files
 from chunker.store.commit import Workspace
 from chunker.store.folder import refresh
+from chunker.store.learned import read_ranker, with_checksum
 from chunker.store.manifest import BuildSettings, InputFacts, shaping_settings
 from chunker.tokens.backend import library_version
 from chunker.tokens.files import TokenizerFiles, find_tokenizer
 from chunker.tokens.spec import TokenizerSpec
 from chunker.tokens.tokenizer import Tokenizer, tokenizer_warnings
 from chunker.version import __version__
+from chunker.windows.ranker import Ranker
 from chunker.windows.setup import Setup
 from chunker.windows.targets import load_tokenizer, spec_settings
 
@@ -37,11 +39,12 @@ class SplitJob:
     files: list[InputFile]
     tokenizer_files: TokenizerFiles
     load_tokenizer: Callable[[], Tokenizer]  # slow the first time, and not needed when there is no work
+    ranker: Ranker | None
 
     @cached_property
     def build_settings(self) -> BuildSettings:
         versions = {"chunker": __version__, "tokenizers": library_version()}
-        settings = shaping_settings(self.config)
+        settings = shaping_settings(with_checksum(self.config, self.ranker))
         tokenizer = self.tokenizer_files.fingerprint
         return BuildSettings(settings=settings, share=self.share, tokenizer=tokenizer, versions=versions)
 
@@ -66,7 +69,7 @@ class SplitJob:
         )
 
     def setup(self, labelled: bool) -> Setup:
-        return Setup(self.config, self.load_tokenizer().spec, self.load_tokenizer, labelled)
+        return Setup(self.config, self.load_tokenizer().spec, self.load_tokenizer, labelled, ranker=self.ranker)
 
     def warn(self, *messages: str) -> None:
         warn(*map(self.about, messages))
@@ -100,6 +103,7 @@ def open_jobs(resolved: ResolvedConfig, data: Any = None) -> list[SplitJob]:
             mistakes.append(str(error))
         source = (config.tokenizer.name, config.tokenizer.revision, config.tokenizer.chat_template)
         try:
+            ranker = read_ranker(config.windows.ranker)
             tokenizer = tokenizers.get(source) or find_tokenizer(config.tokenizer)
         except ConfigError as error:
             mistakes.append(str(error))
@@ -107,7 +111,8 @@ def open_jobs(resolved: ResolvedConfig, data: Any = None) -> list[SplitJob]:
         tokenizers[source] = tokenizer
         settings = config.model_dump_json(include=_TOKENIZER_KEYS), spec_settings(config)
         loader = loaders.setdefault(settings, cache(partial(load_tokenizer, tokenizer, config)))
-        jobs.append(SplitJob(name, config, resolved.shares.get(name), resolved.output / name, files, tokenizer, loader))
+        share = resolved.shares.get(name)
+        jobs.append(SplitJob(name, config, share, resolved.output / name, files, tokenizer, loader, ranker))
     raise_mistakes(mistakes)
     if len(jobs) > 1 and all(job.config.labels.negatives < 1 for job in jobs):
         warn("labels.negatives drops windows from every split, which skews evaluation. Set it per split")

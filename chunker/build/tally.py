@@ -15,7 +15,7 @@ from chunker.build.split_job import SplitJob
 from chunker.errors import DataError
 from chunker.inputs.files import InputFile
 from chunker.inputs.rows import CONTEXT_PROBLEMS
-from chunker.store.folder import REJECTED, REPAIRED, samples_name, shard_name
+from chunker.store.folder import RANKER, REJECTED, REPAIRED, samples_name, shard_name
 from chunker.store.manifest import Manifest, TokenizerFacts, UnitFacts
 from chunker.store.output import map_file, read_stream, unpack_tokens
 from chunker.text import comma_list, count, quote
@@ -58,6 +58,8 @@ def draft_manifest(job: SplitJob, plan: Plan, workers: int) -> tuple[Manifest, d
     small_files = {name: _as_lines(entries) for name, entries in lists.items() if entries}
     for name, data in tokenizer.files(job.tokenizer_files.length_limit).items():
         small_files[f"tokenizer/{name}"] = data
+    if job.ranker:
+        small_files[RANKER] = job.ranker.to_json()
     draft = Manifest(
         format_version=OUTPUT_VERSION,
         fingerprint="",

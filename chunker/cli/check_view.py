@@ -118,12 +118,13 @@ def _print_top_k(screen: Screen, split: dict[str, Any]) -> None:
         if answerable:
             cells += [_with_share(row["samples_with_answer"], answerable), f"{row['lost_answers']:,}"]
         lines.append(_marked(cells, row))
-    screen.heading("Best windows", "windows.top_k keeps those that match each question's words")
+    measure = "your windows.ranker puts first" if split["known_samples"] else "match each question's words"
+    screen.heading("Best windows", f"windows.top_k keeps those that {measure}")
     screen.table(titles, [""], lines)
-    screen.indented(Text(_top_k_advice(rows, answerable)))
+    screen.indented(Text(_top_k_advice(rows, answerable, has_ranker=split["known_samples"] > 0)))
 
 
-def _top_k_advice(rows: list[dict[str, Any]], answerable: int) -> str:
+def _top_k_advice(rows: list[dict[str, Any]], answerable: int, has_ranker: bool) -> str:
     *limited, whole = rows
     if not answerable:
         return "Without answers, loss is unknown. Try top_k on labelled rows first."
@@ -135,7 +136,8 @@ def _top_k_advice(rows: list[dict[str, Any]], answerable: int) -> str:
             kept = row["samples_with_answer"] / answerable
             read = row["windows"] / whole["windows"]
             return f"top_k: {row['top_k']} reads {read:.0%} of the windows, and {kept:.0%} of questions keep an answer."
-    return "top_k does not suit this data: it loses many answers, or saves few windows."
+    hint = "" if has_ranker else " If many documents get the same questions, try `chunker learn`."
+    return f"top_k does not suit this data: it loses many answers, or saves few windows.{hint}"
 
 
 def _with_share(part: int, whole: int) -> str:

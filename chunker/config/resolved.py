@@ -27,7 +27,7 @@ _REQUIRED = {
 _INPUT_PATHS = [("input", "path"), ("documents", "path")]
 _PATHS = [
     *_INPUT_PATHS,
-    *[("tokenizer", "name"), ("tokenizer", "chat_template")],
+    *[("tokenizer", "name"), ("tokenizer", "chat_template"), ("windows", "ranker")],
     *[("output", "path"), ("run", "work_dir"), ("run", "texts_dir")],
 ]
 _NOT_PER_SPLIT = [("run",), ("slurm",), ("splits",), ("output", "path"), ("input", "seed")]
@@ -172,7 +172,7 @@ class _Resolver:
         path = absolute(text, base)
         name = ".".join(key)
         if urls.is_url(path):
-            if key[-2] in ("tokenizer", "run"):
+            if key[-2] in ("tokenizer", "run", "windows"):
                 self.mistakes.append(f"{name}: this cannot be a URL; give a local path")
         elif key[-2:] in _INPUT_PATHS and not globbing.matches(path):
             start = "" if os.path.isabs(os.path.expanduser(text)) else f" (relative paths start at {base})"

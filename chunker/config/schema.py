@@ -47,6 +47,8 @@ _RESERVED_COLUMNS = {
     *("attention_mask", "label", "labels", "label_ids", "position_ids", "inputs_embeds", "decoder_input_ids"),
 }
 
+_PATH_KEYS = ("path", "name", "chat_template", "ranker", "work_dir", "texts_dir")
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
@@ -56,7 +58,7 @@ class Section(BaseModel):
     def _empty_means_defaults(cls, value: Any) -> Any:
         return {} if value is None else value
 
-    @field_validator("path", "name", "chat_template", "work_dir", "texts_dir", mode="before", check_fields=False)
+    @field_validator(*_PATH_KEYS, mode="before", check_fields=False)
     @classmethod
     def _paths_are_text(cls, value: Any) -> Any:
         if isinstance(value, list):
@@ -211,6 +213,7 @@ class WindowSettings(Section):
     template: str | None = None
     boundaries: Boundaries | None = None  # see `Config.boundaries`
     top_k: Count | None = None
+    ranker: Name | None = None  # a learned file; what is stored has its checksum here
     system: str | None = None
 
     @property

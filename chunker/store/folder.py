@@ -18,6 +18,7 @@ REJECTED = "rejected.jsonl"
 REPAIRED = "repaired.jsonl"
 TOKENIZER = "tokenizer/tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer/tokenizer_config.json"
+RANKER = "ranker.json"
 LOCK = ".chunker.lock"
 INPUT_RECORD = ".chunker.input"
 TEXTS = ".chunker.texts"
@@ -29,7 +30,7 @@ REPLACING = f"{WORK}/replacing.json"  # while several splits are committed: the 
 
 SUBFOLDERS = ("samples", "tokenizer")
 # Every output has its own version of these, under the same names.
-FIXED_NAMES = (MANIFEST, STATE, INFO, REJECTED, REPAIRED, TOKENIZER, TOKENIZER_CONFIG)
+FIXED_NAMES = (MANIFEST, STATE, INFO, REJECTED, REPAIRED, RANKER, TOKENIZER, TOKENIZER_CONFIG)
 
 _DEEPEST = 4  # as in SPLIT/.chunker.work/previous/tokenizer
 _UNIT_NAME = re.compile(r"(data-|tokens-|samples/)[0-9a-f]{32}\.arrow")

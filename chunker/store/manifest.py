@@ -60,8 +60,6 @@ class BuildSettings(BaseModel, frozen=True):
         if self.settings["output"]["layout"] == "compact":
             later += (*READ_TIME_KEYS, "output.token_type_ids")
         shaping = {key: value for key, value in dotted(self.settings).items() if not key.startswith(later)}
-        if shaping.get("input.columns.digest") is None:  # so units that were built before this key keep their names
-            shaping.pop("input.columns.digest", None)
         if self.settings["labels"]["answers"] == "all":
             shaping["labels.answers"] = "all"
         return [OUTPUT_VERSION, shaping, self.tokenizer, self.versions]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from chunker.arrays import Array, Ragged, bounds_of, column_to_numpy, slices_from, to_numpy
-from chunker.config.resolved import UNSPLIT, differences, override
+from chunker.config.resolved import UNSPLIT, differences, dotted, override
 from chunker.config.schema import Config
 from chunker.config.syntax import absolute
 from chunker.errors import ConfigError, OutputError, warn
@@ -20,6 +20,7 @@ from chunker.files.disk import bytes_if_there
 from chunker.files.remote import Location
 from chunker.store import folder as names
 from chunker.store.downloading import download_output
+from chunker.store.learned import RANKER_KEY, read_ranker, with_checksum
 from chunker.store.lock import is_held
 from chunker.store.manifest import READ_TIME_KEYS, SplitsManifest, UnitFacts, read_manifest, value_in
 from chunker.store.output import Output, committed_fingerprint, committed_output, split_names, unpack_tokens
@@ -27,6 +28,7 @@ from chunker.text import comma_list
 from chunker.tokens.spec import TokenizerSpec
 from chunker.tokens.tokenizer import tokenizer_warnings
 from chunker.windows.assembly import AssembledWindows
+from chunker.windows.ranker import Ranker
 from chunker.windows.source import WindowSource
 from chunker.windows.targets import spec_settings, target_of
 
@@ -163,7 +165,9 @@ def _why_no_output(folder: Path) -> str:
 
 def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> WindowSource:
     """Return the windows of an output of either layout, at its own settings or with these overrides."""
-    config = override(output.config, overrides).explicit()
+    settings = dotted(overrides or {})
+    ranker = _overriding_ranker(output, settings.pop(RANKER_KEY)) if RANKER_KEY in settings else output.ranker
+    config = with_checksum(override(output.config, settings), ranker).explicit()
     changed = list(differences(output.config.model_dump(), config.model_dump()))
     _check_overridable(output, config, changed)
     if output.manifest.layout == "windows":
@@ -176,7 +180,13 @@ def open_source(output: Output, overrides: Mapping[str, Any] | None = None) -> W
     if any(key.startswith("windows.") for key in changed):
         warn(*tokenizer_warnings(output.length_limit, spec, config))
     pools = list(map(unpack_tokens, output.shards(output.manifest.units)))
-    return AssembledWindows(output.setup._replace(config=config, spec=spec), output.units(), pools)
+    return AssembledWindows(output.setup._replace(config=config, spec=spec, ranker=ranker), output.units(), pools)
+
+
+def _overriding_ranker(output: Output, value: Any) -> Ranker | None:
+    if isinstance(value, Ranker):
+        return value
+    return read_ranker(override(output.config, {RANKER_KEY: value}).windows.ranker)
 
 
 def _check_overridable(output: Output, config: Config, changed: list[str]) -> None:

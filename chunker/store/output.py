@@ -21,9 +21,11 @@ from chunker.errors import OutputError
 from chunker.files.disk import FileFacts, TempFile, bytes_if_there, size_if_there
 from chunker.inputs.blocks import KEPT
 from chunker.store import folder as names
+from chunker.store.learned import parse_ranker
 from chunker.store.manifest import Manifest, UnitFacts, read_manifest, value_in
 from chunker.tokens.backend import Backend
 from chunker.tokens.tokenizer import Tokenizer
+from chunker.windows.ranker import Ranker
 from chunker.windows.samples import Samples
 from chunker.windows.setup import Setup
 from chunker.windows.tokenizing import TokenPool
@@ -79,9 +81,15 @@ class Output:
     @property
     def setup(self) -> Setup:
         manifest = self.manifest
-        return Setup(
-            self.config, manifest.tokenizer, lambda: self.tokenizer, manifest.labelled, manifest.format_version
-        )
+        version = manifest.format_version
+        return Setup(self.config, manifest.tokenizer, lambda: self.tokenizer, manifest.labelled, version, self.ranker)
+
+    @cached_property
+    def ranker(self) -> Ranker | None:
+        if names.RANKER not in self.manifest.files:
+            return None
+        (data,) = self.contents([names.RANKER])
+        return parse_ranker(data.to_pybytes(), str(self.path(names.RANKER)))
 
     @property
     def length_limit(self) -> int | None:

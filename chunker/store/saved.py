@@ -7,8 +7,10 @@ from pydantic import BaseModel, ValidationError
 
 from chunker.config.schema import Config, Labels, TargetName, WindowSettings
 from chunker.errors import OutputError
+from chunker.store.learned import with_checksum
 from chunker.store.manifest import parse_versioned
 from chunker.tokens.spec import TokenizerSpec
+from chunker.windows.ranker import Ranker
 from chunker.windows.setup import Setup
 
 SAVED_VERSION = 5
@@ -28,18 +30,20 @@ class SavedSettings(BaseModel, frozen=True, extra="forbid"):
     max_target_tokens: int | None = None
     quotes_all: bool = False  # the other values of `labels.answers` shape only the labels
     output_version: int = 5  # the format whose rules cut its windows; 5 for those that were saved without this key
+    ranker: Ranker | None = None
 
     @classmethod
     def of(cls, setup: Setup) -> "SavedSettings":
         config = setup.config
         return cls(
-            windows=config.explicit().windows,
+            windows=with_checksum(config, setup.ranker).explicit().windows,
             match_special_text=config.tokenizer.match_special_text,
             tokenizer=TokenizerSpec(**{name: getattr(setup.spec, name) for name in TokenizerSpec.model_fields}),
             writes_answers=config.labels.target != "span",
             max_target_tokens=config.max_target_tokens,
             quotes_all=config.labels.quotes_all,
             output_version=setup.format_version,
+            ranker=setup.ranker,
         )
 
     @classmethod
@@ -68,4 +72,4 @@ def damaged_chunker(folder: Path) -> OutputError:
 def window_shape(config: Config) -> dict[str, Any]:
     """Return the window settings that a model gets used to. Those that only choose among the windows are left out."""
     settings = config.explicit().windows
-    return settings.model_dump(exclude={"top_k", "max_windows"}) | {"stride": settings.overlap}
+    return settings.model_dump(exclude={"top_k", "ranker", "max_windows"}) | {"stride": settings.overlap}

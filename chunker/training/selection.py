@@ -15,7 +15,9 @@ from typing import Any
 import numpy as np
 
 from chunker.arrays import Array, narrowed
+from chunker.config.resolved import dotted
 from chunker.errors import DataError, OutputError, warn
+from chunker.store.learned import RANKER_KEY, ranker_warnings
 from chunker.store.opening import open_output, open_source
 from chunker.store.output import Output
 from chunker.text import count, quote
@@ -71,7 +73,12 @@ class Selection:
         more = len(bad) - output.manifest.counts.rejected
         if more > 0:
             warn(f"these settings leave no room in {count(more, 'more row')} of {output}, which get no windows")
-        return cls(source, output, dict(overrides or {}))
+        ranker = source.setup.ranker
+        if ranker and ranker != output.ranker:
+            knows_a_question = any(any(ranker.lessons(unit.values("question"))) for unit in source.samples.units)
+            warn(*ranker_warnings(ranker, knows_a_question, source.config.windows.top_k))
+        # The ranker itself stands for its path, since the file may change before another process opens these windows.
+        return cls(source, output, dotted(overrides or {}) | {RANKER_KEY: ranker})
 
     def __str__(self) -> str:
         return str(self.output or "these windows")

@@ -61,14 +61,14 @@ class AssembledWindows(WindowSource):
         capacity = ContextCapacity(samples, self.setup)
         return None if capacity.good[row] else capacity.problem(row).reason
 
-    def _cutters(self) -> Iterator[Cutter]:
+    def cutters(self) -> Iterator[Cutter]:
         for samples, pool in zip(self.samples.units, self._pools, strict=True):
             yield Cutter(samples, pool, self.setup)
 
     def with_sample(self, sample_index: int) -> WindowSource:
         samples, row = self.samples.find(sample_index)
         pool = self._pools[self.samples.unit_numbers[sample_index]]
-        return AssembledWindows(self.setup, [samples.only(row)], [pool])
+        return AssembledWindows(self.setup, [samples.only([row])], [pool])
 
     def context_offsets(self, rows: Array) -> list[Array]:
         return _context_slices([pool.offsets for pool in self._pools], self._index[rows])

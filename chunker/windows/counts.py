@@ -22,6 +22,8 @@ class Counts(BaseModel, frozen=True):
     special_text_rows: int = 0
     offset_drift_rows: int = 0
     followed_labels: int = 0
+    known_samples: int = 0
+    seen_samples: int = 0
 
     documents: int = 0
     document_tokens: int = 0
@@ -64,7 +66,18 @@ def count_unit(windows: UnitWindows) -> UnitCounts:
     hashes, rows = np.unique(windows.samples.array("document_hash")[good], return_index=True)
     tokens = windows.samples.array("context_length")[good][rows]
     unknown = windows.samples.array("unknown_tokens")[good][rows]
-    return UnitCounts(count_windows(windows), hashes, tokens, unknown)
+    return UnitCounts(count_windows(windows) + _count_learned(windows), hashes, tokens, unknown)
+
+
+def _count_learned(windows: UnitWindows) -> Counts:
+    """Count the samples whose question the ranker knows, and those whose document it learned from."""
+    ranker = windows.capacity.setup.ranker
+    if not ranker:
+        return Counts()
+    good = windows.capacity.good
+    is_known = np.array([lesson is not None for lesson in ranker.lessons(windows.samples.values("question"))], bool)
+    is_seen = ranker.has_seen(windows.samples.array("document_hash"))
+    return Counts(known_samples=(good & is_known).sum(), seen_samples=(good & is_seen).sum())
 
 
 def with_documents(units: Iterable[UnitCounts]) -> Iterator[Counts]:
@@ -81,7 +94,7 @@ def count_all(units: Iterable[UnitWindows]) -> Counts:
 
 
 def count_windows(windows: UnitWindows) -> Counts:
-    """Count everything but the documents."""
+    """Count everything but the documents, and what a ranker knows."""
     samples = windows.samples
     good = windows.capacity.good
     remaining = windows.remaining

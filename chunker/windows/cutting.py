@@ -1,4 +1,4 @@
-"""Which of a context's tokens each window holds, and how the windows rank for `windows.top_k`.
+"""Which of a context's tokens each window holds.
 
 Nothing outside this module assumes that windows are a constant step apart.
 """
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, bounds_of, list_array, pair_keys, ranges, run_starts, slices, to_arrow, to_numpy
+from chunker.arrays import Array, bounds_of, list_array, pair_keys, ranges, to_arrow, to_numpy
 from chunker.config.schema import Config, WindowSettings
 from chunker.inputs.rows import Problem
 from chunker.windows.samples import Samples
@@ -17,12 +17,6 @@ from chunker.windows.sentences import Document
 from chunker.windows.setup import Setup
 
 _STORED_TYPES = {"first": np.int32, "size": np.int32, "is_last": np.bool_, "rank": np.int32}
-# The parameters of BM25.
-_K1 = 1.2
-_B = 0.75
-# Scores are scaled and rounded, so that equal scores are equal on any machine and in any order of terms.
-_SCORE_SCALE = 1e9
-_COUNTS_AT_ONCE = 1 << 16  # of a term in a window; so few stay in the processor's cache
 
 
 def context_room(question_length: Array, setup: Setup) -> Array:
@@ -152,61 +146,3 @@ def _by_sentences(
 def _number_windows(per_row: Array) -> tuple[Array, Array]:
     """Return each window's row and its number there: [2, 0, 1] gives [0, 0, 2] and [0, 1, 0]."""
     return np.repeat(np.arange(len(per_row)), per_row), ranges(0, per_row)
-
-
-class Ranker:
-    """BM25 for the windows of one unit, whose tokens are `ids`.
-
-    A sample's terms are the distinct tokens of its question that its context has.
-    """
-
-    def __init__(self, samples: Samples, ids: Array) -> None:
-        self._context_at = samples.array("context_at")
-        context_end = self._context_at + samples.array("context_length")
-        question_length = samples.array("question_length")
-        question_ids = ids[ranges(samples.array("question_at"), question_length)]
-
-        start = self._context_at.min(initial=len(ids))
-        stop = context_end.max(initial=0)
-        places = start + np.flatnonzero(np.isin(ids[start:stop], question_ids, kind="table"))
-        self._occurrences = np.sort(pair_keys(ids[places], places))
-
-        keys = np.sort(pair_keys(np.repeat(np.arange(len(samples)), question_length), question_ids))
-        sample, term = np.divmod(keys[run_starts(keys)], 1 << 32)
-        occurs = self._count(term, self._context_at[sample], context_end[sample]) > 0
-        self._terms = term[occurs]
-        self._sample_of_term = sample[occurs]
-
-    def ranks(self, cuts: Cuts) -> Array:
-        """Rank each sample's windows, with 0 for the best. Ties go to the earlier window."""
-        per_sample = np.bincount(cuts.sample, minlength=len(self._context_at))
-        order = np.lexsort([-self._scores(cuts, per_sample), cuts.sample])
-        ranks = np.empty_like(cuts.sample)
-        ranks[order] = ranges(0, per_sample)
-        return ranks
-
-    def _scores(self, cuts: Cuts, per_sample: Array) -> Array:
-        bounds = bounds_of(per_sample)
-        start = self._context_at[cuts.sample] + cuts.first
-        stop = start + cuts.size
-        average_size = np.bincount(cuts.sample, cuts.size)[cuts.sample] / per_sample[cuts.sample]
-        damping = _K1 * (1 - _B + _B * cuts.size / average_size)
-        scores = np.zeros(len(cuts.sample))
-        needed = np.flatnonzero(per_sample[self._sample_of_term] > 1)  # a lone window needs no score
-        for batch in slices(per_sample[self._sample_of_term[needed]], _COUNTS_AT_ONCE):
-            sample = self._sample_of_term[needed[batch]]
-            term = self._terms[needed[batch]]
-            windows = per_sample[sample]
-            # `window`, `times` and `rarity` have one entry for each term in each window of its sample.
-            window = ranges(bounds[sample], windows)
-            times = self._count(np.repeat(term, windows), start[window], stop[window])
-            holding = np.add.reduceat(times > 0, bounds_of(windows)[:-1])
-            rarity = np.repeat(np.log(1 + (windows - holding + 0.5) / (holding + 0.5)), windows)
-            np.add.at(scores, window, np.rint(_SCORE_SCALE * rarity * times * (_K1 + 1) / (times + damping[window])))
-        return scores
-
-    def _count(self, term: Array, start: Array, stop: Array) -> Array:
-        """Count how often each term is among the unit's tokens [start, stop)."""
-        low = self._occurrences.searchsorted(pair_keys(term, start))
-        high = self._occurrences.searchsorted(pair_keys(term, stop))
-        return np.asarray(high - low)

@@ -51,6 +51,11 @@ class Samples:
         """Tell which rows are labels that followed their quotes into a changed document."""
         return self.array("followed") if "followed" in self.batch.schema.names else np.zeros(len(self), bool)
 
+    @property
+    def document_digests(self) -> list[str]:
+        """Return each row's `document_hash` as a label's `digest` spells it."""
+        return [each.tobytes().hex() for each in self.array("document_hash")]
+
     @cached_property
     def _example_ids(self) -> pa.Array:
         given = self.batch["example_id"]
@@ -118,8 +123,8 @@ class Samples:
         own = dict(zip(self.batch.schema.names, self.batch.columns, strict=True))
         return replace(self, batch=pa.RecordBatch.from_pydict(own | columns, metadata=self.batch.schema.metadata))
 
-    def only(self, row: int) -> "Samples":
-        return replace(self, batch=self.batch.take(to_arrow(np.array([row]))))
+    def only(self, rows: Sequence[int]) -> "Samples":
+        return replace(self, batch=self.batch.take(to_arrow(np.array(rows, np.int64))))
 
 
 class SampleIndex:

@@ -7,6 +7,7 @@ from chunker.config.schema import Config
 from chunker.tokens.encoder import Tokens
 from chunker.tokens.spec import TokenizerSpec
 from chunker.tokens.tokenizer import Tokenizer
+from chunker.windows.ranker import Ranker
 from chunker.windows.targets import Target, target_of
 
 # Any change to a manifest, to a unit's files, or to the rules for sentences and ranks needs a new version.
@@ -19,6 +20,7 @@ class Setup(NamedTuple):
     tokenizer: Callable[[], Tokenizer]  # slow to load, and seldom needed
     labelled: bool
     format_version: int = OUTPUT_VERSION  # the format whose rules cut and rank the windows
+    ranker: Ranker | None = None  # the content of `windows.ranker`
 
     @property
     def target(self) -> Target:

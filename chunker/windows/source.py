@@ -47,6 +47,14 @@ class WindowSource(ABC):
         has_no_answer = self.samples.in_order([unit.answer_counts == 0 for unit in self.samples.units])
         return bool((self.good & has_no_answer).any())
 
+    @cached_property
+    def learned_from(self) -> Array:
+        """Tell for each `sample_index` whether its windows were chosen by a ranker that learned from its document."""
+        ranker = self.setup.ranker
+        if not (ranker and self.config.windows.top_k):
+            return np.zeros(len(self.samples), bool)
+        return ranker.has_seen(self.samples.in_order([unit.array("document_hash") for unit in self.samples.units]))
+
     def rejection(self, sample_index: int) -> str | None:
         """Say why a row was not chunked."""
         return cast(str | None, self.samples.value("rejected", sample_index))
@@ -63,12 +71,12 @@ class WindowSource(ABC):
         """Return for each window the characters of its context at which it starts and ends."""
         return edges_of(self.context_offsets(rows))
 
-    def _cutters(self) -> Iterator[Cutter]:
+    def cutters(self) -> Iterator[Cutter]:
         return (Cutter(samples, None, self.setup) for samples in self.samples.units)
 
     def unit_windows(self) -> Iterator[UnitWindows]:
         """Cut the windows anew, one unit at a time."""
-        return (cutter.windows() for cutter in self._cutters())
+        return (cutter.windows() for cutter in self.cutters())
 
     def window_counts(self, indices: Array) -> Array:
         """Count by `sample_index` the windows that cover the whole document. Only `indices` are sure to be right."""
@@ -78,7 +86,7 @@ class WindowSource(ABC):
             return self._remaining_counts
         is_wanted = np.zeros(len(self.samples), bool)
         is_wanted[indices] = True
-        units = zip(self._cutters(), self.samples.units, strict=True)
+        units = zip(self.cutters(), self.samples.units, strict=True)
         return self.samples.in_order([cutter.window_counts(is_wanted[unit.sample_index]) for cutter, unit in units])
 
     @cached_property

@@ -1,14 +1,17 @@
 """One unit's windows and their labels. No token is copied, so a setting is cheap to try."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from chunker.arrays import Array, count_distinct, pair_keys, ranges, run_starts, seeded_fractions
 from chunker.config.schema import Config, Labels
 from chunker.errors import OutputError
-from chunker.windows.cutting import ContextCapacity, Cuts, Ranker, cut_contexts
+from chunker.windows.cutting import ContextCapacity, Cuts, cut_contexts
+from chunker.windows.ranker import Lesson
+from chunker.windows.ranking import WordRanking, ranks_by_tokens
 from chunker.windows.samples import Samples
 from chunker.windows.sentences import Document
 from chunker.windows.setup import Setup
@@ -19,6 +22,7 @@ from chunker.windows.tokenizing import TokenPool
 _NO_ANSWER = -1
 PART_OF_ANSWER = -2
 _BEYOND_ANY_CONTEXT = 2**31 - 1
+_LAST_RANKED_BY_TOKENS = 5  # an output format
 
 
 class Cutter:
@@ -28,7 +32,7 @@ class Cutter:
     """
 
     def __init__(self, samples: Samples, pool: TokenPool | None, setup: Setup) -> None:
-        self._samples = samples
+        self.samples = samples
         self._pool = pool
         self._setup = setup
         self._has_stored_cuts = "cuts" in samples.batch.schema.names
@@ -38,46 +42,86 @@ class Cutter:
     def windows(self, config: Config | None = None) -> "UnitWindows":
         """Cut and label the windows, at the settings of the setup unless others are given."""
         config = config or self._setup.config
-        capacity = ContextCapacity(self._samples, self._setup._replace(config=config))
+        capacity = ContextCapacity(self.samples, self._setup._replace(config=config))
         if self._has_stored_cuts:
-            return UnitWindows(capacity, Cuts.from_column(self._samples.batch["cuts"]), config)
+            return UnitWindows(capacity, Cuts.from_column(self.samples.batch["cuts"]), config)
         cuts = self._cut(capacity.good, capacity.context, config)
         if config.windows.top_k:
-            cuts = cuts._replace(rank=self._ranker.ranks(cuts))
+            cuts = cuts._replace(rank=self._own_ranks(cuts))
         return UnitWindows(capacity, cuts, config)
+
+    def cuts(self) -> Cuts:
+        """Return the windows that `top_k` chooses among. Their ranks mean nothing."""
+        return self.windows(self._setup.config.with_windows(top_k=None)).all_cuts
+
+    def only(self, rows: Sequence[int]) -> "Cutter":
+        return Cutter(self.samples.only(rows), self._pool, self._setup)
+
+    def ranks(self, cuts: Cuts, lessons: Sequence[Lesson | None]) -> Array:
+        """Rank the windows by their words, with each row's lesson if it has one."""
+        return self._word_ranking.ranks(cuts, self.edges(cuts), lessons)
+
+    def edges(self, cuts: Cuts) -> Array:
+        """Return for each window the characters of its context at which it starts and ends."""
+        first = self._context_at[cuts.sample] + cuts.first
+        start = self._all_offsets[first][:, 0]
+        stop = self._all_offsets[first + cuts.size - 1][:, 1]
+        return np.stack([start, stop], axis=1)
 
     def window_counts(self, is_wanted: Array) -> Array:
         """Count the windows of these rows, also those that `top_k`, `max_windows` or `labels` leave out."""
         config = self._setup.config
         if self._has_stored_cuts and not config.windows.max_windows:
-            cuts = Cuts.from_column(self._samples.batch["cuts"])
+            cuts = Cuts.from_column(self.samples.batch["cuts"])
         else:
-            capacity = ContextCapacity(self._samples, self._setup)
+            capacity = ContextCapacity(self.samples, self._setup)
             unlimited = config.with_windows(max_windows=None, stride=config.windows.overlap)
             cuts = self._cut(capacity.good & is_wanted, capacity.context, unlimited)
-        return np.bincount(cuts.sample, minlength=len(self._samples))
+        return np.bincount(cuts.sample, minlength=len(self.samples))
 
     def samples_to_store(self) -> Samples:
         """Return the samples for the windows layout, with their cuts if it takes the pool to make those again."""
         config = self._setup.config
         if config.boundaries == "tokens" and not config.windows.top_k:
-            return self._samples
-        return self._samples.with_columns({"cuts": self.windows().all_cuts.to_column(len(self._samples))})
+            return self.samples
+        return self.samples.with_columns({"cuts": self.windows().all_cuts.to_column(len(self.samples))})
 
     def _cut(self, is_wanted: Array, room: Array, config: Config) -> Cuts:
-        lengths = np.where(is_wanted, self._samples.array("context_length"), 0)
+        lengths = np.where(is_wanted, self.samples.array("context_length"), 0)
         return cut_contexts(lengths, room, config, self._context_at, self._document)
 
+    def _own_ranks(self, cuts: Cuts) -> Array:
+        ranker = self._setup.ranker
+        if ranker:
+            return self.ranks(cuts, ranker.lessons(self.samples.values("question")))
+        if self._setup.format_version <= _LAST_RANKED_BY_TOKENS:
+            assert self._pool
+            return ranks_by_tokens(self.samples, self._pool.ids, cuts)
+        return self.ranks(cuts, [None] * len(self.samples))
+
     @cached_property
-    def _ranker(self) -> Ranker:
-        assert self._pool
-        return Ranker(self._samples, self._pool.ids)
+    def _word_ranking(self) -> WordRanking:
+        return WordRanking(self.samples)
+
+    @cached_property
+    def _all_offsets(self) -> Any:
+        """Return the offsets of the contexts' tokens, indexed like the pool."""
+        if self._pool and self._pool.offsets is not None:
+            return self._pool.offsets
+        stops = self._context_at + self.samples.array("context_length")
+        offsets = np.zeros((stops.max(initial=0), 2), np.int32)
+        rows = np.flatnonzero(self.samples.readable)
+        _, first_of_document = np.unique(self._context_at[rows], return_index=True)
+        for row in rows[first_of_document].tolist():
+            tokens = slice(self._context_at[row], stops[row])
+            offsets[tokens] = self._offsets(tokens, self.samples.value("context", row))
+        return offsets
 
     def _document(self, row: int) -> Document:
         at = int(self._context_at[row])
         if at not in self._documents:
-            text = self._samples.value("context", row)
-            tokens = slice(at, at + self._samples.value("context_length", row))
+            text = self.samples.value("context", row)
+            tokens = slice(at, at + self.samples.value("context_length", row))
             self._documents[at] = Document(text, self._offsets(tokens, text), self._setup.format_version)
         return self._documents[at]
 
@@ -87,8 +131,8 @@ class Cutter:
         fresh = self._setup.encode_context(text)
         if self._pool and not np.array_equal(fresh.ids, self._pool.ids[tokens]):
             raise OutputError(
-                "sentences need the offsets of tokens. This output has none, and its tokenizer no longer gives the "
-                "tokens that are stored. Run `chunker run` again with its config."
+                "sentences and top_k need the offsets of tokens. This output has none, and its tokenizer no longer "
+                "gives the tokens that are stored. Run `chunker run` again with its config."
             )
         return fresh.offsets
 

@@ -9,7 +9,7 @@ import pytest
 
 import chunker
 from chunker.windows.setup import OUTPUT_VERSION
-from tests.support import MULTILINGUAL_BERT, ROOT, decode_labels, read_jsonl
+from tests.support import MULTILINGUAL_BERT, ROOT, SMALL_TOKENIZER, decode_labels, read_jsonl
 
 CONTEXT = "The boat is in Oslo [ROW] and not at sea"
 IDS = [
@@ -195,3 +195,23 @@ def test_stored_labels_are_put_in_and_make_windows(project):
     settings = {"path": str(labels), "documents": {"path": documents["path"]}, "columns": {"digest": "digest"}}
     result = project.run(input=settings, windows={"max_length": 128})
     assert [result[name] for name in ("samples", "answers", "repaired", "followed_labels")] == [5, 5, 0, 0]
+
+
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token")
+def test_a_stored_learned_file_ranks_as_it_did_also_on_an_old_output(project):
+    stored = ROOT / "tests/stored/learned-1"
+    overrides = {"windows.top_k": 1, "windows.ranker": stored / "learned.json"}
+    project.run(read_jsonl(stored / "unseen.jsonl"), SMALL_TOKENIZER, output={"layout": "compact"})
+    (passage,) = chunker.open(project.output, overrides=overrides).passages()
+    assert "Oslo" in passage.text
+    for version in FORMATS[1:]:
+        windows = chunker.open(ROOT / f"tests/stored/format-{version}/compact/train", overrides=overrides)
+        assert [window["input_ids"] for window in windows] == [IDS[1], IDS[3]]
+
+
+def test_a_stored_output_and_chunker_have_their_own_ranker(project):
+    stored = ROOT / "tests/stored/format-6"
+    assert [window["input_ids"] for window in chunker.open(stored / "learned/train")] == [IDS[1], IDS[3]]
+    assert project.invoke_json("verify", stored / "learned")["ok"]
+    (window,) = chunker.Chunker.load(stored / "learned-live").chunk("Where?", CONTEXT)
+    assert window["input_ids"] == IDS[1]

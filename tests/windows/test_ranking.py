@@ -5,8 +5,19 @@ import re
 import pytest
 
 import chunker
-from chunker.windows import cutting
-from tests.support import NUMBERS, decode_labels, label_model, random_rows, row, sample_rows, windows_of
+from chunker.windows import bm25
+from tests.support import (
+    NUMBERS,
+    SHORT_BERT,
+    SHORT_ROBERTA,
+    SHORT_SMOLLM,
+    decode_labels,
+    label_model,
+    random_rows,
+    row,
+    sample_rows,
+    windows_of,
+)
 
 
 def kept(output):
@@ -17,7 +28,8 @@ def kept(output):
     ("question", "top_k", "expected"),
     [
         ("35 and 53", 2, [5, 8]),
-        ("55 and 35", 3, [5, 8, 9]),
+        ("55 and 35", 3, [0, 5, 9]),  # the first window is third at worst
+        ("55 and 35", 4, [0, 5, 8, 9]),
         ("x y z", 3, [0, 1, 2]),  # all tie
         ("x y 41", 3, [0, 1, 6]),
         ("x 37 53", 1, [8]),  # 37 is in two windows, so it says less
@@ -29,6 +41,38 @@ def test_the_best_windows_stay_in_their_order(either, question, top_k, expected)
     summary = either.run([row(question=question)], windows={"top_k": top_k})
     assert kept(either.output) == expected
     assert (summary["windows"], summary["outranked_windows"]) == (top_k, 10 - top_k)
+
+
+@pytest.mark.filterwarnings("ignore:.*tokens are the tokenizer's unknown token", "ignore:this tokenizer puts nothing")
+@pytest.mark.parametrize("name", [SHORT_BERT, SHORT_ROBERTA, SHORT_SMOLLM])
+@pytest.mark.parametrize(
+    ("question", "written"),
+    [
+        ("What is the deposit?", " DEPOSIT "),
+        ("What is the deposit?", "\ndeposit "),
+        ("Deposit?", " (deposits) "),
+        ("What is the deposit?", " de\xadposit "),
+        ("What is the fine?", " \ufb01ne "),
+        ("Which cafe?", " Cafe\u0301 "),
+        ("Welche Straße?", " STRASSE "),
+        ("押金是多少？", "房客应付押金三千元"),
+        ("보증금은 얼마입니까?", " 보증금을 "),
+        ("เงินมัดจำเท่าไร", "ผู้เช่าจ่ายเงินมัดจำแล้ว"),
+    ],
+)
+def test_a_word_is_found_however_it_is_written_and_tokenized(project, name, question, written):
+    context = f"{NUMBERS} {NUMBERS}{written}{NUMBERS}"
+    project.run([row(context, question=question)], name, windows={"max_length": 120, "stride": 0, "top_k": 1})
+    (passage,) = chunker.open(project.output).passages()
+    assert passage.start > 0
+    assert passage.start < context.index(written) + len(written)
+    assert passage.start + len(passage.text) > context.index(written)
+
+
+@pytest.mark.parametrize("layout", ["windows", "compact"])
+def test_an_output_without_offsets_ranks_alike(project, layout):
+    project.run([row(question="x y 41")], windows={"top_k": 1}, output={"layout": layout, "offsets": False})
+    assert kept(project.output) == [6]
 
 
 def test_a_row_is_ranked_by_itself_and_labels_play_no_part(either):
@@ -52,18 +96,18 @@ def test_the_work_may_be_done_in_any_portions(project, monkeypatch):
     rows = [each | {"question": each["context"][60:90]} for each in random_rows(20, 80)]
     project.run(rows, windows={"max_length": 40, "top_k": 2}, output={"layout": "compact"})
     expected = kept(project.output)
-    monkeypatch.setattr(cutting, "_COUNTS_AT_ONCE", 3)
+    monkeypatch.setattr(bm25, "_COUNTS_AT_ONCE", 3)
     assert kept(project.output) == expected
     assert len(set(expected)) > 2
 
 
 def test_negatives_are_drawn_from_the_best_windows(either):
-    either.run([row(NUMBERS, ("41", 111), question="17 41 53")], windows={"top_k": 3})
+    either.run([row(NUMBERS, ("41", 111), question="1 41 53")], windows={"top_k": 3})
     drawn, seen = chunker.open(either.output).resample(1), set()
     for epoch in range(8):
         drawn.set_epoch(epoch)
         seen.add(tuple(drawn.column("window_index")))
-    assert seen == {(2, 6), (6, 8)}
+    assert seen == {(0, 6), (6, 8)}
 
 
 def test_stats_counts_again_what_an_override_leaves(either):
@@ -83,8 +127,8 @@ def test_show_draws_the_gaps_between_the_best_windows(either):
     assert "█" not in bar
     assert "no window holds a whole answer" in shown
     assert "60: windows that match the question less are left out" in shown
-    either.run([row(question="17 41 53")], windows={"top_k": 3})
-    assert "those of the sample are: 2, 6, 8" in either.invoke("show", "out", "--window", 3, code=2).stderr
+    either.run([row(question="41 and 53")], windows={"top_k": 3})
+    assert "those of the sample are: 0, 6, 8" in either.invoke("show", "out", "--window", 3, code=2).stderr
 
 
 def test_answers_come_from_the_best_windows_and_lost_ones_are_named(either):

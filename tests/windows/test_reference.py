@@ -88,6 +88,7 @@ WINDOW_VALUES = {
     "template": [None, None, None, *TEMPLATES],
     "boundaries": [None, "tokens", "sentences", "sentences"],
     "top_k": [None, None, None, 1, 2, 3],
+    "ranker": [None],  # tests/learning compares learned ranks with the reference
     "system": [None],
 }
 LABEL_VALUES = {

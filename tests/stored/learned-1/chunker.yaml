@@ -1,0 +1,2 @@
+input: {path: rows.jsonl}
+tokenizer: {name: ../source/tokenizer.json}

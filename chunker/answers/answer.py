@@ -54,6 +54,7 @@ class Answer:
     status: Status = "found"
     windows_read: int | None = None  # how many of the document's windows the model read for this question
     windows: int | None = None  # how many there are
+    learned_from: bool = field(default=False, repr=False)  # whether the ranker that chose them knew the document
     digest: str | None = field(default=None, repr=False)  # of the question and the document
     page: int | None = None  # on which the answer begins, from 1
     pages_without_text: list[int] = field(default_factory=list)  # of the document, such as those that were scanned

@@ -135,6 +135,7 @@ class Decoder(ABC):
                 status=_status(sample, lacks_readings),
                 windows_read=windows_read,
                 windows=int(window_counts[index]),
+                learned_from=bool(source.learned_from[index]),
                 digest=sample_digest(description["question"], context),
                 page=None if sample.best.start is None else page_at(context, sample.best.start),
                 pages_without_text=list(cached_pages_without_text(context)),

@@ -24,7 +24,8 @@ from chunker.text import count
 _ANSWER = TypeAdapter(Answer)
 _SCORES = ("score", "null_score")
 _FIELDS_OF_A_WHOLE_ANSWER = {"sample_index", "start", "end", "score", "null_score", "candidates"}
-_FIELDS_IN_RECEIPT = ("digest", "windows_read", "windows", "checked")  # a .json file has no place for them
+# A .json file has no place for these.
+_FIELDS_IN_RECEIPT = ("digest", "windows_read", "windows", "checked", "learned_from")
 
 
 class LinesWriter(Writer):

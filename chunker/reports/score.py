@@ -22,6 +22,7 @@ from chunker.reports import metrics
 from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired
 from chunker.reports.metrics import Language
+from chunker.store.learned import describe_seen
 from chunker.text import count, quote, text_or_json
 from chunker.training.collator import Side
 from chunker.training.groups import GroupName, Groups
@@ -134,7 +135,9 @@ def score_pairs(
     unsplit = Counter[bool]()  # the answerable samples, by whether the rules fail to split their answer into words
     unread = 0
     checked = 0
+    learned_from = Counter[bool]()
     for index, answer in pairs:
+        learned_from[bool(source.learned_from[index] or (answer and answer.learned_from))] += 1
         if answer and answer.status == "unread":  # which must not count as a right "no answer"
             answer = None
             unread += 1
@@ -163,6 +166,8 @@ def score_pairs(
             f"the scores include {count(checked, 'answer')} that a person gave, and not the model. To score the model "
             "alone, write its answers without --labels"
         )
+    if learned_from[True]:
+        warn(describe_seen(learned_from[True], learned_from.total()))
     warn_if_answers_are_longer(selection, min(token_limits, default=None))
     if unsplit[True] > MANY_UNSPACED * unsplit.total():
         warn(

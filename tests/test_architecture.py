@@ -16,7 +16,7 @@ LAYERS = [
     {"inputs", "tokens"},
     {"windows"},
     {"store"},
-    {"build", "training"},
+    {"build", "training", "learning"},
     {"readers"},
     {"answers"},
     {"reports"},
@@ -25,7 +25,7 @@ LAYERS = [
     {"__init__", "__main__"},
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
-FIRST_HALF = {"inputs", "tokens", "windows", "store", "build", "training"}
+FIRST_HALF = {"inputs", "tokens", "windows", "store", "build", "training", "learning"}
 SECOND_HALF = {"readers", "answers", "reports"}
 
 

@@ -12,9 +12,13 @@ from chunker.cli.options import (
     OutputFolder,
     Overrides,
     Quiet,
+    Split,
+    StaleOk,
     TaskNumber,
     Workers,
     config_from,
+    current_output,
+    only_file,
     parse_overrides,
     parse_task,
 )
@@ -115,6 +119,25 @@ def status(config: ConfigFile, overrides: Overrides = None, as_json: Json = Fals
         result = status_of(config_from(config, overrides), terminal)
         terminal.result(result, summaries.print_status)
     raise typer.Exit(0 if result["current"] else 1)
+
+
+@chunking.command(epilog="Example: chunker learn out/labelled --to learned.json")
+def learn(
+    output: OutputFolder,
+    to: Annotated[list[Path], typer.Option(metavar="FILE", help="The .json file to write, for windows.ranker.")],
+    split: Split = None,
+    workers: Workers = None,
+    stale_ok: StaleOk = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Learn from labels which windows are worth reading."""
+    with reporting(as_json, quiet) as terminal:
+        from chunker.cli.learn_view import print_learned
+        from chunker.learning.learn import learn_to_file
+
+        result = learn_to_file(current_output(output, split, stale_ok), only_file(to), terminal, workers)
+        terminal.result(result, print_learned)
 
 
 @looking.command(epilog="Example: chunker stats out/train --batch-size 16")

@@ -16,7 +16,7 @@ from chunker.cli.terminal import progress_line
 from tests.support import COMMAND, NUMBERS, SAMPLE_DATA, row
 
 STEPS = {
-    "Cut documents into windows": ["init", "check", "run", "submit", "status"],
+    "Cut documents into windows": ["init", "check", "run", "submit", "status", "learn"],
     "Look at the windows": ["stats", "show", "verify"],
     "Get answers from a model": ["ask", "predict", "export", "merge"],
     "Check the answers": ["review", "score"],

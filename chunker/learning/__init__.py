@@ -1,0 +1,1 @@
+"""Learns from labels which windows are worth reading, and judges what it learned."""

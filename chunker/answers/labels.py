@@ -49,6 +49,10 @@ class SampleLabels:
     def __contains__(self, sample_index: int) -> bool:
         return sample_index in self._spans or sample_index in self._outdated
 
+    def places(self) -> dict[int, list[tuple[int, int]]]:
+        """Return where the quotes of each checked sample start and end."""
+        return {index: [(each.start or 0, each.end or 0) for each in spans] for index, spans in self._spans.items()}
+
     def put_in(self, answer: Answer) -> Answer:
         """Return the answer with its label in the model's place, or with a note of its outdated label."""
         index = answer.sample_index

@@ -11,11 +11,15 @@ import numpy as np
 
 from chunker.answers.answer import Answer, unread_note
 from chunker.answers.decoder import DecodingOptions
-from chunker.answers.label_files import read_labels
+from chunker.answers.label_files import Label, read_labels
 from chunker.answers.labels import SampleLabels
+from chunker.ask.label_learning import learn_from_labels
 from chunker.ask.model_settings import model_settings
 from chunker.ask.work_folder import CONFIG, READINGS, Job, check_job, write_config
 from chunker.build.run import run_config
+from chunker.config.resolved import dotted, override
+from chunker.config.schema import Config
+from chunker.config.syntax import escape_variables
 from chunker.errors import warn
 from chunker.inputs.pages import pages_of
 from chunker.readers import open_reader
@@ -28,11 +32,13 @@ from chunker.reports.answer_files import as_line
 from chunker.reports.predict_and_merge import PredictOptions, predict_to_file
 from chunker.reports.writing import distinct_answer_files
 from chunker.store.folder import REJECTED
+from chunker.store.learned import RANKER_KEY
 from chunker.store.opening import open_output
 from chunker.store.output import Output
 from chunker.text import comma_list, count, describe_skipped_lines
 from chunker.training.selection import Selection
 
+_TOP_K = "windows.top_k"
 _OF_THE_INPUT = ("pages", "encodings", "skipped_lines", "documents_with_pages_without_text", "bad_documents")
 
 
@@ -52,15 +58,16 @@ def ask(
     check_job(job)
     distinct_answer_files(options.to)
     labels = read_labels(options.label_files)
-    resolved = write_config(job, model_settings(model, options.tokenizer, not options.dry_run))
-    chunked = run_config(resolved, _OnlyProgress(executor.reporter))
-    output = open_output(str(resolved.output), None)
-    folder = job.work / resolved.output.parent.name
+    sections = model_settings(model, options.tokenizer, not options.dry_run)
+    job, learned = _with_learned_ranker(job, sections, labels, executor)
+    output, chunked = _run(job, sections, executor.reporter)
+    folder = job.work / output.folder.parent.name
     result = {
         "config": str(folder / CONFIG),
-        "output": str(folder / resolved.output.name),
+        "output": str(folder / output.folder.name),
         **_size_of(output),
         **{key: chunked[key] for key in _OF_THE_INPUT},
+        "learned": learned,
     }
     _warn_of_bad_rows(output)
     _announce(result, executor.reporter)
@@ -84,6 +91,28 @@ def ask(
     result |= predict_to_file(output, {}, model, predicting, decoding, executor)
     result |= {"statuses": dict(statuses), "seconds": round(time.monotonic() - started, 3)}
     return result if options.to else result | {"answers": answers}
+
+
+def _run(job: Job, model_sections: dict[str, Any], reporter: Reporter) -> tuple[Output, dict[str, Any]]:
+    """Bring a job's windows up to date. Return them, and the summary of the run."""
+    resolved = write_config(job, model_sections)
+    summary = run_config(resolved, _OnlyProgress(reporter))
+    return open_output(str(resolved.output), None), summary
+
+
+def _with_learned_ranker(
+    job: Job, model_sections: dict[str, Any], labels: Sequence[Label], executor: Executor
+) -> tuple[Job, dict[str, Any] | None]:
+    """Give a job with a `top_k` the ranker that its labels teach, unless it names one itself."""
+    overrides = dotted(job.overrides)
+    top_k = override(Config(), {_TOP_K: overrides.pop(_TOP_K, None)}).windows.top_k
+    if not (labels and top_k) or RANKER_KEY in overrides:
+        return job, None
+    all_windows, _ = _run(job._replace(overrides=overrides), model_sections, executor.reporter)
+    learned = learn_from_labels(all_windows, labels, top_k, executor)
+    if not learned:
+        return job, None
+    return job._replace(overrides={**job.overrides, RANKER_KEY: escape_variables(learned["file"])}), learned
 
 
 class _OnlyProgress(Reporter):

@@ -23,6 +23,7 @@ from chunker.inputs.files import uncompressed_name
 from chunker.inputs.formats import FORMATS
 
 CONFIG = "chunker.yaml"
+LEARNED = "learned.json"
 READINGS = "readings"
 _QUESTION_ENDINGS = {ending for format in FORMATS.values() if format.records for ending in format.endings}
 _HEADING = "# `chunker ask` writes this file, and would undo an edit. To change a key, give it --set KEY=VALUE.\n"
@@ -72,7 +73,7 @@ def write_config(job: Job, model_sections: dict[str, Any]) -> ResolvedConfig:
     if job.questions:
         question_files.append(str(folder / "questions.jsonl"))
         lines = (json.dumps({"question": question}) + "\n" for question in dict.fromkeys(job.questions))
-        _write_if_changed(Path(question_files[-1]), "".join(lines))
+        write_if_changed(Path(question_files[-1]), "".join(lines).encode())
 
     config = {
         "input": {
@@ -89,7 +90,7 @@ def write_config(job: Job, model_sections: dict[str, Any]) -> ResolvedConfig:
     if resolved.output != folder / "windows" or resolved.has_splits:
         raise ConfigError("--set: ask keeps its windows in one output of its own. Name its folder with --work.")
     text = yaml.safe_dump(_for_a_file(resolved.settings), allow_unicode=True, sort_keys=False, width=1 << 20)
-    _write_if_changed(folder / CONFIG, _HEADING + text)
+    write_if_changed(folder / CONFIG, os.fsencode(_HEADING + text))
     return resolved
 
 
@@ -102,7 +103,7 @@ def _for_a_file(value: Any) -> Any:
     return escape_variables(urls.public_url(value)) if isinstance(value, str) else value
 
 
-def _write_if_changed(path: Path, text: str) -> None:
+def write_if_changed(path: Path, data: bytes) -> None:
     """Leave an equal file alone, since a run that is under way would see it as changed."""
-    if bytes_if_there(path) != os.fsencode(text):
-        write_file(path, os.fsencode(text), path.parent)
+    if bytes_if_there(path) != data:
+        write_file(path, data, path.parent)

@@ -73,7 +73,8 @@ def ask(
     ] = None,
     labels: LabelFiles = None,
     top_k: Annotated[
-        int | None, typer.Option(min=1, metavar="K", help="Read only the K windows that match each question best.")
+        int | None,
+        typer.Option(min=1, metavar="K", help="Read each question's K best windows. Uses --labels."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what is still to read, and load no model.")] = False,
     work: Annotated[Path, typer.Option(metavar="DIR", help="Keep the windows and what the model said here.")] = Path(

@@ -30,7 +30,7 @@ def test_the_readme(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["config", "inspecting", "batch-jobs"])
+@pytest.mark.parametrize("page", ["config", "inspecting", "batch-jobs", "learning"])
 def test_the_manuals_commands(tmp_path, page):
     shell("".join(code_blocks(f"docs/{page}.md", "sh")), tmp_path, like_a_clone(tmp_path))
     assert list(tmp_path.glob("out/*/manifest.json"))

@@ -99,12 +99,13 @@ def test_the_readmes_way_from_a_folder_to_a_grid_and_a_page(tmp_path):
 
 
 def test_the_manuals_loop_from_asking_to_correcting_to_training(tmp_path):
-    ask, ask_with_labels, make_windows, ask_the_new_model = code_blocks("docs/correcting.md", "bash")
+    ask, ask_with_labels, ask_fewer, make_windows, ask_the_new_model = code_blocks("docs/correcting.md", "bash")
     (tmp_path / "labels.jsonl").write_text(code_blocks("docs/correcting.md", "json")[0], encoding="utf-8")
     (tmp_path / "train.py").write_text(code_blocks("docs/correcting.md", "python")[0])
-    steps = [ask, ask_with_labels, make_windows, f"{sys.executable} train.py\n", ask_the_new_model]
+    steps = [ask, ask_with_labels, ask_fewer, make_windows, f"{sys.executable} train.py\n", ask_the_new_model]
     printed = shell("".join(steps), tmp_path, like_a_clone(tmp_path))
-    assert re.findall(r"The model read (\d+) of", printed) == ["16", "0", "16"]
+    assert re.findall(r"The model read (\d+) of", printed) == ["16", "0", "0", "16"]
+    assert "The model read 0 of 12 windows" in printed
     assert "2 chunked (1 unanswerable), 0 rejected" in printed
     assert "1 placed, 0 repaired" in printed
     grid = {row[0]: row for row in openpyxl.load_workbook(tmp_path / "answers.xlsx")["Grid"].values}

@@ -134,7 +134,7 @@ def learn(
     """Learn from labels which windows are worth reading."""
     with reporting(as_json, quiet) as terminal:
         from chunker.cli.learn_view import print_learned
-        from chunker.learning.learn import learn_to_file
+        from chunker.learning.from_output import learn_to_file
 
         result = learn_to_file(current_output(output, split, stale_ok), only_file(to), terminal, workers)
         terminal.result(result, print_learned)

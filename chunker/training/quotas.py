@@ -80,6 +80,8 @@ def checked_weights(given: Mapping[Any, float], available: GroupSizes, groups: G
             )
         if not (isinstance(weight, Real) and 0 <= weight < math.inf):
             raise ValueError(f"the weight of {quote(key)} must be a number from 0 up, not {quote(weight)}")
+        if not np.isnan(weights[positions[name]]):
+            raise ValueError(f"weights names the group {quote(name, 200)} twice. Remove one of the two.")
         weights[positions[name]] = weight
     missing = np.isnan(weights)
     if missing.any():

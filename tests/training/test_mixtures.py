@@ -135,6 +135,12 @@ def test_a_group_without_answers_needs_a_weight(mixture):
         windows.resample(by="part", weights={"long": 0, "short": 1})
 
 
+def test_two_weights_for_one_question_are_refused(mixture):
+    question = next(mixture.passages()).question
+    with pytest.raises(ValueError, match=r"names the group .* twice"):
+        mixture.resample(by="question", weights={question: 1, f"{question} ": 0})
+
+
 def test_weights_for_numbers_and_null(project):
     project.run([row("1 2", ANSWER, part=part) for part in (7, None, 0)], input={"keep": "part"})
     drawn = chunker.open(project.output).resample(by="part", weights={np.int64(7): np.float32(3), None: 2, 0: 1})

@@ -15,7 +15,7 @@ from chunker.answers.label_files import Label, read_labels
 from chunker.answers.labels import SampleLabels
 from chunker.ask.label_learning import learn_from_labels
 from chunker.ask.model_settings import model_settings
-from chunker.ask.work_folder import CONFIG, READINGS, Job, check_job, write_config
+from chunker.ask.work_folder import CONFIG, READINGS, TOP_K, Job, check_job, write_config
 from chunker.build.run import run_config
 from chunker.config.resolved import dotted, override
 from chunker.config.schema import Config
@@ -38,7 +38,6 @@ from chunker.store.output import Output
 from chunker.text import comma_list, count, describe_skipped_lines
 from chunker.training.selection import Selection
 
-_TOP_K = "windows.top_k"
 _OF_THE_INPUT = ("pages", "encodings", "skipped_lines", "documents_with_pages_without_text", "bad_documents")
 
 
@@ -105,7 +104,7 @@ def _with_learned_ranker(
 ) -> tuple[Job, dict[str, Any] | None]:
     """Give a job with a `top_k` the ranker that its labels teach, unless it names one itself."""
     overrides = dotted(job.overrides)
-    top_k = override(Config(), {_TOP_K: overrides.pop(_TOP_K, None)}).windows.top_k
+    top_k = override(Config(), {TOP_K: overrides.pop(TOP_K, None)}).windows.top_k
     if not (labels and top_k) or RANKER_KEY in overrides:
         return job, None
     all_windows, _ = _run(job._replace(overrides=overrides), model_sections, executor.reporter)

@@ -35,11 +35,16 @@ def _describe(figures: dict[str, Any], asked: int) -> str:
     row = figures["top_k"][0]
     taught = figures["questions"] - figures["questions_without_answers"]
     sentences = [f"Learned from {count(figures['documents'], 'labelled document')} which windows are worth reading."]
-    if taught < asked:
-        sentences.append(f"No label has a quote for {count(asked - taught, 'question')}, whose own words must do.")
     if row["kept_with"] is not None:
+        answers = "answers" if taught == asked else f"the answers to the {count(taught, 'question')} with quotes"
         sentences.append(
-            f"With --top-k {row['top_k']}, about {row['kept_with']:.0%} of answers are likely to be in the windows "
+            f"With --top-k {row['top_k']}, about {row['kept_with']:.0%} of {answers} are likely to be in the windows "
             f"that are read, against {row['kept_without']:.0%} without labels."
         )
-    return " ".join([*sentences, describe_judging(figures)])
+    sentences.append(describe_judging(figures))
+    if taught < asked:
+        sentences.append(
+            f"No label has a quote for {count(asked - taught, 'other question')}, for which far more answers may be "
+            "missed. Label those too."
+        )
+    return " ".join(sentences)

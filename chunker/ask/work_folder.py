@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from chunker import digests
-from chunker.config.resolved import ResolvedConfig, resolve_config
+from chunker.config.resolved import ResolvedConfig, dotted, resolve_config
 from chunker.config.syntax import absolute, escape_variables
 from chunker.errors import ConfigError
 from chunker.files import globbing, urls
@@ -25,6 +25,7 @@ from chunker.inputs.formats import FORMATS
 CONFIG = "chunker.yaml"
 LEARNED = "learned.json"
 READINGS = "readings"
+TOP_K = "windows.top_k"
 _QUESTION_ENDINGS = {ending for format in FORMATS.values() if format.records for ending in format.endings}
 _HEADING = "# `chunker ask` writes this file, and would undo an edit. To change a key, give it --set KEY=VALUE.\n"
 
@@ -65,7 +66,9 @@ def write_config(job: Job, model_sections: dict[str, Any]) -> ResolvedConfig:
     work = job.work.resolve()
     documents = [absolute(path, Path.cwd()) for path in job.documents]
     question_files = [absolute(path, Path.cwd()) for path in job.question_files]
-    identity = digests.of_values(documents, question_files, job.questions, model_sections, job.overrides)
+    # People try several values of top_k, and each would otherwise store all documents again.
+    settings = {key: bool(value) if key == TOP_K else value for key, value in dotted(job.overrides).items()}
+    identity = digests.of_values(documents, question_files, job.questions, model_sections, settings)
     name = re.sub(r"\W+", "-", Path(urls.public_url(documents[0])).stem, flags=re.ASCII).strip("-")[:40]
     folder = work / f"{name or 'documents'}-{identity[:8]}"
     if not fresh_entries(work):

@@ -64,6 +64,7 @@ def test_more_labels_or_a_larger_k_read_only_new_windows(office):
         assert result["learned"]["documents"] == documents
         read |= ids
     assert result["predicted_windows"] == 0
+    assert len(list(office.folder.glob(".chunker-ask/docs-*"))) == 2
 
 
 def test_a_dry_run_counts_the_learned_windows(office):
@@ -82,9 +83,11 @@ def test_it_learns_what_the_learn_command_does(office):
 def test_it_says_what_the_labels_cannot_teach(office):
     write_labels(office, [0], [LAW])
     noted = office.invoke(*LEARNING, 2).stderr
-    assert "No label has a quote for 1 question" in noted
+    assert "No label has a quote for 1 other question" in noted
     assert "nothing tells how well the ranker does" in noted
     assert "likely" not in noted
+    write_labels(office, range(3), [LAW])
+    assert "about 100% of the answers to the 1 question with quotes" in office.invoke(*LEARNING, 2).stderr
     office.write("labels.jsonl", [label(context=lease(0)[0], question=LAW, id="0")])
     result = office.invoke_json(*LEARNING, 2)
     assert result["learned"] is None

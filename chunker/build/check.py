@@ -20,7 +20,7 @@ from chunker.config.schema import Config, WindowSettings
 from chunker.errors import warn
 from chunker.inputs.placing import end_marker, end_words
 from chunker.reporter import Reporter
-from chunker.store.learned import describe_seen, ranker_warnings
+from chunker.store.learned import describe_learned_from, describe_unknown_questions
 from chunker.store.summary import compact_bytes, count_warnings, distribution, input_notes
 from chunker.text import quote
 from chunker.tokens.tokenizer import Tokenizer
@@ -200,10 +200,10 @@ def _check_split(job: SplitJob, scanner: Scanner, sample: int | None) -> tuple[d
     counts = sum(with_documents(each.counts for each in reports), Counts())
     tables = [each.ids_and_documents for each in reports]
     job.warn(*count_warnings(config, counts, repeated_ids(tables)))
-    if job.ranker:
-        job.warn(*ranker_warnings(job.ranker, counts.known_samples > 0, max(_TOP_KS)))  # its table tries top_k anyway
-    if counts.seen_samples and plan.labelled:
-        job.warn(describe_seen(counts.seen_samples, counts.samples))
+    if job.ranker and not counts.known_question_samples:
+        job.warn(describe_unknown_questions(job.ranker))
+    if counts.learned_from_samples and plan.labelled:
+        job.warn(describe_learned_from(counts.learned_from_samples, counts.samples))
     if marker := end_marker(sum((each.end_words for each in reports), Counter())):
         hint = f'if it means "no answer", set input.no_answer: [{quote(marker)}]'
         job.warn(f"the contexts end in {quote(marker)}, which is also an answer; {hint}")

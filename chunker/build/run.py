@@ -114,7 +114,7 @@ def _warn_of_result(output: LockedOutput, announced: set[str]) -> None:
         manifest = output.manifests[job.name]
         job.warn(*result_warnings(manifest))
         if job.ranker:
-            job.warn(*ranker_warnings(job.ranker, manifest.counts.known_samples > 0, job.config.windows.top_k))
+            job.warn(*ranker_warnings(job.ranker, manifest.counts.known_question_samples > 0, job.config.windows.top_k))
     if len(output.jobs) > 1 and not output.is_published:
         tables = {}
         for name, split in open_splits(output.resolved.output).items():

@@ -45,8 +45,8 @@ def count_lines(facts: dict[str, Any], written: bool = True) -> Iterator[tuple[s
     yield "windows", f"{facts['windows']:,}, holding {count(facts['tokens'], 'token')}{dropped}"
     if facts.get("outranked_windows"):
         yield "top_k", f"{count(facts['outranked_windows'], 'more window')} left out"
-    if facts.get("known_samples"):
-        yield "ranker", f"knows the question of {facts['known_samples']:,} of {count(facts['samples'], 'row')}"
+    if facts.get("known_question_samples"):
+        yield "ranker", f"knows the question of {facts['known_question_samples']:,} of {count(facts['samples'], 'row')}"
     if facts["labelled"]:
         yield from _label_lines(facts, written)
     else:

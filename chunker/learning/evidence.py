@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from chunker.arrays import Array
-from chunker.windows.ranker import PARTS, Lesson, Ranker, part_bounds
+from chunker.windows.ranker import PARTS, RANKER_KIND, RANKER_VERSION, Lesson, Ranker, part_bounds
 from chunker.windows.words import Words, split_words
 
 Span: TypeAlias = tuple[int, int]  # the characters at which an answer starts and ends
@@ -95,7 +95,8 @@ class Evidence:
             # A word that many questions have, such as "which", says little about any of them.
             of_question = {word: _QUESTION_DOCUMENTS / math.sqrt(sharing[word]) for word in words}
             lessons[question] = _lesson(self._questions[question], of_question, rarities)
-        return Ranker(questions=lessons, documents=sorted(self._digests))
+        digests = sorted(self._digests)
+        return Ranker(kind=RANKER_KIND, format_version=RANKER_VERSION, questions=lessons, documents=digests)
 
 
 def _words_around(words: Words, text: int, spans: set[Span], margin: int) -> Array:

@@ -42,12 +42,13 @@ def learn_to_file(output: Output, to: Path, reporter: Reporter, workers: int | N
 
 
 def _gold_spans(source: WindowSource) -> dict[int, list[Span]]:
-    """Return where each sample's answers are. A sample is left out if it has answers, but none with a place."""
+    """Return where each good sample's answers are. One is left out if it has answers, but none with a place."""
     labels: dict[int, list[Span]] = {}
     for samples in source.samples.units:
         indices = samples.sample_index
-        labels |= {index: [] for index in indices[samples.readable & (samples.answer_counts == 0)].tolist()}
-        is_placed = samples.answers_have("start") & samples.readable[samples.answer_rows]
+        good = source.good[indices]
+        labels |= {index: [] for index in indices[good & (samples.answer_counts == 0)].tolist()}
+        is_placed = samples.answers_have("start") & good[samples.answer_rows]
         columns = indices[samples.answer_rows], samples.answer_array("start"), samples.answer_array("end")
         for index, start, end in np.stack(columns, axis=1)[is_placed].tolist():
             labels.setdefault(index, []).append((start, end))

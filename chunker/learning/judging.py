@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chunker.arrays import Array, bounds_of, ranges
+from chunker.arrays import Array, pair_keys, ranges
 from chunker.learning.evidence import Span
 from chunker.text import count
 from chunker.windows.ranker import Lesson, Ranker
@@ -35,12 +35,7 @@ def judge(cutter: Cutter, labels: Mapping[int, list[Span]], unseen_by: Mapping[s
     cuts = cutter.cuts()
     windows = np.bincount(cuts.sample, minlength=len(rows))
 
-    # Each answer is compared with each window of its sample.
-    sample, start, end = np.array([(at, *span) for at, row in enumerate(rows) for span in labels[indices[row]]]).T
-    window = ranges(bounds_of(windows)[sample], windows[sample])
-    answer = np.repeat(np.arange(len(sample)), windows[sample])
-    edges = cutter.edges(cuts)[window]
-    holding = window[(edges[:, 0] <= start[answer]) & (end[answer] <= edges[:, 1])]
+    holding = _holding_windows(cuts.sample, cutter.edges(cuts), [labels[indices[row]] for row in rows])
 
     def best_rank(lessons: list[Lesson | None]) -> Array:
         best = np.full(len(rows), _NOT_KEPT)
@@ -49,8 +44,15 @@ def judge(cutter: Cutter, labels: Mapping[int, list[Span]], unseen_by: Mapping[s
 
     asked = zip(samples.document_digests, samples.values("question"), strict=True)
     lessons = [unseen_by[digest].lessons([question])[0] for digest, question in asked]
-    verdicts = samples.array("document_hash"), windows, best_rank([None] * len(rows)), best_rank(lessons)
-    return Verdicts._make(values[windows > 0] for values in verdicts)  # a question may leave no room for a window
+    return Verdicts(samples.array("document_hash"), windows, best_rank([None] * len(rows)), best_rank(lessons))
+
+
+def _holding_windows(window_samples: Array, edges: Array, answers: list[list[Span]]) -> Array:
+    """Return the windows that hold a whole answer of their sample. Those that hold one answer are consecutive."""
+    sample, start, end = np.array([(at, *span) for at, spans in enumerate(answers) for span in spans]).T
+    low = pair_keys(window_samples, edges[:, 1]).searchsorted(pair_keys(sample, end))
+    high = pair_keys(window_samples, edges[:, 0]).searchsorted(pair_keys(sample, start), "right")
+    return ranges(low, np.maximum(high - low, 0))
 
 
 def figures_of(ranker: Ranker, of_units: list[Verdicts], top_ks: Sequence[int]) -> dict[str, Any]:
@@ -60,12 +62,11 @@ def figures_of(ranker: Ranker, of_units: list[Verdicts], top_ks: Sequence[int]) 
 
     def row(top_k: int | None) -> dict[str, Any]:
         limit = top_k or _NOT_KEPT
-        samples = max(len(verdicts.document), 1)
         return {
             "top_k": top_k,
-            "window_share": float(verdicts.windows.clip(0, limit).sum() / max(verdicts.windows.sum(), 1)),
-            "kept_without": int((verdicts.plain_rank < limit).sum()) / samples,
-            "kept_with": int((verdicts.learned_rank < limit).sum()) / samples if can_judge else None,
+            "window_share": float(verdicts.windows.clip(0, limit).sum() / verdicts.windows.sum()),
+            "kept_without": float((verdicts.plain_rank < limit).mean()),
+            "kept_with": float((verdicts.learned_rank < limit).mean()) if can_judge else None,
         }
 
     return {

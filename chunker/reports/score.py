@@ -22,7 +22,7 @@ from chunker.reports import metrics
 from chunker.reports.answer_files import read_answers
 from chunker.reports.matching import paired
 from chunker.reports.metrics import Language
-from chunker.store.learned import describe_seen
+from chunker.store.learned import describe_learned_from
 from chunker.text import count, quote, text_or_json
 from chunker.training.collator import Side
 from chunker.training.groups import GroupName, Groups
@@ -167,7 +167,7 @@ def score_pairs(
             "alone, write its answers without --labels"
         )
     if learned_from[True]:
-        warn(describe_seen(learned_from[True], learned_from.total()))
+        warn(describe_learned_from(learned_from[True], learned_from.total()))
     warn_if_answers_are_longer(selection, min(token_limits, default=None))
     if unsplit[True] > MANY_UNSPACED * unsplit.total():
         warn(

@@ -45,6 +45,8 @@ def parse_ranker(data: bytes, place: str) -> Ranker:
         raise ConfigError(
             f"{place} has format version {version}, and this chunker reads up to {RANKER_VERSION}. Upgrade chunker."
         )
+    if not plain.get("questions"):
+        raise _damaged(place, "it has no questions")
     try:
         return Ranker.model_validate(plain)
     except ValidationError as error:
@@ -58,18 +60,22 @@ def _damaged(place: str, cause: str) -> ConfigError:
 
 def ranker_warnings(ranker: Ranker, knows_a_question: bool, top_k: int | None) -> Iterator[str]:
     if not knows_a_question:
-        known = comma_list(list(map(quote, ranker.questions)), 3)
-        yield (
-            f"windows.ranker knows none of these questions, so their windows are ranked as without it. It knows "
-            f"{known}. Ask those in the same words, or run `chunker learn` on labels for yours"
-        )
-    elif not top_k:
+        yield describe_unknown_questions(ranker)
+    if not top_k:
         yield "windows.ranker changes nothing without windows.top_k. Set that to the number of windows to keep"
 
 
-def describe_seen(seen_samples: int, samples: int) -> str:
+def describe_unknown_questions(ranker: Ranker) -> str:
+    known = comma_list(list(map(quote, ranker.questions)), 3)
     return (
-        f"windows.ranker learned from the documents of {seen_samples:,} of these {count(samples, 'question')}, so "
+        f"windows.ranker knows none of these questions, so each is ranked by its own words. It knows {known}. Ask "
+        "those in the same words, or run `chunker learn` on labels for yours"
+    )
+
+
+def describe_learned_from(learned_from: int, samples: int) -> str:
+    return (
+        f"windows.ranker learned from the documents of {learned_from:,} of these {count(samples, 'question')}, so "
         "top_k does better here than it will on new documents. Judge on documents that it did not learn from, as "
         "`chunker learn` does"
     )

@@ -22,8 +22,8 @@ class Counts(BaseModel, frozen=True):
     special_text_rows: int = 0
     offset_drift_rows: int = 0
     followed_labels: int = 0
-    known_samples: int = 0
-    seen_samples: int = 0
+    known_question_samples: int = 0
+    learned_from_samples: int = 0
 
     documents: int = 0
     document_tokens: int = 0
@@ -76,8 +76,8 @@ def _count_learned(windows: UnitWindows) -> Counts:
         return Counts()
     good = windows.capacity.good
     is_known = np.array([lesson is not None for lesson in ranker.lessons(windows.samples.values("question"))], bool)
-    is_seen = ranker.has_seen(windows.samples.array("document_hash"))
-    return Counts(known_samples=(good & is_known).sum(), seen_samples=(good & is_seen).sum())
+    is_learned_from = ranker.learned_from(windows.samples.array("document_hash"))
+    return Counts(known_question_samples=(good & is_known).sum(), learned_from_samples=(good & is_learned_from).sum())
 
 
 def with_documents(units: Iterable[UnitCounts]) -> Iterator[Counts]:

@@ -20,6 +20,7 @@ _EDGE_PART = 1000  # characters
 _STRETCHES = 8
 PARTS = _STRETCHES + 3
 
+_Text = Annotated[str, Field(min_length=1)]
 _Weight = Annotated[float, Field(gt=0, le=10_000)]
 
 
@@ -36,7 +37,7 @@ class Lesson(BaseModel, frozen=True, extra="forbid"):
     """How to rank windows for one question."""
 
     documents: int  # in which it had an answer
-    words: dict[str, _Weight]
+    words: dict[_Text, _Weight]
     # How many times as often as by chance its answers start in each part of a document.
     parts: Annotated[list[_Weight], Field(min_length=PARTS, max_length=PARTS)]
 
@@ -44,9 +45,9 @@ class Lesson(BaseModel, frozen=True, extra="forbid"):
 class Ranker(BaseModel, frozen=True, extra="forbid"):
     """The content of a learned file."""
 
-    kind: Literal["chunker ranker"] = RANKER_KIND
-    format_version: Literal[1] = RANKER_VERSION
-    questions: dict[str, Lesson]
+    kind: Literal["chunker ranker"]
+    format_version: Literal[1]
+    questions: dict[_Text, Lesson]
     documents: list[Annotated[str, Field(pattern="^[0-9a-f]{16}$")]]  # the digests of those that it learned from
 
     def to_json(self) -> bytes:
@@ -54,7 +55,7 @@ class Ranker(BaseModel, frozen=True, extra="forbid"):
 
     @cached_property
     def checksum(self) -> str:
-        return digests.of_bytes(self.to_json())
+        return digests.of_values(self.model_dump())
 
     def lessons(self, questions: list[str]) -> list[Lesson | None]:
         """Return the lesson for each question, or None if it is unknown."""
@@ -65,6 +66,10 @@ class Ranker(BaseModel, frozen=True, extra="forbid"):
     def _by_key(self) -> dict[str, Lesson]:
         return {question_key(question): lesson for question, lesson in self.questions.items()}
 
-    def has_seen(self, document_hashes: Array) -> Array:
+    def learned_from(self, document_hashes: Array) -> Array:
         """Tell which of these documents it learned from."""
-        return np.isin(document_hashes, np.frombuffer(bytes.fromhex("".join(self.documents)), np.int64))
+        return np.array([each in self._document_hashes for each in document_hashes.tolist()], bool)
+
+    @cached_property
+    def _document_hashes(self) -> set[int]:
+        return set(np.frombuffer(bytes.fromhex("".join(self.documents)), np.int64).tolist())

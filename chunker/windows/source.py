@@ -53,7 +53,7 @@ class WindowSource(ABC):
         ranker = self.setup.ranker
         if not (ranker and self.config.windows.top_k):
             return np.zeros(len(self.samples), bool)
-        return ranker.has_seen(self.samples.in_order([unit.array("document_hash") for unit in self.samples.units]))
+        return ranker.learned_from(self.samples.in_order([unit.array("document_hash") for unit in self.samples.units]))
 
     def rejection(self, sample_index: int) -> str | None:
         """Say why a row was not chunked."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from chunker.arrays import Array, bounds_of, ranges, run_bounds, to_numpy
+from chunker.arrays import Array, bounds_of, ranges, run_bounds, slices, to_numpy
 from chunker.text import UNSPACED
 
 # What a character is to a word. A mark belongs to the character before it.
@@ -20,6 +20,7 @@ _ALSO_MARKS = re.compile("[\u00ad\u1160-\u11ff]")  # the soft hyphen, and the re
 _IGNORED = re.compile("[\u00ad\u0300-\u036f]")  # the soft hyphen and accents
 _CODE_POINTS = "utf-32-le"
 _STEM_LENGTH = 6
+_CHARACTERS_AT_ONCE = 1 << 18
 
 
 class Words(NamedTuple):
@@ -32,7 +33,8 @@ class Words(NamedTuple):
 
     def between(self, start: int, stop: int) -> Array:
         """Return the numbers of the words that start at the places [start, stop)."""
-        return self.numbers[self.places.searchsorted(start) : self.places.searchsorted(stop)]
+        low, high = self.places.searchsorted(np.array([start, stop], self.places.dtype))  # or all are converted
+        return self.numbers[low:high]
 
 
 def split_words(texts: Sequence[str]) -> Words:
@@ -43,6 +45,9 @@ def split_words(texts: Sequence[str]) -> Words:
     joined = "\n".join(["", *texts, ""])
     points = np.frombuffer(joined.encode(_CODE_POINTS), np.uint32)
     starts, stops = _word_edges(points)
+    text_places = 1 + bounds_of([len(text) + 1 for text in texts])
+    if not len(starts):
+        return Words({}, starts, starts, text_places)
     spellings, spelling_numbers = _distinct(points, starts, stops)
     folded = _fold(spellings)
     vocabulary: dict[str, int] = {}
@@ -52,7 +57,7 @@ def split_words(texts: Sequence[str]) -> Words:
     at = np.flatnonzero((stems != whole)[spelling_numbers])
     numbers = np.insert(whole[spelling_numbers], at, stems[spelling_numbers[at]])
     places = np.insert(starts, at, starts[at])
-    return Words(vocabulary, numbers, places, text_places=1 + bounds_of([len(text) + 1 for text in texts]))
+    return Words(vocabulary, numbers, places, text_places)
 
 
 def _stem(word: str) -> str:
@@ -70,14 +75,14 @@ def _word_edges(points: Array) -> tuple[Array, Array]:
     is_edge = kinds == _SYLLABLE
     is_edge[1:] |= kinds[1:] != kinds[:-1]
     is_edge[marks] = False
-    edges = np.flatnonzero(is_edge)
+    edges = np.flatnonzero(is_edge).astype(np.int32)
 
     # Between two edges lies a piece of one kind.
     piece_kinds = kinds[edges]
     single = np.flatnonzero(piece_kinds != _SEPARATOR)
     paired = np.flatnonzero((piece_kinds[:-1] == _SYLLABLE) & (piece_kinds[1:] == _SYLLABLE))
     before = single.searchsorted(paired)
-    return edges[np.insert(single, before, paired)], edges[np.insert(single + 1, before, paired + 2)]
+    return np.insert(edges[single], before, edges[paired]), np.insert(edges[single + 1], before, edges[paired + 2])
 
 
 def _kinds(points: Array) -> Array:
@@ -99,9 +104,13 @@ def _kind(point: int) -> int:
 
 def _distinct(points: Array, starts: Array, stops: Array) -> tuple[str, Array]:
     """Return the distinct spellings, each on a line, and the number of each word's. Arrow does this fastest."""
-    lengths = stops - starts
-    buffers = [None, pa.py_buffer(points.itemsize * bounds_of(lengths)), pa.py_buffer(points[ranges(starts, lengths)])]
-    encoded = pa.Array.from_buffers(pa.large_binary(), len(starts), buffers).dictionary_encode()
+    chunks = []
+    for part in slices(stops - starts, _CHARACTERS_AT_ONCE):
+        lengths = stops[part] - starts[part]
+        bounds = (points.itemsize * bounds_of(lengths)).astype(np.int32)
+        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(points[ranges(starts[part], lengths)])]
+        chunks.append(pa.Array.from_buffers(pa.binary(), len(lengths), buffers))
+    encoded = pa.chunked_array(chunks, pa.binary()).dictionary_encode().combine_chunks()
     lines = "\n".encode(_CODE_POINTS).join(encoded.dictionary.to_pylist())
     return lines.decode(_CODE_POINTS), to_numpy(encoded.indices)
 

@@ -92,6 +92,12 @@ def test_the_same_labels_give_the_same_bytes(project, monkeypatch):
     assert second == first
 
 
+def test_a_bad_row_teaches_nothing_in_either_layout(either):
+    rows = [*lease_rows(range(2)), lease_rows([2])[0] | {"question": "Why " * 90}]
+    result, _ = learned(either, rows, input={"on_bad_row": "skip"})
+    assert (result["questions"], result["documents"], result["judged_samples"]) == (2, 2, 4)
+
+
 def test_one_document_teaches_but_cannot_be_judged(project):
     result, data = learned(project, [*lease_rows([0]), row(lease(1)[0], question=LAW), row(question="Any pets?")])
     assert "governed" in json.loads(data)["questions"]["whose rules apply?"]["words"]

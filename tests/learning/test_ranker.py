@@ -42,7 +42,8 @@ def chunk(live, rows):
 def test_it_keeps_answers_that_the_questions_words_lose(either):
     assert either.run(UNSEEN, windows=WINDOWS | {"top_k": 2})["lost_answers"] == 8
     summary = either.run(windows=RANKED)
-    assert [summary[name] for name in ("windows", "lost_answers", "known_samples", "seen_samples")] == [16, 0, 8, 0]
+    assert (summary["windows"], summary["lost_answers"]) == (16, 0)
+    assert (summary["known_question_samples"], summary["learned_from_samples"]) == (8, 0)
     assert "knows the question of 8 of 8 rows" in either.invoke("stats", "out").stdout
 
 
@@ -96,7 +97,7 @@ def test_stored_windows_take_no_other_ranker(project, ranker):
 def test_a_run_goes_by_the_content_of_the_file(either, ranker):
     either.run(UNSEEN, windows=RANKED)
     content = json.loads(ranker.read_bytes())
-    ranker.write_text(json.dumps(content, indent=4).replace("\n", "\r\n"), "utf-16")
+    ranker.write_text(json.dumps(content, indent=4, sort_keys=True).replace("\n", "\r\n"), "utf-16")
     assert either.invoke_json("status", "chunker.yaml")["current"]
     content["questions"]["whose rules apply?"]["words"] = {}
     ranker.write_text(json.dumps(content))
@@ -121,6 +122,9 @@ def test_a_damaged_copy_in_an_output_is_noticed_and_mended(either):
         (lambda text: text.replace('"law": 0.75', '"law": NaN'), "is damaged: at 'questions'/.*/'words'/'law'"),
         (lambda text: text.replace('"parts"', '"pieces"'), "is damaged: at 'questions'/'how much\\?'/'parts'"),
         (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "version 2, .* Upgrade chunker"),
+        (lambda text: text.replace('"format_version": 1,', ""), "is damaged: at 'format_version'"),
+        (lambda text: text.replace('"law"', '"\\ud800"'), "is damaged: at 'questions'"),
+        (lambda text: json.dumps(json.loads(text) | {"questions": {}}), "is damaged: it has no questions"),
         (lambda _: '{"format_version": 6, "splits": []}', "is not a learned file"),
         (lambda _: '{"question": "a"}\n{"question": "b"}\n', "is not a learned file"),
         (lambda _: "[" * 100_000, "is not a learned file"),

@@ -20,6 +20,8 @@ _EDGE_PART = 1000  # characters
 _STRETCHES = 8
 PARTS = _STRETCHES + 3
 
+_QUESTION_ENDS = " ?.!:\uff1f\u3002\u061f"  # which people leave out as they type
+
 _Text = Annotated[str, Field(min_length=1)]
 _Weight = Annotated[float, Field(gt=0, le=10_000)]
 
@@ -59,12 +61,16 @@ class Ranker(BaseModel, frozen=True, extra="forbid"):
 
     def lessons(self, questions: list[str]) -> list[Lesson | None]:
         """Return the lesson for each question, or None if it is unknown."""
-        found = {question: self._by_key.get(question_key(question)) for question in set(questions)}
+        found = {question: self._lesson(question_key(question)) for question in set(questions)}
         return [found[question] for question in questions]
+
+    def _lesson(self, key: str) -> Lesson | None:
+        return self._by_key.get(key) or self._by_key.get(key.rstrip(_QUESTION_ENDS))
 
     @cached_property
     def _by_key(self) -> dict[str, Lesson]:
-        return {question_key(question): lesson for question, lesson in self.questions.items()}
+        exact = {question_key(question): lesson for question, lesson in self.questions.items()}
+        return {key.rstrip(_QUESTION_ENDS): lesson for key, lesson in exact.items()} | exact
 
     def learned_from(self, document_hashes: Array) -> Array:
         """Tell which of these documents it learned from."""

@@ -71,6 +71,14 @@ def test_an_output_and_a_chunker_keep_their_own_copy(either, ranker, tmp_path):
     assert str(either.folder) not in (tmp_path / "moved/manifest.json").read_text()
 
 
+def test_a_question_is_known_whatever_ends_it(project, ranker):
+    questions = [LAW, "whose rules apply", "Whose  rules apply ?", "Whose rules apply."]
+    rows = [each | {"question": question} for each in lease_rows([10])[:1] for question in questions]
+    with pytest.warns(chunker.ChunkerWarning, match="repeated ids"):
+        summary = project.run([*rows, rows[0] | {"question": "Whose rules?"}], windows=RANKED)
+    assert (summary["known_question_samples"], summary["lost_samples"]) == (4, 1)
+
+
 def test_a_compact_output_opens_with_another_ranker_or_none(project, ranker):
     project.run(UNSEEN, windows=WINDOWS | {"top_k": 2}, output={"layout": "compact"})
     plain = input_ids(chunker.open(project.output))

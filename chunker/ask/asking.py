@@ -13,7 +13,7 @@ from chunker.answers.answer import Answer, unread_note
 from chunker.answers.decoder import DecodingOptions
 from chunker.answers.label_files import Label, read_labels
 from chunker.answers.labels import SampleLabels
-from chunker.ask.label_learning import learn_from_labels
+from chunker.ask.label_learning import learn_from_labels, warn_of_unknown_questions
 from chunker.ask.model_settings import model_settings
 from chunker.ask.work_folder import CONFIG, READINGS, TOP_K, Job, check_job, write_config
 from chunker.build.run import run_config
@@ -69,6 +69,8 @@ def ask(
         "learned": learned,
     }
     _warn_of_bad_rows(output)
+    if not learned:
+        warn_of_unknown_questions(output)
     _announce(result, executor.reporter)
     readings = job.work / READINGS
     if options.dry_run:

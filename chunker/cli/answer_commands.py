@@ -74,7 +74,7 @@ def ask(
     labels: LabelFiles = None,
     top_k: Annotated[
         int | None,
-        typer.Option(min=1, metavar="K", help="Read each question's K best windows. Uses --labels."),
+        typer.Option(min=1, metavar="K", help="Read only the K best windows. --labels teach which."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what is still to read, and load no model.")] = False,
     work: Annotated[Path, typer.Option(metavar="DIR", help="Keep the windows and what the model said here.")] = Path(

@@ -1,5 +1,6 @@
 """The commands that cut documents into windows, and those that look at the windows."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +24,7 @@ from chunker.cli.options import (
     parse_task,
 )
 from chunker.cli.terminal import reporting, say
+from chunker.errors import ConfigError
 
 chunking = typer.Typer()
 looking = typer.Typer()
@@ -136,6 +138,11 @@ def learn(
         from chunker.cli.learn_view import print_learned
         from chunker.learning.from_output import learn_to_file
 
+        if os.path.isfile(output):
+            raise ConfigError(
+                f"{output} is a file, but learn takes an output. Make one with `chunker init {output}` and "
+                "`chunker run`; or give the labels to `chunker ask` with --labels and --top-k."
+            )
         result = learn_to_file(current_output(output, split, stale_ok), only_file(to), terminal, workers)
         terminal.result(result, print_learned)
 

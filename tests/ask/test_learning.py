@@ -98,3 +98,22 @@ def test_it_does_not_learn_without_top_k_or_if_a_ranker_is_named(office):
     assert office.invoke_json(*LEARNING[:-1], "--dry-run")["learned"] is None
     assert office.invoke_json(*LEARNING, 2, "--set", "windows.ranker=null", "--dry-run")["learned"] is None
     assert office.invoke_json(*LEARNING[:-1], "--set", "windows.top_k=2", "--dry-run")["learned"]["documents"] == 3
+
+
+def test_it_warns_if_only_short_documents_are_labelled(office):
+    assert not office.invoke_json(*LEARNING, 2, "--dry-run")["warnings"]
+    texts = {name: f"{name} pays 5 crowns." for name in "ab"}
+    for name, text in texts.items():
+        office.write(f"docs/{name}.txt", text)
+    office.write("labels.jsonl", [label("5", context=text, question=MONEY, id=name) for name, text in texts.items()])
+    (warning,) = office.invoke_json(*LEARNING, 2, "--dry-run")["warnings"]
+    assert "the labelled documents are much shorter than the others" in warning
+
+
+def test_it_names_the_questions_that_a_given_ranker_does_not_know(office):
+    ranker = office.invoke_json(*LEARNING, 2, "--dry-run")["learned"]["file"]
+    given = ("--top-k", 2, "--set", f"windows.ranker={ranker}", "--dry-run")
+    assert not office.invoke_json(*ASK, *given)["warnings"]
+    (warning,) = office.invoke_json(*ASK, "--question", "Any pets?", *given)["warnings"]
+    assert warning.startswith("windows.ranker does not know 1 question")
+    assert warning.endswith("'Any pets?'")

@@ -142,6 +142,11 @@ def test_an_output_without_answers_is_refused(project, rows, target, message):
     assert not list(project.folder.glob("*l.json*"))
 
 
+def test_a_file_of_labels_in_place_of_an_output_leads_to_the_right_commands(project):
+    project.write("labels.jsonl", lease_rows([0]))
+    assert "`chunker init labels.jsonl`" in project.invoke("learn", "labels.jsonl", "--to", "l.json", code=2).stderr
+
+
 def test_old_outputs_teach_too_but_for_the_first_format(project):
     stored = ROOT / "tests/stored"
     for version in (2, 5):

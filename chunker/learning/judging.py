@@ -13,6 +13,7 @@ from chunker.windows.unit_windows import Cutter
 
 _NOT_KEPT = 2**31 - 1  # the rank of an answer that no window holds
 _FEW_SAMPLES = 100
+_FEW_DOCUMENTS = 10
 
 
 class Verdicts(NamedTuple):
@@ -87,8 +88,9 @@ def describe_judging(figures: dict[str, Any]) -> str:
             "Label the same questions in more documents."
         )
     samples = figures["judged_samples"]
-    doubt = " That is few, so the figures are rough." if samples < _FEW_SAMPLES else ""
+    documents = figures["judged_documents"]
+    doubt = " That is few, so the figures are rough." if samples < _FEW_SAMPLES or documents < _FEW_DOCUMENTS else ""
     return (
-        f"Judged on {count(samples, 'answered question')} in {count(figures['judged_documents'], 'document')}, each "
-        f"ranked with what other documents teach.{doubt}"
+        f"Judged on {count(samples, 'answered question')} in {count(documents, 'document')}, each ranked with what "
+        f"other documents teach.{doubt}"
     )

@@ -107,6 +107,13 @@ def test_one_document_teaches_but_cannot_be_judged(project):
     assert "No document has an answer to 1 of the questions" in printed
 
 
+@pytest.mark.parametrize(("documents", "questions", "is_few"), [(10, 10, False), (11, 9, True), (9, 12, True)])
+def test_few_documents_or_few_questions_give_rough_figures(project, documents, questions, is_few):
+    pairs = [(document, question) for document in range(documents) for question in range(questions)]
+    project.run([row(f"1 {document}", ("1", 0), question=f"{question}?") for document, question in pairs])
+    assert ("rough" in project.invoke("learn", "out", "--to", "learned.json").stdout) == is_few
+
+
 def test_it_says_so_if_it_gains_nothing(project):
     project.run([row(f"{NUMBERS} {number}", ("1", 0)) for number in range(3)])
     assert "The ranker gains nothing here" in project.invoke("learn", "out", "--to", "learned.json").stdout

@@ -26,7 +26,9 @@ def test_the_manuals_export(project, monkeypatch, config):
     project.invoke("predict", "out/spans", "tiny", "--split=validation", "--to=pytorch.jsonl")
     rounded = read_jsonl(project.folder / "answers.jsonl")
     exact = read_jsonl(project.folder / "pytorch.jsonl")
-    assert [each["text"] for each in rounded] == [each["text"] for each in exact]
+    # A random model has near ties, and how 8 bits round them depends on the CPU.
+    for ours, theirs in zip(rounded, exact, strict=True):
+        assert ours["text"] in [each["text"] for each in theirs["candidates"] if each["score"] > theirs["score"] - 0.02]
     assert [each["score"] for each in rounded] == pytest.approx([each["score"] for each in exact], abs=0.01)
 
     longer = ["--set=windows.max_length=600", "--set=output.path=long"]

@@ -124,7 +124,7 @@ def origin_of(job: SplitJob, plan: Plan, samples: Samples, row: int) -> tuple[In
     """Return the file and line of a sample's question, or those of its document if that is what makes it bad."""
     is_of_context = job.config.input.documents and samples.value("rejected_kind", row) in CONTEXT_PROBLEMS
     document = plan.document_place(samples.value("sample_index", row)) if is_of_context else None
-    input, line = document or (samples.input_of(row), samples.value("line", row))
+    input, line = document or (int(samples.inputs[row]), samples.value("line", row))
     return job.files[input], line
 
 

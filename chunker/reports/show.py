@@ -54,7 +54,7 @@ def describe_sample(
         "answers": [answer._asdict() for answer in samples.answers(row)],
         "rejected": source.rejection(index),
         "split": name or None,
-        "file": outputs[name].manifest.inputs[samples.input_of(row)].name,
+        "file": outputs[name].manifest.inputs[int(samples.inputs[row])].name,
         "labelled": source.labelled,
         "top_k": source.config.windows.top_k,
         "same_id": [{"split": other or None, "sample_index": at} for other, at in matches[1:] if id is not None],

@@ -64,6 +64,5 @@ def _column_values(source: WindowSource, column: str) -> Iterator[Any]:
 
 def _file_names(source: WindowSource, output: Output) -> Iterator[str]:
     """Yield the name of the file that holds each sample's question."""
-    of_units = [unit.first_input + unit.array("file_offset") for unit in source.samples.units]
-    for position in source.samples.in_order(of_units).tolist():
+    for position in source.samples.in_order([unit.inputs for unit in source.samples.units]).tolist():
         yield output.manifest.inputs[position].name

@@ -17,7 +17,7 @@ from chunker.windows.samples import SampleIndex, Samples
 from chunker.windows.setup import Setup
 from chunker.windows.source import WindowSource
 from chunker.windows.targets import WindowsToLabel
-from chunker.windows.tokenizing import TokenPool
+from chunker.windows.tokenizing import TokenPool, character_edges
 from chunker.windows.unit_windows import PART_OF_ANSWER, Cutter, UnitWindows
 
 
@@ -76,13 +76,10 @@ class AssembledWindows(WindowSource):
     def context_edges(self, rows: Array) -> Array:
         entries = self._index[rows]
         first = entries.context_at + entries.first
-        last = first + entries.size - 1
         edges = np.empty((len(rows), 2), np.int64)
         for unit in np.unique(entries.unit).tolist():
-            offsets = self._pools[unit].offsets
             in_unit = entries.unit == unit
-            edges[in_unit, 0] = offsets[first[in_unit]][:, 0]
-            edges[in_unit, 1] = offsets[last[in_unit]][:, 1]
+            edges[in_unit] = character_edges(self._pools[unit].offsets, first[in_unit], entries.size[in_unit])
         return edges
 
     def read(self, rows: Array, names: Collection[str]) -> dict[str, Any]:

@@ -94,9 +94,10 @@ class Samples:
         kept = [field for field in self.batch.schema if field.name.startswith(KEPT)]
         return pa.schema([field.with_name(field.name[len(KEPT) :]) for field in kept], self.batch.schema.metadata)
 
-    def input_of(self, row: int) -> int:
-        """Return the position of the row's file among the inputs."""
-        return self.first_input + int(self.array("file_offset")[row])
+    @cached_property
+    def inputs(self) -> Array:
+        """Return the position of each row's file among the inputs."""
+        return self.first_input + self.array("file_offset")
 
     def answers(self, row: int) -> list[PlacedAnswer]:
         found = self.batch["answers"][row].as_py()

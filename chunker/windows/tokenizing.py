@@ -67,6 +67,11 @@ class TokenPool:
     offsets: Any  # a slice of it has the shape (tokens, 2); None if there are none
 
 
+def character_edges(offsets: Any, first: Array, size: Array) -> Array:
+    """Return the characters at which runs of tokens start and end. Each has `size` tokens from `first` on."""
+    return np.stack([offsets[first][:, 0], offsets[first + size - 1][:, 1]], axis=1)
+
+
 def tokenize(rows: Rows, tokenizer: Tokenizer, target: Target) -> tuple[pa.RecordBatch, TokenPool]:
     """Return the columns of `Samples`, and the tokens that they refer to."""
     problems = [row.problem for row in rows.rows]

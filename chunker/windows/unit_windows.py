@@ -16,7 +16,7 @@ from chunker.windows.samples import Samples
 from chunker.windows.sentences import Document
 from chunker.windows.setup import Setup
 from chunker.windows.target_lines import TargetLines, choose_quotes
-from chunker.windows.tokenizing import TokenPool
+from chunker.windows.tokenizing import TokenPool, character_edges
 
 # A label is the number of an answer among those of its unit, or one of these.
 _NO_ANSWER = -1
@@ -63,10 +63,7 @@ class Cutter:
 
     def edges(self, cuts: Cuts) -> Array:
         """Return for each window the characters of its context at which it starts and ends."""
-        first = self._context_at[cuts.sample] + cuts.first
-        start = self._all_offsets[first][:, 0]
-        stop = self._all_offsets[first + cuts.size - 1][:, 1]
-        return np.stack([start, stop], axis=1)
+        return character_edges(self._all_offsets, self._context_at[cuts.sample] + cuts.first, cuts.size)
 
     def window_counts(self, is_wanted: Array) -> Array:
         """Count the windows of these rows, also those that `top_k`, `max_windows` or `labels` leave out."""

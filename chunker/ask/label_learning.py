@@ -46,8 +46,10 @@ def learn_from_labels(output: Output, labels: Sequence[Label], top_k: int, execu
 
 def warn_of_unknown_questions(output: Output) -> None:
     """Name the questions that a ranker from elsewhere lacks. If it lacks all, the run has said so."""
+    if not output.ranker:
+        return
     asked = _asked(output)
-    lessons = output.ranker.lessons(asked) if output.ranker else []
+    lessons = output.ranker.lessons(asked)
     if any(lessons) and not all(lessons):
         unknown = [quote(question) for question, lesson in zip(asked, lessons, strict=True) if not lesson]
         heading = (

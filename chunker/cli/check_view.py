@@ -118,10 +118,11 @@ def _print_top_k(screen: Screen, split: dict[str, Any]) -> None:
         if answerable:
             cells += [_with_share(row["samples_with_answer"], answerable), f"{row['lost_answers']:,}"]
         lines.append(_marked(cells, row))
-    measure = "your windows.ranker puts first" if split["known_question_samples"] else "match each question's words"
+    has_ranker = split["known_question_samples"] > 0
+    measure = "your windows.ranker puts first" if has_ranker else "match each question's words"
     screen.heading("Best windows", f"windows.top_k keeps those that {measure}")
     screen.table(titles, [""], lines)
-    screen.indented(Text(_top_k_advice(rows, answerable, has_ranker=split["known_question_samples"] > 0)))
+    screen.indented(Text(_top_k_advice(rows, answerable, has_ranker)))
 
 
 def _top_k_advice(rows: list[dict[str, Any]], answerable: int, has_ranker: bool) -> str:

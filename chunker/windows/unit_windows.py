@@ -44,15 +44,18 @@ class Cutter:
         config = config or self._setup.config
         capacity = ContextCapacity(self.samples, self._setup._replace(config=config))
         if self._has_stored_cuts:
-            return UnitWindows(capacity, Cuts.from_column(self.samples.batch["cuts"]), config)
+            return UnitWindows(capacity, self.cuts(), config)
         cuts = self._cut(capacity.good, capacity.context, config)
         if config.windows.top_k:
             cuts = cuts._replace(rank=self._own_ranks(cuts))
         return UnitWindows(capacity, cuts, config)
 
     def cuts(self) -> Cuts:
-        """Return the windows that `top_k` chooses among. Their ranks mean nothing."""
-        return self.windows(self._setup.config.with_windows(top_k=None)).all_cuts
+        """Return the windows that `top_k` chooses among. Only stored ones have their ranks."""
+        if self._has_stored_cuts:
+            return Cuts.from_column(self.samples.batch["cuts"])
+        capacity = ContextCapacity(self.samples, self._setup)
+        return self._cut(capacity.good, capacity.context, self._setup.config)
 
     def only(self, rows: Sequence[int]) -> "Cutter":
         return Cutter(self.samples.only(rows), self._pool, self._setup)
@@ -69,7 +72,7 @@ class Cutter:
         """Count the windows of these rows, also those that `top_k`, `max_windows` or `labels` leave out."""
         config = self._setup.config
         if self._has_stored_cuts and not config.windows.max_windows:
-            cuts = Cuts.from_column(self.samples.batch["cuts"])
+            cuts = self.cuts()
         else:
             capacity = ContextCapacity(self.samples, self._setup)
             unlimited = config.with_windows(max_windows=None, stride=config.windows.overlap)
